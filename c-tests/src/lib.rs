@@ -1,0 +1,1 @@
+//! Builds test programs and runs them through the commands in `bin/`.

@@ -1,0 +1,3 @@
+//! One module for each subcommand of `unthread`.
+
+pub mod check;

@@ -1,0 +1,4 @@
+//! The driver behind the commands `unthread` and `unthread-fuzz`.
+
+pub mod commands;
+pub mod logic;

@@ -1,0 +1,1 @@
+//! Past-time CTL over the executions equivalent to one trace.
