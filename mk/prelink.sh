@@ -1,0 +1,22 @@
+#!/bin/sh
+# Usage: prelink.sh SHARED_LIBRARY RUST_ARCHIVE OUTPUT
+#
+# Makes the static library, an archive of one object. With one object, a program
+# that uses any of Unthread gets all of it. Its exports are those of the shared
+# library, and are weak, so that a program's own `read` or `malloc` wins. All
+# else is local, so that it links beside other Rust code.
+set -eu
+shared=$1 archive=$2 output=$3
+
+[ -z "$(find "$shared" "$archive" "$0" -newer "$output" 2>&1)" ] && exit
+
+scratch=$(mktemp -d "$output.XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+
+nm --dynamic --defined-only --format=just-symbols "$shared" >"$scratch/exports"
+sed 's/^/--undefined=/' "$scratch/exports" >"$scratch/roots"
+ld -r --gc-sections --force-group-allocation "@$scratch/roots" -o "$scratch/unthread.o" "$archive"
+objcopy --remove-section=.llvmbc --remove-section=.llvmcmd --strip-debug \
+    --keep-global-symbols="$scratch/exports" --weaken-symbols="$scratch/exports" "$scratch/unthread.o"
+ar rcsD "$scratch/libunthread.a" "$scratch/unthread.o"
+mv -f "$scratch/libunthread.a" "$output"
