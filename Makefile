@@ -11,6 +11,7 @@ SONAME := libunthread.so.0
 
 include mk/build.mk
 include mk/programs.mk
+include mk/check.mk
 
 .PHONY: clean
 clean:

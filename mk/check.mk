@@ -1,0 +1,4 @@
+# Benchmarks. BENCH names modules in bench/; the default is all of them.
+.PHONY: bench
+bench: all
+	python3 bench/run.py $(BENCH)
