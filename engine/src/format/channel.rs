@@ -1,0 +1,127 @@
+//! The sparse file that the driver shares with every process of a run, named by `UNTHREAD_CHANNEL`.
+//!
+//! It holds a [`Header`], the job, and a slot for each process with that process's
+//! report and log. A process that is killed leaves all that it had written.
+
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::ending::{Ending, Stop};
+use super::event::Event;
+use crate::job::Facts;
+
+pub const VARIABLE: &str = "UNTHREAD_CHANNEL";
+/// Says in a descendant which process of the run it is: `2.1` is the first child of the second.
+pub const PROCESS_VARIABLE: &str = "UNTHREAD_PROCESS";
+
+/// Changes with the layout, so that a library and a driver of different versions refuse each other.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unthrd01");
+
+pub const HEADER_SIZE: u64 = 4096;
+/// The job, in postcard's encoding.
+pub const JOB_OFFSET: u64 = HEADER_SIZE;
+pub const JOB_CAPACITY: u64 = (256 << 20) - HEADER_SIZE;
+
+/// Processes after these are controlled, but leave no log.
+pub const SLOTS: u32 = 4096;
+/// Within a slot: the process's path as text, padded with zeros; the first process has an empty one.
+pub const SLOT_PATH_CAPACITY: u64 = 4096;
+/// Within a slot: a 32-bit length, then the report in postcard's encoding.
+pub const SLOT_REPORT_OFFSET: u64 = SLOT_PATH_CAPACITY;
+/// Within a slot: events, up to the first whose tag is `END`.
+pub const SLOT_LOG_OFFSET: u64 = 16 << 20;
+pub const LOG_CAPACITY: usize = 1 << 25;
+pub const SLOT_SIZE: u64 = SLOT_LOG_OFFSET + (LOG_CAPACITY * size_of::<Event>()) as u64;
+pub const FILE_SIZE: u64 = slot_offset(SLOTS);
+
+/// A process takes the next slot when it first has something to write; so does each program that it executes.
+pub const fn slot_offset(slot: u32) -> u64 {
+    JOB_OFFSET + JOB_CAPACITY + slot as u64 * SLOT_SIZE
+}
+
+/// Bits of [`Header::options`].
+pub mod option {
+    /// The driver explains a stop, so the library prints nothing.
+    pub const QUIET: u32 = 1;
+    /// The debugger has been told to pass our signals on.
+    pub const DEBUGGER_KNOWS: u32 = 1 << 1;
+}
+
+/// Bits of [`Facts::flags`].
+pub mod fact {
+    /// A thread waited for something outside the process.
+    pub const OUTSIDE_INPUT: u32 = 1;
+    /// A process other than the first made choices.
+    pub const DESCENDANT_CHOSE: u32 = 1 << 1;
+    pub const INSTRUMENTED: u32 = 1 << 2;
+    /// Some wait was too long to end early.
+    pub const OUTLASTED_SLACK: u32 = 1 << 3;
+    pub const LOG_OVERFLOWED: u32 = 1 << 4;
+    /// The program called `unthread_observe`.
+    pub const OBSERVES: u32 = 1 << 5;
+    /// Some process ran a program that cannot be controlled, such as a static one.
+    pub const UNCONTROLLED_CHILD: u32 = 1 << 6;
+    /// The worker had to fork for this run.
+    pub const FORKED: u32 = 1 << 7;
+    /// The first process ran another program in its place.
+    pub const REPLACED: u32 = 1 << 8;
+}
+
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct Header {
+    // Set by the driver.
+    pub magic: AtomicU64,
+    pub options: AtomicU32,
+    /// Zero means that the environment says what to run.
+    pub job_length: AtomicU32,
+
+    // Kept by a worker, so that the driver knows where it was if it hangs or dies.
+    pub runs_started: AtomicU64,
+    /// The running job's seed, if `has_seed` is not zero.
+    pub seed: [AtomicU64; 2],
+    pub has_seed: AtomicU32,
+
+    // Written by the processes of a run.
+    /// How many programs have loaded the library. None means that the run was not under control.
+    pub attached: AtomicU32,
+    /// The first of them, which is killed when a descendant stops the run.
+    pub root_pid: AtomicU32,
+    pub slots_taken: AtomicU32,
+    /// The [`Stop::code`] of the first stop.
+    pub stop: AtomicU32,
+    /// One more than the slot whose report explains the first stop or crash.
+    pub culprit_slot: AtomicU32,
+    pub flags: AtomicU32,
+    /// The most threads that any process has had in all.
+    pub threads: AtomicU32,
+    /// The events in the first slot, once its process has ended.
+    pub log_length: AtomicU32,
+    pub steps: AtomicU64,
+    pub signature: AtomicU64,
+    pub feedback: [AtomicU64; 4],
+}
+
+impl Header {
+    /// Clears what the last run wrote here.
+    pub fn begin_run(&self) {
+        for field in [&self.slots_taken, &self.stop, &self.culprit_slot, &self.flags, &self.threads, &self.log_length] {
+            field.store(0, Relaxed);
+        }
+        for field in [&self.steps, &self.signature].into_iter().chain(&self.feedback) {
+            field.store(0, Relaxed);
+        }
+    }
+
+    /// What the run came to, given how its first process ended.
+    #[inline]
+    pub fn facts(&self, process: Ending) -> Facts {
+        Facts {
+            ending: Stop::from_code(self.stop.load(Relaxed)).map_or(process, Ending::Stopped),
+            flags: self.flags.load(Relaxed),
+            threads: self.threads.load(Relaxed),
+            steps: self.steps.load(Relaxed),
+            signature: self.signature.load(Relaxed),
+            feedback: self.feedback.each_ref().map(|word| word.load(Relaxed)),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! What is written down: for users, and between the library and the driver.
+
+pub mod channel;
+pub mod ending;
+pub mod event;
+pub mod protocol;
+pub mod report;
+pub mod schedule;
+pub mod seed;
+pub mod settings;

@@ -1,0 +1,1 @@
+//! Vector clocks, races and weak memory.

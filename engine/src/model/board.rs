@@ -1,0 +1,397 @@
+//! The threads and which of them can run: all that a strategy sees.
+//!
+//! Each gate keeps its threads in a heap by priority, and the open gates that
+//! hold threads are in a heap by their best. While the current thread is enabled
+//! it stays out of both, so a step without a switch touches neither.
+
+use alloc::vec::Vec;
+use core::ops::{Index, IndexMut};
+
+use super::heap::{Entry, Heap};
+use super::{OpKind, Thread, ThreadId};
+use crate::format::event::Log;
+
+/// A condition that threads wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gate(u32);
+
+impl Gate {
+    /// For an operation that cannot block.
+    pub const OPEN: Gate = Gate(0);
+    /// For a wait that only a timeout or an interruption ends.
+    pub const CLOSED: Gate = Gate(1);
+    /// Holds the threads whose timers may fire early.
+    pub(super) const EARLY: Gate = Gate(2);
+    /// The seat of the current thread, and of finished ones.
+    pub(super) const NOWHERE: Gate = Gate(u32::MAX);
+}
+
+const UNLISTED: u32 = u32::MAX;
+
+/// Steps in a row after which even a run without preemption moves on, so that polling loops end.
+const QUANTUM: u64 = 10_000;
+
+#[derive(Clone, Debug)]
+struct GateState {
+    threads: Heap,
+    open: bool,
+    /// How many threads that wait here are seated at [`Gate::EARLY`].
+    displaced: u32,
+    /// The place in `Board::listed`.
+    position: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Board {
+    threads: Vec<Thread>,
+    gates: Vec<GateState>,
+    spare_gates: Vec<Gate>,
+    /// The open gates that hold threads.
+    listed: Heap,
+    /// Threads seated at open gates.
+    seated: u32,
+    /// Threads at [`Gate::EARLY`] whose own gate is closed.
+    early: u32,
+    alive: u32,
+    current: ThreadId,
+    /// Whether the current thread has announced an enabled operation and has no seat.
+    aside: bool,
+    slice_start: u64,
+    /// Steps taken by all threads.
+    pub steps: u64,
+    pub log: Log,
+}
+
+impl Index<ThreadId> for Board {
+    type Output = Thread;
+
+    #[inline]
+    fn index(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.index()]
+    }
+}
+
+impl IndexMut<ThreadId> for Board {
+    #[inline]
+    fn index_mut(&mut self, id: ThreadId) -> &mut Thread {
+        &mut self.threads[id.index()]
+    }
+}
+
+/// What strategies ask. A candidate is a thread that may take the next step.
+impl Board {
+    /// The thread that took the last step, and has now announced its next or finished.
+    #[inline]
+    pub fn current(&self) -> ThreadId {
+        self.current
+    }
+
+    /// Every thread so far, finished ones too.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ThreadId> + ExactSizeIterator + use<> {
+        (0..self.threads.len() as u32).map(ThreadId)
+    }
+
+    #[inline]
+    pub fn alive(&self) -> u32 {
+        self.alive
+    }
+
+    #[inline]
+    pub fn candidate_count(&self) -> u32 {
+        self.seated + u32::from(self.aside)
+    }
+
+    /// The candidates that need no early timer.
+    #[inline]
+    pub fn runnable_count(&self) -> u32 {
+        self.candidate_count() - self.early
+    }
+
+    #[inline]
+    pub fn is_candidate(&self, id: ThreadId) -> bool {
+        match self[id].seat {
+            Gate::NOWHERE => self.aside && id == self.current,
+            seat => self.is_open(seat),
+        }
+    }
+
+    /// Whether picking this candidate makes the clock jump to its deadline.
+    #[inline]
+    pub fn is_early(&self, id: ThreadId) -> bool {
+        self[id].seat == Gate::EARLY && !self.is_open(self[id].home)
+    }
+
+    #[inline]
+    pub fn is_runnable(&self, id: ThreadId) -> bool {
+        self.is_candidate(id) && !self.is_early(id)
+    }
+
+    /// The candidates, in an order that depends on the run so far and on priorities, never on addresses.
+    #[inline]
+    pub fn candidates(&self) -> impl Iterator<Item = ThreadId> + '_ {
+        let seated = self.listed.entries().iter().flat_map(|gate| self.seated_at(gate.id));
+        self.aside.then_some(self.current).into_iter().chain(seated.map(|entry| ThreadId(entry.id)))
+    }
+
+    /// `candidates().nth(rank)`, in time that grows with the open gates and not with their threads.
+    #[inline]
+    pub fn candidate(&self, rank: u32) -> ThreadId {
+        let Some(mut rank) = (rank as usize).checked_sub(usize::from(self.aside)) else {
+            return self.current;
+        };
+        for gate in self.listed.entries() {
+            let seated = self.seated_at(gate.id);
+            match seated.get(rank) {
+                Some(entry) => return ThreadId(entry.id),
+                None => rank -= seated.len(),
+            }
+        }
+        self.current
+    }
+
+    /// The candidate of highest priority; the current thread wins a tie.
+    #[inline]
+    pub fn top(&self) -> ThreadId {
+        match self.listed.entries().first() {
+            Some(gate) if !self.aside || gate.key > self[self.current].priority => {
+                ThreadId(self.seated_at(gate.id)[0].id)
+            }
+            _ => self.current,
+        }
+    }
+
+    #[inline]
+    pub fn set_priority(&mut self, id: ThreadId, priority: u64) {
+        self[id].priority = priority;
+        if self[id].seat != Gate::NOWHERE {
+            self.reorder(id);
+        }
+    }
+
+    /// Whether the current thread gives way of its own accord, so that a switch is no preemption.
+    #[inline]
+    pub fn is_yielding(&self) -> bool {
+        let thread = &self[self.current];
+        thread.futile || matches!(thread.op.kind, OpKind::Yield | OpKind::Sleep)
+    }
+
+    /// Steps that the current thread has taken in a row.
+    #[inline]
+    pub fn slice(&self) -> u64 {
+        self.steps - self.slice_start
+    }
+
+    /// Whether picking another thread than the current one would be a preemption.
+    #[inline]
+    pub fn would_preempt(&self) -> bool {
+        self.is_runnable(self.current) && !self.is_yielding() && self.slice() < QUANTUM
+    }
+
+    /// The pick of a run without preemption: the current thread, or else the next runnable one in turn.
+    #[inline]
+    pub fn unpreempted(&self) -> ThreadId {
+        if self.would_preempt() {
+            return self.current;
+        }
+        let turn = |id: &ThreadId| id.0.wrapping_sub(self.current.0).wrapping_sub(1);
+        let next = ThreadId(self.current.0 + 1);
+        if next.index() < self.threads.len() && self.is_runnable(next) {
+            return next;
+        }
+        self.candidates().filter(|&id| !self.is_early(id)).min_by_key(turn).unwrap_or(self.current)
+    }
+
+    #[inline]
+    fn seated_at(&self, gate: u32) -> &[Entry] {
+        self.gates[gate as usize].threads.entries()
+    }
+}
+
+/// Gates, for objects and for whatever else threads wait for.
+impl Board {
+    pub fn new_gate(&mut self, open: bool) -> Gate {
+        if let Some(gate) = self.spare_gates.pop() {
+            self.gates[gate.0 as usize].open = open;
+            return gate;
+        }
+        self.gates.push(GateState { threads: Heap::default(), open, displaced: 0, position: UNLISTED });
+        Gate(self.gates.len() as u32 - 1)
+    }
+
+    /// Takes back a gate that no thread waits at.
+    pub fn free_gate(&mut self, gate: Gate) {
+        self.spare_gates.push(gate);
+    }
+
+    #[inline]
+    pub fn is_open(&self, gate: Gate) -> bool {
+        self.gates[gate.0 as usize].open
+    }
+
+    pub fn is_awaited(&self, gate: Gate) -> bool {
+        !self.seated_at(gate.0).is_empty() || self.gates[gate.0 as usize].displaced > 0
+    }
+
+    /// Opens or closes a gate, and says whether any thread waits at it.
+    #[inline]
+    pub fn set_open(&mut self, gate: Gate, open: bool) -> bool {
+        let state = &mut self.gates[gate.0 as usize];
+        let (seated, displaced) = (state.threads.entries().len() as u32, state.displaced);
+        let changed = core::mem::replace(&mut state.open, open) != open;
+        if seated + displaced == 0 {
+            return false;
+        }
+        if changed {
+            if open {
+                self.seated += seated;
+                self.early -= displaced;
+            } else {
+                self.seated -= seated;
+                self.early += displaced;
+            }
+            self.relist(gate);
+        }
+        true
+    }
+
+    /// Brings a gate's place among the open ones up to date.
+    #[inline]
+    fn relist(&mut self, gate: Gate) {
+        let state = &mut self.gates[gate.0 as usize];
+        let best = state.threads.entries().first().filter(|_| state.open);
+        let entry = best.map(|best| Entry { key: best.key, id: gate.0 });
+        let position = state.position;
+        if entry.is_none() {
+            state.position = UNLISTED;
+        }
+        let gates = &mut self.gates;
+        let moved = |id: u32, at| gates[id as usize].position = at;
+        match (entry, position) {
+            (None, UNLISTED) => {}
+            (None, _) => self.listed.remove(position, moved),
+            (Some(entry), UNLISTED) => self.listed.push(entry, moved),
+            (Some(entry), _) => self.listed.replace(position, entry, moved),
+        }
+    }
+
+    fn reorder(&mut self, id: ThreadId) {
+        let Thread { seat, position, priority, .. } = self[id];
+        let threads = &mut self.threads;
+        let moved = |id: u32, at| threads[id as usize].position = at;
+        self.gates[seat.0 as usize].threads.replace(position, Entry { key: priority, id: id.0 }, moved);
+        self.relist(seat);
+    }
+}
+
+/// Moving threads about, for the rest of the model.
+impl Board {
+    pub(super) fn new() -> Board {
+        let mut board = Board {
+            threads: Vec::with_capacity(4),
+            gates: Vec::with_capacity(8),
+            spare_gates: Vec::new(),
+            listed: Heap::default(),
+            seated: 0,
+            early: 0,
+            alive: 1,
+            current: ThreadId::MAIN,
+            aside: false,
+            slice_start: 0,
+            steps: 0,
+            log: Log::default(),
+        };
+        board.threads.push(Thread::new(ThreadId::MAIN, 0, 0, 0));
+        for open in [true, false, true] {
+            board.new_gate(open);
+        }
+        board
+    }
+
+    pub(super) fn add(&mut self, thread: Thread) -> ThreadId {
+        let id = ThreadId(self.threads.len() as u32);
+        self.threads.push(thread);
+        self.alive += 1;
+        self.seat(id, Gate::OPEN);
+        id
+    }
+
+    pub(super) fn retire(&mut self, id: ThreadId) {
+        self.unseat(id);
+        self[id].finished = true;
+        self.alive -= 1;
+    }
+
+    /// Marks the current thread, which has announced an enabled operation, as a candidate.
+    #[inline]
+    pub(super) fn set_aside(&mut self) {
+        self.aside = true;
+    }
+
+    /// Moves a waiting thread to `gate`, from wherever it is.
+    pub(super) fn reseat(&mut self, id: ThreadId, gate: Gate) {
+        self.unseat(id);
+        self.seat(id, gate);
+    }
+
+    pub(super) fn seat(&mut self, id: ThreadId, gate: Gate) {
+        let Thread { priority, home, .. } = self[id];
+        self[id].seat = gate;
+        let threads = &mut self.threads;
+        let state = &mut self.gates[gate.0 as usize];
+        state.threads.push(Entry { key: priority, id: id.0 }, |id, at| threads[id as usize].position = at);
+        if state.open {
+            self.seated += 1;
+            if self[id].position == 0 {
+                self.relist(gate);
+            }
+        }
+        if gate == Gate::EARLY {
+            self.gates[home.0 as usize].displaced += 1;
+            self.early += u32::from(!self.is_open(home));
+        }
+    }
+
+    fn unseat(&mut self, id: ThreadId) {
+        let Thread { seat, position, home, .. } = self[id];
+        if seat == Gate::NOWHERE {
+            self.aside &= id != self.current;
+            return;
+        }
+        self[id].seat = Gate::NOWHERE;
+        let threads = &mut self.threads;
+        let state = &mut self.gates[seat.0 as usize];
+        state.threads.remove(position, |id, at| threads[id as usize].position = at);
+        if state.open {
+            self.seated -= 1;
+            if position == 0 {
+                self.relist(seat);
+            }
+        }
+        if seat == Gate::EARLY {
+            self.gates[home.0 as usize].displaced -= 1;
+            self.early -= u32::from(!self.is_open(home));
+        }
+    }
+
+    /// Gives the current thread its seat, so that gates may change before the pick.
+    #[inline]
+    pub fn seat_current(&mut self) {
+        if core::mem::take(&mut self.aside) {
+            self.seat(self.current, self[self.current].home);
+        }
+    }
+
+    /// Makes the candidate `id` the running thread.
+    #[inline]
+    pub(super) fn hand_over(&mut self, id: ThreadId) {
+        if id == self.current && core::mem::take(&mut self.aside) {
+            return;
+        }
+        self.unseat(id);
+        if id != self.current {
+            self.seat_current();
+            self.current = id;
+            self.slice_start = self.steps;
+        }
+    }
+}

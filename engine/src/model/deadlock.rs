@@ -1,0 +1,94 @@
+//! Who waits for whom.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use smallvec::SmallVec;
+
+use super::{Gate, Joinability, NEVER, OpKind, ThreadId, World};
+use crate::Set;
+
+/// A thread that has to act before another can go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocker {
+    pub thread: ThreadId,
+    /// Where it took the lock in question; 0 if it holds none.
+    pub taken_at: u64,
+}
+
+impl World {
+    /// The threads that `id` waits for, where its operation tells.
+    pub fn blockers(&self, id: ThreadId) -> SmallVec<[Blocker; 2]> {
+        let op = self.board[id].op;
+        let bare = |thread| Blocker { thread, taken_at: 0 };
+        let mut blockers = SmallVec::new();
+        match op.kind {
+            OpKind::Join => blockers.push(bare(ThreadId(op.object as u32))),
+            OpKind::Once => blockers.extend(self.onces.find(op.object).and_then(|id| self.onces[id].runner).map(bare)),
+            OpKind::Lock => {
+                if let Some(mutex) = self.mutexes.find(op.object).map(|id| &self.mutexes[id]) {
+                    blockers.extend(mutex.owner.map(|thread| Blocker { thread, taken_at: mutex.taken_at }));
+                }
+            }
+            OpKind::ReadLock | OpKind::WriteLock => {
+                let Some(lock) = self.rwlocks.find(op.object).map(|id| &self.rwlocks[id]) else {
+                    return blockers;
+                };
+                if lock.written || op.kind == OpKind::WriteLock {
+                    blockers
+                        .extend(lock.holds.iter().map(|hold| Blocker { thread: hold.thread, taken_at: hold.taken_at }));
+                } else {
+                    blockers.extend(lock.arrived.iter().copied().map(bare));
+                }
+            }
+            _ => {}
+        }
+        blockers
+    }
+
+    #[inline]
+    fn waits_for_good(&self, id: ThreadId) -> bool {
+        let thread = &self.board[id];
+        thread.seat != Gate::NOWHERE
+            && !self.board.is_open(thread.seat)
+            && thread.deadline == NEVER
+            && !thread.cancellable_anywhere
+    }
+
+    /// The cycle of untimed waits that the current thread has just closed, starting with it.
+    #[inline]
+    pub fn closed_cycle(&self) -> Option<Vec<ThreadId>> {
+        let me = self.board.current();
+        let thread = &self.board[me];
+        let waited_for = thread.locks_held > 0
+            || thread.joinability == Joinability::BeingJoined
+            || thread.op.kind == OpKind::WriteLock;
+        if !waited_for || !self.waits_for_good(me) {
+            return None;
+        }
+        self.find_cycle(me)
+    }
+
+    fn find_cycle(&self, start: ThreadId) -> Option<Vec<ThreadId>> {
+        let first = self.blockers(start);
+        if !first.iter().any(|blocker| self.waits_for_good(blocker.thread)) {
+            return None;
+        }
+        let mut seen = Set::default();
+        let mut path = vec![(start, first)];
+        while let Some((_, untried)) = path.last_mut() {
+            match untried.pop().map(|blocker| blocker.thread) {
+                // Where unlocking another's mutex is allowed, relocking may be a way to wait for that.
+                Some(next) if next == start && (self.strict || path.len() > 1) => {
+                    return Some(path.into_iter().map(|(thread, _)| thread).collect());
+                }
+                Some(next) if next != start && self.waits_for_good(next) && seen.insert(next) => {
+                    path.push((next, self.blockers(next)));
+                }
+                Some(_) => {}
+                None => drop(path.pop()),
+            }
+        }
+        None
+    }
+}

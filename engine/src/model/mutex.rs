@@ -1,0 +1,182 @@
+//! Mutexes of every type; spin locks are normal mutexes.
+
+use super::{Gate, Illegal, MutexId, Refusal, ThreadId, World};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MutexType {
+    #[default]
+    Normal,
+    Recursive,
+    ErrorChecking,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MutexKind {
+    pub relocking: MutexType,
+    pub robust: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acquired {
+    Consistent,
+    /// The last owner of this robust mutex ended while it held it.
+    OwnerDied,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Health {
+    Consistent,
+    OwnerDied,
+    NotRecoverable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mutex {
+    gate: Gate,
+    kind: MutexKind,
+    pub(super) owner: Option<ThreadId>,
+    depth: u32,
+    /// Where the owner took it.
+    pub(super) taken_at: u64,
+    /// Threads inside a condition wait that will take it again.
+    pub(super) lent: u32,
+    health: Health,
+}
+
+impl World {
+    /// The mutex at `address`. `looks_held` is what its memory says: a program may zero it in place of initialising it.
+    #[inline]
+    pub fn mutex(&mut self, address: u64, kind: MutexKind, looks_held: bool) -> MutexId {
+        let id = self.mutexes.find_or_add(address, || Mutex {
+            gate: self.board.new_gate(true),
+            kind,
+            owner: None,
+            depth: 0,
+            taken_at: 0,
+            lent: 0,
+            health: Health::Consistent,
+        });
+        self.mutexes[id].kind = kind;
+        if !looks_held && self.mutexes[id].owner.is_some() {
+            self.release(id);
+        }
+        id
+    }
+
+    /// Forgets what happened to an earlier mutex at `address`.
+    pub fn reset_mutex(&mut self, address: u64) {
+        if let Some(id) = self.mutexes.find(address) {
+            self.release(id);
+            self.mutexes[id].health = Health::Consistent;
+            self.mutexes[id].lent = 0;
+        }
+    }
+
+    #[inline]
+    pub fn mutex_owner(&self, id: MutexId) -> Option<ThreadId> {
+        self.mutexes[id].owner
+    }
+
+    /// Every held mutex, by address, with its owner and depth.
+    pub fn held_mutexes(&self) -> impl Iterator<Item = (u64, ThreadId, u32)> + '_ {
+        let held = |id| Some((self.mutexes.address(id), self.mutexes[id].owner?, self.mutexes[id].depth));
+        self.mutexes.ids().filter_map(held)
+    }
+
+    /// Where the current thread has to wait before it can lock.
+    #[inline]
+    pub fn lock_gate(&self, id: MutexId) -> Gate {
+        let mutex = &self.mutexes[id];
+        let answers_at_once = mutex.owner == Some(self.board.current()) && mutex.kind.relocking != MutexType::Normal;
+        if answers_at_once { Gate::OPEN } else { mutex.gate }
+    }
+
+    /// Locks if that needs no wait. A `patient` caller is told that relocking would be a deadlock.
+    #[inline]
+    pub fn try_lock(&mut self, id: MutexId, patient: bool) -> Result<Acquired, Refusal> {
+        let me = self.board.current();
+        let mutex = &mut self.mutexes[id];
+        match (mutex.owner, mutex.kind.relocking) {
+            (None, _) if mutex.health == Health::NotRecoverable => Err(Refusal::NotRecoverable),
+            (None, _) => {
+                mutex.owner = Some(me);
+                mutex.depth = 1;
+                mutex.taken_at = self.board[me].op.site;
+                self.board[me].locks_held += 1;
+                self.board.set_open(mutex.gate, false);
+                Ok(if mutex.health == Health::OwnerDied { Acquired::OwnerDied } else { Acquired::Consistent })
+            }
+            (Some(owner), MutexType::Recursive) if owner == me => {
+                mutex.depth = mutex.depth.checked_add(1).ok_or(Refusal::TooMany)?;
+                Ok(Acquired::Consistent)
+            }
+            (Some(owner), MutexType::ErrorChecking) if owner == me && patient => Err(Refusal::Deadlock),
+            _ => Err(Refusal::Busy),
+        }
+    }
+
+    #[inline]
+    pub fn unlock(&mut self, id: MutexId) -> Result<(), Refusal> {
+        self.check_owner(id, Illegal::UnlockNotHeld)?;
+        let mutex = &mut self.mutexes[id];
+        if mutex.depth > 1 {
+            mutex.depth -= 1;
+            return Ok(());
+        }
+        if mutex.health == Health::OwnerDied {
+            mutex.health = Health::NotRecoverable;
+        }
+        self.release(id);
+        Ok(())
+    }
+
+    /// POSIX defines an error for every mutex but a normal one.
+    #[inline]
+    pub(super) fn check_owner(&self, id: MutexId, otherwise: Illegal) -> Result<(), Refusal> {
+        let mutex = &self.mutexes[id];
+        if mutex.owner == Some(self.board.current()) {
+            Ok(())
+        } else if mutex.kind != MutexKind::default() {
+            Err(Refusal::NotOwner)
+        } else {
+            self.tolerate(otherwise)
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, id: MutexId) {
+        let mutex = &mut self.mutexes[id];
+        if let Some(owner) = mutex.owner.take() {
+            self.board[owner].locks_held -= 1;
+        }
+        mutex.depth = 0;
+        self.woke |= self.board.set_open(mutex.gate, true);
+    }
+
+    pub fn make_consistent(&mut self, id: MutexId) -> Result<(), Refusal> {
+        let mutex = &mut self.mutexes[id];
+        if mutex.health != Health::OwnerDied || mutex.owner.is_none() {
+            return Err(Refusal::Invalid);
+        }
+        mutex.health = Health::Consistent;
+        Ok(())
+    }
+
+    pub fn destroy_mutex(&mut self, id: MutexId) -> Result<(), Refusal> {
+        let mutex = &mut self.mutexes[id];
+        if mutex.owner.is_some() || mutex.lent > 0 {
+            return Err(self.illegal(Illegal::DestroyInUse, Refusal::Busy));
+        }
+        mutex.health = Health::Consistent;
+        Ok(())
+    }
+
+    pub(super) fn abandon_robust_mutexes(&mut self, owner: ThreadId) {
+        for id in self.mutexes.ids() {
+            if self.mutexes[id].owner == Some(owner) && self.mutexes[id].kind.robust {
+                self.mutexes[id].health = Health::OwnerDied;
+                self.release(id);
+            }
+        }
+    }
+}

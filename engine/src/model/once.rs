@@ -1,0 +1,55 @@
+//! `pthread_once`. Whether the routine has run is in the program's memory; who runs it is here.
+
+use super::{Gate, OnceId, ThreadId, World};
+use crate::Set;
+
+#[derive(Clone, Debug)]
+pub struct Once {
+    gate: Gate,
+    pub(super) runner: Option<ThreadId>,
+    /// Threads that know the routine has run, so that their further calls need no step.
+    passed: Set<ThreadId>,
+}
+
+impl World {
+    pub fn once(&mut self, address: u64) -> OnceId {
+        self.onces.find_or_add(address, || Once {
+            gate: self.board.new_gate(true),
+            runner: None,
+            passed: Set::default(),
+        })
+    }
+
+    /// Whether the current thread has yet to learn that the routine at `address` has run.
+    pub fn once_is_news(&self, address: u64) -> bool {
+        self.onces.find(address).is_some_and(|id| !self.onces[id].passed.contains(&self.board.current()))
+    }
+
+    /// Where to wait; a runner that `fork` left behind holds nobody up.
+    pub fn once_gate(&mut self, id: OnceId) -> Gate {
+        if self.onces[id].runner.is_some_and(|runner| self.board[runner].finished) {
+            self.end_once(id);
+        }
+        self.onces[id].gate
+    }
+
+    pub fn begin_once(&mut self, id: OnceId) {
+        let me = self.board.current();
+        self.onces[id].runner = Some(me);
+        self.onces[id].passed.clear();
+        self.board[me].locks_held += 1;
+        self.board.set_open(self.onces[id].gate, false);
+    }
+
+    /// The routine has returned or was unwound.
+    pub fn end_once(&mut self, id: OnceId) {
+        if let Some(runner) = self.onces[id].runner.take() {
+            self.board[runner].locks_held -= 1;
+        }
+        self.woke |= self.board.set_open(self.onces[id].gate, true);
+    }
+
+    pub fn pass_once(&mut self, id: OnceId) {
+        self.onces[id].passed.insert(self.board.current());
+    }
+}

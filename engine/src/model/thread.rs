@@ -1,0 +1,217 @@
+//! A thread as the model sees it, and the rules for joining and detaching.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::{Board, Gate, Illegal, NEVER, Op, OpKind, Refusal, World};
+use crate::format::event::Event;
+
+/// A thread's rank in this run's order of creation. It differs between schedules; [`Thread::name`] does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct ThreadId(pub u32);
+
+impl ThreadId {
+    pub const MAIN: ThreadId = ThreadId(0);
+
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A thread's place in the tree of creation: `main`, `2` for its second child, `2.1` for that one's first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct ThreadPath(pub Vec<u32>);
+
+impl ThreadPath {
+    /// The [`Thread::name`] of the thread with this path.
+    pub fn name(&self) -> u64 {
+        self.0.iter().fold(0, |parent, &ordinal| child_name(parent, ordinal))
+    }
+}
+
+impl fmt::Display for ThreadPath {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, rest)) = self.0.split_first() else {
+            return out.write_str("main");
+        };
+        write!(out, "{first}")?;
+        rest.iter().try_for_each(|ordinal| write!(out, ".{ordinal}"))
+    }
+}
+
+const fn child_name(parent: u64, ordinal: u32) -> u64 {
+    crate::mix(parent, ordinal as u64)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Joinability {
+    Joinable,
+    Detached,
+    BeingJoined,
+    Joined,
+}
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// The pending operation, or the latest while the thread runs.
+    pub op: Op,
+    /// Steps taken, without those of kind `Resume`, which come and go with the schedule.
+    pub steps: u64,
+    /// When the pending operation times out, or [`NEVER`].
+    pub deadline: u64,
+    /// A hash of the thread's path, the same in every schedule.
+    pub name: u64,
+    /// The start routine's address.
+    pub routine: u64,
+    pub parent: ThreadId,
+    /// The rank among its parent's children, from 1.
+    pub ordinal: u32,
+    pub children: u32,
+    /// Whether its latest step changed nothing: a failed try, or one more round of a spin.
+    pub futile: bool,
+    pub finished: bool,
+    /// Whether cancellation can end any wait, so that no cycle through this thread is final.
+    pub cancellable_anywhere: bool,
+    pub joinability: Joinability,
+    pub(super) priority: u64,
+    /// The gate that the pending operation waits at.
+    pub(super) home: Gate,
+    /// The gate that holds the thread: `home`, unless a timer or an interruption lets it go on anyway.
+    pub(super) seat: Gate,
+    pub(super) position: u32,
+    /// How far the clock's chosen jumps may add up before the pending wait ends.
+    pub(super) jump_limit: u64,
+    /// Opens when the thread has finished; made for the first thread that has to wait for that.
+    pub(super) end: Gate,
+    pub(super) locks_held: u32,
+}
+
+impl Thread {
+    pub(super) fn new(parent: ThreadId, ordinal: u32, name: u64, routine: u64) -> Thread {
+        Thread {
+            op: Op::new(OpKind::Start, 0, routine),
+            steps: 0,
+            deadline: NEVER,
+            name,
+            routine,
+            parent,
+            ordinal,
+            children: 0,
+            futile: false,
+            finished: false,
+            cancellable_anywhere: false,
+            joinability: Joinability::Joinable,
+            priority: 0,
+            home: Gate::OPEN,
+            seat: Gate::NOWHERE,
+            position: 0,
+            jump_limit: 0,
+            end: Gate::CLOSED,
+            locks_held: 0,
+        }
+    }
+
+    #[inline]
+    pub fn priority(&self) -> u64 {
+        self.priority
+    }
+}
+
+impl Board {
+    pub fn path(&self, mut id: ThreadId) -> ThreadPath {
+        let mut ordinals = Vec::new();
+        while id != ThreadId::MAIN {
+            ordinals.push(self[id].ordinal);
+            id = self[id].parent;
+        }
+        ordinals.reverse();
+        ThreadPath(ordinals)
+    }
+}
+
+impl World {
+    /// Adds a child of the current thread, ready to start.
+    pub fn spawn(&mut self, routine: u64, detached: bool) -> ThreadId {
+        let parent = self.board.current();
+        self.board[parent].children += 1;
+        let ordinal = self.board[parent].children;
+        let mut thread = Thread::new(parent, ordinal, child_name(self.board[parent].name, ordinal), routine);
+        if detached {
+            thread.joinability = Joinability::Detached;
+        }
+        let child = self.board.add(thread);
+        self.board.log.push(Event::spawn(parent, child, routine));
+        child
+    }
+
+    /// Ends the current thread.
+    pub fn finish(&mut self) {
+        let me = self.board.current();
+        self.board.retire(me);
+        if self.board[me].end != Gate::CLOSED {
+            self.board.set_open(self.board[me].end, true);
+        }
+        if self.board[me].locks_held > 0 {
+            self.abandon_robust_mutexes(me);
+        }
+    }
+
+    /// Claims the right to join `target`, and gives the gate to wait at.
+    pub fn begin_join(&mut self, target: ThreadId) -> Result<Gate, Refusal> {
+        self.check_joinable(target)?;
+        let me = self.board.current();
+        let joins_me = self.board[me].joinability == Joinability::BeingJoined
+            && self.board[target].op.kind == OpKind::Join
+            && self.board[target].op.object == u64::from(me.0);
+        if joins_me && !self.strict {
+            return Err(Refusal::Deadlock);
+        }
+        self.board[target].joinability = Joinability::BeingJoined;
+        if self.board[target].finished {
+            return Ok(Gate::OPEN);
+        }
+        if self.board[target].end == Gate::CLOSED {
+            self.board[target].end = self.board.new_gate(false);
+        }
+        Ok(self.board[target].end)
+    }
+
+    /// Completes the join if `target` has finished, and otherwise gives up the claim.
+    pub fn end_join(&mut self, target: ThreadId, completed: bool) {
+        self.board[target].joinability = if completed { Joinability::Joined } else { Joinability::Joinable };
+    }
+
+    fn check_joinable(&self, target: ThreadId) -> Result<(), Refusal> {
+        match self.board[target].joinability {
+            Joinability::Detached => Err(self.illegal(Illegal::JoinDetached, Refusal::Invalid)),
+            _ if target == self.board.current() => Err(Refusal::Deadlock),
+            Joinability::Joinable => Ok(()),
+            Joinability::BeingJoined => Err(self.illegal(Illegal::JoinTwice, Refusal::Invalid)),
+            Joinability::Joined => Err(self.illegal(Illegal::JoinTwice, Refusal::NoSuchThread)),
+        }
+    }
+
+    pub fn detach(&mut self, target: ThreadId) -> Result<(), Refusal> {
+        match self.board[target].joinability {
+            Joinability::Joinable => self.board[target].joinability = Joinability::Detached,
+            // As in glibc, the joiner keeps its claim.
+            Joinability::BeingJoined => {}
+            Joinability::Detached => return Err(self.illegal(Illegal::DetachTwice, Refusal::Invalid)),
+            Joinability::Joined => return Err(self.illegal(Illegal::DetachJoined, Refusal::NoSuchThread)),
+        }
+        Ok(())
+    }
+
+    /// Removes every thread but the current one, as `fork` does. What they hold stays held.
+    pub fn drop_other_threads(&mut self) {
+        let me = self.board.current();
+        for id in self.board.ids().filter(|&id| id != me) {
+            if !self.board[id].finished {
+                self.cancel_timeout(id);
+                self.board.retire(id);
+            }
+        }
+        self.forget_waiters();
+    }
+}
