@@ -1,0 +1,9 @@
+/* Locks a destroyed mutex. */
+#include "../test.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+int main(void) {
+    pthread_mutex_destroy(&mutex);
+    pthread_mutex_lock(&mutex);
+}

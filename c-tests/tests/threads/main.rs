@@ -1,0 +1,8 @@
+//! The thread API, end to end.
+
+mod cases;
+mod classic;
+mod compressors;
+mod specs;
+mod stops;
+mod time;
