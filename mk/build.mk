@@ -11,6 +11,9 @@ LIBRARY_PROFILE := library
 endif
 LIBRARY_DIR := $(CARGO_TARGET_DIR)/$(LIBRARY_PROFILE)
 
+# The driver then looks for the library beside itself: see unthread-fuzz/build.rs.
+export UNTHREAD_UNBUNDLED := true
+
 # Copies $1 to $2 when they differ. The rename lets a running test keep the old file.
 publish = cmp -s $1 $2 || { cp $1 $2.new && mv -f $2.new $2; }
 
@@ -22,7 +25,7 @@ driver: | bin
 	@$(call publish,$(DRIVER_DIR)/unthread,bin/unthread)
 	@[ ! -e $(DRIVER_DIR)/unthread-fuzz ] || $(call publish,$(DRIVER_DIR)/unthread-fuzz,bin/unthread-fuzz)
 
-library: | bin/$(SONAME) bin/tsan/libtsan.so.2
+library: | bin/$(SONAME) bin/tsan/libtsan.so.2 bin/include/unthread.h
 	$(CARGO) build --profile $(LIBRARY_PROFILE) -p unthread --features standalone
 	@mk/prelink.sh $(LIBRARY_DIR)/libunthread.so $(LIBRARY_DIR)/libunthread.a $(LIBRARY_DIR)/prelinked.a
 	@$(call publish,$(LIBRARY_DIR)/libunthread.so,bin/libunthread.so)
@@ -38,3 +41,7 @@ bin/$(SONAME): | bin
 bin/tsan/libtsan.so.2:
 	@mkdir -p $(@D)
 	@ln -sfn ../libunthread.so $@
+
+bin/include/unthread.h:
+	@mkdir -p $(@D)
+	@ln -sfn ../../include/unthread.h $@
