@@ -1,3 +1,59 @@
 //! One module for each subcommand of `unthread`.
 
+pub mod cc;
 pub mod check;
+pub mod debug;
+pub mod explore;
+pub mod fuzz;
+pub mod report;
+pub mod run;
+pub mod shrink;
+pub mod trace;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+/// Find, replay and explain thread bugs
+#[derive(clap::Parser)]
+#[command(name = "unthread", version)]
+pub enum Command {
+    /// Run a program once, under one schedule
+    Run(run::Args),
+    /// Search for a failing schedule at random
+    Fuzz(fuzz::Args),
+    /// Search every schedule
+    Explore(explore::Args),
+    /// Make a failing schedule as simple as it can be
+    Shrink(shrink::Args),
+    /// Show a run step by step
+    Trace(trace::Args),
+    /// Repeat a run under gdb
+    Debug(debug::Args),
+    /// Check a past-time CTL formula over a recorded trace
+    Check(check::Args),
+    /// Merge the results of shards
+    Report(report::Args),
+    /// Compile C with instrumentation
+    Cc(cc::Args),
+    /// Compile C++ with instrumentation
+    #[command(name = "c++")]
+    Cxx(cc::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Command::Run(args) => run::run(args),
+            Command::Fuzz(args) => fuzz::run(args),
+            Command::Explore(args) => explore::run(args),
+            Command::Shrink(args) => shrink::run(args),
+            Command::Trace(args) => trace::run(args),
+            Command::Debug(args) => debug::run(args),
+            Command::Check(args) => check::run(args),
+            Command::Report(args) => report::run(args),
+            Command::Cc(args) => cc::run_c(args),
+            Command::Cxx(args) => cc::run_cxx(args),
+        }
+    }
+}
