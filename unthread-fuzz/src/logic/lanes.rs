@@ -15,6 +15,8 @@ struct Position {
     label: u32,
     /// The next event, if this process is the one participant that proposes it.
     proposal: u32,
+    /// Whether that event has no other participant to wait for.
+    alone: bool,
 }
 
 /// Where a process has its count in a cut's key, and its positions.
@@ -73,7 +75,8 @@ impl<'a> Lanes<'a> {
                 Position {
                     propositions: 0,
                     label: NONE,
-                    proposal: NONE
+                    proposal: NONE,
+                    alone: false
                 };
                 start
             ],
@@ -112,11 +115,13 @@ impl<'a> Lanes<'a> {
                         propositions,
                         label: number,
                         proposal: NONE,
+                        alone: false,
                     },
                     None => self.positions[at],
                 };
                 if participant.process == proposer {
                     self.positions[at].proposal = number;
+                    self.positions[at].alone = participants.len() == 1;
                 }
                 is_labelled[participant.process as usize] |= matters;
             }
@@ -158,8 +163,18 @@ impl<'a> Lanes<'a> {
     #[inline]
     pub fn successors(&self, row: &mut [u64], mut visit: impl FnMut(u32, &[u64])) {
         for lane in &self.proposing {
-            let event = self.position(lane, row).proposal;
+            let Position {
+                proposal: event,
+                alone,
+                ..
+            } = *self.position(lane, row);
             if event == NONE {
+                continue;
+            }
+            if alone {
+                row[lane.word] += 1 << lane.shift;
+                visit(event, row);
+                row[lane.word] -= 1 << lane.shift;
                 continue;
             }
             let participants = self.trace.participants_of(event);

@@ -50,7 +50,7 @@ impl Level {
     }
 
     /// The slot that has the row's key, or else the free slot for it.
-    #[inline]
+    #[inline(always)]
     fn slot(&self, row: &[u64]) -> usize {
         let key = &row[..self.key_words];
         let hash = key.iter().fold(0u64, |hash, word| {
@@ -69,7 +69,7 @@ impl Level {
     }
 
     /// Adds the row, or ORs its bits into the row with the same key. Returns that row's index.
-    #[inline]
+    #[inline(always)]
     pub fn merge(&mut self, row: &[u64]) -> usize {
         let slot = self.slot(row);
         if self.table[slot] != EMPTY {

@@ -48,7 +48,10 @@ impl WidthGuard {
     #[inline]
     pub fn admit(&mut self, width: usize, trace: &Trace) -> Result<(), TooWide> {
         if width > self.threshold {
-            if width > self.limit || surely_wider(trace, self.limit) {
+            if width > self.limit
+                || has_wide_runs(trace, self.limit)
+                || has_wide_stretch(trace, self.limit)
+            {
                 return Err(TooWide { limit: self.limit });
             }
             self.threshold = self.limit;
@@ -57,10 +60,62 @@ impl WidthGuard {
     }
 }
 
+/// At any point of the trace each process is in a run of events of its own, between two
+/// shared ones, and all these runs are independent. Tries the point where they give the most cuts.
+#[cold]
+fn has_wide_runs(trace: &Trace, limit: usize) -> bool {
+    // Each process's runs, the last one first.
+    let mut runs = vec![vec![0usize]; trace.processes()];
+    for &number in trace.order.iter().rev() {
+        match trace.participants_of(number) {
+            [only] => runs[only.process as usize]
+                .last_mut()
+                .into_iter()
+                .for_each(|run| *run += 1),
+            several => several
+                .iter()
+                .for_each(|participant| runs[participant.process as usize].push(0)),
+        }
+    }
+    let shared = || {
+        trace
+            .order
+            .iter()
+            .map(|&number| trace.participants_of(number))
+            .filter(|list| list.len() > 1)
+    };
+    let first: Vec<_> = runs.iter().map(|runs| runs.len() - 1).collect();
+    let mut current = first.clone();
+    let (mut log_cuts, mut best) = (0.0, (0.0, 0));
+    for (passed, participants) in (1..).zip(shared()) {
+        for process in participants
+            .iter()
+            .map(|participant| participant.process as usize)
+        {
+            let weight = |run: usize| (runs[process][run] as f64).ln_1p();
+            log_cuts += weight(current[process] - 1) - weight(current[process]);
+            current[process] -= 1;
+        }
+        if log_cuts > best.0 {
+            best = (log_cuts, passed);
+        }
+    }
+    current = first;
+    shared()
+        .take(best.1)
+        .flatten()
+        .for_each(|participant| current[participant.process as usize] -= 1);
+    let lengths = runs.iter().zip(current).map(|(runs, at)| runs[at]);
+    product_is_wider(
+        &lengths.filter(|&length| length > 0).collect::<Vec<_>>(),
+        limit,
+    )
+}
+
 /// Looks for a stretch of the trace in which groups of processes never meet.
 /// Any progress of one group goes with any of the others, which bounds the width from below.
 #[cold]
-fn surely_wider(trace: &Trace, limit: usize) -> bool {
+fn has_wide_stretch(trace: &Trace, limit: usize) -> bool {
     // By Lamport time, so that what is concurrent is close together however it was listed.
     let mut times = vec![0u32; trace.processes()];
     let stamp = |&number: &u32| {

@@ -69,7 +69,7 @@ fn bad_events_are_refused_with_their_index() {
 #[test]
 fn bad_files_are_refused() {
     for (trace, cause) in [
-        ("", "EOF"),
+        ("", "not valid JSON"),
         ("[]", "expected a trace"),
         (r#"{"events": []}"#, "\"processes\" is missing"),
         (r#"{"processes": 1}"#, "\"events\" is missing"),

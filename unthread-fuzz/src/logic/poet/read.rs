@@ -33,6 +33,12 @@ pub fn read_poet(mut input: impl Read) -> Result<(Trace, Vec<String>)> {
     );
     match (parsed, reader.current) {
         (Ok(()), _) => reader.finish(),
+        (Err(error), None) if error.is_syntax() || error.is_eof() => {
+            bail!("not valid JSON: {error}")
+        }
+        (Err(error), Some(index)) if error.is_syntax() || error.is_eof() => {
+            bail!("event {index}: not valid JSON: {error}")
+        }
         (Err(error), Some(index)) => bail!("event {index}: {error}"),
         (Err(error), None) => Err(error.into()),
     }
