@@ -12,9 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::logic::log::{Categories, Category, Log, Output};
 use crate::logic::report::{Json, event_line, truth, witness_lines};
-use crate::logic::{
-    DEFAULT_MAX_WIDTH, Formula, Outcome, Sweep, TooWide, Trace, picture, read_poet,
-};
+use crate::logic::{DEFAULT_MAX_WIDTH, Formula, Outcome, Sweep, TooWide, Trace, picture, read_poet};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["property", "formula"]))]
@@ -51,12 +49,7 @@ pub struct Args {
     #[arg(short, long)]
     experiment: bool,
     /// What to print
-    #[arg(
-        long,
-        value_name = "LEVEL",
-        default_value = "default",
-        ignore_case = true
-    )]
+    #[arg(long, value_name = "LEVEL", default_value = "default", ignore_case = true)]
     output_level: Level,
     /// Write the log to this file
     #[arg(long, value_name = "FILE")]
@@ -91,31 +84,16 @@ impl Args {
     }
 
     fn svg_path(&self) -> Option<&Path> {
-        self.svg
-            .as_deref()
-            .or(self.visual.then_some(Path::new("output/lattice.svg")))
+        self.svg.as_deref().or(self.visual.then_some(Path::new("output/lattice.svg")))
     }
 
     fn protect_inputs(&self) -> Result<()> {
-        let identity = |path: &Path| {
-            fs::metadata(path)
-                .ok()
-                .filter(|file| file.is_file())
-                .map(|file| (file.dev(), file.ino()))
-        };
-        let inputs: Vec<_> = self
-            .property
-            .iter()
-            .chain([&self.trace])
-            .filter_map(|path| identity(path))
-            .collect();
+        let identity =
+            |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+        let inputs: Vec<_> = self.property.iter().chain([&self.trace]).filter_map(|path| identity(path)).collect();
         for path in self.log_file.as_deref().into_iter().chain(self.svg_path()) {
             let is_input = identity(path).is_some_and(|file| inputs.contains(&file));
-            ensure!(
-                !is_input,
-                "{} is an input, and would be overwritten",
-                path.display()
-            );
+            ensure!(!is_input, "{} is an input, and would be overwritten", path.display());
         }
         Ok(())
     }
@@ -123,32 +101,20 @@ impl Args {
     fn open_log(&self) -> Result<Log> {
         let mut outputs = Vec::new();
         if let Some(path) = &self.log_file {
-            outputs.push(Output::new(
-                File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
-            ));
+            outputs.push(Output::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?));
         }
         if self.level() == Level::Debug
-            || (self.log_categories.is_some()
-                && self.log_file.is_none()
-                && self.level() != Level::Nothing)
+            || (self.log_categories.is_some() && self.log_file.is_none() && self.level() != Level::Nothing)
         {
             outputs.push(Output::new(io::stderr()));
         }
-        Ok(Log {
-            categories: self.log_categories.clone().unwrap_or_else(Categories::all),
-            outputs,
-        })
+        Ok(Log { categories: self.log_categories.clone().unwrap_or_else(Categories::all), outputs })
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     args.protect_inputs()?;
-    let mut job = Job {
-        args: &args,
-        out: Output::new(io::stdout()),
-        log: args.open_log()?,
-        warnings: Vec::new(),
-    };
+    let mut job = Job { args: &args, out: Output::new(io::stdout()), log: args.open_log()?, warnings: Vec::new() };
     let verdict = job.judge();
     if let Err(error) = &verdict {
         job.log.line(Category::Error, format_args!("{error:#}"));
@@ -172,43 +138,19 @@ impl Job<'_> {
         let started = Instant::now();
         let formula = match &self.args.property {
             Some(path) => Formula::read(path)?,
-            None => Formula::parse(self.args.formula.as_deref().unwrap_or_default())
-                .context("--formula")?,
+            None => Formula::parse(self.args.formula.as_deref().unwrap_or_default()).context("--formula")?,
         };
-        self.log
-            .line(Category::Parser, "the formula is well formed");
+        self.log.line(Category::Parser, "the formula is well formed");
         let trace = self.read_trace()?;
-        self.log.line(
-            Category::Trace,
-            format_args!("{} events of {} processes", trace.len(), trace.processes()),
-        );
-        self.log.line(
-            Category::Perf,
-            format_args!("the input is read after {:.3?}", started.elapsed()),
-        );
+        self.log.line(Category::Trace, format_args!("{} events of {} processes", trace.len(), trace.processes()));
+        self.log.line(Category::Perf, format_args!("the input is read after {:.3?}", started.elapsed()));
 
-        let outcome = self
-            .sweep(&trace, &formula)
-            .map_err(|error| anyhow!("{error}; --max-width raises the limit"))?;
-        self.log.line(
-            Category::State,
-            format_args!(
-                "{} cuts, at most {} in one level",
-                outcome.cuts, outcome.width
-            ),
-        );
-        self.log.line(
-            Category::Perf,
-            format_args!("the verdict is known after {:.3?}", started.elapsed()),
-        );
-        self.log.line(
-            Category::Pctl,
-            format_args!("the formula is {} in the full cut", truth(outcome.verdict)),
-        );
+        let outcome = self.sweep(&trace, &formula).map_err(|error| anyhow!("{error}; --max-width raises the limit"))?;
+        self.log.line(Category::State, format_args!("{} cuts, at most {} in one level", outcome.cuts, outcome.width));
+        self.log.line(Category::Perf, format_args!("the verdict is known after {:.3?}", started.elapsed()));
+        self.log.line(Category::Pctl, format_args!("the formula is {} in the full cut", truth(outcome.verdict)));
         for name in &outcome.unmentioned {
-            self.warn(format!(
-                "the trace never mentions the proposition `{name}`, so it is false everywhere"
-            ));
+            self.warn(format!("the trace never mentions the proposition `{name}`, so it is false everywhere"));
         }
         if let Some(path) = self.args.svg_path() {
             self.draw(path, &trace, &formula, &outcome)?;
@@ -223,16 +165,14 @@ impl Job<'_> {
             read_poet(io::stdin()).context("standard input")?
         } else {
             let file = File::open(path).map_err(Into::into);
-            file.and_then(read_poet)
-                .with_context(|| path.display().to_string())?
+            file.and_then(read_poet).with_context(|| path.display().to_string())?
         };
         warnings.into_iter().for_each(|warning| self.warn(warning));
         Ok(trace)
     }
 
     fn warn(&mut self, warning: String) {
-        self.log
-            .line(Category::General, format_args!("warning: {warning}"));
+        self.log.line(Category::General, format_args!("warning: {warning}"));
         self.note(format_args!("warning: {warning}"));
         self.warnings.push(warning);
     }
@@ -254,10 +194,7 @@ impl Job<'_> {
         let level = self.args.level();
         let timed = level == Level::Experiment || self.args.experiment;
         let mut sweep = Sweep::new(trace, formula, self.args.max_width as usize);
-        if level == Level::Default
-            && !self.log.wants(Category::Event)
-            && !self.log.wants(Category::Vc)
-        {
+        if level == Level::Default && !self.log.wants(Category::Event) && !self.log.wants(Category::Vc) {
             return sweep.finish();
         }
         let (mut slowest, mut fastest, mut total) = (Duration::ZERO, Duration::MAX, Duration::ZERO);
@@ -271,8 +208,7 @@ impl Job<'_> {
             }
             event.processes().for_each(|process| counts[process] += 1);
             self.log.line(Category::Event, event_line(trace, event));
-            self.log
-                .line(Category::Vc, format_args!("delivered so far: {counts:?}"));
+            self.log.line(Category::Vc, format_args!("delivered so far: {counts:?}"));
             self.list_cuts(&sweep);
             if level == Level::MaxState
                 && let Some(top) = sweep.find(&counts)
@@ -290,15 +226,8 @@ impl Job<'_> {
             self.print(format_args!("[TOTAL_EVENTS]: {}", trace.len()));
             self.print(format_args!("[TOTAL_STATES]: {}", outcome.cuts));
             let mean = total / trace.len().max(1) as u32;
-            for (name, time) in [
-                ("MAX", slowest),
-                ("MIN", fastest.min(slowest)),
-                ("AVG", mean),
-            ] {
-                self.print(format_args!(
-                    "[{name}_EVENT_TIME]: {:.9} s",
-                    time.as_secs_f64()
-                ));
+            for (name, time) in [("MAX", slowest), ("MIN", fastest.min(slowest)), ("AVG", mean)] {
+                self.print(format_args!("[{name}_EVENT_TIME]: {:.9} s", time.as_secs_f64()));
             }
         }
         Ok(outcome)
@@ -307,36 +236,18 @@ impl Job<'_> {
     fn list_cuts(&mut self, sweep: &Sweep) {
         if self.args.level() == Level::Debug {
             for index in 0..sweep.width() {
-                self.print(format_args!(
-                    "[CUT]: {} {}",
-                    sweep.cut(index),
-                    truth(sweep.holds(index))
-                ));
+                self.print(format_args!("[CUT]: {} {}", sweep.cut(index), truth(sweep.holds(index))));
             }
         }
     }
 
-    fn draw(
-        &mut self,
-        path: &Path,
-        trace: &Trace,
-        formula: &Formula,
-        outcome: &Outcome,
-    ) -> Result<()> {
+    fn draw(&mut self, path: &Path, trace: &Trace, formula: &Formula, outcome: &Outcome) -> Result<()> {
         let graph = picture::lattice(trace, formula, outcome)?;
         if (graph.nodes.len() as u64) < outcome.cuts {
-            self.warn(format!(
-                "the drawing has only the first {} of {} cuts",
-                graph.nodes.len(),
-                outcome.cuts
-            ));
+            self.warn(format!("the drawing has only the first {} of {} cuts", graph.nodes.len(), outcome.cuts));
         }
-        save(path, &graph.to_string())
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        self.log.line(
-            Category::Visual,
-            format_args!("{} cuts and {} edges", graph.nodes.len(), graph.edges.len()),
-        );
+        save(path, &graph.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
+        self.log.line(Category::Visual, format_args!("{} cuts and {} edges", graph.nodes.len(), graph.edges.len()));
         self.print(format_args!("[LATTICE]: {}", path.display()));
         Ok(())
     }
@@ -347,13 +258,10 @@ impl Job<'_> {
         self.log.flush();
         if self.args.json {
             let json = Json::new(trace, outcome, &self.warnings);
-            self.out
-                .write(|writer| Ok(serde_json::to_writer(writer, &json)?));
+            self.out.write(|writer| Ok(serde_json::to_writer(writer, &json)?));
             return self.out.line("");
         }
-        if let (Level::Default | Level::Debug, Some(witness)) =
-            (self.args.level(), &outcome.witness)
-        {
+        if let (Level::Default | Level::Debug, Some(witness)) = (self.args.level(), &outcome.witness) {
             self.print(witness_lines(trace, witness));
         }
         if self.args.level() != Level::MaxState {
@@ -369,9 +277,7 @@ fn save(path: &Path, text: &str) -> io::Result<()> {
     }
     let directory = Path::new(".").join(path.parent().unwrap_or(path));
     fs::create_dir_all(&directory)?;
-    let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory)?;
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
     file.write_all(text.as_bytes())?;
     file.persist(path)?;
     Ok(())

@@ -52,9 +52,7 @@ impl<'a> Circuit<'a> {
 
     /// `A(f S g)` needs a predecessor, so the initial cut acts as if it had one that failed.
     pub fn mark_initial(&self, inputs: &mut [u64]) {
-        for (bit, (_, node)) in
-            (self.formula.propositions.len()..).zip(temporal_nodes(self.formula))
-        {
+        for (bit, (_, node)) in (self.formula.propositions.len()..).zip(temporal_nodes(self.formula)) {
             if matches!(node, Node::Since(Paths::All, ..)) {
                 set_bit(inputs, bit);
             }
@@ -82,11 +80,7 @@ impl<'a> Circuit<'a> {
     fn compute(&mut self, bits: &mut [u64]) -> Truth {
         let values = &mut self.values;
         let mut temporal_bits = self.formula.propositions.len()..;
-        let mut before = |paths| {
-            temporal_bits
-                .next()
-                .is_some_and(|at| bit(bits, at) == (paths == Paths::Some))
-        };
+        let mut before = |paths| temporal_bits.next().is_some_and(|at| bit(bits, at) == (paths == Paths::Some));
         for (index, &node) in self.formula.nodes.iter().enumerate() {
             values[index] = match node {
                 Node::True => true,
@@ -100,9 +94,7 @@ impl<'a> Circuit<'a> {
             };
         }
         bits.fill(0);
-        for (at, (index, node)) in
-            (self.formula.propositions.len()..).zip(temporal_nodes(self.formula))
-        {
+        for (at, (index, node)) in (self.formula.propositions.len()..).zip(temporal_nodes(self.formula)) {
             let handed_on = match node {
                 Node::Yesterday(paths, operand) => values[operand] == (paths == Paths::Some),
                 _ => values[index] == matches!(node, Node::Since(Paths::Some, ..)),
@@ -111,9 +103,6 @@ impl<'a> Circuit<'a> {
                 set_bit(bits, at);
             }
         }
-        Truth {
-            formula: values[self.formula.root],
-            sought: self.sought.is_some_and(|node| values[node]),
-        }
+        Truth { formula: values[self.formula.root], sought: self.sought.is_some_and(|node| values[node]) }
     }
 }

@@ -24,26 +24,17 @@ pub(super) fn deliver(trace: &mut Trace) -> Result<()> {
 
 fn undeliverable(trace: &Trace, number: u32, reason: String) -> Error {
     let event = trace.event(number);
-    anyhow!(
-        "event {} ({:?}) is undeliverable: {reason}",
-        event.index,
-        event.name()
-    )
+    anyhow!("event {} ({:?}) is undeliverable: {reason}", event.index, event.name())
 }
 
 /// For each process, its events as pairs of rank and number, with no rank missing or repeated.
 fn sorted_lanes(trace: &Trace) -> Result<Vec<Vec<(u32, u32)>>> {
-    let mut lanes: Vec<_> = trace
-        .lengths
-        .iter()
-        .map(|&length| Vec::with_capacity(length as usize))
-        .collect();
+    let mut lanes: Vec<_> = trace.lengths.iter().map(|&length| Vec::with_capacity(length as usize)).collect();
     for &number in &trace.order {
         for participant in trace.participants_of(number) {
             if participant.rank == NO_RANK {
                 let process = participant.process + 1;
-                let reason =
-                    format!("its clock must count the events of P{process} up to this one, from 1");
+                let reason = format!("its clock must count the events of P{process} up to this one, from 1");
                 return Err(undeliverable(trace, number, reason));
             }
             lanes[participant.process as usize].push((participant.rank, number));
@@ -69,21 +60,14 @@ fn sorted_lanes(trace: &Trace) -> Result<Vec<Vec<(u32, u32)>>> {
 /// Takes, again and again, the first listed event that is next for all its participants.
 fn merge(trace: &Trace, lanes: &[Vec<(u32, u32)>]) -> Result<Vec<u32>> {
     let mut taken = vec![0; lanes.len()];
-    let next_of = |taken: &[u32], process: usize| {
-        lanes[process]
-            .get(taken[process] as usize)
-            .map(|&(_, number)| number)
-    };
+    let next_of =
+        |taken: &[u32], process: usize| lanes[process].get(taken[process] as usize).map(|&(_, number)| number);
     let awaited = |taken: &[u32], number| {
         let mut participants = trace.participants_of(number).iter();
-        participants
-            .find(|p| p.rank != taken[p.process as usize])
-            .map(|p| p.process as usize)
+        participants.find(|p| p.rank != taken[p.process as usize]).map(|p| p.process as usize)
     };
-    let mut candidates: BinaryHeap<_> = (0..lanes.len())
-        .filter_map(|process| next_of(&taken, process))
-        .map(Reverse)
-        .collect();
+    let mut candidates: BinaryHeap<_> =
+        (0..lanes.len()).filter_map(|process| next_of(&taken, process)).map(Reverse).collect();
     let mut order = Vec::with_capacity(trace.len());
     while let Some(Reverse(number)) = candidates.pop() {
         // A shared event comes up once for each participant that reaches it.
@@ -95,18 +79,10 @@ fn merge(trace: &Trace, lanes: &[Vec<(u32, u32)>]) -> Result<Vec<u32>> {
             }
         }
     }
-    let Some(stuck) = (0..lanes.len())
-        .filter_map(|process| next_of(&taken, process))
-        .min()
-    else {
+    let Some(stuck) = (0..lanes.len()).filter_map(|process| next_of(&taken, process)).min() else {
         return Ok(order);
     };
-    let blocker = awaited(&taken, stuck)
-        .and_then(|process| next_of(&taken, process))
-        .unwrap_or(stuck);
-    let reason = format!(
-        "it waits for event {}, and the clocks form a cycle",
-        trace.event(blocker).index
-    );
+    let blocker = awaited(&taken, stuck).and_then(|process| next_of(&taken, process)).unwrap_or(stuck);
+    let reason = format!("it waits for event {}, and the clocks form a cycle", trace.event(blocker).index);
     Err(undeliverable(trace, stuck, reason))
 }

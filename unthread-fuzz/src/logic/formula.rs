@@ -50,17 +50,11 @@ impl Formula {
             text,
             start: 0,
             token: "",
-            formula: Self {
-                nodes: Vec::new(),
-                root: 0,
-                propositions: FxHashMap::default(),
-            },
+            formula: Self { nodes: Vec::new(), root: 0, propositions: FxHashMap::default() },
             known: FxHashMap::default(),
         };
         if text.len() > MAX_FORMULA_BYTES {
-            return Err(parser.error(format!(
-                "the formula is longer than the limit of {MAX_FORMULA_BYTES} bytes"
-            )));
+            return Err(parser.error(format!("the formula is longer than the limit of {MAX_FORMULA_BYTES} bytes")));
         }
         parser.advance();
         parser.formula.root = parser.binary(0, 0)?;
@@ -75,9 +69,7 @@ impl Formula {
         let read = || {
             let mut bytes = Vec::new();
             // Four more for a byte-order mark and one byte too many.
-            File::open(path)?
-                .take(MAX_FORMULA_BYTES as u64 + 4)
-                .read_to_end(&mut bytes)?;
+            File::open(path)?.take(MAX_FORMULA_BYTES as u64 + 4).read_to_end(&mut bytes)?;
             super::refuse_utf16(&bytes)?;
             anyhow::Ok(Self::parse(&String::from_utf8_lossy(&bytes))?)
         };
@@ -109,18 +101,8 @@ pub struct SyntaxError {
 
 impl fmt::Display for SyntaxError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            line,
-            column,
-            message,
-            excerpt,
-            caret,
-        } = self;
-        write!(
-            f,
-            "line {line}, column {column}: {message}\n    {excerpt}\n    {:caret$}^",
-            ""
-        )
+        let Self { line, column, message, excerpt, caret } = self;
+        write!(f, "line {line}, column {column}: {message}\n    {excerpt}\n    {:caret$}^", "")
     }
 }
 
@@ -149,18 +131,13 @@ impl Parser<'_> {
         self.start += self.token.len();
         let mut rest = self.text[self.start..].trim_start();
         while rest.starts_with('#') {
-            rest = rest
-                .trim_start_matches(|c| c != '\n' && c != '\r')
-                .trim_start();
+            rest = rest.trim_start_matches(|c| c != '\n' && c != '\r').trim_start();
         }
         let length = match rest.chars().next() {
             // `start` stays just after the last token, which is where something is missing.
             None => return self.token = "",
             Some(c) if starts_name(c) => rest.find(|c| !continues_name(c)).unwrap_or(rest.len()),
-            Some(c) => BINARY
-                .iter()
-                .find(|op| rest.starts_with(**op))
-                .map_or(c.len_utf8(), |op| op.len()),
+            Some(c) => BINARY.iter().find(|op| rest.starts_with(**op)).map_or(c.len_utf8(), |op| op.len()),
         };
         self.start = self.text.len() - rest.len();
         self.token = &rest[..length];
@@ -172,20 +149,13 @@ impl Parser<'_> {
         let line_start = before.rfind(['\n', '\r']).map_or(0, |at| at + 1);
         let offset = before[line_start..].chars().count();
         let caret = offset.min(CONTEXT);
-        let after = self.text[self.start..]
-            .chars()
-            .take_while(|c| !"\r\n".contains(*c));
-        let shown = before[line_start..]
-            .chars()
-            .skip(offset - caret)
-            .chain(after.take(CONTEXT));
+        let after = self.text[self.start..].chars().take_while(|c| !"\r\n".contains(*c));
+        let shown = before[line_start..].chars().skip(offset - caret).chain(after.take(CONTEXT));
         SyntaxError {
             line: before.matches(['\n', '\r']).count() + 1,
             column: offset + 1,
             message,
-            excerpt: shown
-                .map(|c| if c.is_control() { ' ' } else { c })
-                .collect(),
+            excerpt: shown.map(|c| if c.is_control() { ' ' } else { c }).collect(),
             caret,
         }
     }
@@ -194,10 +164,7 @@ impl Parser<'_> {
         let found = match self.token {
             "" => "the end of the formula".into(),
             "S" => "`S`, which belongs directly inside `E( … )` or `A( … )`".into(),
-            token => format!(
-                "`{}`",
-                token.chars().take(40).collect::<String>().escape_debug()
-            ),
+            token => format!("`{}`", token.chars().take(40).collect::<String>().escape_debug()),
         };
         self.error(format!("expected {what}, found {found}"))
     }
@@ -267,17 +234,14 @@ impl Parser<'_> {
             "A" => self.since(Paths::All, depth + 1),
             operator if PREFIX.contains(&operator) => {
                 self.advance();
-                self.unary(depth + 1)
-                    .map(|operand| self.prefixed(operator, operand))
+                self.unary(depth + 1).map(|operand| self.prefixed(operator, operand))
             }
             _ => self.atom(),
         }
     }
 
     fn too_deep(&self) -> SyntaxError {
-        self.error(format!(
-            "the formula's nesting is deeper than the limit of {MAX_NESTING}"
-        ))
+        self.error(format!("the formula's nesting is deeper than the limit of {MAX_NESTING}"))
     }
 
     fn since(&mut self, paths: Paths, depth: usize) -> Result<usize, SyntaxError> {

@@ -57,12 +57,7 @@ impl<'a> Lanes<'a> {
             if shift + bits.max(1) > 64 {
                 (word, shift) = (word + 1, 0);
             }
-            lanes.push(Lane {
-                word,
-                shift,
-                mask: (1 << bits) - 1,
-                start,
-            });
+            lanes.push(Lane { word, shift, mask: (1 << bits) - 1, start });
             shift += bits;
             start += length as usize + 1;
         }
@@ -71,15 +66,7 @@ impl<'a> Lanes<'a> {
             formula,
             key_words: word + 1,
             lanes,
-            positions: vec![
-                Position {
-                    propositions: 0,
-                    label: NONE,
-                    proposal: NONE,
-                    alone: false
-                };
-                start
-            ],
+            positions: vec![Position { propositions: 0, label: NONE, proposal: NONE, alone: false }; start],
             proposing: Vec::new(),
             labelled: Vec::new(),
             mentioned: vec![false; formula.propositions.len()],
@@ -91,8 +78,7 @@ impl<'a> Lanes<'a> {
     fn place_events(&mut self) {
         let mut proposes = vec![false; self.lanes.len()];
         let mut is_labelled = proposes.clone();
-        self.initial_bits()
-            .for_each(|bit| self.mentioned[bit] = true);
+        self.initial_bits().for_each(|bit| self.mentioned[bit] = true);
         for &number in &self.trace.order {
             let event = self.trace.event(number);
             let (mut propositions, mut matters) = (0, false);
@@ -102,21 +88,13 @@ impl<'a> Lanes<'a> {
                 matters = true;
             }
             let participants = event.participants();
-            let proposer = participants
-                .iter()
-                .find(|p| proposes[p.process as usize])
-                .unwrap_or(&participants[0])
-                .process;
+            let proposer =
+                participants.iter().find(|p| proposes[p.process as usize]).unwrap_or(&participants[0]).process;
             proposes[proposer as usize] = true;
             for participant in participants {
                 let at = self.lanes[participant.process as usize].start + participant.rank as usize;
                 self.positions[at + 1] = match event.propositions() {
-                    Some(_) => Position {
-                        propositions,
-                        label: number,
-                        proposal: NONE,
-                        alone: false,
-                    },
+                    Some(_) => Position { propositions, label: number, proposal: NONE, alone: false },
                     None => self.positions[at],
                 };
                 if participant.process == proposer {
@@ -126,32 +104,19 @@ impl<'a> Lanes<'a> {
                 is_labelled[participant.process as usize] |= matters;
             }
         }
-        let chosen = |flags: Vec<bool>| {
-            self.lanes
-                .iter()
-                .zip(flags)
-                .filter_map(|(lane, flag)| flag.then_some(*lane))
-                .collect()
-        };
+        let chosen =
+            |flags: Vec<bool>| self.lanes.iter().zip(flags).filter_map(|(lane, flag)| flag.then_some(*lane)).collect();
         (self.proposing, self.labelled) = (chosen(proposes), chosen(is_labelled));
     }
 
     fn bits_of(&self, event: u32) -> impl Iterator<Item = usize> + use<'a> {
         let known = &self.formula.propositions;
-        self.trace
-            .event(event)
-            .propositions()
-            .into_iter()
-            .flatten()
-            .filter_map(|name| known.get(name).copied())
+        self.trace.event(event).propositions().into_iter().flatten().filter_map(|name| known.get(name).copied())
     }
 
     pub fn initial_bits(&self) -> impl Iterator<Item = usize> + use<'a> {
         let known = &self.formula.propositions;
-        self.trace
-            .initial
-            .iter()
-            .filter_map(|name| known.get(name).copied())
+        self.trace.initial.iter().filter_map(|name| known.get(name).copied())
     }
 
     #[inline]
@@ -163,11 +128,7 @@ impl<'a> Lanes<'a> {
     #[inline]
     pub fn successors(&self, row: &mut [u64], mut visit: impl FnMut(u32, &[u64])) {
         for lane in &self.proposing {
-            let Position {
-                proposal: event,
-                alone,
-                ..
-            } = *self.position(lane, row);
+            let Position { proposal: event, alone, .. } = *self.position(lane, row);
             if event == NONE {
                 continue;
             }
@@ -178,17 +139,9 @@ impl<'a> Lanes<'a> {
                 continue;
             }
             let participants = self.trace.participants_of(event);
-            let lanes = participants
-                .iter()
-                .map(|participant| &self.lanes[participant.process as usize]);
-            if lanes
-                .clone()
-                .zip(participants)
-                .all(|(lane, participant)| lane.count(row) == participant.rank)
-            {
-                lanes
-                    .clone()
-                    .for_each(|lane| row[lane.word] += 1 << lane.shift);
+            let lanes = participants.iter().map(|participant| &self.lanes[participant.process as usize]);
+            if lanes.clone().zip(participants).all(|(lane, participant)| lane.count(row) == participant.rank) {
+                lanes.clone().for_each(|lane| row[lane.word] += 1 << lane.shift);
                 visit(event, row);
                 lanes.for_each(|lane| row[lane.word] -= 1 << lane.shift);
             }
@@ -202,17 +155,13 @@ impl<'a> Lanes<'a> {
             let position = self.position(lane, key);
             bits[0] |= position.propositions;
             if self.mentioned.len() > 64 && position.label != NONE {
-                self.bits_of(position.label)
-                    .for_each(|bit| set_bit(bits, bit));
+                self.bits_of(position.label).for_each(|bit| set_bit(bits, bit));
             }
         }
     }
 
     pub fn has_counts(&self, key: &[u64], counts: &[u32]) -> bool {
-        self.lanes
-            .iter()
-            .zip(counts)
-            .all(|(lane, &count)| lane.count(key) == count)
+        self.lanes.iter().zip(counts).all(|(lane, &count)| lane.count(key) == count)
     }
 
     pub fn cut(&self, key: &[u64]) -> Cut {
@@ -220,20 +169,9 @@ impl<'a> Lanes<'a> {
         let propositions = if counts.iter().all(|&count| count == 0) {
             self.trace.initial.clone()
         } else {
-            let labels = self
-                .lanes
-                .iter()
-                .map(|lane| self.position(lane, key).label)
-                .filter(|&label| label != NONE);
-            labels
-                .filter_map(|label| self.trace.event(label).propositions())
-                .flatten()
-                .map(String::from)
-                .collect()
+            let labels = self.lanes.iter().map(|lane| self.position(lane, key).label).filter(|&label| label != NONE);
+            labels.filter_map(|label| self.trace.event(label).propositions()).flatten().map(String::from).collect()
         };
-        Cut {
-            counts,
-            propositions,
-        }
+        Cut { counts, propositions }
     }
 }

@@ -16,13 +16,7 @@ pub(super) struct Level {
 
 impl Level {
     pub fn new(key_words: usize, bit_words: usize) -> Self {
-        Self {
-            key_words,
-            row_words: key_words + bit_words,
-            len: 0,
-            rows: Vec::new(),
-            table: vec![EMPTY; 16],
-        }
+        Self { key_words, row_words: key_words + bit_words, len: 0, rows: Vec::new(), table: vec![EMPTY; 16] }
     }
 
     pub fn len(&self) -> usize {
@@ -34,8 +28,7 @@ impl Level {
         self.len = 0;
         self.rows.clear();
         self.table.clear();
-        self.table
-            .resize((expected * 4).next_power_of_two().max(16), EMPTY);
+        self.table.resize((expected * 4).next_power_of_two().max(16), EMPTY);
     }
 
     #[inline]
@@ -53,16 +46,9 @@ impl Level {
     #[inline(always)]
     fn slot(&self, row: &[u64]) -> usize {
         let key = &row[..self.key_words];
-        let hash = key.iter().fold(0u64, |hash, word| {
-            (hash.rotate_left(29) ^ word).wrapping_mul(MIXER)
-        });
+        let hash = key.iter().fold(0u64, |hash, word| (hash.rotate_left(29) ^ word).wrapping_mul(MIXER));
         let mut slot = (hash >> (64 - self.table.len().trailing_zeros())) as usize;
-        while self.table[slot] != EMPTY
-            && !key
-                .iter()
-                .zip(self.row(self.table[slot] as usize))
-                .all(|(a, b)| a == b)
-        {
+        while self.table[slot] != EMPTY && !key.iter().zip(self.row(self.table[slot] as usize)).all(|(a, b)| a == b) {
             slot = (slot + 1) & (self.table.len() - 1);
         }
         slot
@@ -75,11 +61,7 @@ impl Level {
         if self.table[slot] != EMPTY {
             let index = self.table[slot] as usize;
             let handed_on = &row[self.key_words..];
-            self.parts_mut(index)
-                .1
-                .iter_mut()
-                .zip(handed_on)
-                .for_each(|(bits, more)| *bits |= more);
+            self.parts_mut(index).1.iter_mut().zip(handed_on).for_each(|(bits, more)| *bits |= more);
             return index;
         }
         self.table[slot] = self.len as u32;

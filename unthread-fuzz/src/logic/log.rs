@@ -29,10 +29,8 @@ impl Categories {
     }
 
     pub fn parse(list: &str) -> Result<Self, String> {
-        let names = list
-            .split(',')
-            .map(str::trim)
-            .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("none"));
+        let names =
+            list.split(',').map(str::trim).filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("none"));
         let category = |name| {
             Category::from_str(name, true).map_err(|_| {
                 let known = format!("{:?}", Category::value_variants()).to_uppercase();
@@ -51,10 +49,7 @@ pub struct Output {
 
 impl Output {
     pub fn new(writer: impl Write + 'static) -> Self {
-        Self {
-            writer: BufWriter::with_capacity(1 << 16, Box::new(writer)),
-            status: Ok(()),
-        }
+        Self { writer: BufWriter::with_capacity(1 << 16, Box::new(writer)), status: Ok(()) }
     }
 
     pub fn write(&mut self, write: impl FnOnce(&mut BufWriter<Box<dyn Write>>) -> io::Result<()>) {
@@ -89,16 +84,12 @@ impl Log {
     pub fn line(&mut self, category: Category, text: impl Display) {
         if self.wants(category) {
             let name = format!("{category:?}").to_uppercase();
-            self.outputs
-                .iter_mut()
-                .for_each(|output| output.line(format_args!("[{name}] {text}")));
+            self.outputs.iter_mut().for_each(|output| output.line(format_args!("[{name}] {text}")));
         }
     }
 
     pub fn flush(&mut self) {
-        self.outputs
-            .iter_mut()
-            .for_each(|output| output.write(Write::flush));
+        self.outputs.iter_mut().for_each(|output| output.write(Write::flush));
     }
 
     pub fn finish(self) -> io::Result<()> {

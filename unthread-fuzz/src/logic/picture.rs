@@ -10,10 +10,7 @@ pub const MAX_DRAWN_CUTS: usize = 5000;
 pub fn lattice(trace: &Trace, formula: &Formula, outcome: &Outcome) -> Result<Graph, TooWide> {
     let mut graph = Graph::default();
     let mut sweep = Sweep::new(trace, formula, usize::MAX);
-    let mut way = outcome
-        .witness
-        .iter()
-        .flat_map(|witness| witness.events(trace));
+    let mut way = outcome.witness.iter().flat_map(|witness| witness.events(trace));
     let mut on_way = outcome.witness.as_ref().map(|_| 0);
     loop {
         let first = graph.nodes.len();
@@ -21,11 +18,7 @@ pub fn lattice(trace: &Trace, formula: &Formula, outcome: &Outcome) -> Result<Gr
             let cut = sweep.cut(index);
             Node {
                 label: format!("{:?}\n{}", cut.counts, set_of(&cut.propositions)),
-                colour: if sweep.holds(index) {
-                    "lightblue"
-                } else {
-                    "white"
-                },
+                colour: if sweep.holds(index) { "lightblue" } else { "white" },
                 highlighted: on_way == Some(index),
             }
         }));
@@ -38,12 +31,7 @@ pub fn lattice(trace: &Trace, formula: &Formula, outcome: &Outcome) -> Result<Gr
             }
             if to < MAX_DRAWN_CUTS {
                 let label = Printable(event.name()).to_string();
-                edges.push(Edge {
-                    from: first + from,
-                    to: graph.nodes.len() + to,
-                    label,
-                    highlighted,
-                });
+                edges.push(Edge { from: first + from, to: graph.nodes.len() + to, label, highlighted });
             }
         })?;
         if !advanced || graph.nodes.len() + sweep.width() > MAX_DRAWN_CUTS {
@@ -56,11 +44,7 @@ pub fn lattice(trace: &Trace, formula: &Formula, outcome: &Outcome) -> Result<Gr
         graph.caption += " Orange: the witness.";
     }
     if (graph.nodes.len() as u64) < outcome.cuts {
-        graph.caption += &format!(
-            "\nThe first {} of {} cuts.",
-            graph.nodes.len(),
-            outcome.cuts
-        );
+        graph.caption += &format!("\nThe first {} of {} cuts.", graph.nodes.len(), outcome.cuts);
     }
     Ok(graph)
 }

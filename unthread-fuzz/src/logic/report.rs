@@ -16,21 +16,17 @@ impl fmt::Display for Printable<'_> {
         if !self.0.contains(char::is_control) {
             return f.write_str(self.0);
         }
-        self.0.chars().try_for_each(|c| {
-            if c.is_control() {
-                write!(f, "{}", c.escape_default())
-            } else {
-                f.write_char(c)
-            }
-        })
+        self.0.chars().try_for_each(
+            |c| {
+                if c.is_control() { write!(f, "{}", c.escape_default()) } else { f.write_char(c) }
+            },
+        )
     }
 }
 
 fn write_list(f: &mut impl Write, items: impl IntoIterator<Item = impl AsRef<str>>) -> fmt::Result {
     let separators = [""].into_iter().chain(std::iter::repeat(", "));
-    separators
-        .zip(items)
-        .try_for_each(|(separator, item)| write!(f, "{separator}{}", Printable(item.as_ref())))
+    separators.zip(items).try_for_each(|(separator, item)| write!(f, "{separator}{}", Printable(item.as_ref())))
 }
 
 pub(super) fn set_of(propositions: &BTreeSet<String>) -> impl fmt::Display {
@@ -54,10 +50,7 @@ impl fmt::Display for Cut {
 /// Such as `client, server: meet {done} (event 3)`.
 pub fn event_line(trace: &Trace, event: Event) -> impl fmt::Display {
     fmt::from_fn(move |f| {
-        write_list(
-            f,
-            event.processes().map(|process| trace.process_name(process)),
-        )?;
+        write_list(f, event.processes().map(|process| trace.process_name(process)))?;
         write!(f, ": {}", Printable(event.name()))?;
         if let Some(propositions) = event.propositions() {
             f.write_str(" {")?;
@@ -73,10 +66,7 @@ pub fn witness_lines(trace: &Trace, witness: &Cut) -> impl fmt::Display {
     fmt::from_fn(move |f| {
         let propositions = set_of(&witness.propositions);
         if witness.counts.iter().all(|&count| count == 0) {
-            return write!(
-                f,
-                "[WITNESS]: the initial cut, with the propositions {propositions}"
-            );
+            return write!(f, "[WITNESS]: the initial cut, with the propositions {propositions}");
         }
         f.write_str("[WITNESS]: the events can happen in this order")?;
         for (step, event) in (1..).zip(witness.events(trace)) {
@@ -101,11 +91,8 @@ pub struct Json<'a> {
 
 impl<'a> Json<'a> {
     pub fn new(trace: &'a Trace, outcome: &'a Outcome, warnings: &'a [String]) -> Self {
-        let witness = |cut: &'a Cut| JsonWitness {
-            cut: &cut.counts,
-            propositions: &cut.propositions,
-            events: (trace, cut),
-        };
+        let witness =
+            |cut: &'a Cut| JsonWitness { cut: &cut.counts, propositions: &cut.propositions, events: (trace, cut) };
         Self {
             format: 1,
             verdict: outcome.verdict,
@@ -135,10 +122,7 @@ struct JsonEvent<'a> {
     propositions: Option<Vec<&'a str>>,
 }
 
-fn events_to<S: Serializer>(
-    (trace, cut): &(&Trace, &Cut),
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
+fn events_to<S: Serializer>((trace, cut): &(&Trace, &Cut), serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(cut.events(trace).map(|event| JsonEvent {
         index: event.index,
         name: event.name(),

@@ -72,10 +72,7 @@ impl<'a> Sweep<'a> {
 
     /// Moves up one level, unless this is the last. `edge` gets each cut of
     /// the old level with an event and the cut of the new level that it leads to.
-    pub fn advance(
-        &mut self,
-        mut edge: impl FnMut(usize, Event<'a>, usize),
-    ) -> Result<bool, TooWide> {
+    pub fn advance(&mut self, mut edge: impl FnMut(usize, Event<'a>, usize)) -> Result<bool, TooWide> {
         if self.depth == self.trace.len() {
             return Ok(false);
         }
@@ -128,19 +125,9 @@ impl<'a> Sweep<'a> {
     /// Runs through the remaining levels.
     pub fn finish(mut self) -> Result<Outcome, TooWide> {
         while self.advance(|_, _, _| {})? {}
-        let absent = self
-            .formula
-            .propositions
-            .iter()
-            .filter(|&(_, &bit)| !self.lanes.mentioned[bit]);
+        let absent = self.formula.propositions.iter().filter(|&(_, &bit)| !self.lanes.mentioned[bit]);
         let mut unmentioned: Vec<_> = absent.map(|(name, _)| name.clone()).collect();
         unmentioned.sort();
-        Ok(Outcome {
-            verdict: self.holds[0],
-            cuts: self.cuts,
-            width: self.widest,
-            witness: self.witness,
-            unmentioned,
-        })
+        Ok(Outcome { verdict: self.holds[0], cuts: self.cuts, width: self.widest, witness: self.witness, unmentioned })
     }
 }

@@ -45,10 +45,7 @@ fn offset(length: usize) -> Result<u32> {
 impl Trace {
     /// Adds a process, with a name for display, and returns its number.
     pub fn add_process(&mut self, name: &str) -> Result<usize> {
-        ensure!(
-            self.processes() < MAX_PROCESSES,
-            "the trace has more than the limit of {MAX_PROCESSES} processes"
-        );
+        ensure!(self.processes() < MAX_PROCESSES, "the trace has more than the limit of {MAX_PROCESSES} processes");
         self.process_names.push(name.into());
         self.lengths.push(0);
         Ok(self.processes() - 1)
@@ -61,39 +58,18 @@ impl Trace {
 
     /// Appends an event that follows the earlier events of its participants.
     /// With `None` it only orders, and leaves their propositions as they were.
-    pub fn push(
-        &mut self,
-        name: &str,
-        participants: &[usize],
-        propositions: Option<&[&str]>,
-    ) -> Result<()> {
-        ensure!(
-            !name.is_empty() && name != "INIT",
-            "an event cannot be called {name:?}"
-        );
+    pub fn push(&mut self, name: &str, participants: &[usize], propositions: Option<&[&str]>) -> Result<()> {
+        ensure!(!name.is_empty() && name != "INIT", "an event cannot be called {name:?}");
         ensure!(!participants.is_empty(), "an event needs a participant");
-        ensure!(
-            participants
-                .iter()
-                .all(|&process| process < self.processes()),
-            "unknown process"
-        );
+        ensure!(participants.iter().all(|&process| process < self.processes()), "unknown process");
         let mut processes = participants.to_vec();
         processes.sort_unstable();
         processes.dedup();
         let ranked: Vec<_> = processes
             .iter()
-            .map(|&process| Participant {
-                process: process as u32,
-                rank: self.lengths[process],
-            })
+            .map(|&process| Participant { process: process as u32, rank: self.lengths[process] })
             .collect();
-        self.append(
-            self.len(),
-            name,
-            &ranked,
-            propositions.map(|list| list.iter().copied()),
-        )
+        self.append(self.len(), name, &ranked, propositions.map(|list| list.iter().copied()))
     }
 
     /// Appends an event whatever its ranks say; `delivery` then finds the order.
@@ -149,11 +125,7 @@ impl Trace {
 
     pub(super) fn event(&self, number: u32) -> Event<'_> {
         let record = &self.records[number as usize];
-        Event {
-            index: record.index as usize,
-            trace: self,
-            record,
-        }
+        Event { index: record.index as usize, trace: self, record }
     }
 
     pub(super) fn participants_of(&self, number: u32) -> &[Participant] {
@@ -161,9 +133,7 @@ impl Trace {
     }
 
     fn word(&self, word: u32) -> &str {
-        let start = word
-            .checked_sub(1)
-            .map_or(0, |previous| self.word_ends[previous as usize]);
+        let start = word.checked_sub(1).map_or(0, |previous| self.word_ends[previous as usize]);
         &self.text[start as usize..self.word_ends[word as usize] as usize]
     }
 }
@@ -182,9 +152,7 @@ impl<'a> Event<'a> {
     }
 
     pub fn processes(self) -> impl Iterator<Item = usize> + 'a {
-        self.participants()
-            .iter()
-            .map(|participant| participant.process as usize)
+        self.participants().iter().map(|participant| participant.process as usize)
     }
 
     /// `None` for an event that only orders.

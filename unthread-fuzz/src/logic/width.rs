@@ -39,19 +39,13 @@ pub(super) struct WidthGuard {
 impl WidthGuard {
     pub fn new(max_width: usize, row_words: usize) -> Self {
         let limit = (max_width.min(1 << 30) * WORDS_PER_CUT / row_words.max(WORDS_PER_CUT)).max(1);
-        Self {
-            limit,
-            threshold: limit / FORECAST_SHARE,
-        }
+        Self { limit, threshold: limit / FORECAST_SHARE }
     }
 
     #[inline]
     pub fn admit(&mut self, width: usize, trace: &Trace) -> Result<(), TooWide> {
         if width > self.threshold {
-            if width > self.limit
-                || has_wide_runs(trace, self.limit)
-                || has_wide_stretch(trace, self.limit)
-            {
+            if width > self.limit || has_wide_runs(trace, self.limit) || has_wide_stretch(trace, self.limit) {
                 return Err(TooWide { limit: self.limit });
             }
             self.threshold = self.limit;
@@ -68,30 +62,16 @@ fn has_wide_runs(trace: &Trace, limit: usize) -> bool {
     let mut runs = vec![vec![0usize]; trace.processes()];
     for &number in trace.order.iter().rev() {
         match trace.participants_of(number) {
-            [only] => runs[only.process as usize]
-                .last_mut()
-                .into_iter()
-                .for_each(|run| *run += 1),
-            several => several
-                .iter()
-                .for_each(|participant| runs[participant.process as usize].push(0)),
+            [only] => runs[only.process as usize].last_mut().into_iter().for_each(|run| *run += 1),
+            several => several.iter().for_each(|participant| runs[participant.process as usize].push(0)),
         }
     }
-    let shared = || {
-        trace
-            .order
-            .iter()
-            .map(|&number| trace.participants_of(number))
-            .filter(|list| list.len() > 1)
-    };
+    let shared = || trace.order.iter().map(|&number| trace.participants_of(number)).filter(|list| list.len() > 1);
     let first: Vec<_> = runs.iter().map(|runs| runs.len() - 1).collect();
     let mut current = first.clone();
     let (mut log_cuts, mut best) = (0.0, (0.0, 0));
     for (passed, participants) in (1..).zip(shared()) {
-        for process in participants
-            .iter()
-            .map(|participant| participant.process as usize)
-        {
+        for process in participants.iter().map(|participant| participant.process as usize) {
             let weight = |run: usize| (runs[process][run] as f64).ln_1p();
             log_cuts += weight(current[process] - 1) - weight(current[process]);
             current[process] -= 1;
@@ -101,15 +81,9 @@ fn has_wide_runs(trace: &Trace, limit: usize) -> bool {
         }
     }
     current = first;
-    shared()
-        .take(best.1)
-        .flatten()
-        .for_each(|participant| current[participant.process as usize] -= 1);
+    shared().take(best.1).flatten().for_each(|participant| current[participant.process as usize] -= 1);
     let lengths = runs.iter().zip(current).map(|(runs, at)| runs[at]);
-    product_is_wider(
-        &lengths.filter(|&length| length > 0).collect::<Vec<_>>(),
-        limit,
-    )
+    product_is_wider(&lengths.filter(|&length| length > 0).collect::<Vec<_>>(), limit)
 }
 
 /// Looks for a stretch of the trace in which groups of processes never meet.
@@ -120,30 +94,18 @@ fn has_wide_stretch(trace: &Trace, limit: usize) -> bool {
     let mut times = vec![0u32; trace.processes()];
     let stamp = |&number: &u32| {
         let event = trace.event(number);
-        let time = event
-            .processes()
-            .map(|process| times[process])
-            .max()
-            .unwrap_or(0);
-        event
-            .processes()
-            .for_each(|process| times[process] = time + 1);
+        let time = event.processes().map(|process| times[process]).max().unwrap_or(0);
+        event.processes().for_each(|process| times[process] = time + 1);
         (time, number)
     };
     let mut events: Vec<_> = trace.order.iter().map(stamp).collect();
     events.sort_unstable();
-    let mut groups = Groups {
-        leader: (0..trace.processes()).collect(),
-        events: vec![0; trace.processes()],
-    };
+    let mut groups = Groups { leader: (0..trace.processes()).collect(), events: vec![0; trace.processes()] };
     let duration = events.last().map_or(0, |&(time, _)| time);
-    (0..=u32::BITS - duration.leading_zeros())
-        .rev()
-        .any(|scale| {
-            let mut stretches =
-                events.chunk_by(|a, b| a.0.unbounded_shr(scale) == b.0.unbounded_shr(scale));
-            stretches.any(|stretch| product_is_wider(&groups.sizes(trace, stretch), limit))
-        })
+    (0..=u32::BITS - duration.leading_zeros()).rev().any(|scale| {
+        let mut stretches = events.chunk_by(|a, b| a.0.unbounded_shr(scale) == b.0.unbounded_shr(scale));
+        stretches.any(|stretch| product_is_wider(&groups.sizes(trace, stretch), limit))
+    })
 }
 
 /// Union-find over processes. Between calls of `sizes` every process is alone.
@@ -173,9 +135,7 @@ impl Groups {
                 self.events[first] += joining;
             }
         }
-        let processes = stretch
-            .iter()
-            .flat_map(|&(_, number)| trace.event(number).processes());
+        let processes = stretch.iter().flat_map(|&(_, number)| trace.event(number).processes());
         let dissolve = |process: usize| {
             self.leader[process] = process;
             std::mem::take(&mut self.events[process])
@@ -186,11 +146,7 @@ impl Groups {
 
 /// Whether independent chains of these lengths have more than `limit` cuts in some level.
 fn product_is_wider(lengths: &[usize], limit: usize) -> bool {
-    if lengths
-        .iter()
-        .fold(1usize, |cuts, length| cuts.saturating_mul(length + 1))
-        <= limit
-    {
+    if lengths.iter().fold(1usize, |cuts, length| cuts.saturating_mul(length + 1)) <= limit {
         return false;
     }
     let mut widths = vec![1usize];

@@ -20,8 +20,7 @@ fn syntax_errors_point_at_their_column() {
     ] {
         check(HANDSHAKE, formula, &[]).assert_refused(&format!("property: {place}"));
     }
-    run(HANDSHAKE, "", &["-t", "trace", "--formula", "a & $"])
-        .assert_refused("\n    a & $\n        ^\n");
+    run(HANDSHAKE, "", &["-t", "trace", "--formula", "a & $"]).assert_refused("\n    a & $\n        ^\n");
 }
 
 #[test]
@@ -43,27 +42,18 @@ fn bad_events_are_refused_with_their_index() {
         (r#"["e", ["P1"], [], [2.5, 0]]"#, "an integer"),
         (r#"["e", ["P1"], [], 2]"#, "a vector clock"),
         (r#"["e", ["P1"], [], [0, 0]]"#, "undeliverable"),
-        (
-            r#"["e", ["P1"], [], [-9223372036854775808]]"#,
-            "undeliverable",
-        ),
+        (r#"["e", ["P1"], [], [-9223372036854775808]]"#, "undeliverable"),
         (r#"["e", ["P2"], [], [1]]"#, "undeliverable"),
         (r#"["e", ["P1"], [], [1, 0]]"#, "so is event 1"),
-        (
-            r#"["e", ["P1"], [], [4000000000, 0]]"#,
-            "no event's clock has 2",
-        ),
+        (r#"["e", ["P1"], [], [4000000000, 0]]"#, "no event's clock has 2"),
     ] {
-        let trace = format!(
-            r#"{{"events": [["INIT", [], []], ["e", ["P1"], [], [1, 0]], {event}], "processes": 2}}"#
-        );
+        let trace = format!(r#"{{"events": [["INIT", [], []], ["e", ["P1"], [], [1, 0]], {event}], "processes": 2}}"#);
         let ran = check(trace, "TRUE", &["--json"]);
         ran.assert_refused("trace: event 2");
         ran.assert_refused(cause);
     }
     let cycle = r#"{"processes": 2, "events": [["e", ["P1", "P2"], [], [1, 2]], ["f", ["P1", "P2"], [], [2, 1]]]}"#;
-    check(cycle, "TRUE", &[])
-        .assert_refused("event 0 (\"e\") is undeliverable: it waits for event 1");
+    check(cycle, "TRUE", &[]).assert_refused("event 0 (\"e\") is undeliverable: it waits for event 1");
 }
 
 #[test]
@@ -75,10 +65,7 @@ fn bad_files_are_refused() {
         (r#"{"processes": 1}"#, "\"events\" is missing"),
         (r#"{"processes": 0, "events": []}"#, "at least 1"),
         (r#"{"processes": 1, "events": {}}"#, "a list of events"),
-        (
-            r#"{"processes": 1, "events": [], "events": []}"#,
-            "duplicate",
-        ),
+        (r#"{"processes": 1, "events": [], "events": []}"#, "duplicate"),
         (r#"{"processes": 1, "events": []} {}"#, "trailing"),
     ] {
         check(trace, "TRUE", &[]).assert_refused(cause);
@@ -101,26 +88,13 @@ fn inputs_are_never_overwritten() {
 
 #[test]
 fn formulas_have_limits() {
-    for (open, close) in [
-        ("(", ")"),
-        ("!!", ""),
-        ("EP ", ""),
-        ("done <-> done -> done | done & E(done S ", ")"),
-    ] {
+    for (open, close) in [("(", ")"), ("!!", ""), ("EP ", ""), ("done <-> done -> done | done & E(done S ", ")")] {
         let nested = |depth| format!("{}done{}", open.repeat(depth), close.repeat(depth));
         assert_eq!(check(HANDSHAKE, nested(MAX_NESTING / 2), &[]).status, 0);
         check(HANDSHAKE, nested(10 * MAX_NESTING), &[]).assert_refused("nesting");
     }
-    assert_eq!(
-        check(HANDSHAKE, "done & ".repeat(50_000) + "done", &[]).status,
-        0
-    );
-    check(
-        HANDSHAKE,
-        format!("done{}& a", " ".repeat(MAX_FORMULA_BYTES)),
-        &[],
-    )
-    .assert_refused("limit");
+    assert_eq!(check(HANDSHAKE, "done & ".repeat(50_000) + "done", &[]).status, 0);
+    check(HANDSHAKE, format!("done{}& a", " ".repeat(MAX_FORMULA_BYTES)), &[]).assert_refused("limit");
 }
 
 #[test]

@@ -26,42 +26,17 @@ fn names_stay_text() {
 #[test]
 fn a_large_lattice_is_drawn_in_part_and_judged_whole() {
     let ran = check(independent(2, 100), "a", &["--visual"]);
-    assert!(
-        ran.status == 0 && ran.stderr.contains("first 4950 of 10201 cuts"),
-        "{ran:?}"
-    );
-    assert_eq!(
-        ran.file("output/lattice.svg")
-            .matches(r#"class="node""#)
-            .count(),
-        4950
-    );
+    assert!(ran.status == 0 && ran.stderr.contains("first 4950 of 10201 cuts"), "{ran:?}");
+    assert_eq!(ran.file("output/lattice.svg").matches(r#"class="node""#).count(), 4950);
 }
 
 #[test]
 fn edges_may_lead_anywhere() {
-    let node = Node {
-        label: "x = 1".into(),
-        colour: "white",
-        highlighted: false,
-    };
+    let node = Node { label: "x = 1".into(), colour: "white", highlighted: false };
     let pairs = [(0, 1), (0, 1), (0, 2), (1, 2), (2, 1), (2, 2), (2, 0)];
-    let edges = pairs.map(|(from, to)| Edge {
-        from,
-        to,
-        label: "step".into(),
-        highlighted: false,
-    });
-    let svg = Graph {
-        caption: String::new(),
-        nodes: vec![node; 4],
-        edges: edges.into(),
-    }
-    .to_string();
-    let curves: std::collections::BTreeSet<_> = svg
-        .lines()
-        .filter(|line| line.contains(r#"class="edge""#))
-        .collect();
+    let edges = pairs.map(|(from, to)| Edge { from, to, label: "step".into(), highlighted: false });
+    let svg = Graph { caption: String::new(), nodes: vec![node; 4], edges: edges.into() }.to_string();
+    let curves: std::collections::BTreeSet<_> = svg.lines().filter(|line| line.contains(r#"class="edge""#)).collect();
     assert_eq!(curves.len(), pairs.len());
     assert_eq!(svg.matches(r#"class="node""#).count(), 4);
     assert!(!svg.contains("NaN"));

@@ -7,7 +7,8 @@ use unthread_fuzz::logic::{Formula, check, read_poet, write_poet};
 
 use crate::{HANDSHAKE, PROPERTY, seeded};
 
-const FORMULA_PIECES: &str = "( ) ! & | -> <-> < - E A S E( EY AY EP AP EH AH TRUE req x'. # \n \r \t \0 é \u{feff} \u{2003}";
+const FORMULA_PIECES: &str =
+    "( ) ! & | -> <-> < - E A S E( EY AY EP AP EH AH TRUE req x'. # \n \r \t \0 é \u{feff} \u{2003}";
 const TRACE_PIECES: &str = r#"[ ] { } , " \ 0 1 2 3 -1 1e999 4294967296 18446744073709551615 null true "P1" "P2", "P3" "INIT" "" \ud800 [], ["e",["P2"],[]],"#;
 
 /// A sample with a few stretches replaced by pieces of its language, or by any byte.
@@ -25,12 +26,8 @@ fn mutated(sample: &'static str, pieces: &'static str) -> impl Strategy<Value = 
 }
 
 fn formula_text() -> impl Strategy<Value = String> {
-    let soup = vec(select(Vec::from_iter(FORMULA_PIECES.split(' '))), 0..10)
-        .prop_map(|pieces| pieces.join(" "));
-    prop_oneof![
-        soup,
-        mutated(PROPERTY, FORMULA_PIECES).prop_map(|bytes| String::from_utf8_lossy(&bytes).into())
-    ]
+    let soup = vec(select(Vec::from_iter(FORMULA_PIECES.split(' '))), 0..10).prop_map(|pieces| pieces.join(" "));
+    prop_oneof![soup, mutated(PROPERTY, FORMULA_PIECES).prop_map(|bytes| String::from_utf8_lossy(&bytes).into())]
 }
 
 proptest! {

@@ -18,12 +18,7 @@ const HANDSHAKE: &str = include_str!("samples/handshake.json");
 const PROPERTY: &str = include_str!("samples/handshake.pctl");
 
 fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 #[derive(Debug)]
@@ -77,19 +72,11 @@ fn run(trace: impl AsRef<[u8]>, property: impl AsRef<[u8]>, arguments: &[&str]) 
 }
 
 fn check(trace: impl AsRef<[u8]>, property: impl AsRef<[u8]>, options: &[&str]) -> Ran {
-    run(
-        trace,
-        property,
-        &[&["-t", "trace", "-p", "property"], options].concat(),
-    )
+    run(trace, property, &[&["-t", "trace", "-p", "property"], options].concat())
 }
 
 /// A trace of processes that never meet.
 fn independent(processes: usize, each: usize) -> String {
-    let events =
-        (1..=processes).flat_map(|process| vec![format!(r#"["e",["P{process}"],["a"]]"#); each]);
-    format!(
-        r#"{{"processes":{processes},"events":[{}]}}"#,
-        events.collect::<Vec<_>>().join(",")
-    )
+    let events = (1..=processes).flat_map(|process| vec![format!(r#"["e",["P{process}"],["a"]]"#); each]);
+    format!(r#"{{"processes":{processes},"events":[{}]}}"#, events.collect::<Vec<_>>().join(","))
 }

@@ -37,24 +37,15 @@ impl Tree {
 }
 
 fn tree() -> impl Strategy<Value = Tree> {
-    select(&["a", "b", "c", "a", "b", "TRUE", "FALSE"][..])
-        .prop_map(Tree::Atom)
-        .prop_recursive(5, 24, 2, |inner| {
-            let inner = inner.prop_map(Box::new);
-            prop_oneof![
-                (
-                    select(&["!", "EY", "AY", "EP", "AP", "EH", "AH"][..]),
-                    inner.clone()
-                )
-                    .prop_map(|(op, f)| Tree::Prefix(op, f)),
-                (
-                    select(&["&", "|", "->", "<->", "E", "A"][..]),
-                    inner.clone(),
-                    inner
-                )
-                    .prop_map(|(op, f, g)| Tree::Binary(op, f, g)),
-            ]
-        })
+    select(&["a", "b", "c", "a", "b", "TRUE", "FALSE"][..]).prop_map(Tree::Atom).prop_recursive(5, 24, 2, |inner| {
+        let inner = inner.prop_map(Box::new);
+        prop_oneof![
+            (select(&["!", "EY", "AY", "EP", "AP", "EH", "AH"][..]), inner.clone())
+                .prop_map(|(op, f)| Tree::Prefix(op, f)),
+            (select(&["&", "|", "->", "<->", "E", "A"][..]), inner.clone(), inner)
+                .prop_map(|(op, f, g)| Tree::Binary(op, f, g)),
+        ]
+    })
 }
 
 #[derive(Clone, Debug)]
@@ -66,13 +57,7 @@ struct Run {
 fn run() -> impl Strategy<Value = Run> {
     let all = Vec::from_iter(0..PROCESSES);
     let participants = prop_oneof![2 => subsequence(all.clone(), 1), 1 => subsequence(all, 2..=3)];
-    let events = vec(
-        (
-            participants,
-            option::weighted(0.8, subsequence(NAMES, 0..=2)),
-        ),
-        0..10,
-    );
+    let events = vec((participants, option::weighted(0.8, subsequence(NAMES, 0..=2))), 0..10);
     (subsequence(NAMES, 0..=2), events).prop_map(|(initial, events)| Run { initial, events })
 }
 
@@ -83,30 +68,17 @@ impl Run {
     }
 
     fn is_cut(&self, cut: u32) -> bool {
-        let meet = |e: usize, f: usize| {
-            self.events[e]
-                .0
-                .iter()
-                .any(|process| self.events[f].0.contains(process))
-        };
-        self.members(cut).all(|event| {
-            self.members(!cut)
-                .all(|absent| absent > event || !meet(absent, event))
-        })
+        let meet = |e: usize, f: usize| self.events[e].0.iter().any(|process| self.events[f].0.contains(process));
+        self.members(cut).all(|event| self.members(!cut).all(|absent| absent > event || !meet(absent, event)))
     }
 
     fn has(&self, cut: u32, name: &str) -> bool {
         let latest = |process| {
-            let own = self
-                .members(cut)
-                .map(|event| &self.events[event])
-                .filter(|event| event.0.contains(&process));
+            let own = self.members(cut).map(|event| &self.events[event]).filter(|event| event.0.contains(&process));
             own.filter_map(|event| event.1.as_ref()).last()
         };
         (cut == 0 && self.initial.contains(&name))
-            || (0..PROCESSES)
-                .filter_map(latest)
-                .any(|names| names.contains(&name))
+            || (0..PROCESSES).filter_map(latest).any(|names| names.contains(&name))
     }
 
     fn values(&self, tree: &Tree, cuts: &[u32]) -> BTreeMap<u32, bool> {
@@ -117,11 +89,8 @@ impl Run {
         };
         let mut own = BTreeMap::new();
         for cut in cuts {
-            let before: Vec<_> = self
-                .members(*cut)
-                .map(|event| cut ^ 1 << event)
-                .filter(|less| cuts.contains(less))
-                .collect();
+            let before: Vec<_> =
+                self.members(*cut).map(|event| cut ^ 1 << event).filter(|less| cuts.contains(less)).collect();
             let some = |values: &BTreeMap<u32, bool>| before.iter().any(|cut| values[cut]);
             let all = |values: &BTreeMap<u32, bool>| before.iter().all(|cut| values[cut]);
             let mut below = cuts.iter().filter(|&other| other & !cut == 0);
@@ -155,9 +124,7 @@ impl Run {
         (0..PROCESSES).for_each(|_| _ = trace.add_process("thread").unwrap());
         self.initial.iter().for_each(|name| trace.add_initial(name));
         for (number, (participants, propositions)) in self.events.iter().enumerate() {
-            trace
-                .push(&number.to_string(), participants, propositions.as_deref())
-                .unwrap();
+            trace.push(&number.to_string(), participants, propositions.as_deref()).unwrap();
         }
         trace
     }

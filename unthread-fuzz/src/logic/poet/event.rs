@@ -21,11 +21,7 @@ pub(super) struct RawEvent {
 
 impl RawEvent {
     pub fn propositions(&self) -> Option<impl Iterator<Item = &str>> {
-        (!self.orders_only).then(|| {
-            self.propositions
-                .iter()
-                .map(|range| &self.text[range.clone()])
-        })
+        (!self.orders_only).then(|| self.propositions.iter().map(|range| &self.text[range.clone()]))
     }
 }
 
@@ -55,19 +51,10 @@ impl<'de> Visitor<'de> for &mut RawEvent {
         self.propositions.clear();
         self.orders_only = false;
         let missing = |what| de::Error::custom(format_args!("it has no {what}"));
-        parts
-            .next_element_seed(Any(Scalar(Part::Name, self)))?
-            .ok_or_else(|| missing("name"))?;
-        parts
-            .next_element_seed(Any(List(Part::Participant, self)))?
-            .ok_or_else(|| missing("participants"))?;
-        parts
-            .next_element_seed(Any(List(Part::Proposition, self)))?
-            .ok_or_else(|| missing("list of propositions"))?;
-        if parts
-            .next_element_seed(Any(List(Part::ClockEntry, self)))?
-            .is_some()
-        {
+        parts.next_element_seed(Any(Scalar(Part::Name, self)))?.ok_or_else(|| missing("name"))?;
+        parts.next_element_seed(Any(List(Part::Participant, self)))?.ok_or_else(|| missing("participants"))?;
+        parts.next_element_seed(Any(List(Part::Proposition, self)))?.ok_or_else(|| missing("list of propositions"))?;
+        if parts.next_element_seed(Any(List(Part::ClockEntry, self)))?.is_some() {
             while parts.next_element::<IgnoredAny>()?.is_some() {}
         }
         self.processes.sort_unstable();
@@ -98,10 +85,7 @@ impl<'de> Visitor<'de> for List<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items
-            .next_element_seed(Any(Scalar(self.0, self.1)))?
-            .is_some()
-        {}
+        while items.next_element_seed(Any(Scalar(self.0, self.1)))?.is_some() {}
         Ok(())
     }
 
@@ -118,9 +102,7 @@ impl<'de> Visitor<'de> for List<'_> {
 struct Scalar<'a>(Part, &'a mut RawEvent);
 
 fn process_number(id: &str) -> Option<u32> {
-    let digits = id
-        .strip_prefix('P')
-        .filter(|digits| !digits.starts_with('+'))?;
+    let digits = id.strip_prefix('P').filter(|digits| !digits.starts_with('+'))?;
     let number = digits.parse::<u32>().ok()?.checked_sub(1)?;
     ((number as usize) < MAX_PROCESSES).then_some(number)
 }
@@ -141,9 +123,7 @@ impl Visitor<'_> for Scalar<'_> {
         match self.0 {
             Part::Name if !text.is_empty() => self.1.name.push_str(text),
             Part::Participant => self.1.processes.push(process_number(text).ok_or_else(|| {
-                E::custom(format_args!(
-                    "unknown process {text:?}: participants are written P1, P2 and so on"
-                ))
+                E::custom(format_args!("unknown process {text:?}: participants are written P1, P2 and so on"))
             })?),
             Part::Proposition => {
                 let start = self.1.text.len();

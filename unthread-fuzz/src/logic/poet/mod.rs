@@ -21,14 +21,7 @@ pub fn write_poet(trace: &Trace, mut out: impl Write) -> io::Result<()> {
     let processes = trace.processes().max(1);
     let ids: Vec<_> = (0..processes).map(process_id).collect();
     write!(out, "{{\"processes\": {processes},\n \"process_names\": ")?;
-    serde_json::to_writer(
-        &mut out,
-        if trace.processes() == 0 {
-            &ids
-        } else {
-            &trace.process_names
-        },
-    )?;
+    serde_json::to_writer(&mut out, if trace.processes() == 0 { &ids } else { &trace.process_names })?;
     write!(out, ",\n \"events\": [")?;
     let zero = Rc::new(vec![0u32; processes]);
     let mut separator = "";
@@ -49,15 +42,10 @@ pub fn write_poet(trace: &Trace, mut out: impl Write) -> io::Result<()> {
         let participants: Vec<_> = event.processes().map(|process| &ids[process]).collect();
         let propositions = event.propositions().map(Vec::from_iter);
         write!(out, "{separator}\n  ")?;
-        serde_json::to_writer(
-            &mut out,
-            &(event.name(), participants, propositions, &clock),
-        )?;
+        serde_json::to_writer(&mut out, &(event.name(), participants, propositions, &clock))?;
         separator = ",";
         let clock = Rc::new(clock);
-        event
-            .processes()
-            .for_each(|process| latest[process] = clock.clone());
+        event.processes().for_each(|process| latest[process] = clock.clone());
     }
     writeln!(out, "\n ]}}")
 }

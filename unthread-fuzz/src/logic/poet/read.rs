@@ -23,14 +23,9 @@ pub fn read_poet(mut input: impl Read) -> Result<(Trace, Vec<String>)> {
     let mut limited = start.chain(input).take(MAX_TRACE_BYTES + 1);
 
     let mut reader = Reader::default();
-    let mut json =
-        serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, &mut limited));
+    let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, &mut limited));
     let parsed = json.deserialize_map(&mut reader).and_then(|()| json.end());
-    ensure!(
-        limited.limit() > 0,
-        "the trace is larger than the limit of {} GiB",
-        MAX_TRACE_BYTES >> 30
-    );
+    ensure!(limited.limit() > 0, "the trace is larger than the limit of {} GiB", MAX_TRACE_BYTES >> 30);
     match (parsed, reader.current) {
         (Ok(()), _) => reader.finish(),
         (Err(error), None) if error.is_syntax() || error.is_eof() => {
@@ -72,11 +67,7 @@ impl Reader {
             if !self.trace.is_empty() {
                 self.late_init.get_or_insert(index);
             }
-            event
-                .propositions()
-                .into_iter()
-                .flatten()
-                .for_each(|name| self.trace.add_initial(name));
+            event.propositions().into_iter().flatten().for_each(|name| self.trace.add_initial(name));
             return Ok(());
         }
         ensure!(!event.processes.is_empty(), "it has no participants");
@@ -90,8 +81,7 @@ impl Reader {
             };
             Participant { process, rank }
         }));
-        self.trace
-            .append(index, &event.name, &self.ranked, event.propositions())
+        self.trace.append(index, &event.name, &self.ranked, event.propositions())
     }
 
     fn grow_to(&mut self, processes: usize) -> Result<()> {
@@ -104,28 +94,18 @@ impl Reader {
     fn finish(mut self) -> Result<(Trace, Vec<String>)> {
         let processes = self.processes.context("the key \"processes\" is missing")?;
         ensure!(self.has_events, "the key \"events\" is missing");
-        if let Some(&(index, process)) = self
-            .highest
-            .iter()
-            .find(|(_, process)| *process as usize >= processes)
-        {
-            bail!(
-                "event {index}: unknown process \"{}\": \"processes\" is {processes}",
-                process_id(process as usize)
-            );
+        if let Some(&(index, process)) = self.highest.iter().find(|(_, process)| *process as usize >= processes) {
+            bail!("event {index}: unknown process \"{}\": \"processes\" is {processes}", process_id(process as usize));
         }
         self.grow_to(processes)?;
         match serde_json::from_value::<Option<Vec<String>>>(self.names) {
             Ok(None) => {}
             Ok(Some(names)) if names.len() == processes => self.trace.process_names = names,
-            _ => self.warnings.push(format!(
-                "\"process_names\" is ignored: it is not a list of {processes} names"
-            )),
+            _ => self.warnings.push(format!("\"process_names\" is ignored: it is not a list of {processes} names")),
         }
         if let Some(index) = self.late_init {
-            self.warnings.push(format!(
-                "event {index}: INIT should come first; it labels the initial cut all the same"
-            ));
+            self.warnings
+                .push(format!("event {index}: INIT should come first; it labels the initial cut all the same"));
         }
         deliver(&mut self.trace)?;
         Ok((self.trace, self.warnings))
@@ -133,14 +113,9 @@ impl Reader {
 }
 
 fn process_count(value: &Value) -> Result<usize> {
-    let count = value
-        .as_f64()
-        .filter(|count| count.fract() == 0.0 && *count >= 1.0);
+    let count = value.as_f64().filter(|count| count.fract() == 0.0 && *count >= 1.0);
     let count = count.context("\"processes\" must be a whole number, at least 1")? as usize;
-    ensure!(
-        count <= MAX_PROCESSES,
-        "{value} processes are more than the limit of {MAX_PROCESSES}"
-    );
+    ensure!(count <= MAX_PROCESSES, "{value} processes are more than the limit of {MAX_PROCESSES}");
     Ok(count)
 }
 
@@ -157,10 +132,7 @@ impl<'de> Visitor<'de> for &mut Reader {
                 "processes" if self.processes.is_some() => {
                     return Err(de::Error::duplicate_field("processes"));
                 }
-                "processes" => {
-                    self.processes =
-                        Some(process_count(&map.next_value()?).map_err(de::Error::custom)?)
-                }
+                "processes" => self.processes = Some(process_count(&map.next_value()?).map_err(de::Error::custom)?),
                 "events" if self.has_events => return Err(de::Error::duplicate_field("events")),
                 "events" => map.next_value_seed(Any(Events(self)))?,
                 "process_names" => self.names = map.next_value()?,
