@@ -12,6 +12,7 @@ SONAME := libunthread.so.0
 include mk/build.mk
 include mk/programs.mk
 include mk/check.mk
+include mk/install.mk
 
 .PHONY: clean
 clean:

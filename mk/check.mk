@@ -1,4 +1,49 @@
-# Benchmarks. BENCH names modules in bench/; the default is all of them.
-.PHONY: bench
-bench: all
+# Tests, lints and benchmarks. docs/testing.md describes them.
+
+C_TESTS := $(CARGO) test -p c-tests
+LINTERS := $(CARGO_TARGET_DIR)/linters
+
+.PHONY: demo packages test unthread-fuzz posixtestsuite test-cargo-install test-glibc lint bench
+
+demo: all
+	@mk/demo.sh
+
+packages:
+	@mk/packages.sh
+
+# The library's own crate has no tests: it can only run inside a C program.
+test: all packages
+	$(CARGO) test --workspace --exclude unthread --no-fail-fast -- --skip cargo_install
+	python3 posixtestsuite/run.py
+
+unthread-fuzz: export UNTHREAD_ITER ?= 10000
+unthread-fuzz: all
+	$(C_TESTS) --test threads further_seeds
+
+posixtestsuite: all packages
+	python3 posixtestsuite/run.py
+
+# Apart from `test`, because it builds the last commit all over again.
+test-cargo-install: all packages
+	$(C_TESTS) --test install cargo_install
+
+test-glibc: all
+	mk/newer-glibc.sh
+
+$(LINTERS)/bin/mypy: mk/linters.txt | packages
+	python3 -m venv $(LINTERS)
+	$(LINTERS)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+lint: $(LINTERS)/bin/mypy
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --exclude unthread --all-targets -- -D warnings
+	$(CARGO) clippy -p unthread --features standalone --profile library-quick -- -D warnings
+	$(LINTERS)/bin/ruff format --check
+	$(LINTERS)/bin/ruff check
+	for directory in bench posixtestsuite; do $(LINTERS)/bin/mypy --strict $$directory || exit; done
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+# BENCH names modules in bench/; the default is all of them.
+bench: all packages
 	python3 bench/run.py $(BENCH)

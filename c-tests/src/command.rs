@@ -32,9 +32,7 @@ pub fn unthread(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Com
 pub fn shell(line: &str) -> Command {
     let path = env::var("PATH").unwrap_or_default();
     let commands = crate::root().join("bin");
-    command("sh")
-        .args(["-c", line])
-        .env("PATH", format!("{}:{path}", commands.display()))
+    command("sh").args(["-c", line]).env("PATH", format!("{}:{path}", commands.display()))
 }
 
 /// A command line. It runs with empty input in a directory of its own, unless told otherwise.
@@ -134,9 +132,7 @@ impl Command {
         let (status, in_time) = wait(child, self.limit);
         let stdout_bytes = contents(stdout);
         let output = Output {
-            status: status
-                .code()
-                .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
+            status: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
             stdout: String::from_utf8_lossy(&stdout_bytes).into_owned(),
             stdout_bytes,
             stderr: String::from_utf8_lossy(&contents(stderr)).into_owned(),

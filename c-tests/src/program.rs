@@ -29,12 +29,7 @@ pub struct Program {
 impl Program {
     /// The program in a `.c` or `.cpp` file under `c-tests/`.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self {
-            source: source(path),
-            way: Way::Plain,
-            clang: false,
-            flags: Vec::new(),
-        }
+        Self { source: source(path), way: Way::Plain, clang: false, flags: Vec::new() }
     }
 
     /// A generated program. The extension of `file_name` gives its language.
@@ -103,17 +98,14 @@ impl Program {
     }
 
     fn compiler(&self) -> Command {
-        let (variable, wrapper, gcc, clang, standard) =
-            if self.source.extension().is_some_and(|e| e == "c") {
-                ("CC", "cc", "gcc", "clang", "-std=gnu17")
-            } else {
-                ("CXX", "c++", "g++", "clang++", "-std=gnu++20")
-            };
+        let (variable, wrapper, gcc, clang, standard) = if self.source.extension().is_some_and(|e| e == "c") {
+            ("CC", "cc", "gcc", "clang", "-std=gnu17")
+        } else {
+            ("CXX", "c++", "g++", "clang++", "-std=gnu++20")
+        };
         let name = if self.clang { clang } else { gcc };
         let compiler = match self.way {
-            Way::Instrumented => command(bin("unthread"))
-                .arg(wrapper)
-                .env(format!("UNTHREAD_{variable}"), name),
+            Way::Instrumented => command(bin("unthread")).arg(wrapper).env(format!("UNTHREAD_{variable}"), name),
             _ => command(name),
         };
         let compiler = compiler
@@ -126,9 +118,7 @@ impl Program {
             Way::Static => compiler.arg(bin("libunthread.a")),
             Way::Linked => {
                 let directory = root().join("bin");
-                compiler
-                    .arg(format!("-Wl,-rpath,{},--no-as-needed", directory.display()))
-                    .arg(bin("libunthread.so"))
+                compiler.arg(format!("-Wl,-rpath,{},--no-as-needed", directory.display())).arg(bin("libunthread.so"))
             }
         }
         .args(&self.flags)

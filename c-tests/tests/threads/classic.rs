@@ -5,10 +5,7 @@ use c_tests::*;
 #[test]
 fn the_seed_that_fails_a_shell_test_repeats_the_lost_update() {
     let program = Program::new("mutex.c").linked().build();
-    let search = command(bin("unthread-fuzz"))
-        .args(["sh", "-c", r#"[ $("$0") -eq 2 ]"#])
-        .arg(&program)
-        .output();
+    let search = command(bin("unthread-fuzz")).args(["sh", "-c", r#"[ $("$0") -eq 2 ]"#]).arg(&program).output();
     let seed = search.assert_status(1).stdout.trim_end();
     for _ in 0..20 {
         let replay = command(&program).env("UNTHREAD_SEED", seed).output();

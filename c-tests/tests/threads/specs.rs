@@ -38,9 +38,7 @@ fn regenerate_seeds(source: &Path) {
     let wanted = permitted(source);
     let mut found = BTreeMap::new();
     for seed in (0..PATIENCE).map(seed) {
-        found
-            .entry(stdout_of_linked(&linked, &seed))
-            .or_insert(seed);
+        found.entry(stdout_of_linked(&linked, &seed)).or_insert(seed);
         if wanted.iter().all(|output| found.contains_key(output)) {
             break;
         }

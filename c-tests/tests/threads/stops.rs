@@ -61,9 +61,6 @@ fn without_strict_checks_programs_go_on_as_on_glibc() {
 #[test]
 fn a_stack_overflow_is_named() {
     let program = Program::new("threads/stack_overflow.c").build();
-    run(&program, 0)
-        .output()
-        .assert_status(128 + libc::SIGSEGV)
-        .assert_stderr_has("stack");
+    run(&program, 0).output().assert_status(128 + libc::SIGSEGV).assert_stderr_has("stack");
     fuzz(&program, 10).finds("signal").assert_replays();
 }
