@@ -1,14 +1,164 @@
-//! Schedule files.
+//! Schedules: the steps and answers of a run, by thread path and operation name, and their files.
+
+mod read;
+mod write;
 
 use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
 
+use serde::{Deserialize, Serialize};
+
+use super::event::{Event, flag, tag};
 use super::settings::Settings;
-use crate::strategy::follow;
+use crate::Map;
+use crate::model::{OpKind, ThreadPath};
+use crate::strategy::{Question, follow};
 
 /// Files larger than this are refused.
 pub const MAX_BYTES: usize = 256 << 20;
+/// So are files with more steps and answers than a log can hold.
+pub const MAX_STEPS: usize = super::channel::LOG_CAPACITY;
+/// The format that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
 
 /// Reads a schedule file as the settings of its run and a plan that follows it strictly. An error names the line.
-pub fn load(_bytes: &[u8]) -> Result<(Settings, follow::Plan), String> {
-    Err("this build reads no schedule files".into())
+pub fn load(bytes: &[u8]) -> Result<(Settings, follow::Plan), String> {
+    let schedule = Schedule::parse(bytes)?;
+    Ok((schedule.settings, follow::Plan::Strict(schedule)))
+}
+
+/// Its `Display` is the file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub settings: Settings,
+    /// The property that the run violates, if only its loop shows that.
+    pub property: Option<String>,
+    /// The file of races that the run overlooked.
+    pub suppressions: Option<String>,
+    pub parts: Vec<Part>,
+}
+
+/// What one process did, from its first open question or second thread on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub process: Vec<u32>,
+    /// The first is `main`: in the child of a `fork`, the thread that forked.
+    pub threads: Vec<ThreadPath>,
+    pub steps: Vec<Step>,
+    /// In order. A question that finds no answer here gets 0.
+    pub answers: Vec<Answer>,
+    /// The steps from this index on repeat for ever.
+    pub loop_start: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// An index into [`Part::threads`].
+    pub thread: u32,
+    pub kind: OpKind,
+    /// Its timer fired while other threads could run.
+    pub early: bool,
+    /// A file says so only in a comment, since an edit could make it untrue.
+    pub preempts: bool,
+    /// In the file, or 0.
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// How many steps come before it.
+    pub after: usize,
+    pub question: Question,
+    pub value: u32,
+    /// In the file, or 0.
+    pub line: u32,
+}
+
+impl Schedule {
+    /// The schedule of a recorded run, from the path and the log of each of its processes.
+    pub fn from_logs<'run>(
+        settings: Settings,
+        logs: impl IntoIterator<Item = (&'run [u32], &'run [Event])>,
+    ) -> Schedule {
+        let is_choice = |event: &Event| {
+            event.tag == tag::CHOICE
+                || event.tag == tag::SPAWN
+                || event.tag == tag::STEP && event.flags & flag::CHOSEN != 0
+        };
+        let chose = logs.into_iter().filter(|(_, events)| events.iter().any(is_choice));
+        let mut parts: Vec<Part> = chose.map(|(process, events)| Part::from_log(process, events)).collect();
+        parts.sort_by(|one, other| one.process.cmp(&other.process));
+        parts.dedup_by(|later, earlier| later.process == earlier.process);
+        Schedule { settings, parts, ..Schedule::default() }
+    }
+
+    /// Reads a file. An error names the line.
+    pub fn parse(bytes: &[u8]) -> Result<Schedule, String> {
+        read::schedule(bytes)
+    }
+
+    pub fn part(&self, process: &[u32]) -> Option<&Part> {
+        self.parts.iter().find(|part| part.process == process)
+    }
+
+    pub fn steps(&self) -> usize {
+        self.parts.iter().map(|part| part.steps.len()).sum()
+    }
+
+    /// Zero for a schedule that was read from a file.
+    pub fn preemptions(&self) -> usize {
+        self.parts.iter().flat_map(|part| &part.steps).filter(|step| step.preempts).count()
+    }
+}
+
+impl Part {
+    pub fn new(process: &[u32]) -> Part {
+        let threads = vec![ThreadPath::default()];
+        Part { process: process.into(), threads, steps: Vec::new(), answers: Vec::new(), loop_start: None }
+    }
+
+    pub fn from_log(process: &[u32], events: &[Event]) -> Part {
+        let mut part = Part::new(process);
+        let mut indices: Map<u32, u32> = Map::default();
+        let mut children = vec![0];
+        for event in events {
+            let thread = indices.get(&event.thread).copied().unwrap_or(0);
+            match (event.tag, OpKind::from_code(event.kind), Question::ALL.get(usize::from(event.kind))) {
+                (tag::STEP, Some(kind), _) => {
+                    let (early, preempts) = (event.flags & flag::EARLY != 0, event.flags & flag::PREEMPTS != 0);
+                    part.steps.push(Step { thread, kind, early, preempts, line: 0 });
+                }
+                (tag::CHOICE, _, Some(&question)) => {
+                    let (after, value) = (part.steps.len(), event.second as u32);
+                    part.answers.push(Answer { after, question, value, line: 0 });
+                }
+                (tag::SPAWN, ..) => {
+                    children[thread as usize] += 1;
+                    let mut path = part.threads[thread as usize].clone();
+                    path.0.push(children[thread as usize]);
+                    indices.insert(event.object as u32, part.threads.len() as u32);
+                    part.threads.push(path);
+                    children.push(0);
+                }
+                _ => {}
+            }
+        }
+        part.drop_implied_answers();
+        part
+    }
+
+    /// A zero has to be written only to hold the place before another answer to the same question.
+    /// The program's own choices always stay, for the reader.
+    fn drop_implied_answers(&mut self) {
+        let mut needed_in = [usize::MAX; Question::ALL.len()];
+        self.answers.reverse();
+        self.answers.retain(|answer| {
+            if answer.value != 0 || answer.question == Question::Value {
+                needed_in[answer.question as usize] = answer.after;
+            }
+            needed_in[answer.question as usize] == answer.after
+        });
+        self.answers.reverse();
+    }
 }

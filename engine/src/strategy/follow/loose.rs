@@ -1,0 +1,200 @@
+//! Follows an outline as far as it applies, for shrinking and for searching near an old failure.
+
+use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
+
+use super::{Cast, Outline, Progress, Reply, Sketch, Turn};
+use crate::format::ending::Stop;
+use crate::format::report::Report;
+use crate::model::{Board, ThreadId};
+use crate::strategy::{Choice, Halt, Question, Strategy};
+
+const NO_TURN: usize = usize::MAX;
+/// One in so many spurious wake-ups and weak failures happens, once a run has left its outline.
+const SURPRISE_ODDS: u64 = 16;
+
+pub struct Loose<'plan> {
+    outline: &'plan Outline,
+    sketch: Option<&'plan Sketch>,
+    turns: Vec<Turn>,
+    /// For each turn, its thread's following one.
+    following: Vec<usize>,
+    roles: Vec<Role<'plan>>,
+    cast: Cast,
+    steps: u64,
+    stray: Option<Stray>,
+}
+
+#[derive(Clone, Copy)]
+struct Role<'plan> {
+    progress: Progress,
+    turn: usize,
+    replies: &'plan [Reply],
+}
+
+/// The random part of a run near an outline.
+struct Stray {
+    state: u64,
+    /// The step from which the outline is ignored.
+    from: u64,
+    /// One step in so many is a preemption from then on.
+    odds: u64,
+}
+
+impl Stray {
+    /// Shifts the ends of some turns, as a changed program would, and draws the step from which to walk at random.
+    fn new(variation: u64, turns: &mut [Turn], length: u64) -> Stray {
+        let mut stray = Stray { state: variation, from: 0, odds: 0 };
+        let reach = 1 << stray.below(4);
+        let shifted = stray.below(4);
+        for _ in 0..shifted.min(turns.len() as u64) {
+            // An added or removed operation moves every later turn of its thread too.
+            let first = stray.below(turns.len() as u64) as usize;
+            let (thread, shift) = (turns[first].thread, stray.below(2 * reach + 1) as i64 - reach as i64);
+            let count = if stray.below(2) == 0 { 1 } else { usize::MAX };
+            for turn in turns[first..].iter_mut().filter(|turn| turn.thread == thread).take(count) {
+                turn.until = turn.until.plus(shift);
+            }
+        }
+        stray.from = if shifted > 0 && stray.below(2) == 0 { length + reach } else { stray.below(length + 1) };
+        stray.odds = 1 << stray.below(6);
+        stray
+    }
+
+    fn below(&mut self, bound: u64) -> u64 {
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        crate::mix(self.state, self.state.rotate_left(29)) % bound
+    }
+
+    fn pick(&mut self, board: &Board) -> ThreadId {
+        if board.candidate_count() == 1 || board.would_preempt() && self.below(self.odds) != 0 {
+            return board.unpreempted();
+        }
+        board.candidate(self.below(board.candidate_count().into()) as u32)
+    }
+
+    fn choose(&mut self, board: &Board, question: Question, options: u32) -> u32 {
+        match question {
+            Question::Spurious if board.candidate_count() == 0 => 0,
+            Question::Spurious | Question::WeakFailure => u32::from(self.below(SURPRISE_ODDS) == 0),
+            _ => self.below(options.into()) as u32,
+        }
+    }
+}
+
+impl<'plan> Loose<'plan> {
+    pub fn new(outline: &'plan Outline, process: &[u32]) -> Loose<'plan> {
+        let sketch = outline.parts.iter().find(|sketch| sketch.process == process);
+        let mut turns = sketch.map_or_else(Vec::new, |sketch| sketch.turns.clone());
+        let idle = Role { progress: Progress::default(), turn: NO_TURN, replies: &[] };
+        let mut roles = vec![idle; sketch.map_or(0, |sketch| sketch.threads.len())];
+        let mut following = vec![NO_TURN; turns.len()];
+        let mut length = 0u64;
+        for (index, turn) in turns.iter().enumerate().rev() {
+            following[index] = core::mem::replace(&mut roles[turn.thread as usize].turn, index);
+            if following[index] == NO_TURN && turn.until != Progress::OPEN {
+                length += turn.until.steps();
+            }
+        }
+        for replies in sketch.iter().flat_map(|sketch| sketch.replies.chunk_by(|a, b| a.thread == b.thread)) {
+            roles[replies[0].thread as usize].replies = replies;
+        }
+        let variation = process.iter().fold(outline.variation, |state, &ordinal| crate::mix(state, ordinal.into()));
+        let stray = (outline.variation != 0).then(|| Stray::new(variation, &mut turns, length));
+        Loose { outline, sketch, turns, following, roles, cast: Cast::default(), steps: 0, stray }
+    }
+
+    /// The first turn of `id` that is not over, or [`NO_TURN`].
+    fn turn_of(&mut self, board: &Board, id: ThreadId) -> usize {
+        let Some(role) = self.cast.role(id).map(|role| &mut self.roles[role]) else {
+            return NO_TURN;
+        };
+        while role.turn != NO_TURN && !role.progress.is_short_of(self.turns[role.turn].until, board[id].op.kind) {
+            role.turn = self.following[role.turn];
+        }
+        role.turn
+    }
+
+    fn follow(&mut self, board: &Board) -> ThreadId {
+        let current = board.current();
+        let mut gives_way = false;
+        if let Some(role) = self.cast.role(current) {
+            let held = self.roles[role].turn;
+            if held != NO_TURN && self.turn_of(board, current) == held && board.is_runnable(current) {
+                let open = self.turns[held].until == Progress::OPEN;
+                gives_way = (open || self.outline.polite) && !board.would_preempt();
+                if !gives_way && self.steps > 0 {
+                    return current;
+                }
+                if gives_way && open {
+                    self.roles[role].turn = self.following[held];
+                }
+            }
+        }
+        let mut best = (NO_TURN, current);
+        for id in board.candidates().filter(|&id| !(gives_way && id == current)) {
+            let turn = self.turn_of(board, id);
+            if turn < best.0 && (self.turns[turn].early || !board.is_early(id)) {
+                best = (turn, id);
+            }
+        }
+        let Some(turn) = self.turns.get_mut(best.0) else {
+            return board.unpreempted();
+        };
+        turn.early = false;
+        best.1
+    }
+
+    fn straying(&mut self) -> Option<&mut Stray> {
+        self.stray.as_mut().filter(|stray| self.steps >= stray.from)
+    }
+}
+
+impl Strategy for Loose<'_> {
+    fn begin(&mut self, board: &mut Board) {
+        self.cast = Cast::new(self.sketch.iter().flat_map(|sketch| &sketch.threads).copied(), board.current());
+    }
+
+    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
+        self.cast.spawned(board, child);
+    }
+
+    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
+        if self.steps + 1 == self.outline.step_limit {
+            return Err(Box::new(Halt { stop: Stop::Redundant, report: Report::default() }));
+        }
+        let id = match self.straying() {
+            Some(stray) => stray.pick(board),
+            None => self.follow(board),
+        };
+        self.steps += 1;
+        if let Some(role) = self.cast.role(id) {
+            self.roles[role].progress = self.roles[role].progress.after(board[id].op.kind);
+        }
+        Ok(id)
+    }
+
+    fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
+        if let Some(stray) = self.straying() {
+            return Ok(stray.choose(board, question, options));
+        }
+        let Some(role) = self.cast.role(board.current()).map(|role| &mut self.roles[role]) else {
+            return Ok(0);
+        };
+        let step = role.progress.steps();
+        role.replies = &role.replies[role.replies.partition_point(|reply| reply.step < step)..];
+        Ok(match role.replies.split_first() {
+            Some((reply, rest)) if reply.step == step && reply.question == question => {
+                role.replies = rest;
+                reply.value.min(options - 1)
+            }
+            _ => 0,
+        })
+    }
+
+    fn forked(&mut self, board: &mut Board, process: &[u32]) {
+        *self = Loose::new(self.outline, process);
+        self.begin(board);
+    }
+}

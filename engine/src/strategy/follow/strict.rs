@@ -1,0 +1,126 @@
+//! Replays a schedule exactly, or says where the program went another way.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use super::Cast;
+use crate::format::ending::Stop;
+use crate::format::report::Report;
+use crate::format::schedule::{Answer, Schedule, Step};
+use crate::model::{Board, ThreadId, ThreadPath};
+use crate::strategy::{Choice, Feedback, Halt, Question, Strategy};
+
+pub struct Strict<'plan> {
+    schedule: &'plan Schedule,
+    process: Vec<u32>,
+    threads: &'plan [ThreadPath],
+    /// What is still to come.
+    steps: &'plan [Step],
+    answers: &'plan [Answer],
+    taken: usize,
+    cast: Cast,
+}
+
+impl<'plan> Strict<'plan> {
+    pub fn new(schedule: &'plan Schedule, process: &[u32]) -> Strict<'plan> {
+        let part = schedule.part(process);
+        Strict {
+            schedule,
+            process: process.into(),
+            threads: part.map_or(&[], |part| &part.threads),
+            steps: part.map_or(&[], |part| &part.steps),
+            answers: part.map_or(&[], |part| &part.answers),
+            taken: 0,
+            cast: Cast::default(),
+        }
+    }
+
+    #[cold]
+    fn diverged(&self, line: u32, step: usize, difference: String) -> Box<Halt> {
+        let mut place = if line == 0 { format!("step {step}") } else { format!("line {line}, step {step}") };
+        if !self.process.is_empty() {
+            place += &format!(" of process {}", ThreadPath(self.process.clone()));
+        }
+        let mut report = Report::new(format!("diverged from the schedule at {place}: {difference}"));
+        report.help.push("the schedule is for another program, other arguments or other input, or was edited".into());
+        report.help.push("to check a fix, search near the old schedule with `unthread fuzz --schedule FILE`".into());
+        Box::new(Halt { stop: Stop::Diverged, report })
+    }
+
+    #[cold]
+    fn cannot_take(&self, step: &Step, reason: &str) -> Box<Halt> {
+        let thread = &self.threads[step.thread as usize];
+        let difference = format!("thread {thread} should do `{}`, but {reason}", step.kind.name());
+        self.diverged(step.line, self.taken + 1, difference)
+    }
+
+    /// The next answer, if it belongs to the running step.
+    fn due_answer(&self) -> Option<&'plan Answer> {
+        self.answers.first().filter(|answer| answer.after <= self.taken)
+    }
+
+    fn check_answers_used(&self) -> Choice<()> {
+        let Some(answer) = self.due_answer() else {
+            return Ok(());
+        };
+        let difference = format!("the program made no choice for `{}={}`", answer.question.name(), answer.value);
+        Err(self.diverged(answer.line, self.taken, difference))
+    }
+}
+
+impl Strategy for Strict<'_> {
+    fn begin(&mut self, board: &mut Board) {
+        self.cast = Cast::new(self.threads.iter().map(ThreadPath::name), board.current());
+    }
+
+    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
+        self.cast.spawned(board, child);
+    }
+
+    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
+        self.check_answers_used()?;
+        let Some((step, rest)) = self.steps.split_first() else {
+            return Ok(board.unpreempted());
+        };
+        let id = self.cast.actor(step.thread).ok_or_else(|| self.cannot_take(step, "there is no such thread"))?;
+        if board[id].finished {
+            return Err(self.cannot_take(step, "it has finished"));
+        }
+        if board[id].op.kind != step.kind {
+            return Err(self.cannot_take(step, &format!("it is about to do `{}`", board[id].op.kind.name())));
+        }
+        if !board.is_candidate(id) {
+            return Err(self.cannot_take(step, "it has to wait there"));
+        }
+        self.steps = rest;
+        self.taken += 1;
+        Ok(id)
+    }
+
+    fn choose(&mut self, _: &mut Board, question: Question, options: u32) -> Choice<u32> {
+        let Some(answer) = self.due_answer().filter(|answer| answer.question == question) else {
+            return Ok(0);
+        };
+        if answer.value >= options {
+            let difference = format!("`{}={}` is not among the {options} options", question.name(), answer.value);
+            return Err(self.diverged(answer.line, self.taken, difference));
+        }
+        self.answers = &self.answers[1..];
+        Ok(answer.value)
+    }
+
+    fn finish(&mut self, _: &mut Board) -> Choice<Feedback> {
+        self.check_answers_used()?;
+        match self.steps.first() {
+            Some(step) => Err(self.cannot_take(step, "the program has ended")),
+            None => Ok(Feedback::default()),
+        }
+    }
+
+    fn forked(&mut self, board: &mut Board, process: &[u32]) {
+        *self = Strict::new(self.schedule, process);
+        self.begin(board);
+    }
+}

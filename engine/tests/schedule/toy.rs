@@ -1,0 +1,99 @@
+//! Runs small scripted programs on the model, as the library runs real ones.
+
+use proptest::prelude::*;
+use unthread_engine::format::event::{Event, Log};
+use unthread_engine::format::schedule::Schedule;
+use unthread_engine::format::settings::Settings;
+use unthread_engine::job::Plan;
+use unthread_engine::model::{Gate, MutexKind, NEVER, Op, OpKind, Standstill, ThreadId, World};
+use unthread_engine::strategy::{Halt, Question};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    /// Locks and unlocks this mutex.
+    Guard(u64),
+    Yield,
+    Sleep,
+    Choose,
+    /// Starts a thread with the script of this index.
+    Spawn(usize),
+}
+
+/// The first script is the main thread's.
+pub type Program = Vec<Vec<Action>>;
+
+pub fn programs() -> impl Strategy<Value = Program> {
+    let action = prop_oneof![
+        4 => (1..3u64).prop_map(Action::Guard),
+        1 => Just(Action::Yield),
+        1 => Just(Action::Sleep),
+        1 => Just(Action::Choose),
+    ];
+    prop::collection::vec(prop::collection::vec(action, 0..6), 4).prop_map(|mut scripts| {
+        scripts[0].splice(0..0, [Action::Spawn(1), Action::Spawn(2)]);
+        scripts[1].push(Action::Spawn(3));
+        scripts[2].insert(0, Action::Spawn(3));
+        scripts
+    })
+}
+
+pub fn run(program: &Program, plan: &Plan) -> Result<Schedule, Box<Halt>> {
+    let mut world = World::new(&Settings::default());
+    world.board.log = Log::new(vec![Event::default(); 400].leak(), true);
+    let mut strategy = plan.strategy(&[]);
+    strategy.begin(&mut world.board);
+    let mut scripts = vec![program[0].iter()];
+    let mut me = ThreadId::MAIN;
+    loop {
+        let Op { kind, object, .. } = world.board[me].op;
+        let mutex = |world: &mut World, address| world.mutex(address, MutexKind::default(), true);
+        let next = |kind, object| Some((Op::new(kind, object, 0), Gate::OPEN, NEVER));
+        let mut announced = None;
+        if kind == OpKind::Lock {
+            let id = mutex(&mut world, object);
+            world.try_lock(id, true).unwrap();
+            announced = next(OpKind::Unlock, object);
+        } else if kind == OpKind::Unlock {
+            let id = mutex(&mut world, object);
+            world.unlock(id).unwrap();
+            announced = next(OpKind::Resume, 0).filter(|_| world.woke_another());
+        }
+        while announced.is_none() && kind != OpKind::Finish {
+            announced = match scripts[me.index()].next() {
+                Some(&Action::Guard(address)) => {
+                    let id = mutex(&mut world, address);
+                    Some((Op::new(OpKind::Lock, address, 0), world.lock_gate(id), NEVER))
+                }
+                Some(Action::Yield) => next(OpKind::Yield, 0),
+                Some(Action::Sleep) => Some((Op::new(OpKind::Sleep, 0, 0), Gate::CLOSED, world.now() + 1_000_000)),
+                Some(Action::Choose) => {
+                    let answer = strategy.choose(&mut world.board, Question::Store, 3)?;
+                    world.board.log.push(Event::choice(me, Question::Store, 3, answer));
+                    None
+                }
+                Some(&Action::Spawn(script)) => {
+                    let child = world.spawn(0, true);
+                    scripts.push(program[script].iter());
+                    strategy.spawned(&mut world.board, child);
+                    next(OpKind::Create, child.0.into())
+                }
+                None => next(OpKind::Finish, me.0.into()),
+            };
+        }
+        match announced {
+            Some((op, gate, deadline)) => world.announce(op, gate, deadline),
+            None => world.finish(),
+        }
+        if world.board.alive() == 0 {
+            strategy.finish(&mut world.board)?;
+            assert!(!world.board.log.overflowed());
+            return Ok(Schedule::from_logs(Settings::default(), [(&[][..], world.board.log.events())]));
+        }
+        if let Some(Standstill::Until(deadline)) = world.standstill() {
+            world.skip_to(deadline);
+        }
+        me = strategy.pick(&mut world.board)?;
+        assert!(world.board.is_candidate(me));
+        world.commit(me);
+    }
+}
