@@ -64,6 +64,8 @@ pub mod fact {
     pub const FORKED: u32 = 1 << 7;
     /// The first process ran another program in its place.
     pub const REPLACED: u32 = 1 << 8;
+    /// The program registered a temporal property.
+    pub const PROPERTIES: u32 = 1 << 12;
 }
 
 #[derive(Debug, Default)]

@@ -174,7 +174,7 @@ impl World {
         for &(_, owner) in clock.pending.range((low + 1, FIRST_OWNER)..(high + 1, FIRST_OWNER)) {
             // An interrupted thread stays where it can run.
             if let Owner::Thread(id) = owner
-                && (board[id].seat != Gate::OPEN || board[id].home == Gate::OPEN)
+                && !board[id].interrupted
             {
                 board.reseat(id, if horizon == high { Gate::EARLY } else { board[id].home });
             }

@@ -24,7 +24,7 @@ pub enum Acquired {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Health {
+pub(super) enum Health {
     Consistent,
     OwnerDied,
     NotRecoverable,
@@ -35,12 +35,12 @@ pub struct Mutex {
     gate: Gate,
     kind: MutexKind,
     pub(super) owner: Option<ThreadId>,
-    depth: u32,
+    pub(super) depth: u32,
     /// Where the owner took it.
     pub(super) taken_at: u64,
     /// Threads inside a condition wait that will take it again.
     pub(super) lent: u32,
-    health: Health,
+    pub(super) health: Health,
 }
 
 impl World {

@@ -8,7 +8,7 @@ pub struct Once {
     gate: Gate,
     pub(super) runner: Option<ThreadId>,
     /// Threads that know the routine has run, so that their further calls need no step.
-    passed: Set<ThreadId>,
+    pub(super) passed: Set<ThreadId>,
 }
 
 impl World {

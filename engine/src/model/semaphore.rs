@@ -7,7 +7,7 @@ const VALUE_MAX: u32 = i32::MAX as u32;
 #[derive(Clone, Debug)]
 pub struct Semaphore {
     gate: Gate,
-    value: u32,
+    pub(super) value: u32,
 }
 
 impl World {

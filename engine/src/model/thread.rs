@@ -74,6 +74,8 @@ pub struct Thread {
     /// Whether cancellation can end any wait, so that no cycle through this thread is final.
     pub cancellable_anywhere: bool,
     pub joinability: Joinability,
+    /// Whether the next step is spent on a signal or a cancellation, and not on `op`.
+    pub(super) interrupted: bool,
     pub(super) priority: u64,
     /// The gate that the pending operation waits at.
     pub(super) home: Gate,
@@ -102,6 +104,7 @@ impl Thread {
             finished: false,
             cancellable_anywhere: false,
             joinability: Joinability::Joinable,
+            interrupted: false,
             priority: 0,
             home: Gate::OPEN,
             seat: Gate::NOWHERE,

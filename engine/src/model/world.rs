@@ -20,7 +20,7 @@ pub enum Resumed {
     /// Its gate is open.
     Ready,
     TimedOut,
-    /// By [`World::interrupt`], with its gate still closed.
+    /// By [`World::interrupt`]; the operation has to be announced again.
     Interrupted,
 }
 
@@ -105,7 +105,6 @@ impl World {
         if deadline != NEVER && self.board.is_early(id) {
             self.jump_to(deadline);
         }
-        let timed_out = deadline <= self.clock.now;
         if deadline != NEVER {
             self.cancel_timeout(id);
         }
@@ -117,18 +116,19 @@ impl World {
         thread.steps += u64::from(thread.op.kind != OpKind::Resume);
         thread.futile = false;
         let home = thread.home;
-        match (self.board.is_open(home), timed_out) {
-            (true, _) => Resumed::Ready,
-            (false, true) => Resumed::TimedOut,
-            (false, false) => Resumed::Interrupted,
+        if core::mem::take(&mut thread.interrupted) {
+            Resumed::Interrupted
+        } else if self.board.is_open(home) {
+            Resumed::Ready
+        } else {
+            Resumed::TimedOut
         }
     }
 
     fn log_step(&mut self, id: ThreadId) {
         let board = &mut self.board;
         let (thread, early) = (&board[id], board.is_early(id));
-        let blocked = !board.is_open(thread.home);
-        let timed_out = blocked && (early || thread.deadline <= self.clock.now);
+        let timed_out = !board.is_open(thread.home) && !thread.interrupted;
         let flags = [
             (flag::CHOSEN, board.candidate_count() > 1),
             (flag::PREEMPTS, id != board.current() && board.would_preempt()),
@@ -136,7 +136,7 @@ impl World {
             (flag::TIMED, thread.deadline != NEVER),
             (flag::EARLY, early),
             (flag::TIMED_OUT, timed_out),
-            (flag::INTERRUPTED, blocked && !timed_out),
+            (flag::INTERRUPTED, thread.interrupted),
         ];
         let flags = flags.iter().fold(0, |all, &(flag, set)| if set { all | flag } else { all });
         let event = Event::step(id, &thread.op, flags);
@@ -159,7 +159,9 @@ impl World {
 
     /// Lets a waiting thread run although its gate may be closed, for a signal or a cancellation.
     pub fn interrupt(&mut self, id: ThreadId) {
+        self.board.seat_current();
         if self.board[id].seat != Gate::NOWHERE {
+            self.board[id].interrupted = true;
             self.board.reseat(id, Gate::OPEN);
             self.note_wake(id);
         }
