@@ -1,0 +1,129 @@
+//! The driver's end of the file that it shares with the processes of a run.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::atomic::Ordering::Relaxed;
+use std::{process, ptr};
+
+use anyhow::{Context, Result, ensure};
+use unthread_engine::format::channel::{self as layout, Header};
+use unthread_engine::format::event::{Event, tag};
+use unthread_engine::format::protocol::{decode, encode};
+use unthread_engine::format::report::Report;
+use unthread_engine::job::Job;
+
+use super::ProcessLog;
+use super::cleanup::{self, Mark};
+
+#[derive(Debug)]
+pub struct Channel {
+    file: File,
+    /// The address of the mapped header.
+    header: usize,
+    inode: u64,
+}
+
+impl Channel {
+    /// `options` are bits from [`layout::option`]. Without a job, the environment says what to run.
+    pub fn new(options: u32, job: Option<&Job>) -> Result<Channel> {
+        let channel = Channel::map().context("cannot make the memory file that is shared with the program")?;
+        channel.header().magic.store(layout::MAGIC, Relaxed);
+        channel.header().options.store(options, Relaxed);
+        if let Some(job) = job.map(encode) {
+            ensure!(job.len() as u64 <= layout::JOB_CAPACITY, "the schedule is too long to pass to the program");
+            channel.file.write_all_at(&job, layout::JOB_OFFSET).context("cannot pass the schedule to the program")?;
+            channel.header().job_length.store(job.len() as u32, Relaxed);
+        }
+        Ok(channel)
+    }
+
+    fn map() -> Result<Channel> {
+        let file = memory_file(&CString::new(cleanup::channel_name())?)?;
+        file.set_len(layout::FILE_SIZE).context("it is sparse, but needs `ulimit -f unlimited`")?;
+        let inode = file.metadata()?.ino();
+        let (length, access) = (layout::HEADER_SIZE as usize, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the descriptor is ours, and the kernel picks an unused address for the mapping.
+        let header = unsafe {
+            // A program that truncated the file would crash us.
+            libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK);
+            libc::mmap(ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
+        };
+        ensure!(header != libc::MAP_FAILED, io::Error::last_os_error());
+        Ok(Channel { file, header: header as usize, inode })
+    }
+
+    /// The name by which any process opens it, whatever descriptors that process has closed.
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", process::id(), self.file.as_raw_fd())
+    }
+
+    pub fn header(&self) -> &Header {
+        // SAFETY: the mapping lasts as long as `self`, and holds only atomics, for which any bytes are valid.
+        unsafe { &*(self.header as *const Header) }
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark(self.inode)
+    }
+
+    pub(super) fn slots_taken(&self) -> u32 {
+        self.header().slots_taken.load(Relaxed).min(layout::SLOTS)
+    }
+
+    /// What a process left in its slot. The program could write there too, so nothing is trusted.
+    pub(super) fn process(&self, slot: u32) -> io::Result<ProcessLog> {
+        let path = self.bytes(layout::slot_offset(slot), layout::SLOT_PATH_CAPACITY)?;
+        let path = String::from_utf8_lossy(path.split(|&byte| byte == 0).next().unwrap_or_default());
+        let path = path.split('.').map_while(|number| number.parse().ok()).collect();
+        Ok(ProcessLog { path, report: self.report(slot)?, events: self.events(slot)? })
+    }
+
+    fn report(&self, slot: u32) -> io::Result<Option<Report>> {
+        let at = layout::slot_offset(slot) + layout::SLOT_REPORT_OFFSET;
+        let mut length = [0; 4];
+        self.file.read_exact_at(&mut length, at)?;
+        let length = u64::from(u32::from_le_bytes(length)).min(layout::SLOT_LOG_OFFSET - layout::SLOT_REPORT_OFFSET);
+        Ok(decode(&self.bytes(at + 4, length)?))
+    }
+
+    pub(super) fn events(&self, slot: u32) -> io::Result<Vec<Event>> {
+        let log = layout::slot_offset(slot) + layout::SLOT_LOG_OFFSET;
+        let mut events = Vec::new();
+        while events.len() < layout::LOG_CAPACITY {
+            let known = events.len();
+            events.resize((known + known.clamp(128, 1 << 16)).min(layout::LOG_CAPACITY), Event::default());
+            let more = &mut events[known..];
+            self.file.read_exact_at(bytemuck::cast_slice_mut(more), log + (known * size_of::<Event>()) as u64)?;
+            if let Some(end) = more.iter().position(|event| event.tag == tag::END) {
+                events.truncate(known + end);
+                break;
+            }
+        }
+        Ok(events)
+    }
+
+    fn bytes(&self, at: u64, length: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, at).map(|()| bytes)
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and no reference to it outlives `self`.
+        unsafe { libc::munmap(self.header as *mut _, layout::HEADER_SIZE as usize) };
+    }
+}
+
+/// A file that needs no disk, and that nothing can leave behind.
+pub(super) fn memory_file(name: &CStr) -> io::Result<File> {
+    // SAFETY: the name ends with a zero byte.
+    match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+    }
+}

@@ -1,0 +1,107 @@
+//! The exec runner: a new process for each run.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use anyhow::{Error, Result, bail};
+use unthread_engine::format::channel::option;
+use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::format::protocol::Finished;
+use unthread_engine::job::{Facts, Job, Plan, Run, Runner};
+
+use super::process::{Process, Woken};
+use super::{Cancel, Channel, Recording, SEED_VARIABLE, Target};
+
+/// How many lines of the program's stderr an error quotes.
+const QUOTED_LINES: usize = 5;
+
+impl Target {
+    /// Runs the job in a fresh process, with [`Target::input`] and its output captured.
+    pub fn record(&self, job: &Job) -> Result<Recording> {
+        let started = Instant::now();
+        let (channel, facts, [stdout, stderr]) = self.execute(job, &Cancel::default())?;
+        Ok(Recording { stdout, stderr, ..Recording::read(&channel, job.clone(), facts, started.elapsed())? })
+    }
+
+    fn execute(&self, job: &Job, cancel: &Cancel) -> Result<(Channel, Facts, [Vec<u8>; 2])> {
+        cancel.check()?;
+        let channel = Channel::new(option::QUIET, Some(job))?;
+        let mut command = Process::command(self, &channel);
+        if let Plan::Seed(seed) = job.plan {
+            command.env(SEED_VARIABLE, seed.to_string());
+        }
+        let mut process = Process::start(command, self, &channel)?;
+        let started = Instant::now();
+        let mut late = false;
+        // One more look after the deadline: it may have passed while we were stopped.
+        let ending = loop {
+            match process.wait(None) {
+                Woken::Ended => break process.end(),
+                _ if late => break Ending::TimedOut,
+                _ => late = started.elapsed() >= self.timeout,
+            }
+            cancel.check()?;
+        };
+        process.end();
+        let output = process.output();
+        self.check_control(&channel, ending, &output[1])?;
+        let facts = channel.header().facts(ending);
+        Ok((channel, facts, output))
+    }
+
+    /// A run that the library never joined says nothing about the program.
+    pub(super) fn check_control(&self, channel: &Channel, ending: Ending, stderr: &[u8]) -> Result<()> {
+        if channel.header().attached.load(Relaxed) > 0 {
+            return Ok(());
+        }
+        let stderr = String::from_utf8_lossy(stderr);
+        let skipped = stderr.lines().count().saturating_sub(QUOTED_LINES);
+        let said: String = stderr.lines().skip(skipped).map(|line| format!("\n  {line}")).collect();
+        let name = self.program.words[0].display();
+        match ending {
+            Ending::TimedOut => bail!("{name} was not yet under control when --timeout ended it{said}"),
+            _ => bail!("{name} was not under control: it ended with status {} before the library had started{said}", self.status(ending)),
+        }
+    }
+}
+
+pub(super) struct ExecRunner<'target> {
+    target: &'target Target,
+    cancel: &'target Cancel,
+    started: Instant,
+    last: Finished,
+    /// Why a run could not be made. It ends the batch, whose reply then counts for nothing.
+    pub error: Option<Error>,
+}
+
+impl<'target> ExecRunner<'target> {
+    pub fn new(target: &'target Target, cancel: &'target Cancel) -> Self {
+        ExecRunner { target, cancel, started: Instant::now(), last: no_run(), error: None }
+    }
+
+    fn try_run(&self, job: &Job) -> Result<Finished> {
+        let (channel, facts, [stdout, stderr]) = self.target.execute(job, self.cancel)?;
+        let events = if channel.slots_taken() > 0 { channel.events(0)? } else { Vec::new() };
+        Ok(Finished { facts, events, stdout, stderr })
+    }
+}
+
+impl Runner for ExecRunner<'_> {
+    fn run(&mut self, job: &Job) -> Run<'_> {
+        self.last = self.try_run(job).unwrap_or_else(|error| {
+            self.error = Some(error);
+            no_run()
+        });
+        self.last.as_run()
+    }
+
+    fn microseconds(&self) -> u64 {
+        if self.error.is_some() { u64::MAX } else { self.started.elapsed().as_micros() as u64 }
+    }
+}
+
+fn no_run() -> Finished {
+    let ending = Ending::Stopped(Stop::Redundant);
+    let facts = Facts { ending, flags: 0, threads: 0, steps: 0, signature: 0, feedback: Default::default() };
+    Finished { facts, events: Vec::new(), stdout: Vec::new(), stderr: Vec::new() }
+}

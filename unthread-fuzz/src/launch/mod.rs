@@ -1,0 +1,142 @@
+//! Starting the program under control: once, or as a worker that makes many runs.
+
+mod attached;
+mod channel;
+pub mod cleanup;
+mod exec;
+mod input;
+mod process;
+mod program;
+mod recording;
+mod replay;
+pub mod signals;
+mod worker;
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE};
+use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending};
+use unthread_engine::format::protocol::WORKER_VARIABLE;
+use unthread_engine::format::settings::{Settings, bad_value, parse_offset, parse_switch};
+
+pub use self::channel::Channel;
+pub use self::input::Input;
+pub use self::process::Cancel;
+pub use self::program::Program;
+pub use self::recording::{ProcessLog, Recording};
+pub use self::replay::{Source, quote};
+pub use self::worker::{Lost, RunnerKind, Worker};
+use crate::home::Home;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub const SEED_VARIABLE: &str = "UNTHREAD_SEED";
+pub const FILE_VARIABLE: &str = "UNTHREAD_FILE";
+pub const SCHEDULE_VARIABLE: &str = "UNTHREAD_SCHEDULE";
+const OFFSET_VARIABLE: &str = "UNTHREAD_RET_OFFSET";
+const ABORT_VARIABLE: &str = "UNTHREAD_ABORT";
+const VERBOSE_VARIABLE: &str = "UNTHREAD_VERBOSE";
+
+/// A program, with all that is the same in each of its runs.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub program: Program,
+    pub settings: Settings,
+    pub input: Input,
+    /// Real time for one run.
+    pub timeout: Duration,
+    /// The status of the first stop.
+    pub offset: u8,
+    pub home: Home,
+}
+
+impl Target {
+    /// Refuses a program that cannot be controlled. The input is empty, and the timeout is the default.
+    pub fn new(words: &[OsString], settings: Settings) -> Result<Target> {
+        Ok(Target {
+            offset: offset_from_environment()?,
+            program: Program::find(words)?,
+            settings,
+            input: Input::empty()?,
+            timeout: DEFAULT_TIMEOUT,
+            home: Home::find()?,
+        })
+    }
+
+    /// The status that a shell shows for this ending.
+    pub fn status(&self, ending: Ending) -> u8 {
+        ending.status(self.offset)
+    }
+
+    /// What to set, or with `None` remove, in our environment to make the program's.
+    pub fn environment(&self, channel: &Channel) -> Vec<(&'static str, Option<OsString>)> {
+        let mut variables = vec![
+            ("LD_PRELOAD", Some(prepended("LD_PRELOAD", self.home.library()))),
+            ("LD_LIBRARY_PATH", Some(prepended("LD_LIBRARY_PATH", self.home.tsan_directory()))),
+            (VARIABLE, Some(channel.path().into())),
+            (PROCESS_VARIABLE, None),
+            (WORKER_VARIABLE, None),
+        ];
+        let changed = self.settings.changed();
+        variables.extend(Settings::NAMES.map(|(_, variable)| {
+            let setting = changed.iter().find(|(_, other, _)| *other == variable);
+            (variable, setting.map(|(_, _, value)| value.into()))
+        }));
+        variables
+    }
+
+    /// The program under control, with the same addresses every time. Its streams are the caller's to set.
+    pub fn command(&self, channel: &Channel) -> Command {
+        let mut command = Command::new(&self.program.path);
+        command.arg0(&self.program.words[0]).args(&self.program.words[1..]);
+        for (name, value) in self.environment(channel) {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                // Some sandboxes refuse this. Schedules do not depend on it unless the program looks at addresses.
+                let personality = libc::personality(0xffff_ffff);
+                if personality != -1 {
+                    libc::personality((personality | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong);
+                }
+                Ok(())
+            })
+        };
+        command
+    }
+}
+
+/// The value of one of our variables. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// Checks the variables that have no flag, so that a bad one is not taken for a failure of the program.
+pub fn offset_from_environment() -> Result<u8> {
+    fn parsed<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Result<Option<T>> {
+        let parse = |value: String| parse(&value).map_err(|takes| anyhow!(bad_value(name, &value, takes)));
+        variable(name).map(parse).transpose()
+    }
+    parsed(ABORT_VARIABLE, parse_switch)?;
+    parsed(VERBOSE_VARIABLE, parse_switch)?;
+    Ok(parsed(OFFSET_VARIABLE, parse_offset)?.unwrap_or(DEFAULT_OFFSET))
+}
+
+fn prepended(list: &str, first: impl AsRef<Path>) -> OsString {
+    let mut value = first.as_ref().as_os_str().to_owned();
+    if let Some(rest) = env::var_os(list).filter(|rest| !rest.is_empty()) {
+        value.push(":");
+        value.push(rest);
+    }
+    value
+}

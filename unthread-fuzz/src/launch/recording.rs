@@ -1,0 +1,50 @@
+//! All that one run in a fresh process left behind.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use unthread_engine::format::event::Event;
+use unthread_engine::format::report::Report;
+use unthread_engine::job::{Facts, Job};
+
+use super::Channel;
+
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub job: Job,
+    pub facts: Facts,
+    /// Each program that wrote something down, in the order in which they began to.
+    pub processes: Vec<ProcessLog>,
+    /// The one among them that stopped the run or crashed.
+    pub culprit: Option<usize>,
+    /// The end of each stream. Both are empty for a run on the user's own streams.
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub elapsed: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProcessLog {
+    /// Empty for the first process; `[2, 1]` is the first child of its second.
+    pub path: Vec<u32>,
+    /// A process that was killed, or that ran another program, may have left none.
+    pub report: Option<Report>,
+    pub events: Vec<Event>,
+}
+
+impl Recording {
+    /// Reads the channel of a run that has ended.
+    pub fn read(channel: &Channel, job: Job, facts: Facts, elapsed: Duration) -> Result<Recording> {
+        let processes: Result<Vec<_>, _> = (0..channel.slots_taken()).map(|slot| channel.process(slot)).collect();
+        let processes = processes.context("cannot read the log of the run")?;
+        let culprit = (channel.header().culprit_slot.load(Relaxed) as usize).checked_sub(1);
+        let culprit = culprit.filter(|&slot| slot < processes.len());
+        Ok(Recording { job, facts, processes, culprit, stdout: Vec::new(), stderr: Vec::new(), elapsed })
+    }
+
+    /// The report that explains a stop or a crash.
+    pub fn culprit_report(&self) -> Option<&Report> {
+        self.processes[self.culprit?].report.as_ref()
+    }
+}
