@@ -10,10 +10,10 @@ use rustc_hash::FxBuildHasher;
 use crate::Set;
 use crate::format::channel::fact;
 use crate::format::ending::{Ending, Stop};
-use crate::format::protocol::{Batch, Finished, Found, Outcome, Request, SearchSpec, decode, encode};
+use crate::format::protocol::{Batch, Finished, Found, Outcome, Request, Rules, SearchSpec, decode, encode};
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Record, Run, Runner};
-use crate::search::{Campaign, Search};
+use crate::search::Search;
 
 /// A batch ends once its outcomes take this much memory.
 const OUTCOME_BYTES: usize = 4 << 20;
@@ -27,8 +27,8 @@ impl Session {
     /// Carries out an encoded request, and gives the encoded reply. One that makes no sense gets an empty reply.
     pub fn serve(&mut self, request: &[u8], runner: &mut dyn Runner) -> Vec<u8> {
         match (decode(request), &mut self.search) {
-            (Some(Request::Start { search, outcomes }), running) => {
-                *running = Some(Running::new(search, outcomes));
+            (Some(Request::Start { search, rules }), running) => {
+                *running = Some(Running::new(search, rules));
                 encode(&())
             }
             (Some(Request::Batch { schedules, microseconds }), Some(running)) => {
@@ -45,17 +45,16 @@ struct Running {
     search: Box<dyn Search>,
     job: Job,
     failures: Set<(Ending, u64)>,
-    wants_outcomes: bool,
+    rules: Rules,
 }
 
 impl Running {
-    fn new(spec: SearchSpec, wants_outcomes: bool) -> Running {
+    fn new(spec: SearchSpec, rules: Rules) -> Running {
         let search: Box<dyn Search> = match spec {
             SearchSpec::Seeds(seeds) => Box::new(Listed(seeds.into_iter())),
-            SearchSpec::Sample(spec) => Box::new(Campaign::new(spec)),
         };
         let job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
-        Running { search, job, failures: Set::default(), wants_outcomes }
+        Running { search, job, failures: Set::default(), rules }
     }
 
     fn batch(&mut self, schedules: u64, microseconds: u64, runner: &mut dyn Runner) -> Batch {
@@ -79,12 +78,13 @@ impl Running {
                 Ending::Stopped(Stop::Discarded) => batch.discarded += 1,
                 _ => {
                     batch.schedules += 1;
-                    if self.wants_outcomes {
+                    if self.rules.lists_outcomes {
                         outcomes.count(&self.job.plan, &run);
                     }
                 }
             }
-            if facts.ending.is_failure() && self.failures.insert((facts.ending, facts.signature)) {
+            let is_allowed = self.rules.allows_deadlocks && facts.ending == Ending::Stopped(Stop::Deadlock);
+            if facts.ending.is_failure() && !is_allowed && self.failures.insert((facts.ending, facts.signature)) {
                 batch.failure = Some(Found { job: self.job.clone(), facts });
                 break;
             }
@@ -177,7 +177,7 @@ mod tests {
         ) {
             let (mut session, mut runner) = (Session::default(), Scripted::default());
             let search = SearchSpec::Seeds(script.iter().map(|&byte| Seed([byte; 16])).collect());
-            session.serve(&encode(&Request::Start { search, outcomes: true }), &mut runner);
+            session.serve(&encode(&Request::Start { search, rules: Rules { lists_outcomes: true, ..Rules::default() } }), &mut runner);
             let mut batches = Vec::<Batch>::new();
             while !batches.last().is_some_and(|batch| batch.exhausted) {
                 let reply = session.serve(&encode(&Request::Batch { schedules, microseconds }), &mut runner);

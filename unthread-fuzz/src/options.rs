@@ -176,5 +176,7 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn setting(name: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
-    move |value| Settings::default().set(name, value).map(|()| value.into()).map_err(|takes| format!("it takes {takes}"))
+    move |value| {
+        Settings::default().set(name, value).map(|()| value.into()).map_err(|takes| format!("it takes {takes}"))
+    }
 }

@@ -43,9 +43,12 @@ impl Shard {
             let first = number("SLURM_ARRAY_TASK_MIN")?.unwrap_or(0);
             let step = number("SLURM_ARRAY_TASK_STEP")?.unwrap_or(1).max(1);
             let span = u64::from(count.saturating_sub(1)) * u64::from(step);
-            let has_gaps = number("SLURM_ARRAY_TASK_MAX")?.is_some_and(|last| u64::from(last) != u64::from(first) + span);
+            let has_gaps =
+                number("SLURM_ARRAY_TASK_MAX")?.is_some_and(|last| u64::from(last) != u64::from(first) + span);
             if has_gaps || id < first || (id - first) % step != 0 {
-                return Err(format!("the job array has gaps; use a range such as --array=0-7, or set {COUNT_VARIABLE}"));
+                return Err(format!(
+                    "the job array has gaps; use a range such as --array=0-7, or set {COUNT_VARIABLE}"
+                ));
             }
             return Shard::new((id - first) / step, count);
         }
@@ -80,7 +83,8 @@ mod tests {
 
     fn auto(variables: &str) -> String {
         let variables = variables.replace('@', "SLURM_ARRAY_TASK_");
-        let lookup = |name: &str| Some(variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?.into());
+        let lookup =
+            |name: &str| Some(variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?.into());
         Shard::from_scheduler(lookup).map_or_else(|error| error, |shard| shard.to_string())
     }
 

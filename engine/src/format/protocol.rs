@@ -12,7 +12,6 @@ use super::ending::Ending;
 use super::event::Event;
 use super::seed::Seed;
 use crate::job::{Facts, Job, Plan, Run};
-use crate::search;
 
 /// Makes the first process a worker: `FD,RUNNER,TIMEOUT`, with the socket's descriptor,
 /// `auto`, `snapshot` or `fork`, and the real time for one run in milliseconds.
@@ -32,7 +31,7 @@ pub const MAX_MESSAGE: usize = u32::MAX as usize / 2;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Replaces the search. The reply is `()`.
-    Start { search: SearchSpec, outcomes: bool },
+    Start { search: SearchSpec, rules: Rules },
     /// Goes on with the search for at least one run. The reply is a [`Batch`].
     Batch { schedules: u64, microseconds: u64 },
     /// Makes one run, of which the search learns nothing. The reply is a [`Finished`].
@@ -41,11 +40,18 @@ pub enum Request {
     Exchange(Vec<u8>),
 }
 
+/// What a session makes of its runs.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Rules {
+    pub lists_outcomes: bool,
+    /// A deadlock is then an end like any other.
+    pub allows_deadlocks: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum SearchSpec {
     /// These seeds, in order.
     Seeds(Vec<Seed>),
-    Sample(search::Spec),
 }
 
 /// What a batch of runs came to.

@@ -1,11 +1,8 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use unthread_fuzz::commands::Command;
+use unthread_fuzz::commands::{self, Command};
 
 fn main() -> ExitCode {
-    Command::parse().run().unwrap_or_else(|error| {
-        eprintln!("unthread: {error:#}");
-        ExitCode::from(2)
-    })
+    commands::conclude(Command::parse().run(), commands::CANNOT)
 }

@@ -14,6 +14,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::launch::{cleanup, signals};
+use crate::terminal;
+
+/// The status of a command that could not do its job.
+pub const CANNOT: u8 = 2;
+
 /// Find, replay and explain thread bugs
 #[derive(clap::Parser)]
 #[command(name = "unthread", version)]
@@ -56,4 +62,13 @@ impl Command {
             Command::Cxx(args) => cc::run_cxx(args),
         }
     }
+}
+
+/// Ends a command. An error is shown, and gives the status `on_error`.
+pub fn conclude(result: Result<ExitCode>, on_error: u8) -> ExitCode {
+    cleanup::finish();
+    result.unwrap_or_else(|error| {
+        terminal::say(format_args!("{error:#}"));
+        ExitCode::from(signals::status().unwrap_or(on_error))
+    })
 }

@@ -19,7 +19,12 @@ const FORWARDED: [c_int; 8] = {
 
 impl Target {
     /// Runs the channel's job to its end. Gives the facts, and how the first process itself ended.
-    pub fn attend(&self, channel: &Channel, variables: &[(&str, Option<String>)], limit: Option<Duration>) -> Result<(Facts, Ending)> {
+    pub fn attend(
+        &self,
+        channel: &Channel,
+        variables: &[(&str, Option<String>)],
+        limit: Option<Duration>,
+    ) -> Result<(Facts, Ending)> {
         cleanup::prepare()?;
         let mut command = self.command(channel);
         for (name, value) in variables {

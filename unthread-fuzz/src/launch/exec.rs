@@ -60,7 +60,10 @@ impl Target {
         let name = self.program.words[0].display();
         match ending {
             Ending::TimedOut => bail!("{name} was not yet under control when --timeout ended it{said}"),
-            _ => bail!("{name} was not under control: it ended with status {} before the library had started{said}", self.status(ending)),
+            _ => bail!(
+                "{name} was not under control: it ended with status {} before the library had started{said}",
+                self.status(ending)
+            ),
         }
     }
 }

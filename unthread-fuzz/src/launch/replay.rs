@@ -77,7 +77,9 @@ pub fn quote(word: impl AsRef<OsStr>) -> String {
         for character in chunk.valid().chars() {
             match character {
                 '\'' => quoted += r"'\''",
-                _ if character.is_control() && character != '\n' => quoted += &escaped(character.to_string().as_bytes()),
+                _ if character.is_control() && character != '\n' => {
+                    quoted += &escaped(character.to_string().as_bytes())
+                }
                 _ => quoted.push(character),
             }
         }

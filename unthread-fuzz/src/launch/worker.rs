@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use unthread_engine::format::channel::option;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::format::protocol::{
-    Batch, Finished, Hello, MAX_MESSAGE, Request, SearchSpec, WORKER_VARIABLE, decode, encode,
+    Batch, Finished, Hello, MAX_MESSAGE, Request, Rules, SearchSpec, WORKER_VARIABLE, decode, encode,
 };
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Job;
@@ -150,8 +150,8 @@ impl Worker {
         self.request(&Request::Run(job.clone()))
     }
 
-    pub fn begin(&mut self, search: SearchSpec, outcomes: bool) -> Result<()> {
-        self.request(&Request::Start { search, outcomes })
+    pub fn begin(&mut self, search: SearchSpec, rules: Rules) -> Result<()> {
+        self.request(&Request::Start { search, rules })
     }
 
     /// Searches on until either limit or a new failure.
@@ -219,7 +219,9 @@ impl Remote {
 
     fn send(&mut self, message: &[u8], cancel: &Cancel) -> Result<()> {
         let framed = [&(message.len() as u32).to_le_bytes(), message].concat();
-        self.transfer(framed.len(), libc::POLLOUT, Duration::MAX, cancel, |mut socket, done| socket.write(&framed[done..]))
+        self.transfer(framed.len(), libc::POLLOUT, Duration::MAX, cancel, |mut socket, done| {
+            socket.write(&framed[done..])
+        })
     }
 
     fn receive<Message: DeserializeOwned>(&mut self, patience: Duration, cancel: &Cancel) -> Result<Message> {
