@@ -1,0 +1,51 @@
+//! Checks the program's promise that a state decides its future, by real runs along ways that the search did not take.
+
+use alloc::vec::Vec;
+
+use super::graph::{Edge, Graph, ROOT};
+use super::notes::{self, flag};
+use crate::format::ending::Ending;
+use crate::job::Run;
+use crate::mix;
+
+const WALKS: u64 = 256;
+/// The walks stop early once they have taken this many steps.
+const BUDGET: usize = 200_000;
+
+/// Ways from the root, each to some state and then on at random. Some are long, to outlast a hidden counter.
+pub fn walks(graph: &Graph) -> impl Iterator<Item = Vec<Edge>> {
+    let mut spent = 0;
+    let walks = (0..WALKS).map(|number| {
+        let mut draws = (0..).map(|draw| mix(mix(number, 1), draw));
+        let mut below = |limit: usize| (draws.next().unwrap_or(0) % limit as u64) as u32;
+        let mut walk = graph.path_to(below(graph.nodes().len()));
+        // A thread shows its hidden locals when it runs on alone.
+        let persistence = 1 << below(8);
+        for _ in 0..8 << (number % 10) {
+            let (state, mover) = walk.last().map_or((ROOT, 0), |edge| (edge.to, graph.mover(edge.by)));
+            let same = |edge: &Edge| graph.mover(edge.by) == mover;
+            let persists = below(persistence) != 0 && graph.edges(state).any(|edge| same(&edge));
+            let options = || graph.edges(state).filter(|edge| !persists || same(edge));
+            match options().count() {
+                0 => break,
+                count => walk.extend(options().nth(below(count) as usize)),
+            }
+        }
+        walk
+    });
+    walks.take_while(move |walk| {
+        let affordable = spent < BUDGET;
+        spent += walk.len();
+        affordable
+    })
+}
+
+/// How many edges of the walk the run took as the graph says.
+pub fn agreement(graph: &Graph, walk: &[Edge], run: &Run<'_>) -> usize {
+    let mut states = notes::states(run.events);
+    let agrees = |edge: &&Edge| match states.next() {
+        Some((identity, _)) => graph.find(identity.fingerprint) == Some(edge.to),
+        None => graph.traits(edge.to).flags & flag::ENDED != 0 && run.facts.ending == Ending::Exited(0),
+    };
+    walk.iter().take_while(agrees).count()
+}
