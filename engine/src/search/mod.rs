@@ -1,6 +1,14 @@
 //! Deciding which runs to make. A search lives outside its runs, in a worker or in the driver.
 
+mod campaign;
+mod distinct;
+mod spec;
+
 use alloc::vec::Vec;
+
+pub use campaign::Campaign;
+pub use distinct::{Sightings, Tally};
+pub use spec::{Part, Spec, StrategyName};
 
 use crate::job::{Job, Run};
 
