@@ -19,13 +19,17 @@ const NOWHERE: u32 = 0;
 /// A shortest way into a fair loop that violates the property, if there is one.
 pub fn violation(graph: &Graph, kind: Kind, truth: impl Fn(&Traits) -> Option<Truth>) -> Option<Lasso> {
     let truths: Vec<Option<Truth>> = graph.all_traits().iter().map(truth).collect();
-    let watcher = Watcher { graph, after: |monitor: Monitor, state| monitor.after(kind, truths[graph.traits_number(state)]) };
+    let watcher =
+        Watcher { graph, after: |monitor: Monitor, state| monitor.after(kind, truths[graph.traits_number(state)]) };
 
     let mut owing = vec![false; graph.nodes().len()];
-    watcher.search(|_, _| {}, |state, monitor| {
-        owing[state as usize] |= monitor == Monitor::Owing;
-        false
-    });
+    watcher.search(
+        |_, _| {},
+        |state, monitor| {
+            owing[state as usize] |= monitor == Monitor::Owing;
+            false
+        },
+    );
     let owes = |state: u32| owing[state as usize];
     let places = if kind.fails_once_a_loop() {
         fair_places(graph, graph.nodes(), owes)
@@ -72,7 +76,11 @@ pub fn withholds_for_ever(graph: &Graph) -> bool {
 }
 
 /// Numbers the states of each largest part of `region` that holds a fair loop through a `wanted` state.
-fn fair_places(graph: &Graph, region: impl Iterator<Item = u32> + Clone, wanted: impl Fn(u32) -> bool) -> Option<Vec<u32>> {
+fn fair_places(
+    graph: &Graph,
+    region: impl Iterator<Item = u32> + Clone,
+    wanted: impl Fn(u32) -> bool,
+) -> Option<Vec<u32>> {
     let mut places = Vec::new();
     let mut components = Components::new(graph);
     let mut judge = |component: &Component<'_>, unsettled: &mut Vec<Vec<u32>>| {
@@ -118,11 +126,7 @@ fn pair(state: u32, monitor: Monitor) -> Pair {
 
 impl<After: Fn(Monitor, u32) -> Monitor> Watcher<'_, After> {
     /// Breadth first, until `stop`. Tells `arrived` the pairs before and after each first visit.
-    fn search(
-        &self,
-        mut arrived: impl FnMut(Pair, Pair),
-        mut stop: impl FnMut(u32, Monitor) -> bool,
-    ) -> Option<Pair> {
+    fn search(&self, mut arrived: impl FnMut(Pair, Pair), mut stop: impl FnMut(u32, Monitor) -> bool) -> Option<Pair> {
         let mut seen = vec![false; self.graph.nodes().len() * 2];
         let mut queue = VecDeque::from([(ROOT, Monitor::Content)]);
         while let Some((state, monitor)) = queue.pop_front() {

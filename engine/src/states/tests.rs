@@ -109,7 +109,8 @@ impl Model {
             let mut level = vec![0];
             for _ in &movers {
                 assert!(level.iter().all(|&state| self.truths[state].p), "a shorter counterexample exists");
-                level = level.iter().flat_map(|&state| self.steps[state].concat()).collect::<Set<_>>().drain().collect();
+                level =
+                    level.iter().flat_map(|&state| self.steps[state].concat()).collect::<Set<_>>().drain().collect();
             }
             return assert!(!truths[movers.len()].p);
         };

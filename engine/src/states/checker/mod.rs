@@ -155,7 +155,8 @@ impl Checker {
         self.questions.clear();
         self.questions.extend(notes::questions(run.events));
         let by = self.graph.move_of(&self.turns);
-        match notes::states(run.events).next() {
+        let reached = notes::states(run.events).next();
+        match reached {
             Some((identity, rest)) => match self.graph.find(identity.fingerprint) {
                 Some(to) => self.graph.add_edge(Edge { by, to }),
                 None => {
@@ -215,7 +216,9 @@ impl Checker {
 
     /// Properties of one kind and name count as one.
     fn is_reported(&self, property: &Property) -> bool {
-        self.properties.iter().any(|other| other.violated && (other.kind, &other.name) == (property.kind, &property.name))
+        self.properties
+            .iter()
+            .any(|other| other.violated && (other.kind, &other.name) == (property.kind, &property.name))
     }
 
     /// The step led to no scheduling point.
@@ -275,7 +278,8 @@ impl Checker {
     fn diverged(&mut self, runner: &mut dyn Runner, path: &[Edge]) {
         if let (None, Some((last, before))) = (&self.divergence, path.split_last()) {
             let slot = self.graph.mover(last.by).checked_ilog2().map(|slot| slot as u8);
-            self.divergence = Some(Divergence { state: self.machine.portray(runner, &self.graph.script(before)), slot });
+            self.divergence =
+                Some(Divergence { state: self.machine.portray(runner, &self.graph.script(before)), slot });
         }
     }
 

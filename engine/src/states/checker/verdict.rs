@@ -16,7 +16,8 @@ const LOOP_TRIAL: usize = 4_096;
 impl Checker {
     pub fn finish(mut self, runner: &mut dyn Runner, drawn: u32) -> Verdict {
         let unfinished = self.graph.open() < self.graph.nodes().end;
-        let limit = self.limit.or(unfinished.then_some(Limit::Time)).filter(|&limit| unfinished || limit != Limit::Failure);
+        let limit =
+            self.limit.or(unfinished.then_some(Limit::Time)).filter(|&limit| unfinished || limit != Limit::Failure);
         if !self.has_failed() {
             let walks: Vec<_> = audit::walks(&self.graph).collect();
             for walk in walks {
@@ -121,7 +122,13 @@ impl Checker {
                 let answer = |turn: &Turn| if let Turn::Answer(answer) = *turn { Some(answer) } else { None };
                 let answers = graph.turns(edge.by).iter().filter_map(answer).collect();
                 let shown = self.shown.windows(2).any(|pair| pair[0].to == state && pair[1] == edge);
-                drawing.edges.push((state - 1, edge.to - 1, graph.mover(edge.by).trailing_zeros() as u8, answers, shown));
+                drawing.edges.push((
+                    state - 1,
+                    edge.to - 1,
+                    graph.mover(edge.by).trailing_zeros() as u8,
+                    answers,
+                    shown,
+                ));
             }
         }
         drawing
