@@ -1,42 +1,155 @@
-//! A random search: which strategy makes each run.
+//! A random search: which strategy makes each run, and what it learns from them.
 
 use alloc::vec::{IntoIter, Vec};
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
+use super::corpus::Corpus;
 use super::distinct::Lookout;
-use super::{Search, Spec};
+use super::gauge::Gauge;
+use super::portfolio::{Portfolio, Way};
+use super::profile::Profiles;
+use super::{Search, Spec, StrategyName};
+use crate::format::channel::fact;
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Run};
+use crate::mix;
+use crate::strategy::guided::{self, Steering, Watch};
+use crate::strategy::seeded::{Dice, Family, Summary};
+
+/// How `auto` begins. They are all seeds, so that a shallow bug comes with one.
+const PRELUDE: [Family; 11] = {
+    use Family::*;
+    [Classes, Classes, Uniform, Classes, Pos, Classes, Places, Classes, Pct, Classes, Cohorts]
+};
+
+/// So much of each end of the output goes into a fingerprint.
+const OUTPUT_SAMPLE: usize = 64;
 
 pub struct Campaign {
+    strategy: StrategyName,
+    seeds_only: bool,
     opening: IntoIter<Seed>,
     random: Option<ChaCha8Rng>,
+    drawn: u64,
+    /// Whether the portfolio chose the latest run, and whether that was a walk.
+    was_allotted: bool,
+    was_walk: bool,
+    portfolio: Portfolio,
+    gauge: Gauge,
+    profiles: Profiles,
+    corpus: Corpus,
     lookout: Lookout,
 }
 
 impl Campaign {
     pub fn new(spec: Spec) -> Campaign {
-        let random = spec.seed.map(|seed| {
+        let mut random = spec.seed.map(|seed| {
             let mut key = [0; 32];
             key[..16].copy_from_slice(&seed.0);
             let mut random = ChaCha8Rng::from_seed(key);
             random.set_stream(spec.stream());
             random
         });
-        Campaign { opening: spec.opening().into_iter(), random, lookout: Lookout::default() }
+        Campaign {
+            strategy: spec.strategy,
+            seeds_only: spec.seeds_only,
+            opening: spec.opening().into_iter(),
+            portfolio: Portfolio::new(spec.strategy, spec.seeds_only, random.as_mut().map_or(0, Rng::next_u32)),
+            random,
+            drawn: 0,
+            was_allotted: false,
+            was_walk: false,
+            gauge: Gauge::default(),
+            profiles: Profiles::default(),
+            corpus: Corpus::default(),
+            lookout: Lookout::default(),
+        }
     }
+
+    #[inline]
+    fn way(&mut self) -> Way {
+        self.drawn += 1;
+        let is_mixed = self.strategy == StrategyName::Auto;
+        if is_mixed && let Some(&family) = PRELUDE.get(self.drawn as usize - 1) {
+            return Way::Seeded(family);
+        }
+        // The gauge needs a walk now and then.
+        if !is_mixed && self.drawn.is_power_of_two() && self.drawn.ilog2() % 3 == 2 {
+            return Way::Seeded(Family::Uniform);
+        }
+        self.was_allotted = true;
+        self.portfolio.next()
+    }
+
+    #[inline]
+    fn plan(&mut self, bits: Seed) -> Plan {
+        let [high, low] = bits.words();
+        let dice = &mut Dice::new(high ^ low.rotate_left(32));
+        let scale = self.gauge.scale(dice);
+        match self.way() {
+            Way::Seeded(family) => {
+                self.was_walk = family == Family::Uniform;
+                Plan::Seed(family.seed(scale, bits))
+            }
+            Way::Surw(pace) => {
+                let (steering, watch) = match self.profiles.select(pace, dice) {
+                    Some(selection) => (Steering::Surw(selection), Watch::Nothing),
+                    None => (Steering::Nothing, Watch::Profile),
+                };
+                let seed = if watch == Watch::Profile { Family::Uniform } else { Family::Pos }.seed(scale, bits);
+                Plan::Guided(guided::Plan { seed, steering, branches: Vec::new(), watch })
+            }
+            Way::ReadsFrom => Plan::Guided(self.corpus.mutate(scale, dice)),
+        }
+    }
+}
+
+/// Code between two steps may race unseen, so runs that end differently count as different.
+#[inline]
+fn fingerprint(run: &Run<'_>, summary: Summary) -> u64 {
+    let output = run.stdout;
+    let (head, rest) = output.split_at(output.len().min(OUTPUT_SAMPLE));
+    let sample = head.iter().chain(&rest[rest.len().saturating_sub(OUTPUT_SAMPLE)..]);
+    let ending = (output.len() as u64) << 8 | u64::from(run.facts.ending.status(0));
+    let outcome = sample.fold(ending, |state, &byte| (state ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    mix(mix(summary.fingerprint, outcome), 0)
 }
 
 impl Search for Campaign {
     fn next(&mut self, job: &mut Job) -> bool {
-        let drawn = || self.random.as_mut().map(|random| Seed::from_words([random.next_u64(), random.next_u64()]));
-        self.opening.next().or_else(drawn).map(|seed| job.plan = Plan::Seed(seed)).is_some()
+        (self.was_allotted, self.was_walk) = (false, false);
+        if let Some(seed) = self.opening.next() {
+            job.plan = Plan::Seed(seed);
+        } else if let Some(random) = &mut self.random {
+            let bits = Seed::from_words([random.next_u64(), random.next_u64()]);
+            job.plan = self.plan(bits);
+        } else {
+            return false;
+        }
+        true
     }
 
-    fn digest(&mut self, _job: &Job, run: &Run<'_>) {
-        self.lookout.see(run.facts.feedback[0]);
+    fn digest(&mut self, job: &Job, run: &Run<'_>) {
+        let summary = Summary::from(run.facts.feedback);
+        self.gauge.measure(summary, run.facts.steps, self.was_walk);
+        let fingerprint = fingerprint(run, summary);
+        self.lookout.see(fingerprint);
+        let mut is_new = self.portfolio.is_fresh(fingerprint);
+        match &job.plan {
+            Plan::Guided(plan) if plan.watch == Watch::Pairs => is_new |= self.corpus.digest(plan, run.events),
+            Plan::Guided(plan) if plan.watch == Watch::Profile => self.profiles.digest(run.events),
+            _ => {}
+        }
+        if self.was_allotted {
+            self.portfolio.reward(is_new);
+        }
+        // A guided plan speaks of the first process alone.
+        if run.facts.flags & fact::DESCENDANT_CHOSE != 0 && !self.seeds_only {
+            self.seeds_only = true;
+            self.portfolio = Portfolio::new(self.strategy, true, 0);
+        }
     }
 
     /// Every message asks for the sightings, which a [`super::Tally`] takes in.

@@ -1,7 +1,11 @@
 //! Deciding which runs to make. A search lives outside its runs, in a worker or in the driver.
 
 mod campaign;
+mod corpus;
 mod distinct;
+mod gauge;
+mod portfolio;
+mod profile;
 mod spec;
 
 use alloc::vec::Vec;
@@ -19,6 +23,14 @@ pub trait Search {
     /// Learns from the run of the job that `next` made.
     fn digest(&mut self, job: &Job, run: &Run<'_>);
 
+    /// Whether the run just digested is left out of the counts, the outcomes and the failures.
+    fn disowns(&self) -> bool {
+        false
+    }
+
     /// Answers a message from the driver, between batches. Each search has its own messages.
     fn exchange(&mut self, message: &[u8]) -> Vec<u8>;
 }
+
+#[cfg(test)]
+mod tests;

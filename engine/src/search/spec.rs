@@ -7,6 +7,7 @@ use core::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::format::seed::Seed;
+use crate::strategy::seeded::Family;
 
 /// The values of `fuzz --strategy`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +40,17 @@ impl StrategyName {
 
     /// Makes a campaign's seed from random bits, so that its first schedule is of this strategy too.
     pub fn seed_from(self, bits: [u8; 16]) -> Seed {
-        Seed(bits)
+        self.family().map_or(Seed(bits), |family| family.seed(None, Seed(bits)))
+    }
+
+    /// The seeds that this strategy is made of, if it is made of one family.
+    pub(super) fn family(self) -> Option<Family> {
+        match self {
+            StrategyName::Random => Some(Family::Uniform),
+            StrategyName::Pct => Some(Family::Pct),
+            StrategyName::Pos => Some(Family::Pos),
+            StrategyName::Auto | StrategyName::Surw | StrategyName::ReadsFrom => None,
+        }
     }
 }
 

@@ -1,0 +1,208 @@
+//! Reads-from fuzzing (Wolff et al., ASPLOS 2024): keep the plans that showed a new pair, and mutate them.
+//!
+//! Two additions. Each new pair between threads is tried the other way round before anything random is.
+//! And a plan may be kept as it is up to its new pair, with another seed from there on,
+//! so that a bug that comes in stages is reached one stage at a time.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+
+use crate::format::event::Event;
+use crate::format::seed::Seed;
+use crate::strategy::guided::{Access, Constraint, Note, Pair, Plan, Steering, Watch};
+use crate::strategy::seeded::{Dice, Family, Scale};
+use crate::{Map, Set};
+
+const MAX_ENTRIES: usize = 128;
+const MAX_PAIRS: usize = 14_000;
+const MAX_PLACES: usize = 2_048;
+const MAX_POSITIONS: usize = 16;
+const MAX_REVERSALS: usize = 256;
+const MAX_CONSTRAINTS: usize = 6;
+const MAX_BRANCHES: usize = 24;
+
+/// What a run showed for the first time, by the mutations that it earns for each that the least earns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Novelty {
+    Position = 1,
+    Pair = 8,
+    Place = 64,
+}
+
+#[derive(Debug)]
+struct Entry {
+    plan: Plan,
+    novelty: Novelty,
+    /// The step that was new.
+    step: u64,
+    mutations: u64,
+}
+
+impl Entry {
+    fn fatigue(&self) -> u64 {
+        (self.mutations + 1) * (Novelty::Place as u64 / self.novelty as u64)
+    }
+}
+
+#[derive(Debug)]
+struct Place {
+    /// Index into `Corpus::rivals`.
+    group: usize,
+    positions: Vec<Access>,
+    is_shared: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Corpus {
+    entries: Vec<Entry>,
+    pairs: Set<(Access, Access, bool)>,
+    places: Map<Access, Place>,
+    /// Places that were seen to use one object.
+    rivals: Vec<Vec<Access>>,
+    /// Places whose objects some other thread uses too.
+    shared: Vec<Access>,
+    reversals: VecDeque<Constraint>,
+}
+
+impl Corpus {
+    pub fn mutate(&mut self, scale: Option<Scale>, dice: &mut Dice) -> Plan {
+        let seed = |dice: &mut Dice, families: &[Family]| {
+            dice.among(families).seed(scale, Seed::from_words([dice.word(), dice.word()]))
+        };
+        let steered = |seed, steering| Plan { seed, steering, branches: Vec::new(), watch: Watch::Pairs };
+        if self.shared.is_empty() || dice.one_in(16) {
+            return steered(seed(dice, &[Family::Pos, Family::Pos, Family::Pct]), Steering::Nothing);
+        }
+        if !dice.one_in(4)
+            && let Some(reversal) = self.reversals.pop_front()
+        {
+            return steered(seed(dice, &[Family::Pos]), Steering::Constraints([reversal].into()));
+        }
+        let parent = self.choose_entry(dice);
+        let Entry { plan, step, .. } = &self.entries[parent];
+        if dice.one_in(2) {
+            let from = if dice.one_in(4) { dice.below(step + 1) } else { step + 1 };
+            let mut plan = plan.clone();
+            plan.branches.retain(|&(step, _)| step < from);
+            plan.branches.truncate(MAX_BRANCHES - 1);
+            plan.branches.push((from, seed(dice, &[Family::Uniform, Family::Pos, Family::Classes, Family::Places])));
+            return plan;
+        }
+        let mut constraints = match &plan.steering {
+            Steering::Constraints(constraints) if !dice.one_in(4) => constraints.clone(),
+            _ => Vec::new(),
+        };
+        self.mutate_constraints(&mut constraints, dice);
+        steered(seed(dice, &[Family::Pos]), Steering::Constraints(constraints))
+    }
+
+    fn choose_entry(&mut self, dice: &mut Dice) -> usize {
+        let count = self.entries.len();
+        let drawn = [count - 1, dice.index(count), dice.index(count), dice.index(count), dice.index(count)];
+        let freshest = drawn.into_iter().min_by_key(|&index| self.entries[index].fatigue()).unwrap_or(0);
+        self.entries[freshest].mutations += 1;
+        freshest
+    }
+
+    fn mutate_constraints(&self, constraints: &mut Vec<Constraint>, dice: &mut Dice) {
+        let some = dice.index(constraints.len());
+        match dice.below(8) {
+            0 if !constraints.is_empty() => {}
+            1 if !constraints.is_empty() => {
+                let Constraint { first, then, adjacent } = constraints[some];
+                constraints[some] = Constraint { first: then, then: first, adjacent };
+            }
+            2 if constraints.len() > 1 => drop(constraints.swap_remove(some)),
+            3 if !constraints.is_empty() => constraints[some] = self.draw_constraint(dice),
+            _ if constraints.len() == MAX_CONSTRAINTS => constraints[some] = self.draw_constraint(dice),
+            _ => constraints.push(self.draw_constraint(dice)),
+        }
+    }
+
+    fn draw_constraint(&self, dice: &mut Dice) -> Constraint {
+        let one = dice.among(&self.shared);
+        let rivals = &self.rivals[self.places[&one].group];
+        let conflicts = |other: &Access| *other != one && !(one.only_reads() && other.only_reads());
+        let other = (0..4).map(|_| dice.among(rivals)).find(conflicts).unwrap_or(one);
+        let exact = one == other || dice.one_in(4);
+        let mut position = |place: Access| if exact { dice.among(&self.places[&place].positions) } else { place };
+        let (first, then) = (position(one), position(other));
+        Constraint { first, then, adjacent: !first.only_reads() && !dice.one_in(4) }
+    }
+
+    /// Says whether the run showed anything new.
+    pub fn digest(&mut self, plan: &Plan, events: &[Event]) -> bool {
+        let mut best: Option<(Novelty, u64)> = None;
+        let mut fresh = Vec::new();
+        for note in events.iter().filter_map(Note::decode) {
+            let Note::Pair(pair, step) = note else { continue };
+            if self.pairs.len() < MAX_PAIRS && self.pairs.insert((pair.from, pair.to, pair.crosses_threads)) {
+                let novelty = self.learn(pair);
+                best = best.max(Some((novelty, step)));
+                fresh.push((pair, novelty));
+            }
+        }
+        fresh.iter().for_each(|&(pair, novelty)| self.queue_reversals(pair, novelty));
+        let Some((novelty, step)) = best else { return false };
+        if self.entries.len() == MAX_ENTRIES {
+            let weariest = (0..MAX_ENTRIES).max_by_key(|&index| self.entries[index].fatigue());
+            self.entries.remove(weariest.unwrap_or(0));
+        }
+        self.entries.push(Entry { plan: plan.clone(), novelty, step, mutations: 0 });
+        true
+    }
+
+    fn learn(&mut self, pair: Pair) -> Novelty {
+        let (from, to) = (pair.from.anywhere(), pair.to.anywhere());
+        let mut novelty = Novelty::Position;
+        if self.pairs.insert((from, to, pair.crosses_threads)) {
+            novelty = Novelty::Pair;
+        }
+        if !self.places.contains_key(&to) && self.places.len() < MAX_PLACES {
+            novelty = Novelty::Place;
+            self.rivals.push([to].into());
+            self.places.insert(to, Place { group: self.rivals.len() - 1, positions: Vec::new(), is_shared: false });
+        }
+        if let Some(Place { positions, .. }) = self.places.get_mut(&to)
+            && positions.len() < MAX_POSITIONS
+            && !positions.contains(&pair.to)
+        {
+            positions.push(pair.to);
+        }
+        self.unite(from, to, pair.crosses_threads);
+        novelty
+    }
+
+    /// Puts two places that used one object into one group.
+    fn unite(&mut self, one: Access, other: Access, crosses_threads: bool) {
+        let (Some(first), Some(second)) = (self.places.get(&one), self.places.get(&other)) else { return };
+        let (kept, merged) = (first.group, second.group);
+        let is_shared = crosses_threads || first.is_shared || second.is_shared;
+        if kept == merged && is_shared == first.is_shared {
+            return;
+        }
+        let moved = core::mem::take(&mut self.rivals[merged]);
+        self.rivals[kept].extend(moved);
+        for access in &self.rivals[kept] {
+            let Some(place) = self.places.get_mut(access) else { continue };
+            place.group = kept;
+            if is_shared && !core::mem::replace(&mut place.is_shared, true) {
+                self.shared.push(*access);
+            }
+        }
+    }
+
+    fn queue_reversals(&mut self, Pair { from, to, crosses_threads, .. }: Pair, novelty: Novelty) {
+        if !crosses_threads || from == Access::INITIAL || self.reversals.len() >= MAX_REVERSALS {
+            return;
+        }
+        if novelty > Novelty::Position && from.anywhere() != to.anywhere() {
+            self.reversals.push_front(Constraint { first: to.anywhere(), then: from.anywhere(), adjacent: false });
+        }
+        // A place at a few positions is likely a wrapper, and one at many a loop.
+        let positions = |access: Access| self.places.get(&access.anywhere()).map_or(0, |place| place.positions.len());
+        if from != to && (2..=4).contains(&positions(from).max(positions(to))) {
+            self.reversals.push_back(Constraint { first: to, then: from, adjacent: false });
+        }
+    }
+}

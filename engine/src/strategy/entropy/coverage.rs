@@ -1,0 +1,56 @@
+//! Schedule coverage, for a fuzzer's own map.
+
+use alloc::boxed::Box;
+
+use crate::mix;
+use crate::model::{Board, ThreadId};
+use crate::strategy::guided::Accesses;
+use crate::strategy::{Choice, Feedback, Question, Strategy};
+
+/// Tells `count` a hash for each step that follows another thread's on one object, and for each surprising answer.
+pub fn with_coverage<'plan>(inner: Box<dyn Strategy + 'plan>, count: fn(u64)) -> Box<dyn Strategy + 'plan> {
+    Box::new(Covered { inner, count, accesses: Accesses::default() })
+}
+
+struct Covered<'plan> {
+    inner: Box<dyn Strategy + 'plan>,
+    count: fn(u64),
+    accesses: Accesses,
+}
+
+impl Strategy for Covered<'_> {
+    fn begin(&mut self, board: &mut Board) {
+        self.inner.begin(board);
+    }
+
+    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
+        self.inner.spawned(board, child);
+    }
+
+    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
+        let id = self.inner.pick(board)?;
+        if let Some(pair) = self.accesses.record(board, id).filter(|pair| pair.crosses_threads) {
+            // The fuzzer's own buckets then tell how often two places alternated.
+            (self.count)(mix(pair.from.anywhere().bits().into(), pair.to.anywhere().bits().into()));
+            (self.count)(mix(pair.from.bits().into(), pair.to.bits().into()));
+        }
+        Ok(id)
+    }
+
+    fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
+        let answer = self.inner.choose(board, question, options)?;
+        if answer != 0 && question != Question::Value {
+            let access = crate::strategy::guided::Access::of(&board[board.current()]);
+            (self.count)(mix(access.anywhere().bits().into(), question as u64));
+        }
+        Ok(answer)
+    }
+
+    fn finish(&mut self, board: &mut Board) -> Choice<Feedback> {
+        self.inner.finish(board)
+    }
+
+    fn forked(&mut self, board: &mut Board, process: &[u32]) {
+        self.inner.forked(board, process);
+    }
+}

@@ -1,0 +1,99 @@
+//! Probabilistic concurrency testing (Burckhardt et al., ASPLOS 2010), and two variations.
+//!
+//! Threads have fixed random priorities, and at each of d - 1 change points the running one drops below them all.
+//! Only contested steps count towards k. In a hurried run a change point waits for a step that can race.
+
+use super::policy::{Context, Groups, Tie, band};
+use super::{Family, Scale};
+use crate::model::{Board, OpKind, ThreadId};
+use crate::{Set, mix};
+
+const MAX_POINTS: usize = 9;
+const MAX_PLACES: usize = 1 << 14;
+/// Mostly depths 2 and 3, with a tail up to 10.
+const POINT_COUNTS: [u8; 16] = [0, 0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 6, 9];
+
+/// A clock that ticks only where the run does something for the first time.
+/// A line that runs once in a million steps is then as likely a change point as the loop around it.
+#[derive(Debug, Default)]
+struct Places {
+    seen: Set<u64>,
+    /// Site and object of the latest step, which tell apart the callers of a wrapper.
+    latest: (u64, u64),
+}
+
+#[derive(Debug)]
+pub struct Pct {
+    /// The change points to come, latest first.
+    points: [u64; MAX_POINTS],
+    remaining: usize,
+    start: u64,
+    cohorts: Option<Groups>,
+    places: Option<Places>,
+}
+
+impl Pct {
+    #[inline]
+    pub fn new(family: Family, scale: Scale, context: &mut Context) -> Pct {
+        let dice = &mut context.dice;
+        let by_places = family == Family::Places;
+        let count = usize::from(dice.among(&POINT_COUNTS).max(by_places.into()));
+        let mut points = [0; MAX_POINTS];
+        points[..count].fill_with(|| 1 + dice.below(if by_places { scale.places } else { scale.length }));
+        points[..count].sort_unstable_by(|one, other| other.cmp(one));
+        let grouped = family == Family::Cohorts || by_places && dice.one_in(2);
+        let cohorts = grouped.then(|| Groups::new(dice.among(&[Tie::Random, Tie::Oldest, Tie::Newest]), 0));
+        let seen = || Set::with_capacity_and_hasher(28, Default::default());
+        let places = by_places.then(|| Places { seen: seen(), latest: (0, 0) });
+        Pct { points, remaining: count, start: context.contested, cohorts, places }
+    }
+
+    #[inline]
+    pub fn admit(&mut self, board: &mut Board, id: ThreadId, context: &mut Context) {
+        let priority = match &mut self.cohorts {
+            Some(cohorts) => cohorts.priority(board[id].routine, id, context),
+            None => band::within(band::NORMAL, context.dice.word()),
+        };
+        board.set_priority(id, priority);
+    }
+
+    /// The running thread has announced its next operation.
+    #[inline]
+    pub fn announced(&mut self, board: &mut Board, me: ThreadId, context: &mut Context) {
+        let thread = &board[me];
+        let now = match &mut self.places {
+            None => context.contested - self.start,
+            Some(places) => {
+                if places.seen.len() < MAX_PLACES {
+                    let (site, object) = places.latest;
+                    let kind = (thread.op.kind as u64) << 1 | u64::from(object == thread.op.object);
+                    places.seen.insert(mix(mix(thread.routine, site), thread.op.site ^ kind << 48));
+                }
+                places.seen.len() as u64
+            }
+        };
+        if self.remaining > 0 && self.points[self.remaining - 1] <= now && !context.temper.hurries(thread.op.kind) {
+            self.remaining -= 1;
+            board.set_priority(me, band::within(band::LOWERED, context.dice.word()));
+        }
+    }
+
+    #[inline]
+    pub fn picked(&mut self, board: &Board, id: ThreadId) {
+        let op = &board[id].op;
+        if let Some(places) = &mut self.places
+            && op.kind != OpKind::Resume
+        {
+            places.latest = (op.site, op.object);
+        }
+    }
+
+    #[cfg(test)]
+    pub fn depth(&self) -> usize {
+        self.remaining + 1
+    }
+
+    pub fn places(&self) -> u64 {
+        self.places.as_ref().map_or(0, |places| places.seen.len() as u64)
+    }
+}

@@ -1,0 +1,85 @@
+//! What the policies that rank threads have in common.
+
+use super::Dice;
+use super::temper::Temper;
+use crate::Map;
+use crate::model::ThreadId;
+
+/// The top three bits of a priority. Each band outranks those before it.
+pub mod band {
+    /// A timer that is not to fire early.
+    pub const SNOOZED: u64 = 0;
+    /// A thread that gave way; the latest is the lowest.
+    pub const GAVE_WAY: u64 = 1 << 61;
+    /// Kept back by a guide.
+    pub const HELD: u64 = 2 << 61;
+    /// Past one of PCT's change points.
+    pub const LOWERED: u64 = 3 << 61;
+    pub const NORMAL: u64 = 4 << 61;
+    pub const HURRIED: u64 = 5 << 61;
+
+    /// The priority in `band` that these random bits give.
+    #[inline]
+    pub const fn within(band: u64, bits: u64) -> u64 {
+        band | bits >> 3
+    }
+}
+
+/// The state of a run that its policy draws on.
+#[derive(Debug)]
+pub struct Context {
+    pub dice: Dice,
+    pub temper: Temper,
+    /// Steps so far that had more than one candidate.
+    pub contested: u64,
+}
+
+/// How threads of one group rank among themselves.
+#[derive(Clone, Copy, Debug)]
+pub enum Tie {
+    Random,
+    FirstCome,
+    LastCome,
+    Oldest,
+    Newest,
+}
+
+/// A random rank for each group, drawn when the group is first met. So it depends on no key's value.
+#[derive(Debug)]
+pub struct Groups {
+    ranks: Map<u64, u32>,
+    tie: Tie,
+}
+
+impl Groups {
+    /// Further groups get a new rank each time.
+    const MAX: usize = 1 << 14;
+
+    #[inline]
+    pub fn new(tie: Tie, expected: usize) -> Groups {
+        Groups { ranks: Map::with_capacity_and_hasher(expected, Default::default()), tie }
+    }
+
+    pub fn forget(&mut self) {
+        self.ranks.clear();
+    }
+
+    #[inline]
+    pub fn priority(&mut self, key: u64, id: ThreadId, context: &mut Context) -> u64 {
+        let bits = context.dice.word();
+        let fresh = (bits >> 32) as u32;
+        let rank = if self.ranks.len() < Groups::MAX {
+            *self.ranks.entry(key).or_insert(fresh)
+        } else {
+            self.ranks.get(&key).copied().unwrap_or(fresh)
+        };
+        let within = match self.tie {
+            Tie::Random => bits as u32,
+            Tie::FirstCome => !context.contested as u32,
+            Tie::LastCome => context.contested as u32,
+            Tie::Oldest => !id.0,
+            Tie::Newest => id.0,
+        };
+        band::NORMAL | u64::from(rank >> 3) << 32 | u64::from(within)
+    }
+}

@@ -1,0 +1,133 @@
+//! The layout of a seed.
+//!
+//! ```text
+//! 5eeded FF LL PP RRRRRRRRRRRRRRRRRRRR    family, length, places, 80 random bits
+//! ```
+//!
+//! Any other seed is hashed, and the hash draws the family and the scale. So every value is valid, and
+//! counting up from zero gives a mix. A later strategy takes a new family code, which nothing hands out today.
+
+use super::Dice;
+use crate::format::seed::Seed;
+use crate::mix;
+
+const TAG: [u8; 3] = [0x5e, 0xed, 0xed];
+
+/// The numbers are the codes in seeds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Family {
+    /// Each candidate is as likely as any other.
+    Uniform = 1,
+    /// A walk that mostly stays with the running thread.
+    Sticky = 2,
+    Pct = 3,
+    Pos = 4,
+    /// PCT in which threads with one start routine rank side by side.
+    Cohorts = 5,
+    /// PCT that counts first visits to places in the code instead of steps.
+    Places = 6,
+    /// A priority for each class of operations, whichever thread is about to do one.
+    Classes = 7,
+}
+
+impl Family {
+    pub const ALL: [Family; 7] = {
+        use Family::*;
+        [Uniform, Sticky, Pct, Pos, Cohorts, Places, Classes]
+    };
+
+    /// What an untagged seed draws from.
+    const MIX: [Family; 16] = {
+        use Family::*;
+        [
+            Uniform, Uniform, Sticky, Pct, Pct, Pos, Pos, Pos, Cohorts, Places, Places, Classes, Classes, Classes,
+            Classes, Classes,
+        ]
+    };
+
+    /// The seed of this family that has the last 80 of these bits. Without a scale it draws its own.
+    #[inline]
+    pub fn seed(self, scale: Option<Scale>, bits: Seed) -> Seed {
+        let (length, places) = scale.map_or((0, 0), |scale| (compress(scale.length), compress(scale.places)));
+        let head = u64::from_be_bytes([TAG[0], TAG[1], TAG[2], self as u8, length, places, 0, 0]);
+        let [high, low] = bits.words();
+        Seed::from_words([head | high & 0xffff, low])
+    }
+}
+
+/// How large a run is expected to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scale {
+    /// Steps with more than one candidate: PCT's k.
+    pub length: u64,
+    /// Places in the code at which those steps are taken.
+    pub places: u64,
+}
+
+/// Five bits of exponent and three of mantissa, rounded up. Zero is kept for "unknown".
+#[inline]
+fn compress(count: u64) -> u8 {
+    let below = count.clamp(1, expand(u8::MAX)) - 1;
+    let shift = (below | 8).ilog2() - 3;
+    (u64::from(shift) * 8 + (below >> shift) + 1) as u8
+}
+
+#[inline]
+fn expand(code: u8) -> u64 {
+    match (code >> 3, u64::from(code & 7)) {
+        (0, mantissa) => mantissa,
+        (exponent, mantissa) => (8 + mantissa) << (exponent - 1),
+    }
+}
+
+/// All that a seed says.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub family: Family,
+    pub scale: Scale,
+    /// For how many contested steps a thread may be kept waiting, at first.
+    pub(super) patience: u64,
+    pub(super) dice: Dice,
+}
+
+impl Recipe {
+    #[inline]
+    pub fn of(seed: Seed) -> Recipe {
+        let [high, low] = seed.words();
+        let mut dice = Dice::new(mix(mix(high, 1).wrapping_add(low), 2).wrapping_add(high));
+        let [first, second, third, code, length, places, ..] = seed.0;
+        let named = Family::ALL.get(usize::from(code.wrapping_sub(1))).filter(|_| [first, second, third] == TAG);
+        let family = named.copied().unwrap_or_else(|| dice.among(&Family::MIX));
+        if named.is_some() && length != 0 {
+            let scale = Scale { length: expand(length), places: expand(places).max(1) };
+            return Recipe { family, scale, patience: 2 * scale.length + 64, dice };
+        }
+        let length = dice.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
+        let places = dice.among(&[6, 12, 24, 64]);
+        let patience = dice.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]);
+        Recipe { family, scale: Scale { length, places }, patience, dice }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_keeps_its_family_and_rounds_its_scale_up() {
+        for (family, length) in Family::ALL.into_iter().cycle().zip((1..3000).chain([1 << 20, 1 << 33])) {
+            let recipe = Recipe::of(family.seed(Some(Scale { length, places: 9 }), Seed([0xff; 16])));
+            assert_eq!((recipe.family, recipe.scale.places), (family, 9));
+            assert!((length..=length + length / 8).contains(&recipe.scale.length), "{length}: {recipe:?}");
+        }
+    }
+
+    #[test]
+    fn counting_gives_every_family() {
+        for shift in [0, 64, 120] {
+            let families: Vec<_> = (0..64u128).map(|n| Recipe::of(Seed((n << shift).to_be_bytes())).family).collect();
+            assert!(Family::ALL.iter().all(|family| families.contains(family)), "{families:?}");
+        }
+    }
+}

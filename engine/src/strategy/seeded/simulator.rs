@@ -1,0 +1,180 @@
+//! Runs scripted threads on the model, with no coroutine.
+
+use std::collections::BTreeMap;
+
+use crate::format::ending::Ending;
+use crate::format::event::{Event, Log};
+use crate::format::settings::Settings;
+use crate::job::{Facts, Plan, Run};
+use crate::model::{Gate, MutexKind, NEVER, Op, OpKind, Standstill, ThreadId, World};
+use crate::strategy::Strategy;
+use crate::strategy::guided::Watch;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Do {
+    /// Starts a thread on the script with this index.
+    Spawn(usize),
+    JoinAll,
+    Lock(u64),
+    Unlock(u64),
+    /// Writes the variable, and adds the letter to the run's story.
+    Mark(u64, char),
+    /// Reads the variable until it has been written, and never yields.
+    Poll(u64),
+    Sleep(u64),
+}
+
+pub struct Simulation {
+    pub story: String,
+    pub facts: Facts,
+    pub events: Vec<Event>,
+}
+
+impl Simulation {
+    pub fn run(&self) -> Run<'_> {
+        Run { facts: self.facts, events: &self.events, stdout: &[], stderr: &[] }
+    }
+}
+
+/// The first script is the main thread's.
+pub struct Program {
+    pub scripts: Vec<Vec<Do>>,
+    /// Added to every address, as randomisation does.
+    pub base: u64,
+}
+
+#[derive(Default)]
+struct Fibre {
+    script: usize,
+    next: usize,
+    unjoined: Vec<ThreadId>,
+}
+
+impl Program {
+    /// A main thread that starts a thread on each script and joins them.
+    pub fn of(scripts: impl IntoIterator<Item = Vec<Do>>) -> Program {
+        Program::of_groups(scripts.into_iter().map(|script| (1, script)))
+    }
+
+    pub fn of_groups(groups: impl IntoIterator<Item = (usize, Vec<Do>)>) -> Program {
+        let mut scripts = vec![Vec::new()];
+        for (count, script) in groups {
+            let spawns = vec![Do::Spawn(scripts.len()); count];
+            scripts[0].extend(spawns);
+            scripts.push(script);
+        }
+        scripts[0].push(Do::JoinAll);
+        Program { scripts, base: 0x1000 }
+    }
+
+    pub fn follow(&self, plan: &Plan) -> Simulation {
+        let takes_notes = matches!(plan, Plan::Guided(plan) if plan.watch != Watch::Nothing);
+        self.simulate(&mut *plan.strategy(&[]), if takes_notes { 512 } else { 0 })
+    }
+
+    pub fn simulate(&self, strategy: &mut dyn Strategy, log_capacity: usize) -> Simulation {
+        let mut world = World::new(&Settings::default());
+        world.board.log = Log::new(vec![Event::default(); log_capacity].leak(), false);
+        let (mut fibres, mut written, mut story) = (vec![Fibre::default()], BTreeMap::new(), String::new());
+        strategy.begin(&mut world.board);
+        loop {
+            self.announce(&mut world, &mut fibres, strategy);
+            if world.board.alive() == 0 {
+                break;
+            }
+            while let Some(Standstill::Until(time)) = world.standstill() {
+                assert_ne!(time, NEVER, "a deadlock");
+                world.skip_to(time);
+            }
+            let me = strategy.pick(&mut world.board).expect("a pick");
+            assert!(world.board.is_candidate(me));
+            world.commit(me);
+            let (op, fibre) = (world.board[me].op, &mut fibres[me.index()]);
+            match (op.kind, self.scripts[fibre.script].get(fibre.next)) {
+                (OpKind::Finish, _) => world.finish(),
+                (OpKind::Start | OpKind::Create, _) => {}
+                (OpKind::Join, _) => world.end_join(fibre.unjoined.pop().expect("a child"), true),
+                (OpKind::Load, _) if !written.contains_key(&op.object) => {}
+                (kind, action) => {
+                    fibre.next += 1;
+                    if let Some(&Do::Mark(_, letter)) = action {
+                        written.insert(op.object, letter);
+                        story.push(letter);
+                    } else if matches!(kind, OpKind::Lock | OpKind::Unlock) {
+                        let mutex = world.mutex(op.object, MutexKind::default(), true);
+                        let done = if kind == OpKind::Lock { world.try_lock(mutex, true).map(drop) } else { world.unlock(mutex) };
+                        done.expect("a legal step");
+                    }
+                }
+            }
+        }
+        let feedback = strategy.finish(&mut world.board).expect("an ending");
+        let (steps, threads) = (world.board.steps, fibres.len() as u32);
+        let facts = Facts { ending: Ending::Exited(0), flags: 0, threads, steps, signature: 0, feedback };
+        Simulation { story, facts, events: world.board.log.events().to_vec() }
+    }
+
+    fn announce(&self, world: &mut World, fibres: &mut Vec<Fibre>, strategy: &mut dyn Strategy) {
+        let me = world.board.current();
+        if world.board[me].finished {
+            return;
+        }
+        let fibre = &mut fibres[me.index()];
+        let script = &self.scripts[fibre.script];
+        if matches!(script.get(fibre.next), Some(Do::JoinAll)) && fibre.unjoined.is_empty() {
+            fibre.next += 1;
+        }
+        // A line's site is that of its first like it, as if the script were a loop.
+        let text = |action: &Do| match *action {
+            Do::Mark(_, letter) => letter as u64,
+            Do::Lock(object) | Do::Unlock(object) | Do::Poll(object) => object,
+            _ => 0,
+        };
+        let site = self.base + script.get(fibre.next).map_or(0, text);
+        let at = |kind, object| Op::new(kind, self.base + 8 * object, site).with(4);
+        let (op, gate, deadline) = match script.get(fibre.next).copied() {
+            None => (Op::new(OpKind::Finish, me.0.into(), site), Gate::OPEN, NEVER),
+            Some(Do::Spawn(script)) => {
+                let child = world.spawn(self.base + script as u64, false);
+                fibre.next += 1;
+                fibre.unjoined.push(child);
+                fibres.push(Fibre { script, ..Fibre::default() });
+                strategy.spawned(&mut world.board, child);
+                (Op::new(OpKind::Create, child.0.into(), site), Gate::OPEN, NEVER)
+            }
+            Some(Do::JoinAll) => {
+                let child = fibre.unjoined[fibre.unjoined.len() - 1];
+                (Op::new(OpKind::Join, child.0.into(), site), world.begin_join(child).expect("a gate"), NEVER)
+            }
+            Some(Do::Lock(object)) => {
+                let op = at(OpKind::Lock, object);
+                let mutex = world.mutex(op.object, MutexKind::default(), true);
+                (op, world.lock_gate(mutex), NEVER)
+            }
+            Some(Do::Unlock(object)) => (at(OpKind::Unlock, object), Gate::OPEN, NEVER),
+            Some(Do::Mark(object, _)) => (at(OpKind::Store, object), Gate::OPEN, NEVER),
+            Some(Do::Poll(object)) => (at(OpKind::Load, object), Gate::OPEN, NEVER),
+            Some(Do::Sleep(time)) => (Op::new(OpKind::Sleep, 0, site), Gate::CLOSED, world.now() + time),
+        };
+        world.announce(op, gate, deadline);
+    }
+}
+
+pub fn marks(object: u64, letters: &str) -> Vec<Do> {
+    letters.chars().map(|letter| Do::Mark(object, letter)).collect()
+}
+
+/// How often each story was told.
+pub fn histogram(stories: impl Iterator<Item = String>) -> BTreeMap<String, u32> {
+    stories.fold(BTreeMap::new(), |mut counts, story| {
+        *counts.entry(story).or_default() += 1;
+        counts
+    })
+}
+
+/// Asserts that `hits` of `runs` is within four standard deviations of `probability`.
+#[track_caller]
+pub fn assert_rate(hits: usize, runs: usize, probability: f64) {
+    let (mean, deviation) = (runs as f64 * probability, (runs as f64 * probability * (1.0 - probability)).sqrt());
+    assert!((hits as f64 - mean).abs() < 4.0 * deviation, "{hits} of {runs}, where {mean} were expected");
+}
