@@ -56,7 +56,8 @@ fn surw_is_uniform_over_the_252_orders() {
 
 #[test]
 fn surw_is_uniform_amid_other_work_and_with_a_thread_that_is_made_late() {
-    let mut program = Program::of([marks(1, "aaaaa"), [marks(2, "........"), vec![Do::Spawn(3), Do::JoinAll]].concat()]);
+    let mut program =
+        Program::of([marks(1, "aaaaa"), [marks(2, "........"), vec![Do::Spawn(3), Do::JoinAll]].concat()]);
     program.scripts.push([marks(1, "bb"), marks(3, "......"), marks(1, "bbb")].concat());
     let statistic = chi_square(&program, 252);
     assert!(statistic < 326.0, "{statistic}");
@@ -85,7 +86,8 @@ fn no_strategy_leaves_the_possible_outcomes_or_misses_one() {
 
 #[test]
 fn a_guided_run_repeats_at_other_addresses() {
-    let program = |base| Program { base, ..Program::of([marks(1, "abc"), marks(2, "de"), marks(1, "fg"), marks(2, "h")]) };
+    let program =
+        |base| Program { base, ..Program::of([marks(1, "abc"), marks(2, "de"), marks(1, "fg"), marks(2, "h")]) };
     for (plan, run) in runs(spec(StrategyName::Auto, 3), &program(0x1000)).take(500) {
         let sent: Plan = postcard::from_bytes(&postcard::to_allocvec(&plan).unwrap()).unwrap();
         assert_eq!(program(0x7f12_3456_7000).follow(&sent).story, run.story);
@@ -111,14 +113,17 @@ fn the_parts_of_a_campaign_are_disjoint_and_share_the_first_seeds() {
 fn a_process_tree_gets_only_seeds() {
     for strategy in StrategyName::ALL {
         let program = two_writers();
-        assert!(runs_with(spec(strategy, 4), &program, fact::DESCENDANT_CHOSE).take(100).all(|run| seed_of(run).is_some()));
+        assert!(
+            runs_with(spec(strategy, 4), &program, fact::DESCENDANT_CHOSE).take(100).all(|run| seed_of(run).is_some())
+        );
     }
 }
 
 #[test]
 fn auto_turns_from_the_costly_strategies_once_nothing_is_new() {
     let program = Program::of([marks(1, "aa"), marks(1, "bb")]);
-    let guided: Vec<bool> = runs(spec(StrategyName::Auto, 5), &program).take(4_000).map(|run| seed_of(run).is_none()).collect();
+    let guided: Vec<bool> =
+        runs(spec(StrategyName::Auto, 5), &program).take(4_000).map(|run| seed_of(run).is_none()).collect();
     let share = |range: core::ops::Range<usize>| guided[range].iter().filter(|&&is_guided| is_guided).count();
     assert!(share(0..100) > 25 && (1..50).contains(&share(3_000..4_000)), "{} {}", share(0..100), share(3_000..4_000));
 }

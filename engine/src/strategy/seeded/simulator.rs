@@ -102,7 +102,11 @@ impl Program {
                         story.push(letter);
                     } else if matches!(kind, OpKind::Lock | OpKind::Unlock) {
                         let mutex = world.mutex(op.object, MutexKind::default(), true);
-                        let done = if kind == OpKind::Lock { world.try_lock(mutex, true).map(drop) } else { world.unlock(mutex) };
+                        let done = if kind == OpKind::Lock {
+                            world.try_lock(mutex, true).map(drop)
+                        } else {
+                            world.unlock(mutex)
+                        };
                         done.expect("a legal step");
                     }
                 }

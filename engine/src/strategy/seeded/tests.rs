@@ -111,7 +111,8 @@ fn equivalent_runs_share_a_fingerprint_and_others_do_not() {
 
 #[test]
 fn polling_threads_take_a_bounded_time_to_pass_a_baton_under_every_seed() {
-    let side = |first: u64| (0..50).flat_map(move |round| [Do::Poll(first + 2 * round), Do::Mark(first + 2 * round + 1, '.')]);
+    let side =
+        |first: u64| (0..50).flat_map(move |round| [Do::Poll(first + 2 * round), Do::Mark(first + 2 * round + 1, '.')]);
     let program = Program::of([side(1).collect(), side(2).collect(), vec![Do::Sleep(50_000_000), Do::Mark(1, 's')]]);
     for family in Family::ALL {
         for seed in seeds(family, 300).take(50) {
@@ -131,7 +132,16 @@ fn some_runs_fire_a_timer_early_and_most_do_not() {
 fn mixed_program(base: u64) -> Program {
     let worker = |letter| {
         let (lock, unlock) = (Do::Lock(1), Do::Unlock(1));
-        vec![lock, Do::Mark(2, letter), unlock, Do::Sleep(1_000), Do::Mark(3, letter), lock, Do::Mark(2, letter), unlock]
+        vec![
+            lock,
+            Do::Mark(2, letter),
+            unlock,
+            Do::Sleep(1_000),
+            Do::Mark(3, letter),
+            lock,
+            Do::Mark(2, letter),
+            unlock,
+        ]
     };
     let poller = vec![Do::Poll(3), Do::Mark(4, 'p')];
     Program { base, ..Program::of_groups([(2, worker('a')), (1, worker('b')), (1, poller), (20, marks(2, "."))]) }
