@@ -64,6 +64,7 @@ pub struct Sampler<G> {
     scale: Scale,
     policy: Policy,
     context: Context,
+    is_relief: bool,
     phase_length: u64,
     /// In contested steps.
     phase_end: u64,
@@ -86,6 +87,7 @@ impl<G: Guide> Sampler<G> {
             scale,
             policy: Policy::new(family, scale, &mut context),
             context,
+            is_relief: false,
             phase_length: patience,
             phase_end: patience,
             back: band::HELD,
@@ -101,20 +103,23 @@ impl<G: Guide> Sampler<G> {
     pub fn switch_to(&mut self, board: &mut Board, recipe: Recipe) {
         let Recipe { family, scale, patience, mut dice } = recipe;
         self.context = Context { temper: Temper::draw(&mut dice), dice, contested: self.context.contested };
-        (self.family, self.scale, self.phase_length) = (family, scale, patience);
+        (self.family, self.scale, self.is_relief, self.phase_length) = (family, scale, false, patience);
         let policy = Policy::new(family, scale, &mut self.context);
         self.begin_phase(board, policy);
     }
 
     #[cold]
     fn next_phase(&mut self, board: &mut Board) {
-        let policy = match (&self.policy, self.family) {
-            (_, Family::Uniform | Family::Sticky) => return self.phase_end = u64::MAX,
-            (Policy::Walk(_), family) => {
-                self.phase_length *= 2;
-                Policy::new(family, Scale { length: self.phase_length, ..self.scale }, &mut self.context)
-            }
-            _ => Policy::Walk(RELIEF),
+        if self.family == Family::Uniform {
+            self.phase_end = u64::MAX;
+            return;
+        }
+        self.is_relief = !self.is_relief;
+        let policy = if self.is_relief {
+            Policy::Walk(RELIEF)
+        } else {
+            self.phase_length *= 2;
+            Policy::new(self.family, Scale { length: self.phase_length, ..self.scale }, &mut self.context)
         };
         self.begin_phase(board, policy);
     }
