@@ -1,1 +1,131 @@
 //! Shrinking a failure, and its report.
+
+mod excerpt;
+mod pair;
+mod report;
+mod shrink;
+pub mod story;
+mod summary;
+mod trial;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::Ending;
+use unthread_engine::format::event::{Event, tag};
+use unthread_engine::format::schedule::Schedule;
+use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::strategy::follow;
+
+pub use self::report::{Diagnostic, headline};
+use self::story::Story;
+use self::trial::{Sample, Trials, fails_alike};
+use crate::launch::signals::Interrupted;
+use crate::launch::{Recording, RunnerKind, Target};
+
+/// How long a search may spend on shrinking one failure.
+pub const SHRINK_TIME: Duration = Duration::from_secs(10);
+/// And on finding the operations that decide it.
+const PAIR_TIME: Duration = Duration::from_secs(3);
+/// Longer runs are neither shrunk nor repeated for their report.
+const MOST_STEPS: u64 = 4_000_000;
+
+/// The simplest run that fails as `failure` does, recorded in a fresh process.
+pub fn shrink(target: &Target, failure: Recording, runner: RunnerKind) -> Result<Recording> {
+    shrink_within(target, failure, runner, SHRINK_TIME)
+}
+
+pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, time: Duration) -> Result<Recording> {
+    if !can_vary(&failure) {
+        return Ok(failure);
+    }
+    let deadline = Instant::now() + time;
+    let simplest = |runner| -> Result<Option<Option<Recording>>> {
+        let original = Sample::of(target.settings, &failure);
+        let cost = original.cost;
+        let best = shrink::shrink(&mut Trials::start(target, &failure, runner)?, original, deadline)?;
+        if best.cost == cost {
+            return Ok(Some(None));
+        }
+        let confirmed = replay(target, &failure, best.schedule, Record::Report)?;
+        Ok(fails_alike(&confirmed.facts, &failure.facts).then_some(Some(confirmed)))
+    };
+    // What a worker found but a fresh process does not repeat is of no use; fresh processes get the rest of the time.
+    match simplest(runner).and_then(|found| if found.is_none() { simplest(RunnerKind::Exec) } else { Ok(found) }) {
+        Err(error) if error.is::<Interrupted>() => Ok(failure),
+        found => Ok(found?.flatten().unwrap_or(failure)),
+    }
+}
+
+/// The report on a run, from its recording alone.
+pub fn report(_target: &Target, failure: &Recording, colour: bool) -> String {
+    Diagnostic::new(failure, None).render(colour)
+}
+
+/// The report on a run, which is repeated for its stacks and varied to find the operations that decide it.
+pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> Diagnostic {
+    let repeatable = failure.facts.ending != Ending::TimedOut && failure.facts.steps <= MOST_STEPS;
+    let again = repeatable.then(|| target.record(&Job { record: Record::Stacks, ..failure.job.clone() }));
+    let again = again.and_then(Result::ok).filter(|again| fails_alike(&again.facts, &failure.facts));
+    let failure = again.as_ref().unwrap_or(failure);
+    let decision = || -> Result<_> {
+        let schedule = Sample::of(target.settings, failure).schedule;
+        let mut trials = Trials::start(target, failure, runner)?;
+        let Some(pair) = pair::deciding_pair(&mut trials, &schedule, Instant::now() + PAIR_TIME)? else {
+            return Ok(None);
+        };
+        let passing = replay(target, failure, pair.passing.clone(), Record::Stacks)?;
+        Ok((passing.facts.ending == Ending::Exited(0)).then_some((pair, passing)))
+    };
+    // The failure is worth reporting even if no more runs can be made.
+    let decision = can_vary(failure).then(decision).and_then(Result::ok).flatten();
+    Diagnostic::new(failure, decision.as_ref().map(|(pair, passing)| (pair, passing)))
+}
+
+/// The first step at which two runs differ, in words.
+pub fn first_difference(one: &Recording, other: &Recording) -> Option<String> {
+    let [ones, others] = [one, other].map(Story::all);
+    ones.iter().find_map(|story| {
+        let twin = others.iter().find(|twin| twin.process == story.process)?;
+        // Addresses may differ between the runs, so only threads and kinds are compared.
+        let key = |story: &Story, index: usize| story.steps.get(index).map(|step| (step.thread, step.op.kind));
+        let index =
+            (0..story.steps.len().max(twin.steps.len())).find(|&index| key(story, index) != key(twin, index))?;
+        let [first, second] = [story, twin].map(|story| match story.steps.get(index) {
+            Some(step) => format!("{} at {}", story.sentence(step), story.frame(step).place()),
+            None => "the run has ended".into(),
+        });
+        Some(format!("step {}{}: in one run {first}; in the other {second}", index + 1, story.of_process()))
+    })
+}
+
+/// The file for a recorded run, with what the schedule that it followed says beyond its steps.
+pub fn schedule_of(target: &Target, recording: &Recording) -> Schedule {
+    match followed(recording) {
+        Some(schedule) if schedule.property.is_some() => schedule.clone(),
+        _ => inherit(recording, Sample::of(target.settings, recording).schedule),
+    }
+}
+
+fn followed(recording: &Recording) -> Option<&Schedule> {
+    if let Plan::Follow(plan) = &recording.job.plan { plan.schedule() } else { None }
+}
+
+fn inherit(original: &Recording, schedule: Schedule) -> Schedule {
+    Schedule { suppressions: followed(original).and_then(|followed| followed.suppressions.clone()), ..schedule }
+}
+
+fn replay(target: &Target, original: &Recording, schedule: Schedule, record: Record) -> Result<Recording> {
+    target.record(&Job { plan: Plan::Follow(follow::Plan::Strict(inherit(original, schedule))), record })
+}
+
+/// A property's counterexample is the shortest already, and means nothing without its loop.
+fn can_vary(failure: &Recording) -> bool {
+    let chose = |event: &Event| matches!(event.tag, tag::SPAWN | tag::CHOICE);
+    failure.facts.ending != Ending::TimedOut
+        && failure.facts.flags & fact::LOG_OVERFLOWED == 0
+        && failure.facts.steps <= MOST_STEPS
+        && followed(failure).is_none_or(|schedule| schedule.property.is_none())
+        && failure.processes.iter().any(|process| process.events.iter().any(chose))
+}

@@ -1,0 +1,146 @@
+//! Finds two operations whose order decides whether a run fails.
+//!
+//! A thread's turn is moved earlier until the run passes. Bisection then finds the last step
+//! that it has to overtake, and the fewest of its own steps that have to do so.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use unthread_engine::format::ending::Ending;
+use unthread_engine::format::schedule::{Part, Schedule};
+use unthread_engine::model::OpKind;
+use unthread_engine::strategy::follow::{Outline, Progress, Sketch, Turn};
+
+use super::trial::Trials;
+
+/// How many turns are tried.
+const MOST_MOVES: usize = 16;
+/// Every place is tried this close to where the turn was; beyond, the distance doubles.
+const NEAR: usize = 8;
+
+pub struct Pair {
+    pub process: Vec<u32>,
+    /// The index of the step that comes first in the failing run.
+    pub first: usize,
+    /// The index, in the passing run, of the step that comes first there.
+    pub second: usize,
+    pub passing: Schedule,
+}
+
+/// A turn that could have been taken earlier.
+struct Move {
+    part: usize,
+    thread: u32,
+    from: Progress,
+    /// The steps that it could have come before.
+    gap: std::ops::Range<usize>,
+    preempted: bool,
+}
+
+pub fn deciding_pair(trials: &mut Trials, failing: &Schedule, deadline: Instant) -> Result<Option<Pair>> {
+    let mut moves: Vec<Move> = failing.parts.iter().enumerate().flat_map(|(index, part)| moves(index, part)).collect();
+    moves.sort_by_key(|turn| std::cmp::Reverse((turn.preempted, turn.gap.end, turn.gap.start)));
+    let mut search = Search { trials, failing, deadline };
+    for turn in moves.iter().take(MOST_MOVES) {
+        if let Some(pair) = search.overtake(turn)? {
+            return Ok(Some(pair));
+        }
+    }
+    Ok(None)
+}
+
+fn moves(index: usize, part: &Part) -> Vec<Move> {
+    // For each thread: its progress, the index after its last step, and whether it has finished.
+    let mut threads = vec![(Progress::default(), 0, false); part.threads.len()];
+    let mut moves = Vec::new();
+    let mut add = |thread: u32, (from, start, _): (Progress, usize, bool), end| {
+        let preempted = start > 0 && part.steps.get(start).is_some_and(|step| step.preempts);
+        if start < end {
+            moves.push(Move { part: index, thread, from, gap: start..end, preempted });
+        }
+    };
+    let mut start = 0;
+    for steps in part.steps.chunk_by(|before, step| before.thread == step.thread) {
+        let thread = steps[0].thread;
+        let state = &mut threads[thread as usize];
+        let until = steps.iter().fold(state.0, |progress, step| progress.after(step.kind));
+        add(thread, *state, start);
+        start += steps.len();
+        *state = (until, start, steps[steps.len() - 1].kind == OpKind::Finish);
+    }
+    for (thread, state) in (0..).zip(threads).filter(|(_, (.., finished))| !finished) {
+        add(thread, state, part.steps.len());
+    }
+    moves
+}
+
+struct Search<'a> {
+    trials: &'a mut Trials,
+    failing: &'a Schedule,
+    deadline: Instant,
+}
+
+impl Search<'_> {
+    /// The run in which the thread goes on to `until` just before the step `at`, if that passes.
+    fn passing(&mut self, turn: &Move, at: usize, until: Progress) -> Result<Option<Schedule>> {
+        if Instant::now() >= self.deadline {
+            return Ok(None);
+        }
+        let part = &self.failing.parts[turn.part];
+        let mut outline = Outline { step_limit: 2 * self.failing.steps() as u64 + 20_000, ..Outline::of(self.failing) };
+        let mut turns = Sketch::of(&Part { steps: part.steps[..at].into(), ..part.clone() }).turns;
+        let whole = &mut outline.parts[turn.part].turns;
+        // The turn that is cut in two keeps its second half.
+        let rest = &whole[turns.len().saturating_sub(1)..];
+        turns.push(Turn { thread: turn.thread, until, early: false });
+        turns.extend_from_slice(rest);
+        *whole = turns;
+        let sample = self.trials.sample_if(outline, |facts| facts.ending == Ending::Exited(0))?;
+        Ok(sample.map(|sample| sample.schedule))
+    }
+
+    fn overtake(&mut self, turn: &Move) -> Result<Option<Pair>> {
+        let mut fails = turn.gap.end;
+        let (mut passes, mut passing) = loop {
+            if fails == turn.gap.start {
+                return Ok(None);
+            }
+            let distance = turn.gap.end - fails;
+            let at = fails.saturating_sub(if distance < NEAR { 1 } else { distance }).max(turn.gap.start);
+            match self.passing(turn, at, Progress::OPEN)? {
+                Some(passing) => break (at, passing),
+                None => fails = at,
+            }
+        };
+        while fails - passes > 1 {
+            let at = passes.midpoint(fails);
+            match self.passing(turn, at, Progress::OPEN)? {
+                Some(found) => (passes, passing) = (at, found),
+                None => fails = at,
+            }
+        }
+
+        let failing = &self.failing.parts[turn.part];
+        let path = &failing.threads[turn.thread as usize];
+        let overtaking = |passing: &Schedule| -> Vec<Progress> {
+            let Some(part) = passing.part(&failing.process) else { return Vec::new() };
+            let steps = part.steps.iter().skip(passes).take_while(|step| part.threads[step.thread as usize] == *path);
+            let advance = |progress: &mut Progress, kind| {
+                *progress = progress.after(kind);
+                Some(*progress)
+            };
+            steps.map(|step| step.kind).scan(turn.from, advance).collect()
+        };
+        let goals = overtaking(&passing);
+        let (mut too_few, mut enough) = (0, goals.len());
+        while enough - too_few > 1 {
+            let count = too_few.midpoint(enough);
+            match self.passing(turn, passes, goals[count - 1])? {
+                Some(found) => (enough, passing) = (count, found),
+                None => too_few = count,
+            }
+        }
+        let process = failing.process.clone();
+        Ok((enough > 0).then(|| Pair { process, first: passes, second: passes + enough - 1, passing }))
+    }
+}

@@ -1,0 +1,259 @@
+//! The report on a failure, in the style of a compiler's diagnostic.
+
+use std::ffi::CStr;
+
+use annotate_snippets::{Group, Level, Renderer};
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::format::event::flag;
+use unthread_engine::format::report::{Clue, Role};
+use unthread_engine::format::settings::format_duration;
+use unthread_engine::strategy::Question;
+
+use super::excerpt::{Mark, excerpts, line_of_text};
+use super::pair::Pair;
+use super::story::{Step, Story, printable};
+use super::summary;
+use crate::launch::Recording;
+use crate::symbols::{Frame, debug_information_hint};
+use crate::terminal::counted;
+
+/// Source lines are cut only when they are longer than this.
+const WIDTH: usize = 160;
+const MOST_CLUES: usize = 16;
+const MOST_CALLS: usize = 8;
+const OUTPUT_LINES: usize = 8;
+const OUTPUT_WIDTH: usize = 400;
+
+/// What only some schedules have: how to tell, what it is, and the flag that rules it out.
+type Oddity = (fn(&Step) -> bool, &'static str, &'static str);
+
+const ODDITIES: [Oddity; 4] = [
+    (
+        |step| step.has(flag::EARLY),
+        "a timer that fires while other threads could run, as on a busy machine",
+        "--slack 0",
+    ),
+    (|step| step.answers(Question::Spurious), "a spurious wake-up, which POSIX allows", "--no-spurious"),
+    (|step| step.answers(Question::WeakFailure), "a weak compare-exchange that fails for no reason", "--no-spurious"),
+    (|step| step.answers(Question::Store), "a load that sees a stale value, which C11 allows", "--memory-model sc"),
+];
+
+struct Section {
+    group: Group<'static>,
+    /// Shown as they are, below the group.
+    lines: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Diagnostic {
+    sections: Vec<Section>,
+    /// Every place that is shown.
+    frames: Vec<Frame>,
+}
+
+/// What failed, in one line.
+pub fn headline(recording: &Recording) -> String {
+    let stated = recording.culprit_report().map(|report| printable(&report.headline));
+    stated.filter(|headline| !headline.is_empty()).unwrap_or_else(|| match recording.facts.ending {
+        Ending::Exited(status) => format!("the program exited with status {status}"),
+        Ending::Signalled(signal) => {
+            // SAFETY: `strsignal` gives a string for any number, which is copied before the next call.
+            let name = unsafe { CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().to_lowercase();
+            format!("the program was killed by signal {signal} ({name})")
+        }
+        Ending::Stopped(stop) => format!("the run was stopped: {}", stop.kind()),
+        Ending::TimedOut => {
+            format!(
+                "the run was still going after {}",
+                format_duration(recording.elapsed.as_secs().max(1) * 1_000_000_000)
+            )
+        }
+    })
+}
+
+impl Diagnostic {
+    /// `decision` has the pair of operations that decides the failure, and the run with them in the other order.
+    pub(super) fn new(failure: &Recording, decision: Option<(&Pair, &Recording)>) -> Diagnostic {
+        let stories = Story::all(failure);
+        let culprit = stories.iter().find(|story| story.is_culprit);
+        let mut diagnostic = Diagnostic::default();
+        diagnostic.add_failure(failure, culprit);
+        let mut decided = None;
+        if let Some((pair, passing)) = decision
+            && let Some(story) = stories.iter().find(|story| story.process == pair.process)
+            && let Some(twin) = Story::all(passing).iter().find(|twin| twin.process == pair.process)
+        {
+            decided = diagnostic.add_pair(pair, story, twin).map(|steps| (&pair.process, steps));
+        }
+        // A run that could not be carried out says nothing about the program's threads.
+        if !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug() && stop != Stop::Diverged) {
+            for story in &stories {
+                let deciding =
+                    decided.as_ref().filter(|(process, _)| **process == story.process).map(|(_, steps)| steps);
+                let matters = story.is_culprit || deciding.is_some() || story.steps.iter().any(summary::is_surprise);
+                if matters || stories.len() == 1 {
+                    diagnostic.add_steps(story, deciding.map_or(&[], |steps| steps));
+                }
+            }
+        }
+        diagnostic.add_output("stdout", &failure.stdout);
+        diagnostic.add_output("stderr", &failure.stderr);
+        diagnostic.add_advice(failure, &stories);
+        diagnostic
+    }
+
+    /// The text, without a line end after it.
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() }.term_width(WIDTH);
+        let mut text = String::new();
+        let mut was_short = false;
+        for Section { group, lines } in &self.sections {
+            let head = renderer.render(std::slice::from_ref(group));
+            let is_short = lines.is_empty() && !head.contains('\n');
+            if !text.is_empty() {
+                text += if was_short && is_short { "\n" } else { "\n\n" };
+            }
+            text += &head;
+            text.extend(lines.iter().flat_map(|line| ["\n", line]));
+            was_short = is_short;
+        }
+        text
+    }
+
+    fn add(&mut self, level: Level<'static>, title: String, lines: Vec<String>) {
+        self.sections.push(Section { group: Group::with_title(level.primary_title(title)), lines });
+    }
+
+    fn add_failure(&mut self, failure: &Recording, culprit: Option<&Story>) {
+        let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(headline(failure)));
+        if let Some(story) = culprit {
+            let clues = &story.report.clues[..story.report.clues.len().min(MOST_CLUES)];
+            let mark = |clue: &Clue| Mark {
+                frame: story.calls(&clue.stack)[0].clone(),
+                label: story.describe(clue),
+                primary: matches!(clue.role, Role::Culprit | Role::Waiting),
+                context: (0, 0),
+            };
+            let marks: Vec<Mark> = clues.iter().map(mark).collect();
+            group = group.elements(excerpts(&marks));
+            self.frames.extend(marks.into_iter().map(|mark| mark.frame));
+            group =
+                group.elements(clues.iter().filter_map(|clue| callers(story, clue)).map(|line| line_of_text(&line)));
+            if let more @ 1.. = story.report.clues.len() - clues.len() {
+                group = group.element(line_of_text(&format!("and {more} more, which `unthread trace` lists")));
+            }
+            if !story.process.is_empty() {
+                let process = story.of_process().replace(" of ", "");
+                group = group.element(line_of_text(&format!("this is in {process}, a descendant of the command")));
+            }
+        }
+        self.sections.push(Section { group, lines: Vec::new() });
+    }
+
+    /// Gives the indices of the pair's steps in the failing run.
+    fn add_pair(&mut self, pair: &Pair, story: &Story, twin: &Story) -> Option<Vec<usize>> {
+        let (first, second) = (story.steps.get(pair.first)?, twin.steps.get(pair.second)?);
+        let first_words = story.sentence(first);
+        story.share_names(twin);
+        let overtaken = pair.second.checked_sub(pair.first)?;
+        let own = (pair.first..story.steps.len()).filter(|&index| story.steps[index].thread == second.thread);
+        let later = own.into_iter().nth(overtaken).filter(|&index| story.steps[index].op.site == second.op.site);
+        let second_words = format!("before thread {} {}", twin.title(second.thread), twin.intent(second));
+        let marks = [(story.frame(first), first_words), (twin.frame(second), second_words)];
+        let marks = [("first ", &marks[0]), ("", &marks[1])].map(|(order, (frame, words))| Mark {
+            frame: frame.clone(),
+            label: format!("{order}{words}"),
+            primary: true,
+            context: (2, 2),
+        });
+        let title = format!(
+            "the order of these two operations{} decides it; in the other order the run passes",
+            story.of_process()
+        );
+        let group = Level::NOTE.primary_title(title).elements(excerpts(&marks));
+        self.sections.push(Section { group, lines: Vec::new() });
+        self.frames.extend(marks.map(|mark| mark.frame));
+        Some([pair.first].into_iter().chain(later).collect())
+    }
+
+    fn add_steps(&mut self, story: &Story, deciding: &[usize]) {
+        let table = summary::table(story, deciding);
+        if table.is_empty() {
+            return;
+        }
+        let preemptions = match story.preemptions() {
+            0 => "no preemption".into(),
+            count => counted(count as u64, "preemption"),
+        };
+        let steps = counted(story.steps.len() as u64, "step");
+        self.add(Level::NOTE, format!("the schedule{} has {steps} and {preemptions}", story.of_process()), table);
+        self.frames.extend(story.steps.last().map(|step| story.frame(step)));
+    }
+
+    fn add_output(&mut self, stream: &str, bytes: &[u8]) {
+        let text = String::from_utf8_lossy(bytes);
+        let lines: Vec<&str> = text.trim_end().lines().collect();
+        let shown = |line: &&str| {
+            let kept: String = line.replace('\t', "    ").chars().take(OUTPUT_WIDTH).collect();
+            format!("  | {}{}", printable(&kept), if line.chars().nth(OUTPUT_WIDTH).is_some() { "..." } else { "" })
+        };
+        let last: Vec<String> = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().map(shown).collect();
+        if !last.is_empty() {
+            let which = if last.len() < lines.len() { "the end of the" } else { "the" };
+            self.add(Level::NOTE, format!("{which} program's {stream}"), last);
+        }
+    }
+
+    fn add_advice(&mut self, failure: &Recording, stories: &[Story]) {
+        let mut advice = Vec::new();
+        let is_bug = !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug());
+        for (applies, what, option) in ODDITIES.into_iter().filter(|_| is_bug) {
+            let found = stories.iter().find_map(|story| Some((story, story.steps.iter().position(applies)?)));
+            if let Some((story, index)) = found {
+                let step = format!("step {}{}", index + 1, story.of_process());
+                advice.push((Level::NOTE, format!("this schedule has {what} ({step}); `{option}` turns that off")));
+            }
+        }
+        if failure.facts.flags & fact::OUTSIDE_INPUT != 0 {
+            advice.push((
+                Level::NOTE,
+                "the run waited for input from outside the process, which no schedule fixes".into(),
+            ));
+        }
+        if failure.facts.flags & fact::LOG_OVERFLOWED != 0 {
+            advice.push((Level::NOTE, "the run was too long for its log, so its last steps are missing".into()));
+        }
+        let stated =
+            failure.culprit_report().into_iter().flat_map(|report| report.help.iter().map(|line| printable(line)));
+        advice.extend(stated.chain(debug_information_hint(&self.frames)).map(|line| (Level::HELP, line)));
+        for (level, line) in advice {
+            self.add(level, line, Vec::new());
+        }
+    }
+}
+
+/// The stack of a clue, if it says more than the clue's own line does.
+fn callers(story: &Story, clue: &Clue) -> Option<String> {
+    let calls = story.calls(&clue.stack);
+    if calls.len() < 2 || clue.thread.index() >= story.threads.len() {
+        return None;
+    }
+    let call = |frame: &Frame| match (&frame.function, &frame.location) {
+        (Some(function), Some(at)) => {
+            format!("{function} ({}:{})", at.file.file_name().unwrap_or_default().display(), at.line)
+        }
+        _ => frame.place(),
+    };
+    let mut shown: Vec<String> = calls.iter().take(MOST_CALLS).map(call).collect();
+    shown.extend((calls.len() > MOST_CALLS).then(|| "...".into()));
+    let what = match clue.role {
+        Role::Culprit => "is in",
+        Role::Waiting => "waits in",
+        Role::Holding => "took it in",
+        Role::Earlier => "was in",
+        Role::Allocated => "allocated it in",
+        Role::Freed => "freed it in",
+    };
+    Some(format!("thread {} {what} {}", story.threads[clue.thread.index()].path, shown.join(" < ")))
+}

@@ -1,0 +1,297 @@
+//! The log of one process as a reader wants it: steps with their threads, objects and places named.
+
+mod objects;
+mod source;
+mod words;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use unthread_engine::Map;
+use unthread_engine::format::event::{Event, flag, read_text, tag, text};
+use unthread_engine::format::report::{Clue, Report};
+use unthread_engine::model::{Op, OpKind, ThreadId, ThreadPath};
+use unthread_engine::strategy::Question;
+
+pub use self::source::SourceFile;
+pub use self::words::printable;
+use crate::launch::{ProcessLog, Recording};
+use crate::symbols::{Frame, Symbols};
+
+#[derive(Clone, Debug, Default)]
+pub struct Thread {
+    pub path: ThreadPath,
+    /// What the program called it; empty if nothing.
+    pub name: String,
+    /// The index of the step that made it.
+    pub born: Option<usize>,
+    routine: u64,
+    children: u32,
+}
+
+/// What happened during a step, after its operation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Answer {
+        question: Question,
+        options: u32,
+        value: u32,
+    },
+    Woke(ThreadId),
+    /// Of a sort from [`text`].
+    Text(u8, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub thread: ThreadId,
+    pub op: Op,
+    pub flags: u16,
+    /// Return addresses, innermost first.
+    pub stack: Vec<u64>,
+    pub details: Vec<Detail>,
+}
+
+impl Step {
+    /// Whether it has any of these bits from [`flag`].
+    pub fn has(&self, flags: u16) -> bool {
+        self.flags & flags != 0
+    }
+
+    pub fn texts(&self, wanted: u8) -> impl Iterator<Item = &str> {
+        self.details.iter().filter_map(move |detail| match detail {
+            Detail::Text(sort, text) if *sort == wanted => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether `question` got another answer than the unsurprising one.
+    pub fn answers(&self, wanted: Question) -> bool {
+        let is_wanted =
+            |detail: &Detail| matches!(*detail, Detail::Answer { question, value: 1.., .. } if question == wanted);
+        self.details.iter().any(is_wanted)
+    }
+
+    /// Whether the operation took effect.
+    pub fn succeeded(&self) -> bool {
+        !self.has(flag::FUTILE | flag::TIMED_OUT | flag::INTERRUPTED)
+    }
+}
+
+pub struct Story {
+    pub process: Vec<u32>,
+    /// Whether this process stopped the run or crashed.
+    pub is_culprit: bool,
+    /// Indexed by id.
+    pub threads: Vec<Thread>,
+    /// What happened before the first step.
+    pub prologue: Vec<Detail>,
+    pub steps: Vec<Step>,
+    /// What each unfinished thread was about to do.
+    pub pending: Vec<Step>,
+    /// The index of the first step of a loop that repeats for ever.
+    pub loop_start: Option<usize>,
+    pub report: Report,
+    pub symbols: Symbols,
+    stacks: RefCell<Map<Vec<u64>, Rc<[Frame]>>>,
+    objects: RefCell<objects::Names>,
+    entries: RefCell<Map<ThreadId, Option<String>>>,
+}
+
+impl Story {
+    /// Of each process that took steps or ended the run, in the order of their paths.
+    pub fn all(recording: &Recording) -> Vec<Story> {
+        let mut stories = Vec::new();
+        for (slot, log) in recording.processes.iter().enumerate() {
+            let is_culprit = recording.culprit == Some(slot);
+            if is_culprit || !log.events.is_empty() {
+                let part = super::followed(recording).and_then(|schedule| schedule.part(&log.path));
+                let loop_start = part.and_then(|part| part.loop_start);
+                stories.push(Story { is_culprit, loop_start, ..Story::read(log, recording) });
+            }
+        }
+        stories.sort_by(|one, other| one.process.cmp(&other.process));
+        stories
+    }
+
+    fn read(log: &ProcessLog, recording: &Recording) -> Story {
+        let report = log.report.clone().unwrap_or_default();
+        // A process that was killed left no list of modules, but a child that it forked has the same.
+        let forked =
+            |other: &&ProcessLog| other.path.strip_prefix(&log.path[..]).is_some_and(|rest| !rest.contains(&0));
+        let relatives = recording.processes.iter().filter(forked).filter_map(|other| other.report.as_ref());
+        let modules = [&report].into_iter().chain(relatives).map(|report| &report.modules).find(|all| !all.is_empty());
+        let mut story = Story {
+            process: log.path.clone(),
+            is_culprit: false,
+            threads: vec![Thread::default(); report.threads.len().max(1)],
+            prologue: Vec::new(),
+            steps: Vec::new(),
+            pending: Vec::new(),
+            loop_start: None,
+            symbols: Symbols::new(modules.map_or(&[], |modules| modules)),
+            report,
+            stacks: RefCell::default(),
+            objects: RefCell::default(),
+            entries: RefCell::default(),
+        };
+        let mut rest = &log.events[..];
+        while !rest.is_empty() {
+            rest = &rest[story.add(rest, log.events.len())..];
+        }
+        for (thread, known) in story.threads.iter_mut().zip(&story.report.threads) {
+            (thread.path, thread.routine) = (known.path.clone(), known.routine);
+            if !known.name.is_empty() {
+                thread.name = printable(&known.name);
+            }
+        }
+        story
+    }
+
+    /// Adds the first of `events`, and gives the number that it used.
+    fn add(&mut self, events: &[Event], total: usize) -> usize {
+        let event = &events[0];
+        let thread = ThreadId(event.thread);
+        let other = ThreadId(event.object as u32);
+        let highest = if matches!(event.tag, tag::SPAWN | tag::WAKE) { thread.max(other) } else { thread }.index();
+        // The program can write over its log, so a wild id must not size a table.
+        if highest >= self.threads.len() + total + (1 << 20) || event.tag == tag::NOTE {
+            return 1;
+        }
+        self.threads.resize(self.threads.len().max(highest + 1), Thread::default());
+        let mut used = 1;
+        let mut detail = None;
+        match (event.tag, event.op()) {
+            (_, Some(op)) => {
+                let list = if event.tag == tag::STEP { &mut self.steps } else { &mut self.pending };
+                // A start routine's address is no return address.
+                let site = op.site + u64::from(op.kind == OpKind::Start);
+                list.push(Step { thread, op, flags: event.flags, stack: vec![site], details: Vec::new() });
+            }
+            (tag::FRAMES, _) => {
+                if let Some(step) = self.pending.last_mut().or(self.steps.last_mut()) {
+                    step.stack.extend([event.object, event.second, event.site].into_iter().filter(|&frame| frame != 0));
+                }
+            }
+            (tag::SPAWN, _) => {
+                let parent = &mut self.threads[thread.index()];
+                parent.children += 1;
+                let path = ThreadPath([&parent.path.0[..], &[parent.children]].concat());
+                let born = self.steps.len().checked_sub(1);
+                self.threads[other.index()] = Thread { path, born, routine: event.site, ..Thread::default() };
+            }
+            (tag::CHOICE, _) => {
+                let (options, value) = (event.object as u32, event.second as u32);
+                let question = Question::ALL.get(usize::from(event.kind));
+                detail = question.map(|&question| Detail::Answer { question, options, value });
+            }
+            (tag::WAKE, _) => detail = Some(Detail::Woke(other)),
+            (tag::TEXT, _) => {
+                let bytes;
+                (bytes, used) = read_text(events);
+                let words = printable(&String::from_utf8_lossy(&bytes));
+                match event.kind {
+                    text::THREAD_NAME => self.threads[thread.index()].name = words,
+                    sort => detail = Some(Detail::Text(sort, words)),
+                }
+            }
+            _ => {}
+        }
+        let step = self.pending.last_mut().or(self.steps.last_mut());
+        step.map_or(&mut self.prologue, |step| &mut step.details).extend(detail);
+        used
+    }
+
+    /// The user's calls in a stack, innermost first; never none.
+    pub fn calls(&self, stack: &[u64]) -> Rc<[Frame]> {
+        if let Some(frames) = self.stacks.borrow().get(stack) {
+            return frames.clone();
+        }
+        let frames = self.symbols.users_stack(stack);
+        let frames: Rc<[Frame]> = if frames.is_empty() { self.symbols.frames(0) } else { frames.into() };
+        self.stacks.borrow_mut().insert(stack.into(), frames.clone());
+        frames
+    }
+
+    /// Where a step is taken, in the user's code if any of that is on its stack.
+    pub fn frame(&self, step: &Step) -> Frame {
+        self.calls(&step.stack)[0].clone()
+    }
+
+    /// The place of a step in few words, or nothing if it is not in the user's code.
+    pub fn place(&self, step: &Step) -> String {
+        let frame = &self.calls(&step.stack)[0];
+        match &frame.location {
+            _ if !frame.is_users => String::new(),
+            Some(location) => format!("{}:{}", location.file.file_name().unwrap_or_default().display(), location.line),
+            None => frame.place(),
+        }
+    }
+
+    /// The thread's path, with its name or else the function of the user's that it runs.
+    pub fn title(&self, id: ThreadId) -> String {
+        let Some(thread) = self.threads.get(id.index()) else {
+            return format!("#{}", id.0);
+        };
+        let mut entries = self.entries.borrow_mut();
+        match entries.entry(id).or_insert_with(|| self.entry_function(id)) {
+            _ if !thread.name.is_empty() => format!("{} \"{}\"", thread.path, thread.name),
+            Some(function) if !thread.path.0.is_empty() => format!("{} ({function})", thread.path),
+            _ => thread.path.to_string(),
+        }
+    }
+
+    /// `std::thread` and its like start in the runtime, and often go on through a nameless function.
+    fn entry_function(&self, id: ThreadId) -> Option<String> {
+        let named = |frame: &Frame| {
+            let nameless = |name: &String| name.contains('{') || name.ends_with("operator()");
+            frame.function.clone().filter(|name| frame.is_users && !nameless(name))
+        };
+        let start = self.symbols.frames(self.threads[id.index()].routine + 1);
+        start.last().and_then(named).or_else(|| {
+            let own = self.steps.iter().chain(&self.pending).filter(|step| step.thread == id).take(4);
+            own.into_iter().find_map(|step| self.calls(&step.stack).iter().rev().find_map(named))
+        })
+    }
+
+    /// As in "thread 1 (worker) locks `queue.lock`".
+    pub fn sentence(&self, step: &Step) -> String {
+        format!("thread {} {}", self.title(step.thread), self.action(step))
+    }
+
+    /// A clue as a sentence.
+    pub fn describe(&self, clue: &Clue) -> String {
+        let mut text = printable(&clue.text);
+        if let Some(object) = &clue.object {
+            text = text.replacen("{}", &self.object(&object.noun, object.address, &clue.stack), 1);
+        }
+        if clue.thread.index() < self.threads.len() {
+            format!("thread {} {text}", self.title(clue.thread))
+        } else {
+            text
+        }
+    }
+
+    /// " of process 2", or nothing for the first process.
+    pub fn of_process(&self) -> String {
+        if self.process.is_empty() {
+            String::new()
+        } else {
+            format!(" of process {}", ThreadPath(self.process.clone()))
+        }
+    }
+
+    pub fn preemptions(&self) -> usize {
+        self.steps.iter().filter(|step| step.has(flag::PREEMPTS)).count()
+    }
+
+    /// What a thread does next from the step `index` on, or was about to do at the end.
+    pub fn next_of(&self, thread: ThreadId, index: usize) -> Option<&Step> {
+        self.steps[index..].iter().chain(&self.pending).find(|step| step.thread == thread)
+    }
+
+    /// The thread that ran before the step `index`.
+    pub fn running_before(&self, index: usize) -> ThreadId {
+        index.checked_sub(1).map_or(ThreadId::MAIN, |before| self.steps[before].thread)
+    }
+}

@@ -1,0 +1,157 @@
+//! Steps in words.
+
+use unthread_engine::format::event::{flag, text};
+use unthread_engine::model::{OpKind, Space, ThreadId};
+use unthread_engine::strategy::Question;
+
+use super::{Detail, Step, Story};
+
+/// The program's text with nothing in it that a terminal would obey, or that reorders a line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// What a thread does, with `{}` for the object.
+fn phrase(kind: OpKind) -> Option<&'static str> {
+    use OpKind::*;
+    const PHRASES: &[(OpKind, &str)] = &[
+        (Start, "starts"),
+        (Create, "goes on after creating {}"),
+        (Resume, "goes on"),
+        (Finish, "finishes"),
+        (Join, "joins {}"),
+        (TryJoin, "tries to join {}"),
+        (Detach, "detaches {}"),
+        (Cancel, "cancels {}"),
+        (TestCancel, "tests for cancellation"),
+        (Exit, "exits the process"),
+        (Yield, "yields"),
+        (Sleep, "ends a sleep"),
+        (Step, "takes a step"),
+        (Await, "ends an await"),
+        (Lock, "locks {}"),
+        (TryLock, "tries to lock {}"),
+        (Unlock, "unlocks {}"),
+        (CondWait, "starts to wait on {}"),
+        (CondWake, "wakes up from {}"),
+        (Signal, "signals {}"),
+        (Broadcast, "broadcasts on {}"),
+        (ReadLock, "read-locks {}"),
+        (TryReadLock, "tries to read-lock {}"),
+        (ReadUnlock, "unlocks {}"),
+        (WriterArrive, "queues to write-lock {}"),
+        (WriteLock, "write-locks {}"),
+        (TryWriteLock, "tries to write-lock {}"),
+        (WriteUnlock, "unlocks {}"),
+        (BarrierArrive, "arrives at {}"),
+        (BarrierLeave, "leaves {}"),
+        (Once, "enters {}"),
+        (OnceDone, "completes {}"),
+        (SemWait, "takes from {}"),
+        (SemTryWait, "tries to take from {}"),
+        (SemPost, "posts to {}"),
+        (SemValue, "reads {}"),
+        (FutexWait, "starts to wait on {}"),
+        (FutexResume, "wakes up from {}"),
+        (FutexWake, "wakes waiters of {}"),
+        (Destroy, "destroys {}"),
+        (Shared, "uses {}"),
+        (Load, "loads {}"),
+        (Store, "stores to {}"),
+        (Update, "updates {}"),
+        (Fence, "passes a fence"),
+        (Read, "reads {}"),
+        (Write, "writes {}"),
+        (Free, "frees {}"),
+        (Io, "uses {}"),
+        (IoWait, "ends a wait for input or output"),
+        (Kill, "sends a signal"),
+        (SignalSetup, "changes how signals are handled"),
+        (SignalWait, "ends a wait for a signal"),
+        (Fork, "starts a process"),
+        (WaitChild, "waits for a child process"),
+    ];
+    PHRASES.iter().find(|(known, _)| *known == kind).map(|(_, phrase)| *phrase)
+}
+
+impl Story {
+    /// What a step sets out to do, as in "locks mutex `queue.lock`".
+    pub fn intent(&self, step: &Step) -> String {
+        if let Some(label) = step.texts(text::LABEL).next() {
+            return format!("takes the step \"{label}\"");
+        }
+        let phrase = phrase(step.op.kind).unwrap_or(step.op.kind.name());
+        phrase.replace("{}", self.operand(step).as_deref().unwrap_or("it"))
+    }
+
+    /// The intent, and what came of it.
+    pub fn action(&self, step: &Step) -> String {
+        let action = self.intent(step);
+        let sleeps = step.op.kind == OpKind::Sleep;
+        match () {
+            () if step.has(flag::INTERRUPTED) => format!("is interrupted before it {action}"),
+            () if step.has(flag::EARLY) && sleeps => format!("{action} while others could still run"),
+            () if step.has(flag::EARLY) => format!("{action}: timed out while others could still run"),
+            () if step.has(flag::TIMED_OUT) && !sleeps => format!("{action}: timed out"),
+            () if step.has(flag::FUTILE) && action.starts_with("tries") => format!("{action}, in vain"),
+            () => action,
+        }
+    }
+
+    /// The thread, object, variable or descriptor that a step works on.
+    pub fn operand(&self, step: &Step) -> Option<String> {
+        let (kind, object) = (step.op.kind, step.op.object);
+        match kind.space() {
+            Space::Object | Space::Memory => Some(self.object(kind.noun(), object, &step.stack)),
+            _ if kind.space() == Space::Thread || kind == OpKind::Create => {
+                Some(format!("thread {}", self.threads.get(object as usize)?.path))
+            }
+            _ if kind == OpKind::Io => Some(format!("descriptor {}", object as i32)),
+            _ => None,
+        }
+    }
+
+    /// What else is worth saying about a step, a short phrase each.
+    pub fn remarks(&self, step: &Step) -> Vec<String> {
+        let mut remarks = self.phrases(&step.details);
+        let woke = step.details.iter().any(|detail| matches!(detail, Detail::Woke(_)));
+        if !woke && matches!(step.op.kind, OpKind::Signal | OpKind::Broadcast | OpKind::FutexWake) && step.succeeded() {
+            remarks.insert(0, "no thread is waiting".into());
+        }
+        remarks
+    }
+
+    pub fn phrases(&self, details: &[Detail]) -> Vec<String> {
+        let path = |id: ThreadId| self.threads[id.index()].path.to_string();
+        let woken = details.iter().filter_map(|detail| if let Detail::Woke(id) = detail { Some(*id) } else { None });
+        let woken: Vec<ThreadId> = woken.collect();
+        let woke = match woken[..] {
+            [] => None,
+            [one] => Some(format!("wakes thread {}", path(one))),
+            [_, _, _, _, _, ..] => Some(format!("wakes {} threads", woken.len())),
+            _ => Some(format!("wakes threads {}", woken.iter().map(|&id| path(id)).collect::<Vec<_>>().join(", "))),
+        };
+        let others = details.iter().filter_map(|detail| match *detail {
+            Detail::Answer { question: Question::Value, options, value } => {
+                Some(format!("chooses {value} of 0 to {}", options.saturating_sub(1)))
+            }
+            Detail::Answer { question: Question::Spurious, value: 1.., .. } => Some("wakes up spuriously".into()),
+            Detail::Answer { question: Question::WeakFailure, value: 1.., .. } => Some("fails spuriously".into()),
+            Detail::Answer { question: Question::Store, value: age @ 1.., .. } => {
+                Some(format!("sees a stale value, {} old", crate::terminal::counted(age.into(), "store")))
+            }
+            Detail::Text(text::PROPOSITIONS, ref words) => Some(format!("event \"{words}\"")),
+            Detail::Text(text::OBSERVED | text::REMARK, ref words) => Some(words.clone()),
+            _ => None,
+        });
+        woke.into_iter().chain(others).collect()
+    }
+}
