@@ -164,6 +164,9 @@ UNTHREAD_INLINE_ void unthread_event(const char *propositions) {
 // abandoned and their locks freed. Memory is not restored, and a failed assertion or a crash is the process's own.
 // In a program that uses it, everything outside the call goes to glibc.
 UNTHREAD_INLINE_ int unthread_run(void (*body)(void *), void *arg, const uint8_t *entropy, size_t size) {
+    // This note tells the library, before main, to leave the rest of the process alone.
+    __asm__ __volatile__(".pushsection .note.unthread, \"a\", @note\n.balign 4\n.long 9, 0, 1\n"
+                         ".asciz \"Unthread\"\n.balign 4\n.popsection");
     int status = 0;
     UNTHREAD_CALL_(RUN, status =, int, (void (*)(void *), void *, const uint8_t *, size_t), (body, arg, entropy, size),
                    body(arg))
