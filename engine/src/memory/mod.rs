@@ -1,1 +1,10 @@
 //! Vector clocks, races and weak memory.
+
+pub mod atomic;
+pub mod cell;
+pub mod clock;
+pub mod heap;
+pub mod history;
+pub mod places;
+pub mod shadow;
+pub mod spin;

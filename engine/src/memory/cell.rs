@@ -1,0 +1,228 @@
+//! The race rules, for eight bytes of memory.
+//!
+//! As in FastTrack (Flanagan and Freund, PLDI 2009), an access is forgotten once a later one would
+//! reveal every race that it would. Bytes are told apart, and each access keeps its own place.
+
+use alloc::vec::Vec;
+
+use super::clock::{Clock, Epoch};
+use super::places::Place;
+use crate::model::ThreadId;
+
+/// How many threads a run can have before their accesses can no longer be told apart.
+pub const MAX_THREADS: u32 = 1 << 21;
+/// How many unordered accesses to eight bytes are kept. Beyond that the oldest read or atomic access goes.
+const ACCESSES_KEPT: usize = 32;
+/// How many conflicts of one access are kept.
+const CONFLICTS_KEPT: usize = 16;
+
+const BYTES: u64 = 0xff;
+const WRITES: u64 = 1 << 8;
+const ATOMIC: u64 = 1 << 9;
+const FREES: u64 = 1 << 10;
+const THREAD_SHIFT: u32 = 11;
+/// Stands in a cell's second slot, whose place is then the index of a list.
+const SPILLED: u64 = FREES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Kind {
+    Read = 0,
+    Write = WRITES,
+    AtomicRead = ATOMIC,
+    AtomicWrite = ATOMIC | WRITES,
+    /// Conflicts with every later access, ordered or not.
+    Free = FREES | WRITES,
+}
+
+/// An epoch, a kind and a set of bytes, in a word.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp(u64);
+
+impl Stamp {
+    #[inline]
+    pub fn new(epoch: Epoch, kind: Kind) -> Stamp {
+        Stamp(u64::from(epoch.time) << 32 | u64::from(epoch.thread.0) << THREAD_SHIFT | kind as u64)
+    }
+
+    #[inline]
+    pub(super) fn on(self, bytes: u8) -> Stamp {
+        Stamp(self.0 | u64::from(bytes))
+    }
+
+    #[inline]
+    pub fn epoch(self) -> Epoch {
+        Epoch { thread: ThreadId(self.0 as u32 >> THREAD_SHIFT), time: (self.0 >> 32) as u32 }
+    }
+
+    pub fn kind(self) -> Kind {
+        match (self.has(FREES), self.has(ATOMIC), self.has(WRITES)) {
+            (true, ..) => Kind::Free,
+            (_, true, true) => Kind::AtomicWrite,
+            (_, true, false) => Kind::AtomicRead,
+            (_, false, true) => Kind::Write,
+            (_, false, false) => Kind::Read,
+        }
+    }
+
+    #[inline]
+    fn has(self, bits: u64) -> bool {
+        self.0 & bits != 0
+    }
+
+    #[inline]
+    pub(super) fn replaces_all(self) -> bool {
+        self.0 & (WRITES | ATOMIC) == WRITES
+    }
+
+    /// Whether this access, of the same epoch, leaves nothing for `later` to add.
+    #[inline]
+    fn includes(self, later: Stamp) -> bool {
+        self.0 & !((BYTES | WRITES) & !later.0) == later.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, packed(4))]
+pub struct Access {
+    pub stamp: Stamp,
+    pub place: Place,
+}
+
+/// An earlier access that the current one races with, or that freed its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    pub address: u64,
+    pub earlier: Access,
+}
+
+/// Two accesses, or the latest and a list of the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Cell([Access; 2]);
+
+impl Cell {
+    #[inline]
+    pub fn includes(&self, stamp: Stamp) -> bool {
+        self.0[0].stamp.includes(stamp) || self.0[1].stamp.includes(stamp)
+    }
+
+    #[inline]
+    pub fn list(&self) -> Option<usize> {
+        let Access { stamp, place } = self.0[1];
+        (stamp.0 == SPILLED).then_some(place.0 as usize)
+    }
+}
+
+/// What cells share: their lists, and the conflicts that they have found.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Ledger {
+    lists: Vec<Vec<Access>>,
+    spare: Vec<u32>,
+    pub conflicts: Vec<Conflict>,
+}
+
+impl Ledger {
+    /// Checks `new` against the cell for `address`, and adds it.
+    #[inline]
+    pub fn record(&mut self, cell: &mut Cell, address: u64, new: Access, clock: &Clock) {
+        if let Some(list) = cell.list() {
+            return self.record_spilled(cell, list, address, new, clock);
+        }
+        let [mut first, mut second] = cell.0;
+        let mut new = new;
+        let stamp = new.stamp;
+        let keeps_first = meet(&mut first, stamp, &mut new, address, clock, &mut self.conflicts);
+        let keeps_second = meet(&mut second, stamp, &mut new, address, clock, &mut self.conflicts);
+        cell.0 = match (keeps_first, keeps_second) {
+            (false, false) => [new, Access::default()],
+            (true, false) => [new, first],
+            (false, true) => [new, second],
+            (true, true) => [new, self.spill(&[second, first])],
+        };
+    }
+
+    fn record_spilled(&mut self, cell: &mut Cell, index: usize, address: u64, mut new: Access, clock: &Clock) {
+        let (list, stamp) = (&mut self.lists[index], new.stamp);
+        if list.iter().any(|old| old.stamp.includes(stamp)) {
+            return;
+        }
+        list.push(cell.0[0]);
+        list.retain_mut(|old| meet(old, stamp, &mut new, address, clock, &mut self.conflicts));
+        cell.0[0] = new;
+        if list.len() <= 1 {
+            cell.0[1] = list.pop().unwrap_or_default();
+            self.spare.push(index as u32);
+        } else if list.len() >= ACCESSES_KEPT {
+            list.remove(list.iter().position(|old| !old.stamp.replaces_all()).unwrap_or(0));
+        }
+    }
+
+    fn spill(&mut self, accesses: &[Access]) -> Access {
+        let index = self.spare.pop().unwrap_or_else(|| {
+            self.lists.push(Vec::new());
+            self.lists.len() as u32 - 1
+        });
+        self.lists[index as usize].extend_from_slice(accesses);
+        Access { stamp: Stamp(SPILLED), place: Place(index) }
+    }
+
+    #[inline]
+    pub fn accesses<'a>(&'a self, cell: &'a Cell) -> impl Iterator<Item = &'a Access> {
+        let listed = cell.list().map_or(&[][..], |index| &self.lists[index]);
+        cell.0.iter().chain(listed).filter(|access| access.stamp.has(BYTES))
+    }
+
+    /// Whether an atomic access to any of `bytes` is on record.
+    #[inline]
+    pub fn has_atomic(&self, cell: &Cell, bytes: u8) -> bool {
+        self.accesses(cell).any(|access| access.stamp.has(ATOMIC) && access.stamp.has(bytes.into()))
+    }
+
+    pub fn duplicate(&mut self, cell: &Cell) -> Cell {
+        match cell.list() {
+            Some(index) => Cell([cell.0[0], self.spill(&self.lists[index].clone())]),
+            None => *cell,
+        }
+    }
+
+    #[inline]
+    pub fn clear(&mut self, cell: &mut Cell) {
+        if let Some(index) = cell.list() {
+            self.lists[index].clear();
+            self.spare.push(index as u32);
+        }
+        *cell = Cell::default();
+    }
+}
+
+/// Compares `old` with the access `stamp`, which will be recorded as `new`. Says whether `old` is still needed.
+#[inline(always)]
+fn meet(old: &mut Access, stamp: Stamp, new: &mut Access, address: u64, clock: &Clock, found: &mut Vec<Conflict>) -> bool {
+    let mut before = old.stamp;
+    let (either, both) = (before.0 | stamp.0, before.0 & stamp.0);
+    if both & BYTES != 0 {
+        let ordered = !before.has(FREES) && clock.covers(before.epoch());
+        if !ordered && either & WRITES != 0 && both & ATOMIC == 0 {
+            note(found, Conflict { address: address + u64::from(both.trailing_zeros()), earlier: *old });
+        }
+        // A plain read leaves an atomic one, which is the sign that the object's stores are still current.
+        let as_strong = (before.0 ^ stamp.0) & ATOMIC == 0 && (stamp.has(WRITES) || !before.has(WRITES));
+        if stamp.replaces_all() || ordered && as_strong {
+            before.0 &= !(stamp.0 & BYTES);
+            old.stamp = before;
+        }
+    }
+    if (before.0 ^ stamp.0) & !BYTES == 0 && { old.place } == { new.place } {
+        new.stamp = Stamp(new.stamp.0 | before.0);
+        return false;
+    }
+    before.has(BYTES)
+}
+
+#[cold]
+fn note(found: &mut Vec<Conflict>, conflict: Conflict) {
+    let identity = |conflict: &Conflict| (conflict.earlier.place, conflict.earlier.stamp.kind());
+    if found.len() < CONFLICTS_KEPT && !found.iter().any(|known| identity(known) == identity(&conflict)) {
+        found.push(conflict);
+    }
+}

@@ -1,0 +1,178 @@
+//! Happens-before: what each thread knows of the others, and the edges that add to it.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+
+use super::clock::{Clock, Epoch};
+use crate::model::ThreadId;
+use crate::model::table::Table;
+
+/// How many seq_cst fences are told apart. A thread behind them all sees as much as the oldest did.
+const FENCES_KEPT: usize = 64;
+
+/// A C11 memory order. Consume counts as acquire, as it does in every compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Relaxed,
+    Acquire,
+    Release,
+    AcqRel,
+    SeqCst,
+}
+
+impl Order {
+    /// Decodes `__ATOMIC_*`. The high bits are hints for lock elision, or mark a `__sync` builtin.
+    #[inline]
+    pub fn from_code(code: u32) -> Order {
+        match code & 0x7fff {
+            0 => Order::Relaxed,
+            1 | 2 => Order::Acquire,
+            3 => Order::Release,
+            4 => Order::AcqRel,
+            _ => Order::SeqCst,
+        }
+    }
+
+    #[inline]
+    pub fn acquires(self) -> bool {
+        !matches!(self, Order::Relaxed | Order::Release)
+    }
+
+    #[inline]
+    pub fn releases(self) -> bool {
+        !matches!(self, Order::Relaxed | Order::Acquire)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Knowledge {
+    pub clock: Clock,
+    /// The clock at the latest release fence, which relaxed stores carry.
+    pub fenced: Clock,
+    /// What relaxed loads have read, which the next acquire fence takes.
+    pub unfenced: Clock,
+}
+
+#[derive(Clone, Debug)]
+pub struct History {
+    pub(super) threads: Vec<Knowledge>,
+    objects: Table<Clock>,
+    /// For each recent seq_cst fence, all that happened before it or an earlier one.
+    fences: VecDeque<Clock>,
+}
+
+impl Default for History {
+    fn default() -> History {
+        let mut history = History { threads: Vec::with_capacity(4), objects: Table::default(), fences: VecDeque::new() };
+        history.admit(ThreadId::MAIN);
+        history
+    }
+}
+
+impl History {
+    /// Makes room for the threads up to `last`, which know nothing yet.
+    pub fn admit(&mut self, last: ThreadId) {
+        for index in self.threads.len()..=last.index() {
+            self.threads.push(Knowledge::default());
+            self.tick(ThreadId(index as u32));
+        }
+    }
+
+    #[inline]
+    pub fn clock(&self, thread: ThreadId) -> &Clock {
+        &self.threads[thread.index()].clock
+    }
+
+    #[inline]
+    pub fn epoch(&self, thread: ThreadId) -> Epoch {
+        Epoch { thread, time: self.clock(thread).get(thread) }
+    }
+
+    /// Starts a new epoch. A time that has run out stays, which can hide a race but not invent one.
+    #[inline]
+    pub(super) fn tick(&mut self, thread: ThreadId) {
+        let clock = &mut self.threads[thread.index()].clock;
+        clock.set(thread, clock.get(thread).saturating_add(1));
+    }
+
+    /// All that `earlier` has done happens before what `later` does next: a creation or a join.
+    pub fn order(&mut self, earlier: ThreadId, later: ThreadId) {
+        self.admit(earlier.max(later));
+        if let Ok([from, to]) = self.threads.get_disjoint_mut([earlier.index(), later.index()]) {
+            to.clock.join(&from.clock);
+            self.tick(earlier);
+        }
+    }
+
+    #[inline]
+    pub fn release(&mut self, thread: ThreadId, object: u64) {
+        let id = self.objects.find_or_add(object, Clock::default);
+        self.objects[id].join(&self.threads[thread.index()].clock);
+        self.tick(thread);
+    }
+
+    #[inline]
+    pub fn acquire(&mut self, thread: ThreadId, object: u64) {
+        if let Some(id) = self.objects.find(object) {
+            self.threads[thread.index()].clock.join(&self.objects[id]);
+        }
+    }
+
+    /// A new object takes the place of whatever was at `object`.
+    pub fn forget(&mut self, object: u64) {
+        if let Some(id) = self.objects.find(object) {
+            self.objects[id] = Clock::default();
+        }
+    }
+
+    pub fn fence(&mut self, thread: ThreadId, order: Order) {
+        let number = self.fence_count().saturating_add(1);
+        let me = &mut self.threads[thread.index()];
+        if order.acquires() {
+            me.clock.join(&me.unfenced);
+        }
+        if order == Order::SeqCst {
+            me.clock.set_fence(number);
+            let mut view = self.fences.back().cloned().unwrap_or_default();
+            view.join(&me.clock);
+            if self.fences.len() == FENCES_KEPT {
+                self.fences.pop_front();
+            }
+            self.fences.push_back(view);
+        }
+        if order.releases() {
+            me.fenced = me.clock.clone();
+            self.tick(thread);
+        }
+    }
+
+    #[inline]
+    pub(super) fn fence_count(&self) -> u32 {
+        self.fences.back().map_or(0, Clock::fence)
+    }
+
+    /// What the seq_cst fences that happened before `thread` oblige it to see.
+    #[inline]
+    pub(super) fn fenced_view(&self, thread: ThreadId) -> Option<&Clock> {
+        let number = self.clock(thread).fence();
+        let age = (self.fence_count() - number) as usize;
+        self.fences.get(self.fences.len().saturating_sub(age + 1)).filter(|_| number != 0)
+    }
+
+    /// All that any thread has done so far: the most that an unseen release can have published.
+    pub fn everything(&mut self) -> Clock {
+        let mut all = Clock::default();
+        all.set_fence(self.fence_count());
+        for thread in (0..self.threads.len() as u32).map(ThreadId) {
+            all.set(thread, self.epoch(thread).time);
+            self.tick(thread);
+        }
+        all
+    }
+
+    /// All that any thread has done so far happens before what `thread` does next.
+    pub fn acquire_everything(&mut self, thread: ThreadId) {
+        let all = self.everything();
+        self.threads[thread.index()].clock.join(&all);
+    }
+}

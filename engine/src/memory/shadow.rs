@@ -1,0 +1,254 @@
+//! A cell for every eight bytes that instrumented code has touched.
+//!
+//! Cells are made a few at a time, so that a small program's fit in a page or two. A line that has only
+//! been accessed whole has one cell for all of it, so that copying or freeing a large block is cheap.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use super::cell::{Access, Cell, Conflict, Ledger, Stamp};
+use super::clock::Clock;
+use crate::Map;
+
+const CELL: u64 = 8;
+const LINE: u64 = 256;
+const PAGE: u64 = 2048;
+const CELLS_IN_LINE: usize = (LINE / CELL) as usize;
+const LINES_IN_PAGE: usize = (PAGE / LINE) as usize;
+const RECENT: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+struct Line {
+    cells: Option<Box<[Cell; CELLS_IN_LINE]>>,
+    /// Stands for every cell while there are none.
+    whole: Cell,
+}
+
+#[derive(Clone, Debug)]
+struct Page {
+    number: u64,
+    lines: [Line; LINES_IN_PAGE],
+}
+
+#[derive(Clone, Debug)]
+pub struct Shadow {
+    pages: Vec<Page>,
+    /// A guess at a page's index, by the low bits of its number.
+    recent: [u32; RECENT],
+    /// The index of each page.
+    directory: Map<u64, u32>,
+    ledger: Ledger,
+}
+
+impl Default for Shadow {
+    fn default() -> Shadow {
+        let directory = Map::with_capacity_and_hasher(14, Default::default());
+        Shadow { pages: Vec::with_capacity(8), recent: [0; RECENT], directory, ledger: Ledger::default() }
+    }
+}
+
+impl Shadow {
+    /// Whether an access of at most eight bytes is known to add nothing. False is no proof that it does.
+    #[inline(always)]
+    pub fn includes(&self, address: u64, size: u64, stamp: Stamp) -> bool {
+        let Some(page) = self.guess(address / PAGE).filter(|_| address % CELL + size <= CELL) else {
+            return false;
+        };
+        self.pages[page].lines[line_index(address)].cell(address).includes(stamp.on(bytes(address, size)))
+    }
+
+    /// Checks an access against the earlier ones, and remembers it. `clock` is its thread's.
+    #[inline]
+    pub fn record(&mut self, address: u64, size: u64, access: Access, clock: &Clock) {
+        if size == 0 || size > CELL - address % CELL {
+            return self.record_range(address, address.saturating_add(size), access, clock);
+        }
+        let page = self.page(address / PAGE);
+        let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.ledger)[cell_index(address)];
+        let stamp = access.stamp.on(bytes(address, size));
+        if !cell.includes(stamp) {
+            self.ledger.record(cell, address & !(CELL - 1), Access { stamp, ..access }, clock);
+        }
+    }
+
+    fn record_range(&mut self, start: u64, end: u64, access: Access, clock: &Clock) {
+        for (start, end) in pieces(start, end, LINE) {
+            let page = self.page(start / PAGE);
+            self.pages[page].lines[line_index(start)].record(start, end, access, clock, &mut self.ledger);
+        }
+    }
+
+    #[inline]
+    pub fn has_conflicts(&self) -> bool {
+        !self.ledger.conflicts.is_empty()
+    }
+
+    /// What the accesses since the last call have run into.
+    pub fn take_conflicts(&mut self) -> Vec<Conflict> {
+        core::mem::take(&mut self.ledger.conflicts)
+    }
+
+    /// The accesses on record for the eight bytes around `address`.
+    #[inline]
+    pub fn accesses(&self, address: u64) -> impl Iterator<Item = &Access> {
+        self.cell(address).into_iter().flat_map(|cell| self.ledger.accesses(cell))
+    }
+
+    /// Whether the byte at `address` has had an atomic access, and no plain write since.
+    #[inline]
+    pub fn is_atomic(&self, address: u64) -> bool {
+        self.cell(address).is_some_and(|cell| self.ledger.has_atomic(cell, bytes(address, 1)))
+    }
+
+    /// Forgets the accesses to memory that starts a new life, and to the rest of the cells at its ends.
+    pub fn forget(&mut self, start: u64, size: u64) {
+        let end = start.saturating_add(size);
+        if size / PAGE > self.pages.len() as u64 {
+            // Backwards, as a page that goes is replaced by the last.
+            for index in (0..self.pages.len()).rev() {
+                let base = self.pages[index].number * PAGE;
+                if base < end && start < base + PAGE {
+                    self.forget_in(index, start.max(base), end.min(base + PAGE));
+                }
+            }
+            return;
+        }
+        for (start, end) in pieces(start, end, PAGE) {
+            if let Some(index) = self.find(start / PAGE) {
+                self.forget_in(index, start, end);
+            }
+        }
+    }
+
+    fn forget_in(&mut self, index: usize, start: u64, end: u64) {
+        for (start, end) in pieces(start, end, LINE) {
+            self.pages[index].lines[line_index(start)].forget(start, end, &mut self.ledger);
+        }
+        if end - start == PAGE {
+            self.directory.remove(&self.pages.swap_remove(index).number);
+            if let Some(moved) = self.pages.get(index) {
+                self.directory.insert(moved.number, index as u32);
+            }
+        }
+    }
+
+    #[inline]
+    fn cell(&self, address: u64) -> Option<&Cell> {
+        Some(self.pages[self.find(address / PAGE)?].lines[line_index(address)].cell(address))
+    }
+
+    #[inline(always)]
+    fn guess(&self, number: u64) -> Option<usize> {
+        let index = self.recent[recent_index(number)] as usize;
+        (self.pages.get(index)?.number == number).then_some(index)
+    }
+
+    #[inline]
+    fn find(&self, number: u64) -> Option<usize> {
+        self.guess(number).or_else(|| self.directory.get(&number).map(|&index| index as usize))
+    }
+
+    #[inline]
+    fn page(&mut self, number: u64) -> usize {
+        self.guess(number).unwrap_or_else(|| self.find_or_add(number))
+    }
+
+    fn find_or_add(&mut self, number: u64) -> usize {
+        let index = *self.directory.entry(number).or_insert_with(|| {
+            self.pages.push(Page { number, lines: Default::default() });
+            self.pages.len() as u32 - 1
+        });
+        self.recent[recent_index(number)] = index;
+        index as usize
+    }
+}
+
+impl Line {
+    #[inline(always)]
+    fn cell(&self, address: u64) -> &Cell {
+        self.cells.as_ref().map_or(&self.whole, |cells| &cells[cell_index(address)])
+    }
+
+    #[inline]
+    fn split(&mut self, ledger: &mut Ledger) -> &mut [Cell; CELLS_IN_LINE] {
+        self.cells.get_or_insert_with(|| spread(&mut self.whole, ledger))
+    }
+
+    fn record(&mut self, start: u64, end: u64, access: Access, clock: &Clock, ledger: &mut Ledger) {
+        let is_whole = end - start == LINE;
+        if is_whole && self.cells.is_none() {
+            return ledger.record(&mut self.whole, start, Access { stamp: access.stamp.on(0xff), ..access }, clock);
+        }
+        let cells = self.split(ledger);
+        // Neighbours mostly have one past, and so one future.
+        let mut latest = None;
+        for (start, end) in pieces(start, end, CELL) {
+            let (cell, stamp) = (&mut cells[cell_index(start)], access.stamp.on(bytes(start, end - start)));
+            match latest {
+                Some((before, after)) if before == (*cell, stamp) => *cell = after,
+                _ => {
+                    let before = (*cell, stamp);
+                    ledger.record(cell, start & !(CELL - 1), Access { stamp, ..access }, clock);
+                    latest = cell.list().is_none().then_some((before, *cell));
+                }
+            }
+        }
+        if is_whole && access.stamp.replaces_all() {
+            self.whole = cells[0];
+            self.cells = None;
+        }
+    }
+
+    fn forget(&mut self, start: u64, end: u64, ledger: &mut Ledger) {
+        if end - start == LINE {
+            ledger.clear(&mut self.whole);
+            if let Some(mut cells) = self.cells.take() {
+                cells.iter_mut().filter(|cell| cell.list().is_some()).for_each(|cell| ledger.clear(cell));
+            }
+        } else if self.cells.is_some() || self.whole != Cell::default() {
+            let cells = &mut self.split(ledger)[cell_index(start)..=cell_index(end - 1)];
+            cells.iter_mut().for_each(|cell| ledger.clear(cell));
+        }
+    }
+}
+
+#[inline(never)]
+fn spread(whole: &mut Cell, ledger: &mut Ledger) -> Box<[Cell; CELLS_IN_LINE]> {
+    if *whole == Cell::default() {
+        return Box::default();
+    }
+    let cells = Box::new(core::array::from_fn(|_| ledger.duplicate(whole)));
+    ledger.clear(whole);
+    cells
+}
+
+/// Cuts a range at the multiples of `unit`, a power of two.
+#[inline]
+fn pieces(mut start: u64, end: u64, unit: u64) -> impl Iterator<Item = (u64, u64)> {
+    core::iter::from_fn(move || {
+        let piece = (start, end.min((start | (unit - 1)).saturating_add(1)));
+        start = piece.1;
+        (piece.0 < end).then_some(piece)
+    })
+}
+
+#[inline(always)]
+fn bytes(address: u64, size: u64) -> u8 {
+    (((1u32 << size) - 1) << (address % CELL)) as u8
+}
+
+#[inline(always)]
+fn cell_index(address: u64) -> usize {
+    (address / CELL) as usize % CELLS_IN_LINE
+}
+
+#[inline(always)]
+fn line_index(address: u64) -> usize {
+    (address / LINE) as usize % LINES_IN_PAGE
+}
+
+/// Mixes in high bits, since stacks and large arrays lie at multiples of large powers of two.
+#[inline(always)]
+fn recent_index(number: u64) -> usize {
+    ((number as u32).wrapping_mul(0x9e37_79b1) >> (32 - RECENT.ilog2())) as usize
+}
