@@ -1,22 +1,47 @@
-//! `unthread cc` and `unthread c++`.
+//! `unthread cc` and `unthread c++`, and the hidden command that resolves suppressions for the library.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+
+use crate::compile::suppressions::Suppressions;
+use crate::compile::{self, Language, suppressed_ranges};
 
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Args {
-    /// The compiler's usual arguments
+    /// The compiler's usual arguments. UNTHREAD_CC or UNTHREAD_CXX names the compiler
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
 
-pub fn run_c(_args: Args) -> Result<ExitCode> {
-    bail!("this build has no `cc`")
+pub fn run_c(args: Args) -> Result<ExitCode> {
+    match compile::become_compiler(Language::C, &args.arguments)? {}
 }
 
-pub fn run_cxx(_args: Args) -> Result<ExitCode> {
-    bail!("this build has no `c++`")
+pub fn run_cxx(args: Args) -> Result<ExitCode> {
+    match compile::become_compiler(Language::Cxx, &args.arguments)? {}
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SuppressedArgs {
+    suppressions: PathBuf,
+    modules: Vec<PathBuf>,
+}
+
+/// Writes four native words for each suppressed range: the module's index, the start, the end, and
+/// 1 if it counts only as the innermost frame.
+pub fn run_suppressed(args: SuppressedArgs) -> Result<ExitCode> {
+    let suppressions = Suppressions::load(&args.suppressions)?;
+    let mut words = Vec::new();
+    for (index, module) in args.modules.iter().enumerate() {
+        for (range, top_only) in suppressed_ranges(&suppressions, module) {
+            words.extend([index as u64, range.start, range.end, top_only.into()].map(u64::to_ne_bytes));
+        }
+    }
+    io::stdout().write_all(words.as_flattened())?;
+    Ok(ExitCode::SUCCESS)
 }
