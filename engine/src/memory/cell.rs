@@ -197,7 +197,14 @@ impl Ledger {
 
 /// Compares `old` with the access `stamp`, which will be recorded as `new`. Says whether `old` is still needed.
 #[inline(always)]
-fn meet(old: &mut Access, stamp: Stamp, new: &mut Access, address: u64, clock: &Clock, found: &mut Vec<Conflict>) -> bool {
+fn meet(
+    old: &mut Access,
+    stamp: Stamp,
+    new: &mut Access,
+    address: u64,
+    clock: &Clock,
+    found: &mut Vec<Conflict>,
+) -> bool {
     let mut before = old.stamp;
     let (either, both) = (before.0 | stamp.0, before.0 & stamp.0);
     if both & BYTES != 0 {

@@ -29,7 +29,10 @@ pub struct Clock {
 enum Node {
     Leaf([u32; LEAF]),
     /// Each child spans `1 << shift` threads.
-    Branch { shift: u32, children: [Option<Rc<Node>>; BRANCH] },
+    Branch {
+        shift: u32,
+        children: [Option<Rc<Node>>; BRANCH],
+    },
 }
 
 impl Clock {

@@ -4,8 +4,8 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use super::clock::{Clock, Epoch};
+use crate::Map;
 use crate::model::ThreadId;
-use crate::model::table::Table;
 
 /// How many seq_cst fences are told apart. A thread behind them all sees as much as the oldest did.
 const FENCES_KEPT: usize = 64;
@@ -56,14 +56,14 @@ pub(super) struct Knowledge {
 #[derive(Clone, Debug)]
 pub struct History {
     pub(super) threads: Vec<Knowledge>,
-    objects: Table<Clock>,
+    objects: Map<u64, Clock>,
     /// For each recent seq_cst fence, all that happened before it or an earlier one.
     fences: VecDeque<Clock>,
 }
 
 impl Default for History {
     fn default() -> History {
-        let mut history = History { threads: Vec::with_capacity(4), objects: Table::default(), fences: VecDeque::new() };
+        let mut history = History { threads: Vec::with_capacity(4), objects: Map::default(), fences: VecDeque::new() };
         history.admit(ThreadId::MAIN);
         history
     }
@@ -106,23 +106,20 @@ impl History {
 
     #[inline]
     pub fn release(&mut self, thread: ThreadId, object: u64) {
-        let id = self.objects.find_or_add(object, Clock::default);
-        self.objects[id].join(&self.threads[thread.index()].clock);
+        self.objects.entry(object).or_default().join(&self.threads[thread.index()].clock);
         self.tick(thread);
     }
 
     #[inline]
     pub fn acquire(&mut self, thread: ThreadId, object: u64) {
-        if let Some(id) = self.objects.find(object) {
-            self.threads[thread.index()].clock.join(&self.objects[id]);
+        if let Some(released) = self.objects.get(&object) {
+            self.threads[thread.index()].clock.join(released);
         }
     }
 
     /// A new object takes the place of whatever was at `object`.
     pub fn forget(&mut self, object: u64) {
-        if let Some(id) = self.objects.find(object) {
-            self.objects[id] = Clock::default();
-        }
+        self.objects.remove(&object);
     }
 
     pub fn fence(&mut self, thread: ThreadId, order: Order) {

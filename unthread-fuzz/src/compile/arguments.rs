@@ -72,7 +72,9 @@ impl Arguments {
 }
 
 fn expand(word: &str, nesting: u32, words: &mut Vec<String>) {
-    let path = word.strip_prefix('@').filter(|path| nesting < MAX_NESTING && fs::metadata(path).is_ok_and(|file| file.is_file()));
+    let path = word
+        .strip_prefix('@')
+        .filter(|path| nesting < MAX_NESTING && fs::metadata(path).is_ok_and(|file| file.is_file()));
     match path.and_then(|path| shlex::split(&String::from_utf8_lossy(&fs::read(path).ok()?))) {
         Some(inner) => inner.iter().for_each(|word| expand(word, nesting + 1, words)),
         None => words.push(word.into()),

@@ -76,7 +76,9 @@ impl Compiler {
         let path = if program.contains('/') {
             program.into()
         } else {
-            env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(program)).find(|path| path.is_file())?
+            env::split_paths(&env::var_os("PATH")?)
+                .map(|directory| directory.join(program))
+                .find(|path| path.is_file())?
         };
         let path = fs::canonicalize(path).ok()?;
         let name = path.file_name()?.to_str()?;

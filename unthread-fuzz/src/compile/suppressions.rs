@@ -54,7 +54,9 @@ impl Suppressions {
                 "race" if !pattern.is_empty() => suppressions.anywhere.0.push(pattern),
                 "race_top" if !pattern.is_empty() => suppressions.on_top.0.push(pattern),
                 other if OTHER_KINDS.contains(&other) => {}
-                _ => bail!("line {number} should read `race:NAME`, with the name of a function, file, library or global"),
+                _ => {
+                    bail!("line {number} should read `race:NAME`, with the name of a function, file, library or global")
+                }
             }
         }
         Ok(suppressions)
