@@ -78,7 +78,7 @@ impl Stamp {
     /// Whether this access, of the same epoch, leaves nothing for `later` to add.
     #[inline]
     fn includes(self, later: Stamp) -> bool {
-        self.0 & !((BYTES | WRITES) & !later.0) == later.0
+        self.0 & !((BYTES | WRITES) & !later.0) == later.0 && !later.has(FREES)
     }
 }
 
