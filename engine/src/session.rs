@@ -83,8 +83,7 @@ impl Running {
                     }
                 }
             }
-            let is_allowed = self.rules.allows_deadlocks && facts.ending == Ending::Stopped(Stop::Deadlock);
-            if facts.ending.is_failure() && !is_allowed && self.failures.insert((facts.ending, facts.signature)) {
+            if self.rules.is_failure(facts.ending) && self.failures.insert((facts.ending, facts.signature)) {
                 batch.failure = Some(Found { job: self.job.clone(), facts });
                 break;
             }

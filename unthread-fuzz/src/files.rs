@@ -43,17 +43,17 @@ fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::
     let directory = directory_of(&path);
     fs::create_dir_all(&directory)?;
     let mut new = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+    write(new.as_file_mut())?;
     if let Some(old) = old {
         new.as_file().set_permissions(old.permissions())?;
+        new.as_file().sync_data()?;
     }
-    write(new.as_file_mut())?;
-    new.as_file().sync_data()?;
     new.persist(path)?;
     Ok(())
 }
 
 /// Where a chain of links ends, even if nothing is there yet.
-pub fn followed(path: &Path) -> PathBuf {
+fn followed(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..LINK_DEPTH {
         match fs::read_link(&path) {
@@ -64,6 +64,6 @@ pub fn followed(path: &Path) -> PathBuf {
     path
 }
 
-pub fn directory_of(path: &Path) -> PathBuf {
+fn directory_of(path: &Path) -> PathBuf {
     Path::new(".").join(path.parent().unwrap_or(path))
 }

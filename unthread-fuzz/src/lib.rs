@@ -1,5 +1,7 @@
 //! The driver behind the commands `unthread` and `unthread-fuzz`.
 
+pub mod campaign;
+pub mod classic;
 pub mod commands;
 pub mod compile;
 pub mod exhaustive;
@@ -9,8 +11,10 @@ pub mod home;
 pub mod launch;
 pub mod logic;
 pub mod options;
+pub mod seed_file;
 pub mod shard;
 pub mod states;
+pub mod summary;
 pub mod symbols;
 pub mod terminal;
 pub mod trace;

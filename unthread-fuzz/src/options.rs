@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
-use unthread_engine::format::schedule;
+use unthread_engine::format::schedule::{self, Schedule};
 use unthread_engine::format::seed::Seed;
 use unthread_engine::format::settings::{Settings, parse_duration};
 use unthread_engine::job::Plan;
+use unthread_engine::strategy::follow;
 
 use crate::files;
 use crate::launch::{Input, RunnerKind, Source, Target, variable};
@@ -52,8 +53,12 @@ impl ProgramArgs {
         self.target_with(settings_from_environment(defaults)?)
     }
 
-    /// The program, with `settings` changed by the flags alone.
-    pub fn target_with(&self, mut settings: Settings) -> Result<Target> {
+    /// The program, with the settings of a schedule changed by the flags alone.
+    pub fn target_of(&self, schedule: &Schedule) -> Result<Target> {
+        self.target_with(schedule.settings)
+    }
+
+    fn target_with(&self, mut settings: Settings) -> Result<Target> {
         let off = |given: bool| given.then_some("false");
         let flags = [
             ("slack", self.slack.as_deref()),
@@ -98,17 +103,16 @@ impl SourceArgs {
         match self.source() {
             Source::Seed(seed) => Ok((program.target(Settings::default())?, Plan::Seed(seed))),
             Source::Schedule(path) => {
-                let (settings, plan) = load_schedule(&path)?;
-                Ok((program.target_with(settings)?, plan))
+                let schedule = read_schedule(&path)?;
+                Ok((program.target_of(&schedule)?, Plan::Follow(follow::Plan::Strict(schedule))))
             }
         }
     }
 }
 
-pub fn load_schedule(path: &Path) -> Result<(Settings, Plan)> {
+pub fn read_schedule(path: &Path) -> Result<Schedule> {
     let bytes = files::read(path, schedule::MAX_BYTES)?;
-    let (settings, plan) = schedule::load(&bytes).map_err(Error::msg).with_context(|| path.display().to_string())?;
-    Ok((settings, Plan::Follow(plan)))
+    Schedule::parse(&bytes).map_err(Error::msg).with_context(|| path.display().to_string())
 }
 
 /// For the commands that run the program apart from the terminal.

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ending::Ending;
+use super::ending::{Ending, Stop};
 use super::event::Event;
 use super::seed::Seed;
 use crate::job::{Facts, Job, Plan, Run};
@@ -46,6 +46,13 @@ pub struct Rules {
     pub lists_outcomes: bool,
     /// A deadlock is then an end like any other.
     pub allows_deadlocks: bool,
+}
+
+impl Rules {
+    #[inline]
+    pub fn is_failure(self, ending: Ending) -> bool {
+        ending.is_failure() && !(self.allows_deadlocks && ending == Ending::Stopped(Stop::Deadlock))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,12 +1,64 @@
 //! `unthread fuzz`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use unthread_engine::format::seed::Seed;
+use unthread_engine::format::settings::Settings;
+use unthread_engine::search::StrategyName;
+use unthread_engine::strategy::follow::Outline;
+
+use crate::campaign::sampling::{Sampling, random_seed};
+use crate::campaign::{Campaign, Style};
+use crate::options::{ProgramArgs, SearchArgs, read_schedule};
+use crate::seed_file;
+
+const DEFAULT_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "With neither -n nor --time, the search takes 10 s.")]
+pub struct Args {
+    #[command(flatten)]
+    search: SearchArgs,
+    /// The first schedule, which gives the rest; with -j1 the whole search repeats exactly
+    #[arg(long, value_name = "S")]
+    seed: Option<Seed>,
+    /// Run the seeds in this file first, and append a new failing one
+    #[arg(long, value_name = "FILE")]
+    seeds: Option<PathBuf>,
+    /// Follow this old schedule as far as it still applies, then search near it
+    #[arg(long, value_name = "FILE")]
+    schedule: Option<PathBuf>,
+    /// How schedules are drawn: auto, random, pct, pos, surw or reads-from
+    #[arg(long, value_name = "NAME", default_value = "auto")]
+    strategy: StrategyName,
+    #[command(flatten)]
+    program: ProgramArgs,
+}
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    bail!("this build has no `fuzz`")
+pub fn run(Args { mut search, seed, seeds, schedule, strategy, program }: Args) -> Result<ExitCode> {
+    if search.schedules.is_none() {
+        search.time.get_or_insert(DEFAULT_TIME);
+    }
+    let schedule = schedule.as_deref().map(read_schedule).transpose()?;
+    let target = match &schedule {
+        Some(schedule) => program.target_of(schedule)?,
+        None => program.target(Settings::default())?,
+    };
+    let is_new = seeds.as_ref().is_some_and(|path| matches!(path.try_exists(), Ok(false)));
+    let sampling = Sampling {
+        listed: seeds.as_deref().filter(|_| !is_new).map_or(Ok(Vec::new()), seed_file::read)?,
+        seed: Some(seed.unwrap_or_else(|| random_seed(strategy))),
+        strategy,
+        // Only a failure that a seed gives can be added to the file.
+        seeds_only: seeds.is_some() && strategy == StrategyName::Auto,
+        near: schedule.as_ref().map(Outline::of),
+    };
+    let campaign = Campaign::new(target, &search, Style::Sampling { seeds: seeds.clone() })?;
+    if let Some(path) = seeds.filter(|_| is_new) {
+        campaign.warn(format!("there is no {} yet; the first failing seed will start it", path.display()));
+    }
+    campaign.run(|campaign| sampling.search(campaign))?.finish()
 }

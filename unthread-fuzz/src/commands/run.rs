@@ -1,12 +1,132 @@
 //! `unthread run`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result};
+use unthread_engine::format::channel::{fact, option};
+use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending, Stop};
+use unthread_engine::format::schedule::{self, Schedule};
+use unthread_engine::format::seed::Seed;
+use unthread_engine::format::settings::{Settings, bad_value};
+use unthread_engine::job::{Facts, Job, Plan, Record};
+use unthread_engine::search::StrategyName;
+use unthread_engine::strategy::follow;
+
+use super::CANNOT;
+use crate::campaign::sampling::random_seed;
+use crate::launch::{
+    Channel, FILE_VARIABLE, Recording, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, aborts, cleanup,
+    offset_from_environment, signals, variable,
+};
+use crate::options::{ProgramArgs, duration, settings_from_environment};
+use crate::{explain, files, terminal};
+
+/// The signals by which a program fails. Any other comes from outside, and is no news to the user.
+const CRASHES: [i32; 7] = {
+    use libc::*;
+    [SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS]
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The seed: 32 hexadecimal digits [default: a new one, which is printed]
+    #[arg(long, value_name = "S")]
+    seed: Option<Seed>,
+    /// Follow this schedule file
+    #[arg(long, value_name = "FILE", conflicts_with = "seed")]
+    schedule: Option<PathBuf>,
+    /// Kill the program after this much real time [default: no limit]
+    #[arg(long, value_name = "D", value_parser = duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    program: ProgramArgs,
+}
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    bail!("this build has no `run`")
+/// Bad input that the library would have met, with the stop that it would have made.
+struct Refusal(Stop, Error);
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (source, schedule) = match args.inputs() {
+        Ok(inputs) => inputs,
+        Err(Refusal(stop, error)) => {
+            terminal::say(format_args!("{error:#}"));
+            return Ok(stop.status(offset_from_environment().unwrap_or(DEFAULT_OFFSET)).into());
+        }
+    };
+    let mut target = match &schedule {
+        Some(schedule) => args.program.target_of(schedule)?,
+        None => args.program.target(Settings::default())?,
+    };
+    target.timeout = args.timeout.unwrap_or(target.timeout);
+    let Some(source) = source.or_else(|| variable(FILE_VARIABLE).is_none().then(draw)) else {
+        // The library reads the entropy file, and explains a stop itself.
+        let facts = target.attend(&Channel::new(0, None)?, None, args.timeout)?;
+        return Ok(status(&target, facts));
+    };
+    let plan = match (&source, schedule) {
+        (&Source::Seed(seed), _) => Plan::Seed(seed),
+        (_, schedule) => Plan::Follow(follow::Plan::Strict(schedule.unwrap_or_default())),
+    };
+    let job = Job { plan, record: Record::Report };
+    let channel = Channel::new(option::QUIET, Some(&job))?;
+    let started = Instant::now();
+    let facts = target.attend(&channel, Some(&source), args.timeout)?;
+    let needs_report = match facts.ending {
+        Ending::Exited(_) => false,
+        Ending::Signalled(signal) => CRASHES.contains(&signal.into()),
+        Ending::Stopped(_) | Ending::TimedOut => true,
+    };
+    if needs_report {
+        let run = Recording::read(&channel, job, facts, started.elapsed())?;
+        terminal::show(terminal::prefixed(explain::report(&target, &run, terminal::colour()).trim_end()));
+        terminal::say(format_args!("replay: {}", target.replay(&source, facts.ending)));
+    }
+    Ok(status(&target, facts))
+}
+
+impl Args {
+    /// The run that the flags, or else the environment, ask for.
+    fn inputs(&self) -> Result<(Option<Source>, Option<Schedule>), Refusal> {
+        let bad = |error| Refusal(Stop::Failure, error);
+        offset_from_environment().and(settings_from_environment(Settings::default())).map_err(bad)?;
+        if let Some(seed) = self.seed {
+            return Ok((Some(Source::Seed(seed)), None));
+        }
+        if let Some(path) = self.schedule.clone().or_else(|| variable(SCHEDULE_VARIABLE).map(PathBuf::from)) {
+            let bytes = files::read(&path, schedule::MAX_BYTES).map_err(|error| Refusal(Stop::Io, error))?;
+            let in_file = |error| bad(Error::msg(error).context(path.display().to_string()));
+            let schedule = Schedule::parse(&bytes).map_err(in_file)?;
+            return Ok((Some(Source::Schedule(path)), Some(schedule)));
+        }
+        let parse = |text: String| {
+            text.parse().map_err(|_| bad(Error::msg(bad_value(SEED_VARIABLE, &text, "32 hexadecimal digits"))))
+        };
+        Ok((variable(SEED_VARIABLE).map(parse).transpose()?.map(Source::Seed), None))
+    }
+}
+
+fn draw() -> Source {
+    let seed = random_seed(StrategyName::Auto);
+    terminal::say(format_args!("seed: {seed}"));
+    Source::Seed(seed)
+}
+
+fn status(target: &Target, Facts { ending, flags, .. }: Facts) -> ExitCode {
+    if flags & fact::UNCONTROLLED_CHILD != 0 {
+        terminal::say("the program started another that cannot be controlled, such as a static or setuid one");
+        if ending == Ending::Exited(0) {
+            return CANNOT.into();
+        }
+    }
+    match ending {
+        Ending::Stopped(stop) if stop.is_bug() && aborts() => (128 + libc::SIGABRT as u8).into(),
+        Ending::Signalled(signal) if !CRASHES.contains(&signal.into()) => {
+            cleanup::finish();
+            signals::die_of(signal.into());
+            target.status(ending).into()
+        }
+        _ => target.status(ending).into(),
+    }
 }

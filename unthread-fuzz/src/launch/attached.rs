@@ -9,7 +9,7 @@ use libc::{c_int, pid_t};
 use unthread_engine::format::ending::Ending;
 use unthread_engine::job::Facts;
 
-use super::{Channel, Target, cleanup};
+use super::{Channel, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, cleanup};
 
 /// What others may send us that is meant for the program.
 const FORWARDED: [c_int; 8] = {
@@ -18,21 +18,14 @@ const FORWARDED: [c_int; 8] = {
 };
 
 impl Target {
-    /// Runs the channel's job to its end. Gives the facts, and how the first process itself ended.
-    pub fn attend(
-        &self,
-        channel: &Channel,
-        variables: &[(&str, Option<String>)],
-        limit: Option<Duration>,
-    ) -> Result<(Facts, Ending)> {
+    /// Runs the channel's job, which comes from `source`, to its end.
+    pub fn attend(&self, channel: &Channel, source: Option<&Source>, limit: Option<Duration>) -> Result<Facts> {
         cleanup::prepare()?;
         let mut command = self.command(channel);
-        for (name, value) in variables {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        match source {
+            Some(Source::Seed(seed)) => command.env_remove(SCHEDULE_VARIABLE).env(SEED_VARIABLE, seed.to_string()),
+            _ => command.env_remove(SCHEDULE_VARIABLE).env_remove(SEED_VARIABLE),
+        };
         let blocked = Blocked::new();
         let before = blocked.before;
         // SAFETY: the closure makes only system calls, on a copy of the mask.
@@ -52,7 +45,7 @@ impl Target {
         }
         drop(blocked);
         self.check_control(channel, ending, &[])?;
-        Ok((facts, ending))
+        Ok(facts)
     }
 }
 

@@ -94,7 +94,7 @@ pub(super) fn channel_name() -> &'static str {
 }
 
 /// Must come before the first child.
-pub(super) fn prepare() -> Result<()> {
+pub fn prepare() -> Result<()> {
     let warden = WARDEN.get_or_init(Warden::start).as_ref();
     warden.map(drop).map_err(|error| anyhow!("{error}")).context("cannot start a process")
 }

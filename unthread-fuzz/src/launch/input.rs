@@ -1,6 +1,7 @@
 //! The standard input that every run gets.
 
 use std::fs::{File, FileTimes};
+use std::hash::BuildHasher;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use rustc_hash::FxBuildHasher;
 
 use super::channel::memory_file;
 
@@ -66,6 +68,13 @@ impl Input {
     /// Whether a replay needs a saved copy, as the input has no lasting name.
     pub fn is_stream(&self) -> bool {
         matches!(self.origin, Origin::Stream)
+    }
+
+    /// Tells this input from those of other searches.
+    pub fn digest(&self) -> String {
+        let mut bytes = Vec::new();
+        _ = self.reader().and_then(|mut file| file.read_to_end(&mut bytes));
+        FxBuildHasher.hash_one(bytes).to_string()
     }
 
     /// The same input, which is now also in the file at `path`.

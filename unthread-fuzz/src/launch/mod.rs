@@ -132,6 +132,11 @@ pub fn offset_from_environment() -> Result<u8> {
     Ok(parsed(OFFSET_VARIABLE, parse_offset)?.unwrap_or(DEFAULT_OFFSET))
 }
 
+/// Whether the user wants SIGABRT in place of the status of a bug.
+pub fn aborts() -> bool {
+    variable(ABORT_VARIABLE).is_some_and(|value| parse_switch(&value) == Ok(true))
+}
+
 fn prepended(list: &str, first: impl AsRef<Path>) -> OsString {
     let mut value = first.as_ref().as_os_str().to_owned();
     if let Some(rest) = env::var_os(list).filter(|rest| !rest.is_empty()) {

@@ -1,0 +1,184 @@
+//! From a confirmed failure to its schedule file and its report.
+
+use std::hash::BuildHasher;
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rustc_hash::FxBuildHasher;
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::format::protocol::Found;
+use unthread_engine::format::schedule::Schedule;
+use unthread_engine::format::seed::Seed;
+use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::strategy::follow;
+
+use super::confirm::Difference;
+use super::lane::Amend;
+use super::{Campaign, Failure, Style};
+use crate::launch::{Recording, Source, Target};
+use crate::{explain, files, seed_file, terminal};
+
+const NONDETERMINISTIC: &str = "nondeterministic";
+/// A run that was cut off after more steps than this is repeated by its seed alone.
+const MAX_UNFINISHED_STEPS: u64 = 1 << 20;
+
+impl Campaign {
+    pub(super) fn report(&self, confirmed: Recording, found_after: u64, amend: Option<Amend<'_>>) -> Result<()> {
+        let facts = confirmed.facts;
+        if !self.ledger().known.insert((facts.ending, facts.signature)) {
+            return Ok(());
+        }
+        let seed = self.keep_seed(&confirmed.job.plan);
+        // The search asked for steps that the program had taken before, and it did not take them.
+        let is_erratic = facts.ending == Ending::Stopped(Stop::Diverged);
+        let can_repeat = !is_erratic && facts.ending != Ending::TimedOut;
+        let mut run = confirmed;
+        if can_repeat && amend.is_none() && !self.args.no_shrink {
+            let runner = self.ledger().runner;
+            match explain::shrink(&self.target, run.clone(), runner) {
+                Ok(shrunk) => run = shrunk,
+                Err(error) => self.warn(format!("the schedule was not shrunk: {error:#}")),
+            }
+        }
+        let mut schedule = run.schedule(&self.target);
+        amend.inspect(|amend| amend(&mut schedule));
+        let is_whole = run.facts.flags & fact::LOG_OVERFLOWED == 0 && (can_repeat || facts.steps < MAX_UNFINISHED_STEPS);
+        let wants_file = seed.is_none() || (is_whole && !matches!(self.style, Style::Classic { .. }));
+        let path = wants_file.then(|| self.save_schedule(facts.ending.kind(), &schedule)).flatten();
+        let prefers_seed = seed.is_some() && !(path.is_some() && can_repeat && self.replays(schedule, facts.ending));
+        if can_repeat {
+            run = explain::with_stacks(&self.target, run);
+        }
+
+        let target = self.replay_target();
+        let mut failure = Failure { found_after, ..Failure::new(&target, &run, seed, path) };
+        failure.signature = signature(facts.ending, facts.signature);
+        if let Some(seed) = seed.filter(|_| prefers_seed) {
+            failure.replay = Some(target.replay(&Source::Seed(seed), facts.ending));
+        }
+        if is_erratic {
+            failure.kind = NONDETERMINISTIC.into();
+            failure.message = format!("{NONDETERMINISTIC}: the same choices gave another run\n{}", failure.message);
+        }
+        let coloured = (terminal::colour() && !is_erratic).then(|| explain::report(&self.target, &run, true));
+        self.publish(failure, coloured);
+        Ok(())
+    }
+
+    pub(super) fn report_nondeterminism(&self, found: &Found, difference: Difference, found_after: u64) {
+        let Difference { run, description } = difference;
+        let ending = found.facts.ending;
+        let seed = self.keep_seed(&found.job.plan);
+        let wants_file = seed.is_none() || !matches!(self.style, Style::Classic { .. });
+        let path = wants_file.then(|| self.save_schedule(NONDETERMINISTIC, &run.schedule(&self.target))).flatten();
+        let (kind, status) = (ending.kind(), self.target.status(ending));
+        let mut lines = vec![
+            format!("{NONDETERMINISTIC}: a run failed ({kind}, status {status}), but the same choices do not always fail"),
+            description,
+            "help: the program depends on something outside Unthread's control, such as a file or another process".into(),
+        ];
+        if self.workers > 1 {
+            lines.push("help: if its runs can disturb each other through a file or a port, use -j1".into());
+        }
+        let mut message = lines.join("\n  ");
+        if run.facts.ending.is_failure() {
+            message += &format!("\n{}", explain::report(&self.target, &run, false).trim_end());
+        }
+        let target = self.replay_target();
+        let plain = Failure::new(&target, &run, seed, path);
+        let failure = Failure {
+            kind: NONDETERMINISTIC.into(),
+            status,
+            found_after,
+            message,
+            signature: signature(ending, !found.facts.signature),
+            replay: seed.map(|seed| target.replay(&Source::Seed(seed), ending)).or(plain.replay),
+            ..plain
+        };
+        self.publish(failure, None);
+    }
+
+    /// The plan's seed, which is added to the user's file before anything else can go wrong.
+    fn keep_seed(&self, plan: &Plan) -> Option<Seed> {
+        let &Plan::Seed(seed) = plan else { return None };
+        if let Style::Sampling { seeds: Some(path) } | Style::Classic { seeds: Some(path) } = &self.style
+            && let Err(error) = seed_file::append(path, seed)
+        {
+            self.warn(format!("the seed {seed} was not kept: {error:#}"));
+        }
+        Some(seed)
+    }
+
+    fn replays(&self, schedule: Schedule, ending: Ending) -> bool {
+        let job = Job { plan: Plan::Follow(follow::Plan::Strict(schedule)), record: Record::Nothing };
+        self.target.record(&job).is_ok_and(|run| run.facts.ending == ending)
+    }
+
+    /// A path under `--out`. Its name comes from `contents`, so searches that share the directory never clash.
+    fn out_path(&self, what: &str, contents: &str, extension: &str) -> PathBuf {
+        let is_plain = |character: &char| character.is_ascii_alphanumeric() || "_-".contains(*character);
+        let program: String = self.target.program.name().chars().filter(is_plain).take(64).collect();
+        let hash = unthread_engine::mix(FxBuildHasher.hash_one((contents, &self.target.program.words)), 0) >> 16;
+        self.args.out.join(format!("{program}-{what}-{hash:012x}.{extension}"))
+    }
+
+    pub(super) fn save_schedule(&self, what: &str, schedule: &Schedule) -> Option<PathBuf> {
+        let text = schedule.to_string();
+        let path = self.out_path(what, &text, "schedule");
+        self.kept("a schedule", files::save(&path, text)).map(|()| path)
+    }
+
+    fn kept<T>(&self, what: &str, result: Result<T>) -> Option<T> {
+        let out = self.args.out.display();
+        result.inspect_err(|error| self.warn(format!("cannot save {what} in {out}: {}", error.root_cause()))).ok()
+    }
+
+    /// The target with an input that a replay can name.
+    pub(super) fn replay_target(&self) -> Target {
+        let mut target = self.target.clone();
+        if target.input.is_stream() {
+            let path = self.out_path("stdin", &target.input.digest(), "input");
+            let copied = files::save_with(&path, |file| io::copy(&mut target.input.reader()?, file).map(drop));
+            if self.kept("the input", copied).is_some() {
+                target.input = target.input.saved_as(path);
+            }
+        }
+        target
+    }
+
+    fn publish(&self, failure: Failure, coloured: Option<String>) {
+        self.progress.print(failure.text(coloured.as_deref().unwrap_or(&failure.message)) + "\n");
+        if let Some(schedule) = &failure.schedule {
+            let path = PathBuf::from(schedule).with_extension("txt");
+            self.kept("a report", files::save(&path, failure.text(&failure.message) + "\n"));
+        }
+        self.ledger().failures.push(failure);
+    }
+}
+
+impl Failure {
+    /// The failure of a recorded run. It is repeated by its saved schedule, or else by its seed.
+    pub fn new(target: &Target, run: &Recording, seed: Option<Seed>, schedule: Option<PathBuf>) -> Failure {
+        let ending = run.facts.ending;
+        let source = schedule.clone().map(Source::Schedule).or(seed.map(Source::Seed));
+        let steps = run.schedule(target);
+        Failure {
+            kind: ending.kind().into(),
+            status: target.status(ending),
+            found_after: 1,
+            message: explain::report(target, run, false).trim_end().into(),
+            seed: seed.map(|seed| seed.to_string()),
+            schedule: schedule.map(|path| path.to_string_lossy().into_owned()),
+            replay: source.map(|source| target.replay(&source, ending)),
+            steps: steps.steps() as u64,
+            preemptions: steps.preemptions() as u64,
+            signature: signature(ending, run.facts.signature),
+        }
+    }
+}
+
+fn signature(ending: Ending, place: u64) -> String {
+    format!("{:016x}", unthread_engine::mix(place, ending.status(0).into()))
+}

@@ -1,0 +1,171 @@
+//! The state that the workers of a campaign share.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::Ending;
+use unthread_engine::format::protocol::Batch;
+
+use super::Failure;
+use super::outcomes::Outcomes;
+use crate::launch::{RunnerKind, signals};
+use crate::options::SearchArgs;
+use crate::terminal::{counted, number};
+
+/// With only a count to reach, a search gives up past so many dropped runs for each that ended.
+const DISCARDS_PER_SCHEDULE: u64 = 10_000;
+
+/// Why a search must begin again.
+pub struct Restart {
+    pub reason: String,
+    /// The runner to drop to, if the one in use cannot be trusted with this program.
+    pub runner: Option<RunnerKind>,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    pub schedules: u64,
+    pub discarded: u64,
+    pub outcomes: Outcomes,
+    /// How many runs each runner made, indexed by [`RunnerKind`].
+    runs: [u64; 4],
+}
+
+pub struct Ledger {
+    pub counts: Counts,
+    pub flags: u32,
+    pub threads: u32,
+    pub runner: RunnerKind,
+
+    schedule_limit: Option<u64>,
+    time_limit: Option<Duration>,
+    started: Instant,
+    /// Schedules that workers may be making now.
+    pub reserved: u64,
+    /// Something other than a limit has ended the search.
+    pub halted: bool,
+    /// While a failure is looked into, the search waits: its runs could disturb those of the inquiry.
+    pub inquiry: Option<Instant>,
+    pub inquiry_time: Duration,
+
+    pub restart: Option<Restart>,
+    /// How often a worker was killed from outside, and replaced.
+    pub replacements: u32,
+
+    /// The endings and signatures of the failures that have been looked into.
+    pub known: FxHashSet<(Ending, u64)>,
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<String>,
+    pub note: String,
+}
+
+impl Ledger {
+    pub fn new(args: &SearchArgs) -> Ledger {
+        Ledger {
+            counts: Counts::default(),
+            flags: 0,
+            threads: 0,
+            runner: args.capture.runner,
+            schedule_limit: args.schedules.map(u64::from),
+            time_limit: args.time,
+            started: Instant::now(),
+            reserved: 0,
+            halted: false,
+            inquiry: None,
+            inquiry_time: Duration::ZERO,
+            restart: None,
+            replacements: 0,
+            known: FxHashSet::default(),
+            failures: Vec::new(),
+            warnings: Vec::new(),
+            note: String::new(),
+        }
+    }
+
+    /// Counts from an untrusted runner go, and so do those of runs that an exhaustive search will make again.
+    pub fn begin_again(&mut self, runner: Option<RunnerKind>, is_exhaustive: bool) {
+        self.halted = false;
+        if runner.is_some() || is_exhaustive {
+            (self.counts, self.started, self.inquiry_time) = (Counts::default(), Instant::now(), Duration::ZERO);
+        }
+        match runner {
+            Some(runner) => self.runner = runner,
+            None => self.replacements += 1,
+        }
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.counts.runs != [0; 4]
+    }
+
+    /// However short the time, the first run is made.
+    pub fn is_stopped(&self) -> bool {
+        self.halted
+            || signals::received().is_some()
+            || self.schedules_left() == 0
+            || (self.time_left().is_zero() && self.has_run())
+            || self.discards_too_much()
+    }
+
+    fn schedules_left(&self) -> u64 {
+        self.schedule_limit.unwrap_or(u64::MAX).saturating_sub(self.counts.schedules)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.time_limit.unwrap_or(Duration::MAX).saturating_sub(self.started.elapsed())
+    }
+
+    pub fn discards_too_much(&self) -> bool {
+        let Counts { schedules, discarded, .. } = self.counts;
+        self.time_limit.is_none()
+            && self.schedule_limit.is_some_and(|limit| discarded > limit)
+            && discarded / DISCARDS_PER_SCHEDULE > schedules
+    }
+
+    /// Sets aside one worker's share of the schedules that are left, unless the others hold them all.
+    pub fn reserve(&mut self, workers: u32) -> Option<u64> {
+        let share = self.schedules_left().saturating_sub(self.reserved).div_ceil(workers.into());
+        self.reserved += share;
+        (share > 0).then_some(share)
+    }
+
+    pub fn count(&mut self, batch: &Batch, runner: RunnerKind) {
+        self.counts.schedules += batch.schedules;
+        self.counts.discarded += batch.discarded;
+        let forked = if runner == RunnerKind::Snapshot { batch.forked.min(batch.runs) } else { 0 };
+        self.counts.runs[RunnerKind::Fork as usize] += forked;
+        self.counts.runs[runner as usize] += batch.runs - forked;
+        self.flags |= batch.flags;
+        self.threads = self.threads.max(batch.threads);
+        self.halted |= self.flags & fact::UNCONTROLLED_CHILD != 0;
+    }
+
+    /// Counts the run that a worker died of, and gives its number.
+    pub fn count_lost(&mut self, runner: RunnerKind) -> u64 {
+        self.count(&Batch { schedules: 1, runs: 1, ..Batch::default() }, runner);
+        self.counts.schedules
+    }
+
+    /// The runner that made the most runs.
+    pub fn main_runner(&self) -> RunnerKind {
+        let runners = [RunnerKind::Snapshot, RunnerKind::Fork, RunnerKind::Exec];
+        runners.into_iter().max_by_key(|&runner| self.counts.runs[runner as usize]).unwrap_or(self.runner)
+    }
+
+    pub fn searching_time(&self) -> Duration {
+        self.started.elapsed().saturating_sub(self.inquiry_time)
+    }
+
+    pub fn progress_line(&self) -> String {
+        let schedules = counted(self.counts.schedules, "schedule");
+        if self.inquiry.is_some() {
+            return format!("a failure after {schedules}: confirming and shrinking it");
+        }
+        let rate = number((self.counts.schedules as f64 / self.searching_time().as_secs_f64()) as u64);
+        let mut parts = vec![format!("{}s", self.started.elapsed().as_secs()), format!("{schedules} ({rate}/s)")];
+        parts.extend((!self.failures.is_empty()).then(|| counted(self.failures.len() as u64, "failure")));
+        parts.extend((!self.note.is_empty()).then(|| self.note.clone()));
+        parts.join(", ")
+    }
+}

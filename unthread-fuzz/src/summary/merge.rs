@@ -1,0 +1,123 @@
+//! One result from those of several shards.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{FORMAT, Outcome, Summary};
+use crate::shard::Shard;
+
+/// Counts that cannot be added up, as shards may see the same schedules.
+const PER_SHARD: [&str; 2] = ["distinct_schedules", "last_new_schedule"];
+
+/// Which shards a result covers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Merged {
+    pub shards: u32,
+    pub missing: Vec<u32>,
+    /// Those that a limit, a failure or a signal stopped before their end.
+    pub unfinished: Vec<u32>,
+}
+
+/// Reads what `--json` printed.
+pub fn parse(bytes: &[u8]) -> Result<Summary> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    ensure!(!bytes.trim_ascii().is_empty(), "it is empty: its search has not ended, or could not start");
+    let value: Value = serde_json::from_slice(bytes).context("it is not what `--json` prints")?;
+    match value["format"].as_u64() {
+        Some(format) if format == u64::from(FORMAT) => {}
+        Some(format) => bail!("it has format {format}, and this version reads format {FORMAT}"),
+        None => bail!("it is not what `--json` prints: there is no `format`"),
+    }
+    let summary = Summary::deserialize(value).context("it is not what `--json` prints")?;
+    ensure!(summary.merged.is_none(), "it is a merged result; give the results of the shards themselves");
+    if let Some(Shard { index, count }) = summary.shard {
+        Shard::new(index, count).map_err(anyhow::Error::msg)?;
+    }
+    Ok(summary)
+}
+
+/// Each result comes with the name of its file. They must be different shards of the same search.
+pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
+    let (first_name, first) = results.first().context("there are no results")?;
+    let shard_of = |summary: &Summary| summary.shard.unwrap_or(Shard::WHOLE);
+    let mut shards = BTreeMap::new();
+    for (name, summary) in results {
+        if let Some(what) = difference(first, summary) {
+            bail!("{first_name} and {name} are not of the same search: they differ in {what}");
+        }
+        if let Some((other, _)) = shards.insert(shard_of(summary).index, (name, summary)) {
+            bail!("{other} and {name} are both shard {}", shard_of(summary));
+        }
+    }
+    let count = shard_of(first).count;
+    let missing: Vec<u32> = (0..count).filter(|index| !shards.contains_key(index)).collect();
+    let is_unfinished = |summary: &Summary| summary.interrupted || summary.complete == Some(false);
+    let unfinished: Vec<u32> = shards.iter().filter(|(_, (_, part))| is_unfinished(part)).map(|(&index, _)| index).collect();
+    let is_whole = missing.is_empty() && unfinished.is_empty();
+
+    let parts: Vec<&Summary> = shards.into_values().map(|(_, summary)| summary).collect();
+    let sum = |field: fn(&Summary) -> u64| parts.iter().map(|part| field(part)).fold(0, u64::saturating_add);
+    let any = |field: fn(&Summary) -> bool| parts.iter().any(|part| field(part));
+    let mut total = Summary {
+        shard: None,
+        merged: Some(Merged { shards: count, missing, unfinished }),
+        schedules: sum(|part| part.schedules),
+        discarded: sum(|part| part.discarded),
+        seconds: parts.iter().map(|part| part.seconds).fold(0.0, f64::max),
+        runner: parts.iter().max_by_key(|part| part.schedules).unwrap_or(&first).runner,
+        // A random search is never complete, but it can lack a shard.
+        complete: (first.command == "explore" || !is_whole).then_some(is_whole),
+        // Shards may reach the same states, so only the largest count is certain.
+        states: parts.iter().filter_map(|part| part.states).max(),
+        observed_states: parts.iter().filter_map(|part| part.observed_states).max(),
+        interrupted: any(|part| part.interrupted),
+        instrumented: any(|part| part.instrumented),
+        outside_input: any(|part| part.outside_input),
+        warnings: Vec::new(),
+        failures: Vec::new(),
+        outcomes: first.outcomes.as_ref().map(|_| merge_outcomes(&parts)),
+        ..first.clone()
+    };
+    total.extra.retain(|name, value| {
+        let is_shared = parts.iter().all(|part| part.extra.get(name) == Some(value));
+        is_shared && (parts.len() == 1 || !PER_SHARD.contains(&name.as_str()))
+    });
+    for warning in parts.iter().flat_map(|part| &part.warnings) {
+        if !total.warnings.contains(warning) {
+            total.warnings.push(warning.clone());
+        }
+    }
+    let mut seen = rustc_hash::FxHashSet::default();
+    let failures = parts.iter().flat_map(|part| &part.failures);
+    total.failures = failures.filter(|failure| seen.insert((&failure.kind, &failure.signature))).cloned().collect();
+    Ok(total)
+}
+
+fn difference(one: &Summary, other: &Summary) -> Option<&'static str> {
+    let count = |summary: &Summary| summary.shard.unwrap_or(Shard::WHOLE).count;
+    // Machines may keep the program in different places.
+    let name = |summary: &'_ Summary| Some(summary.program.first()?.rsplit('/').next()?.to_owned());
+    let bound = |summary: &Summary, field| summary.extra.get(field).cloned();
+    let checks = [
+        (one.command == other.command, "the command"),
+        (name(one) == name(other) && one.program.get(1..) == other.program.get(1..), "the program"),
+        (one.settings == other.settings, "the settings"),
+        (count(one) == count(other), "the number of shards"),
+        (one.outcomes.is_some() == other.outcomes.is_some(), "--outcomes"),
+        (bound(one, "options") == bound(other, "options"), "the options of the search"),
+    ];
+    checks.into_iter().find(|(same, _)| !same).map(|(_, what)| what)
+}
+
+fn merge_outcomes(parts: &[&Summary]) -> Vec<Outcome> {
+    let mut merged = BTreeMap::new();
+    for outcome in parts.iter().flat_map(|part| part.outcomes.iter().flatten()) {
+        let key = (&outcome.stdout, &outcome.stdout_hex, outcome.status);
+        let total = merged.entry(key).or_insert_with(|| Outcome { count: 0, ..outcome.clone() });
+        total.count = total.count.saturating_add(outcome.count);
+    }
+    merged.into_values().collect()
+}
