@@ -13,7 +13,11 @@ use crate::format::ending::{Ending, Stop};
 use crate::format::protocol::{Batch, Finished, Found, Outcome, Request, Rules, SearchSpec, decode, encode};
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Record, Run, Runner};
-use crate::search::Search;
+use crate::search::{Campaign, Search, Spec};
+use crate::strategy::follow::{self, Outline};
+
+#[path = "format/seeds.rs"]
+pub mod seeds;
 
 /// A batch ends once its outcomes take this much memory.
 const OUTCOME_BYTES: usize = 4 << 20;
@@ -52,6 +56,8 @@ impl Running {
     fn new(spec: SearchSpec, rules: Rules) -> Running {
         let search: Box<dyn Search> = match spec {
             SearchSpec::Seeds(seeds) => Box::new(Listed(seeds.into_iter())),
+            SearchSpec::Sample(spec) => Box::new(Campaign::new(spec)),
+            SearchSpec::Near(outline, spec) => Box::new(Near::new(outline, spec)),
         };
         let job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
         Running { search, job, failures: Set::default(), rules }
@@ -69,11 +75,12 @@ impl Running {
             let run = runner.run(&self.job);
             self.search.digest(&self.job, &run);
             let facts = run.facts;
+            let ending = if self.search.disowns() { Ending::Stopped(Stop::Redundant) } else { facts.ending };
             batch.runs += 1;
             batch.forked += u64::from(facts.flags & fact::FORKED != 0);
             batch.flags |= facts.flags;
             batch.threads = batch.threads.max(facts.threads);
-            match facts.ending {
+            match ending {
                 Ending::Stopped(Stop::Redundant) => {}
                 Ending::Stopped(Stop::Discarded) => batch.discarded += 1,
                 _ => {
@@ -83,7 +90,7 @@ impl Running {
                     }
                 }
             }
-            if self.rules.is_failure(facts.ending) && self.failures.insert((facts.ending, facts.signature)) {
+            if self.rules.is_failure(ending) && self.failures.insert((ending, facts.signature)) {
                 batch.failure = Some(Found { job: self.job.clone(), facts });
                 break;
             }
@@ -125,6 +132,45 @@ impl Search for Listed {
 
     fn exchange(&mut self, _: &[u8]) -> Vec<u8> {
         Vec::new()
+    }
+}
+
+struct Near {
+    outline: Outline,
+    campaign: Campaign,
+    /// Makes this worker's variations differ from those of others.
+    salt: u64,
+    /// Near runs have the even turns. The first worker alone has turn 0, which varies nothing.
+    turn: u64,
+}
+
+impl Near {
+    fn new(outline: Outline, spec: Spec) -> Near {
+        let worker = u64::from(spec.shard.index) << 32 | u64::from(spec.worker.index);
+        let salt = spec.seed.unwrap_or_default().words().into_iter().fold(worker, crate::mix);
+        Near { outline, campaign: Campaign::new(spec), salt, turn: if worker == 0 { 0 } else { 2 } }
+    }
+}
+
+impl Search for Near {
+    fn next(&mut self, job: &mut Job) -> bool {
+        if !self.turn.is_multiple_of(2) {
+            return self.campaign.next(job);
+        }
+        let variation = if self.turn == 0 { 0 } else { crate::mix(self.salt, self.turn).max(1) };
+        job.plan = Plan::Follow(follow::Plan::Loose(Outline { variation, ..self.outline.clone() }));
+        true
+    }
+
+    fn digest(&mut self, job: &Job, run: &Run<'_>) {
+        if !self.turn.is_multiple_of(2) {
+            self.campaign.digest(job, run);
+        }
+        self.turn += 1;
+    }
+
+    fn exchange(&mut self, message: &[u8]) -> Vec<u8> {
+        self.campaign.exchange(message)
     }
 }
 

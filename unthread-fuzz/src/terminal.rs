@@ -44,9 +44,3 @@ pub fn number(count: u64) -> String {
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
-
-/// A report that begins with our name, as every message does.
-pub fn prefixed(report: &str) -> String {
-    let has_name = report.lines().next().is_some_and(|line| line.contains("unthread:"));
-    format!("{}{report}", if has_name { "" } else { "unthread: " })
-}

@@ -12,6 +12,8 @@ use super::ending::{Ending, Stop};
 use super::event::Event;
 use super::seed::Seed;
 use crate::job::{Facts, Job, Plan, Run};
+use crate::search;
+use crate::strategy::follow::Outline;
 
 /// Makes the first process a worker: `FD,RUNNER,TIMEOUT`, with the socket's descriptor,
 /// `auto`, `snapshot` or `fork`, and the real time for one run in milliseconds.
@@ -38,6 +40,8 @@ pub enum Request {
     Run(Job),
     /// A message for [`Search::exchange`](crate::search::Search::exchange). The reply is a `Vec<u8>`.
     Exchange(Vec<u8>),
+    /// A message for the search of states. The reply is a `Vec<u8>`.
+    States(Vec<u8>),
 }
 
 /// What a session makes of its runs.
@@ -59,6 +63,9 @@ impl Rules {
 pub enum SearchSpec {
     /// These seeds, in order.
     Seeds(Vec<Seed>),
+    Sample(search::Spec),
+    /// An old schedule as far as it applies, then runs near it and runs of the campaign by turns.
+    Near(Outline, search::Spec),
 }
 
 /// What a batch of runs came to.

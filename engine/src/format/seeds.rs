@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::seed::Seed;
+use crate::format::seed::Seed;
 
 /// Files larger than this are refused.
 pub const MAX_BYTES: usize = 256 << 20;

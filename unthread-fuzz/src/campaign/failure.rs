@@ -34,26 +34,25 @@ impl Campaign {
         // The search asked for steps that the program had taken before, and it did not take them.
         let is_erratic = facts.ending == Ending::Stopped(Stop::Diverged);
         let can_repeat = !is_erratic && facts.ending != Ending::TimedOut;
-        let mut run = confirmed;
+        let (mut run, runner) = (confirmed, self.ledger().runner);
         if can_repeat && amend.is_none() && !self.args.no_shrink {
-            let runner = self.ledger().runner;
             match explain::shrink(&self.target, run.clone(), runner) {
                 Ok(shrunk) => run = shrunk,
                 Err(error) => self.warn(format!("the schedule was not shrunk: {error:#}")),
             }
         }
-        let mut schedule = run.schedule(&self.target);
+        let mut schedule = explain::schedule_of(&self.target, &run);
         amend.inspect(|amend| amend(&mut schedule));
-        let is_whole = run.facts.flags & fact::LOG_OVERFLOWED == 0 && (can_repeat || facts.steps < MAX_UNFINISHED_STEPS);
+        let is_whole =
+            run.facts.flags & fact::LOG_OVERFLOWED == 0 && (can_repeat || facts.steps < MAX_UNFINISHED_STEPS);
         let wants_file = seed.is_none() || (is_whole && !matches!(self.style, Style::Classic { .. }));
         let path = wants_file.then(|| self.save_schedule(facts.ending.kind(), &schedule)).flatten();
         let prefers_seed = seed.is_some() && !(path.is_some() && can_repeat && self.replays(schedule, facts.ending));
-        if can_repeat {
-            run = explain::with_stacks(&self.target, run);
-        }
+        let diagnostic = can_repeat.then(|| explain::investigate(&self.target, &run, runner));
 
         let target = self.replay_target();
         let mut failure = Failure { found_after, ..Failure::new(&target, &run, seed, path) };
+        diagnostic.as_ref().inspect(|diagnostic| failure.message = unprefixed(&diagnostic.render(false)));
         failure.signature = signature(facts.ending, facts.signature);
         if let Some(seed) = seed.filter(|_| prefers_seed) {
             failure.replay = Some(target.replay(&Source::Seed(seed), facts.ending));
@@ -62,8 +61,7 @@ impl Campaign {
             failure.kind = NONDETERMINISTIC.into();
             failure.message = format!("{NONDETERMINISTIC}: the same choices gave another run\n{}", failure.message);
         }
-        let coloured = (terminal::colour() && !is_erratic).then(|| explain::report(&self.target, &run, true));
-        self.publish(failure, coloured);
+        self.publish(failure, diagnostic.filter(|_| terminal::colour()).map(|diagnostic| diagnostic.render(true)));
         Ok(())
     }
 
@@ -72,12 +70,17 @@ impl Campaign {
         let ending = found.facts.ending;
         let seed = self.keep_seed(&found.job.plan);
         let wants_file = seed.is_none() || !matches!(self.style, Style::Classic { .. });
-        let path = wants_file.then(|| self.save_schedule(NONDETERMINISTIC, &run.schedule(&self.target))).flatten();
+        let path = wants_file
+            .then(|| self.save_schedule(NONDETERMINISTIC, &explain::schedule_of(&self.target, &run)))
+            .flatten();
         let (kind, status) = (ending.kind(), self.target.status(ending));
         let mut lines = vec![
-            format!("{NONDETERMINISTIC}: a run failed ({kind}, status {status}), but the same choices do not always fail"),
+            format!(
+                "{NONDETERMINISTIC}: a run failed ({kind}, status {status}), but the same choices do not always fail"
+            ),
             description,
-            "help: the program depends on something outside Unthread's control, such as a file or another process".into(),
+            "help: the program depends on something outside Unthread's control, such as a file or another process"
+                .into(),
         ];
         if self.workers > 1 {
             lines.push("help: if its runs can disturb each other through a file or a port, use -j1".into());
@@ -149,10 +152,10 @@ impl Campaign {
     }
 
     fn publish(&self, failure: Failure, coloured: Option<String>) {
-        self.progress.print(failure.text(coloured.as_deref().unwrap_or(&failure.message)) + "\n");
+        self.progress.print(coloured.map_or_else(|| failure.text(), |report| failure.with_replay(report)) + "\n");
         if let Some(schedule) = &failure.schedule {
             let path = PathBuf::from(schedule).with_extension("txt");
-            self.kept("a report", files::save(&path, failure.text(&failure.message) + "\n"));
+            self.kept("a report", files::save(&path, failure.text() + "\n"));
         }
         self.ledger().failures.push(failure);
     }
@@ -163,12 +166,12 @@ impl Failure {
     pub fn new(target: &Target, run: &Recording, seed: Option<Seed>, schedule: Option<PathBuf>) -> Failure {
         let ending = run.facts.ending;
         let source = schedule.clone().map(Source::Schedule).or(seed.map(Source::Seed));
-        let steps = run.schedule(target);
+        let steps = explain::schedule_of(target, run);
         Failure {
             kind: ending.kind().into(),
             status: target.status(ending),
             found_after: 1,
-            message: explain::report(target, run, false).trim_end().into(),
+            message: unprefixed(&explain::report(target, run, false)),
             seed: seed.map(|seed| seed.to_string()),
             schedule: schedule.map(|path| path.to_string_lossy().into_owned()),
             replay: source.map(|source| target.replay(&source, ending)),
@@ -177,6 +180,10 @@ impl Failure {
             signature: signature(ending, run.facts.signature),
         }
     }
+}
+
+fn unprefixed(report: &str) -> String {
+    report.strip_prefix("unthread: ").unwrap_or(report).into()
 }
 
 fn signature(ending: Ending, place: u64) -> String {

@@ -184,7 +184,9 @@ impl<'campaign> Inquiry<'campaign> {
     fn open(campaign: &'campaign Campaign, key: Option<(Ending, u64)>) -> Option<Self> {
         let began = campaign.until(|ledger| match ledger.inquiry {
             Some(_) => None,
-            None if campaign.cancel.check().is_err() || key.is_some_and(|key| ledger.known.contains(&key)) => Some(None),
+            None if campaign.cancel.check().is_err() || key.is_some_and(|key| ledger.known.contains(&key)) => {
+                Some(None)
+            }
             None => Some(Some(*ledger.inquiry.insert(Instant::now()))),
         })?;
         campaign.until(|ledger| (ledger.reserved == 0 || began.elapsed() > QUIET_TIME).then_some(()));

@@ -27,8 +27,8 @@ use self::progress::Progress;
 use crate::launch::signals::{self, Interrupted};
 use crate::launch::{Cancel, Target, cleanup};
 use crate::options::SearchArgs;
-use crate::summary::Summary;
 pub use crate::summary::Failure;
+use crate::summary::Summary;
 
 /// The longest that a thread sleeps without a look at the clock and at Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
@@ -36,10 +36,16 @@ const TICK: Duration = Duration::from_millis(50);
 #[derive(Clone, Debug)]
 pub enum Style {
     /// `unthread fuzz`. A failing seed is added to the file.
-    Sampling { seeds: Option<PathBuf> },
+    Sampling {
+        seeds: Option<PathBuf>,
+    },
     /// `unthread-fuzz`, which saves no schedules.
-    Classic { seeds: Option<PathBuf> },
-    Exhaustive { allows_deadlocks: bool },
+    Classic {
+        seeds: Option<PathBuf>,
+    },
+    Exhaustive {
+        allows_deadlocks: bool,
+    },
 }
 
 /// What only the search itself can say about its result.

@@ -13,7 +13,7 @@ use unthread_engine::job::{Job, Plan, Record};
 use super::Campaign;
 use crate::launch::signals::Interrupted;
 use crate::launch::{RunnerKind, Source, Target, Worker};
-use crate::summary;
+use crate::{explain, summary};
 
 const MAX_OUTCOMES: usize = 1_000_000;
 const MAX_BYTES: usize = 256 << 20;
@@ -64,12 +64,12 @@ impl Campaign {
         let runner = self.ledger().runner;
         // A worker gives the log of one process only.
         if runner == RunnerKind::Exec || self.flags() & (fact::DESCENDANT_CHOSE | fact::REPLACED) != 0 {
-            return Ok(self.target.record(&job)?.schedule(&self.target));
+            return Ok(explain::schedule_of(&self.target, &self.target.record(&job)?));
         }
         let worker = match worker {
             Some(worker) => worker,
             None => worker.insert(Worker::start(&self.target, runner)?),
         };
-        Ok(self.target.schedule([(&[][..], &worker.run(&job)?.events[..])]))
+        Ok(Schedule::from_logs(self.target.settings, [(&[][..], &worker.run(&job)?.events[..])]))
     }
 }

@@ -81,7 +81,8 @@ impl Sampling {
             }
             Ok(())
         })?;
-        let (made, halted) = campaign.update(|ledger| (ledger.counts.schedules + ledger.counts.discarded, ledger.halted));
+        let (made, halted) =
+            campaign.update(|ledger| (ledger.counts.schedules + ledger.counts.discarded, ledger.halted));
         if made < listed.len() as u64 && !halted {
             campaign.warn(format!("the search ended after {made} of the {} seeds in the file", listed.len()));
         }

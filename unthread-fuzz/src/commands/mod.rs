@@ -5,6 +5,7 @@ pub mod check;
 pub mod debug;
 pub mod explore;
 pub mod fuzz;
+pub mod manuals;
 pub mod report;
 pub mod run;
 pub mod shrink;
@@ -45,6 +46,8 @@ pub enum Command {
     /// Compile C++ with instrumentation
     #[command(name = "c++")]
     Cxx(cc::Args),
+    /// Write man pages and shell completions
+    Manuals(manuals::Args),
 }
 
 impl Command {
@@ -60,6 +63,7 @@ impl Command {
             Command::Report(args) => report::run(args),
             Command::Cc(args) => cc::run_c(args),
             Command::Cxx(args) => cc::run_cxx(args),
+            Command::Manuals(args) => manuals::run(args),
         }
     }
 }

@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let total = merge(&args.results.iter().map(load).collect::<Result<Vec<_>>>()?)?;
     total.warnings.iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
-    total.failures.iter().for_each(|failure| terminal::show(failure.text(&failure.message) + "\n"));
+    total.failures.iter().for_each(|failure| terminal::show(failure.text() + "\n"));
     total.publish(&coverage(&total), args.json, args.junit.as_deref())?;
     Ok(total.status().into())
 }

@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     if needs_report {
         let run = Recording::read(&channel, job, facts, started.elapsed())?;
-        terminal::show(terminal::prefixed(explain::report(&target, &run, terminal::colour()).trim_end()));
+        terminal::show(explain::report(&target, &run, terminal::colour()));
         terminal::say(format_args!("replay: {}", target.replay(&source, facts.ending)));
     }
     Ok(status(&target, facts))

@@ -6,10 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use unthread_engine::format::event::Event;
 use unthread_engine::format::report::Report;
-use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Facts, Job};
 
-use super::{Channel, Target};
+use super::Channel;
 
 #[derive(Clone, Debug)]
 pub struct Recording {
@@ -44,19 +43,8 @@ impl Recording {
         Ok(Recording { job, facts, processes, culprit, stdout: Vec::new(), stderr: Vec::new(), elapsed })
     }
 
-    pub fn schedule(&self, target: &Target) -> Schedule {
-        target.schedule(self.processes.iter().map(|process| (&process.path[..], &process.events[..])))
-    }
-
     /// The report that explains a stop or a crash.
     pub fn culprit_report(&self) -> Option<&Report> {
         self.processes[self.culprit?].report.as_ref()
-    }
-}
-
-impl Target {
-    /// The schedule of a run of this target, from the path and the log of each of its processes.
-    pub fn schedule<'run>(&self, logs: impl IntoIterator<Item = (&'run [u32], &'run [Event])>) -> Schedule {
-        Schedule::from_logs(self.settings, logs)
     }
 }

@@ -163,6 +163,10 @@ impl Worker {
         self.request(&Request::Exchange(message))
     }
 
+    pub fn states(&mut self, message: Vec<u8>) -> Result<Vec<u8>> {
+        self.request(&Request::States(message))
+    }
+
     fn request<Reply: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply> {
         match &mut self.server {
             Server::Inside(remote) => {

@@ -18,16 +18,20 @@ pub fn document(summary: &Summary) -> String {
     let mut cases = String::new();
     for (failure, number) in summary.failures.iter().zip(1..) {
         let (kind, message) = (escaped(&failure.kind), escaped(failure.message.lines().next().unwrap_or_default()));
-        let text = escaped(&failure.text(&failure.message));
+        let text = escaped(&failure.text());
         let name = if number == 1 { name.clone() } else { format!("{name} (failure {number})") };
         cases += &case(&name, format!("<failure type=\"{kind}\" message=\"{message}\">{text}</failure>"));
     }
     match summary.status() {
         0 => cases += &case(&name, String::new()),
-        3 => cases += &case(&name, format!("<error type=\"incomplete\" message=\"the search is incomplete: {headline}\"/>")),
+        3 => {
+            cases +=
+                &case(&name, format!("<error type=\"incomplete\" message=\"the search is incomplete: {headline}\"/>"))
+        }
         _ => {}
     }
-    let counts = format!("tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\" time=\"{:.3}\"", summary.seconds);
+    let counts =
+        format!("tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\" time=\"{:.3}\"", summary.seconds);
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"{class}\" {counts}>\n\
          {cases}    <system-out>{headline}</system-out>\n  </testsuite>\n</testsuites>\n"

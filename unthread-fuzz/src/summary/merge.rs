@@ -55,7 +55,8 @@ pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
     let count = shard_of(first).count;
     let missing: Vec<u32> = (0..count).filter(|index| !shards.contains_key(index)).collect();
     let is_unfinished = |summary: &Summary| summary.interrupted || summary.complete == Some(false);
-    let unfinished: Vec<u32> = shards.iter().filter(|(_, (_, part))| is_unfinished(part)).map(|(&index, _)| index).collect();
+    let unfinished: Vec<u32> =
+        shards.iter().filter(|(_, (_, part))| is_unfinished(part)).map(|(&index, _)| index).collect();
     let is_whole = missing.is_empty() && unfinished.is_empty();
 
     let parts: Vec<&Summary> = shards.into_values().map(|(_, summary)| summary).collect();

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::merge::{Merged, merge, parse};
+use crate::files;
 use crate::launch::{RunnerKind, Target};
 use crate::shard::Shard;
 use crate::terminal::{self, counted, number};
-use crate::files;
 
 pub const FORMAT: u32 = 1;
 
@@ -88,9 +88,13 @@ impl Outcome {
 }
 
 impl Failure {
-    /// A report of this failure, followed by how to repeat it.
-    pub fn text(&self, report: &str) -> String {
-        let mut text = terminal::prefixed(report.trim_end());
+    /// The report, followed by how to repeat the run.
+    pub fn text(&self) -> String {
+        self.with_replay(format!("unthread: {}", self.message))
+    }
+
+    /// The same, with another rendering of the report.
+    pub fn with_replay(&self, mut text: String) -> String {
         text.extend(self.seed.as_ref().map(|seed| format!("\nunthread: seed: {seed}")));
         text.extend(self.replay.as_ref().map(|replay| format!("\nunthread: replay: {replay}")));
         text
@@ -142,7 +146,8 @@ impl Summary {
             None => Ok(()),
         };
         terminal::say(self.headline());
-        lines.iter().map(String::as_str).chain(self.remarks()).for_each(terminal::say);
+        lines.iter().for_each(terminal::say);
+        self.remarks().for_each(terminal::say);
         junit.map_or(Ok(()), |path| files::save(path, junit::document(self))).and(printed)
     }
 
