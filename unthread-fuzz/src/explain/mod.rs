@@ -10,9 +10,9 @@ mod trial;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::ending::Ending;
+use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::event::{Event, tag};
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Job, Plan, Record};
@@ -66,7 +66,8 @@ pub fn report(_target: &Target, failure: &Recording, colour: bool) -> String {
 /// The report on a run, which is repeated for its stacks and varied to find the operations that decide it.
 pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> Diagnostic {
     let repeatable = failure.facts.ending != Ending::TimedOut && failure.facts.steps <= MOST_STEPS;
-    let again = repeatable.then(|| target.record(&Job { record: Record::Stacks, ..failure.job.clone() }));
+    let again = (repeatable && failure.job.record < Record::Stacks)
+        .then(|| target.record(&Job { record: Record::Stacks, ..failure.job.clone() }));
     let again = again.and_then(Result::ok).filter(|again| fails_alike(&again.facts, &failure.facts));
     let failure = again.as_ref().unwrap_or(failure);
     let decision = || -> Result<_> {
@@ -81,6 +82,14 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
     // The failure is worth reporting even if no more runs can be made.
     let decision = can_vary(failure).then(decision).and_then(Result::ok).flatten();
     Diagnostic::new(failure, decision.as_ref().map(|(pair, passing)| (pair, passing)))
+}
+
+/// Refuses a run that shows nothing of the program: it left its schedule, or could not be carried out.
+pub fn check_carried_out(recording: &Recording) -> Result<()> {
+    match recording.facts.ending {
+        Ending::Stopped(stop) if !stop.is_bug() && stop != Stop::Discarded => bail!(headline(recording)),
+        _ => Ok(()),
+    }
 }
 
 /// The first step at which two runs differ, in words.

@@ -50,6 +50,8 @@ pub struct Diagnostic {
     sections: Vec<Section>,
     /// Every place that is shown.
     frames: Vec<Frame>,
+    /// The process and the steps whose order decides the failure.
+    decision: Option<(Vec<u32>, Vec<usize>)>,
 }
 
 /// What failed, in one line.
@@ -79,21 +81,19 @@ impl Diagnostic {
         let culprit = stories.iter().find(|story| story.is_culprit);
         let mut diagnostic = Diagnostic::default();
         diagnostic.add_failure(failure, culprit);
-        let mut decided = None;
         if let Some((pair, passing)) = decision
             && let Some(story) = stories.iter().find(|story| story.process == pair.process)
             && let Some(twin) = Story::all(passing).iter().find(|twin| twin.process == pair.process)
         {
-            decided = diagnostic.add_pair(pair, story, twin).map(|steps| (&pair.process, steps));
+            diagnostic.decision = diagnostic.add_pair(pair, story, twin).map(|steps| (pair.process.clone(), steps));
         }
         // A run that could not be carried out says nothing about the program's threads.
         if !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug() && stop != Stop::Diverged) {
             for story in &stories {
-                let deciding =
-                    decided.as_ref().filter(|(process, _)| **process == story.process).map(|(_, steps)| steps);
-                let matters = story.is_culprit || deciding.is_some() || story.steps.iter().any(summary::is_surprise);
+                let deciding = diagnostic.deciding_steps(&story.process).to_vec();
+                let matters = story.is_culprit || !deciding.is_empty() || story.steps.iter().any(summary::is_surprise);
                 if matters || stories.len() == 1 {
-                    diagnostic.add_steps(story, deciding.map_or(&[], |steps| steps));
+                    diagnostic.add_steps(story, &deciding);
                 }
             }
         }
@@ -101,6 +101,11 @@ impl Diagnostic {
         diagnostic.add_output("stderr", &failure.stderr);
         diagnostic.add_advice(failure, &stories);
         diagnostic
+    }
+
+    /// The indices of the steps of a process whose order decides the failure.
+    pub fn deciding_steps(&self, process: &[u32]) -> &[usize] {
+        self.decision.as_ref().filter(|(decided, _)| decided == process).map_or(&[], |(_, steps)| steps)
     }
 
     /// The text, without a line end after it.

@@ -75,8 +75,7 @@ pub fn table(story: &Story, deciding: &[usize]) -> Vec<String> {
         }
         if step.op.kind != OpKind::Resume || !step.details.is_empty() || deciding.contains(&index) {
             let number = format!("{}{}", if deciding.contains(&index) { "> " } else { "" }, index + 1);
-            let action = [story.action(step)].into_iter().chain(story.remarks(step)).collect::<Vec<_>>().join("; ");
-            rows.push([number, story.title(step.thread), action, story.place(step)]);
+            rows.push([number, story.title(step.thread), story.account(step), story.place(step)]);
         }
     }
     let width = |column: usize| {

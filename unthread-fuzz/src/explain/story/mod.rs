@@ -259,12 +259,18 @@ impl Story {
         format!("thread {} {}", self.title(step.thread), self.action(step))
     }
 
+    /// What a clue says of its thread.
+    pub fn predicate(&self, clue: &Clue) -> String {
+        let text = printable(&clue.text);
+        match &clue.object {
+            Some(object) => text.replacen("{}", &self.object(&object.noun, object.address, &clue.stack), 1),
+            None => text,
+        }
+    }
+
     /// A clue as a sentence.
     pub fn describe(&self, clue: &Clue) -> String {
-        let mut text = printable(&clue.text);
-        if let Some(object) = &clue.object {
-            text = text.replacen("{}", &self.object(&object.noun, object.address, &clue.stack), 1);
-        }
+        let text = self.predicate(clue);
         if clue.thread.index() < self.threads.len() {
             format!("thread {} {text}", self.title(clue.thread))
         } else {

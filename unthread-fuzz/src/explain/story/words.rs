@@ -106,6 +106,11 @@ impl Story {
         }
     }
 
+    /// The action and the remarks.
+    pub fn account(&self, step: &Step) -> String {
+        [vec![self.action(step)], self.remarks(step)].concat().join("; ")
+    }
+
     /// The thread, object, variable or descriptor that a step works on.
     pub fn operand(&self, step: &Step) -> Option<String> {
         let (kind, object) = (step.op.kind, step.op.object);

@@ -1,0 +1,171 @@
+//! The trace as one page that needs nothing else.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use unthread_engine::Map;
+use unthread_engine::format::event::flag;
+use unthread_engine::format::report::Role;
+use unthread_engine::model::{ThreadId, ThreadPath};
+
+use super::relations::{arrows, holds};
+use crate::explain::Diagnostic;
+use crate::explain::story::{SourceFile, Story, printable};
+use crate::launch::Recording;
+use crate::symbols::Frame;
+
+/// The page holds this many lines of source on each side of a place, and no others.
+const CONTEXT: u32 = 12;
+
+/// Bits of a row's marks, as timeline.js knows them.
+mod mark {
+    pub const PREEMPTS: u8 = 1;
+    pub const DECIDES: u8 = 2;
+    pub const FAILS: u8 = 4;
+    pub const LOOP_STARTS: u8 = 8;
+}
+
+/// Gives each distinct value a number, since long runs repeat themselves.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Pool<Value> {
+    values: Vec<Value>,
+    #[serde(skip)]
+    numbers: Map<Value, usize>,
+}
+
+impl<Value: Clone + Eq + Hash> Pool<Value> {
+    fn new() -> Self {
+        Pool { values: Vec::new(), numbers: Map::default() }
+    }
+
+    fn number(&mut self, value: Value) -> usize {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() - 1
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+struct Call {
+    name: String,
+    file: Option<String>,
+    line: u32,
+}
+
+#[derive(Serialize)]
+struct Process {
+    name: String,
+    threads: Vec<String>,
+    /// The rows after these show the failure.
+    steps: usize,
+    /// Thread, text, stack and marks.
+    rows: Vec<(u32, usize, usize, u8)>,
+    /// Thread, first row, last row, track and the lock's text.
+    holds: Vec<(u32, usize, usize, usize, usize)>,
+    arrows: Vec<(usize, usize, &'static str)>,
+}
+
+#[derive(Serialize)]
+struct Page<'a> {
+    command: &'a str,
+    verdict: String,
+    failed: bool,
+    report: String,
+    processes: Vec<Process>,
+    texts: Pool<String>,
+    stacks: Pool<Vec<Call>>,
+    sources: BTreeMap<String, BTreeMap<u32, String>>,
+}
+
+/// `command` repeats the run.
+pub fn write(
+    recording: &Recording,
+    diagnostic: Option<&Diagnostic>,
+    command: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut page = Page {
+        command,
+        verdict: super::verdict(recording),
+        failed: recording.facts.ending.is_failure(),
+        report: diagnostic.map(|diagnostic| diagnostic.render(false)).unwrap_or_default(),
+        processes: Vec::new(),
+        texts: Pool::new(),
+        stacks: Pool::new(),
+        sources: BTreeMap::new(),
+    };
+    for (index, story) in Story::all(recording).iter().enumerate() {
+        let fails = page.failed && (story.is_culprit || recording.culprit.is_none() && index == 0);
+        let deciding = diagnostic.map_or(&[][..], |diagnostic| diagnostic.deciding_steps(&story.process));
+        let process = page.process(story, deciding, fails);
+        page.processes.push(process);
+    }
+    // With no `<` in it, nothing that the program said can end the script element.
+    let data = serde_json::to_string(&page)?.replace('<', "\\u003c");
+    let (style, script) = (include_str!("timeline.css"), include_str!("timeline.js"));
+    write!(out, include_str!("timeline.html"), style = style, data = data, script = script)
+}
+
+impl Page<'_> {
+    fn process(&mut self, story: &Story, deciding: &[usize], fails: bool) -> Process {
+        let mut stacks = Map::default();
+        let mut row = |page: &mut Self, thread: ThreadId, text: String, stack: &[u64], marks: u8| {
+            let stack = *stacks.entry(stack.to_vec()).or_insert_with(|| page.stack(&story.calls(stack)));
+            (thread.0, page.texts.number(text), stack, marks)
+        };
+        let mut rows = Vec::new();
+        for (index, step) in story.steps.iter().enumerate() {
+            let marks = [
+                (mark::PREEMPTS, step.has(flag::PREEMPTS)),
+                (mark::DECIDES, deciding.contains(&index)),
+                (mark::LOOP_STARTS, story.loop_start == Some(index)),
+            ];
+            let marks = marks.into_iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark).sum();
+            rows.push(row(self, step.thread, story.account(step), &step.stack, marks));
+        }
+        if fails {
+            let clues = story.report.clues.iter().filter(|clue| matches!(clue.role, Role::Culprit | Role::Waiting));
+            for clue in clues.filter(|clue| clue.thread.index() < story.threads.len()) {
+                rows.push(row(self, clue.thread, story.predicate(clue), &clue.stack, mark::FAILS));
+            }
+            if rows.len() == story.steps.len() {
+                let verdict = self.verdict.clone();
+                rows.push(row(self, story.running_before(story.steps.len()), verdict, &[], mark::FAILS));
+            }
+        }
+        let holds = holds(story).into_iter().map(|hold| {
+            let lock = self.texts.number(story.operand(&story.steps[hold.from]).unwrap_or_default());
+            (hold.thread.0, hold.from, hold.to.unwrap_or(rows.len()), hold.track, lock)
+        });
+        Process {
+            name: ThreadPath(story.process.clone()).to_string(),
+            threads: (0..story.threads.len() as u32).map(|id| story.title(ThreadId(id))).collect(),
+            steps: story.steps.len(),
+            holds: holds.collect(),
+            rows,
+            arrows: arrows(story).into_iter().map(|arrow| (arrow.from, arrow.to, arrow.cause.name())).collect(),
+        }
+    }
+
+    fn stack(&mut self, frames: &[Frame]) -> usize {
+        let calls = frames.iter().filter(|frame| frame.is_users).map(|frame| {
+            let quoted = frame.location.as_ref().and_then(|location| {
+                let source = SourceFile::open(&location.file)?;
+                let file = printable(&location.short_file().to_string_lossy());
+                let lines = self.sources.entry(file.clone()).or_default();
+                for number in location.line.saturating_sub(CONTEXT)..=location.line.saturating_add(CONTEXT) {
+                    lines.extend(source.line(number).map(|line| (number, line.to_owned())));
+                }
+                Some((file, location.line))
+            });
+            let (file, line) = quoted.unzip();
+            Call { name: printable(&frame.to_string()), file, line: line.unwrap_or(0) }
+        });
+        let calls = calls.collect();
+        self.stacks.number(calls)
+    }
+}
