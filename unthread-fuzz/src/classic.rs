@@ -11,8 +11,8 @@ use unthread_engine::search::StrategyName;
 
 use crate::campaign::sampling::{Sampling, random_seed};
 use crate::campaign::{Campaign, Style};
-use crate::launch::{DEFAULT_TIMEOUT, RunnerKind, Target, signals};
-use crate::options::{CaptureArgs, MAX_WORKERS, SearchArgs, settings_from_environment};
+use crate::launch::{DEFAULT_TIMEOUT, RunnerKind, signals};
+use crate::options::{CaptureArgs, MAX_WORKERS, ProgramArgs, SearchArgs};
 use crate::{seed_file, terminal};
 
 /// The status of an error of our own.
@@ -60,7 +60,7 @@ pub fn normalise(words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
 }
 
 pub fn run(Args { parallelism, fuzz, seeds, words }: Args) -> Result<ExitCode> {
-    let target = Target::new(&words, settings_from_environment(Settings::default())?)?;
+    let target = ProgramArgs::plain(words).target(Settings::default())?;
     if let (Some(path), Some(_)) = (&seeds, fuzz) {
         seed_file::open(path)?;
     }

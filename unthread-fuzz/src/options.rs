@@ -13,13 +13,13 @@ use unthread_engine::job::Plan;
 use unthread_engine::strategy::follow;
 
 use crate::files;
-use crate::launch::{Input, RunnerKind, Source, Target, variable};
+use crate::launch::{Input, RunnerKind, SUPPRESSIONS_VARIABLE, Source, Suppressions, Target, variable};
 use crate::shard::Shard;
 
 pub const MAX_WORKERS: u32 = 4096;
 
 /// The program, and the settings of its runs.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct ProgramArgs {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
@@ -45,20 +45,28 @@ pub struct ProgramArgs {
     /// The processor count that the program sees [default: 4]
     #[arg(long, value_name = "N", value_parser = setting("cpus"), help_heading = "Settings")]
     cpus: Option<String>,
+    /// Overlook the data races that this file names, in ThreadSanitizer's format
+    #[arg(long, value_name = "FILE", help_heading = "Settings")]
+    suppressions: Option<PathBuf>,
 }
 
 impl ProgramArgs {
+    /// A program with no flags for its settings.
+    pub fn plain(words: Vec<OsString>) -> ProgramArgs {
+        ProgramArgs { words, ..ProgramArgs::default() }
+    }
+
     /// The program, with `defaults` changed by the environment and then by the flags.
     pub fn target(&self, defaults: Settings) -> Result<Target> {
-        self.target_with(settings_from_environment(defaults)?)
+        self.target_with(settings_from_environment(defaults)?, None)
     }
 
     /// The program, with the settings of a schedule changed by the flags alone.
     pub fn target_of(&self, schedule: &Schedule) -> Result<Target> {
-        self.target_with(schedule.settings)
+        self.target_with(schedule.settings, schedule.suppressions.clone())
     }
 
-    fn target_with(&self, mut settings: Settings) -> Result<Target> {
+    fn target_with(&self, mut settings: Settings, suppressions: Option<String>) -> Result<Target> {
         let off = |given: bool| given.then_some("false");
         let flags = [
             ("slack", self.slack.as_deref()),
@@ -72,7 +80,9 @@ impl ProgramArgs {
         for (name, value) in flags {
             value.map_or(Ok(()), |value| settings.set(name, value)).map_err(Error::msg)?;
         }
-        Target::new(&self.words, settings)
+        let inherited = suppressions.or_else(|| variable(SUPPRESSIONS_VARIABLE)).map(PathBuf::from);
+        let suppressions = self.suppressions.clone().or(inherited).map(Suppressions::load).transpose()?;
+        Ok(Target { suppressions, ..Target::new(&self.words, settings)? })
     }
 }
 

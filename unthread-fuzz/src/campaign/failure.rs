@@ -128,7 +128,8 @@ impl Campaign {
     }
 
     pub(super) fn save_schedule(&self, what: &str, schedule: &Schedule) -> Option<PathBuf> {
-        let text = schedule.to_string();
+        let suppressions = self.target.suppressions.as_ref().map(|file| file.path.to_string_lossy().into_owned());
+        let text = Schedule { suppressions, ..schedule.clone() }.to_string();
         let path = self.out_path(what, &text, "schedule");
         self.kept("a schedule", files::save(&path, text)).map(|()| path)
     }

@@ -48,6 +48,9 @@ pub enum Command {
     Cxx(cc::Args),
     /// Write man pages and shell completions
     Manuals(manuals::Args),
+    /// Turn a file of suppressions into addresses, for the library
+    #[command(hide = true)]
+    Suppressed(cc::SuppressedArgs),
 }
 
 impl Command {
@@ -64,6 +67,7 @@ impl Command {
             Command::Cc(args) => cc::run_c(args),
             Command::Cxx(args) => cc::run_cxx(args),
             Command::Manuals(args) => manuals::run(args),
+            Command::Suppressed(args) => cc::run_suppressed(args),
         }
     }
 }

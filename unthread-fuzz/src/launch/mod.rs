@@ -15,7 +15,7 @@ mod worker;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -32,6 +32,7 @@ pub use self::program::Program;
 pub use self::recording::{ProcessLog, Recording};
 pub use self::replay::{Source, quote};
 pub use self::worker::{Lost, RunnerKind, Worker};
+use crate::compile::suppressions;
 use crate::home::Home;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -39,6 +40,7 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 pub const SEED_VARIABLE: &str = "UNTHREAD_SEED";
 pub const FILE_VARIABLE: &str = "UNTHREAD_FILE";
 pub const SCHEDULE_VARIABLE: &str = "UNTHREAD_SCHEDULE";
+pub const SUPPRESSIONS_VARIABLE: &str = "UNTHREAD_SUPPRESSIONS";
 const OFFSET_VARIABLE: &str = "UNTHREAD_RET_OFFSET";
 const ABORT_VARIABLE: &str = "UNTHREAD_ABORT";
 const VERBOSE_VARIABLE: &str = "UNTHREAD_VERBOSE";
@@ -54,6 +56,20 @@ pub struct Target {
     /// The status of the first stop.
     pub offset: u8,
     pub home: Home,
+    pub suppressions: Option<Suppressions>,
+}
+
+/// A file of races to overlook.
+#[derive(Clone, Debug)]
+pub struct Suppressions {
+    pub path: PathBuf,
+    variables: [(&'static str, OsString); 2],
+}
+
+impl Suppressions {
+    pub fn load(path: PathBuf) -> Result<Suppressions> {
+        Ok(Suppressions { variables: suppressions::environment(&path)?, path })
+    }
 }
 
 impl Target {
@@ -66,6 +82,7 @@ impl Target {
             input: Input::empty()?,
             timeout: DEFAULT_TIMEOUT,
             home: Home::find()?,
+            suppressions: None,
         })
     }
 
@@ -83,6 +100,8 @@ impl Target {
             (PROCESS_VARIABLE, None),
             (WORKER_VARIABLE, None),
         ];
+        let suppressed = self.suppressions.iter().flat_map(|file| file.variables.clone());
+        variables.extend(suppressed.map(|(name, value)| (name, Some(value))));
         let changed = self.settings.changed();
         variables.extend(Settings::NAMES.map(|(_, variable)| {
             let setting = changed.iter().find(|(_, other, _)| *other == variable);

@@ -45,6 +45,7 @@ impl Target {
                     "false" => format!("--no-{name}"),
                     _ => format!("--{name} {value}"),
                 }));
+                words.extend(self.suppressions.as_ref().map(|file| format!("--suppressions={}", quote(&file.path))));
             }
         }
         words.extend(options.iter().copied().chain(["--"]).map(String::from));
