@@ -1,5 +1,6 @@
 //! Shrinking a failure, and its report.
 
+pub mod debugger;
 mod excerpt;
 mod pair;
 mod report;
@@ -48,7 +49,7 @@ pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, ti
         if best.cost == cost {
             return Ok(Some(None));
         }
-        let confirmed = replay(target, &failure, best.schedule, Record::Report)?;
+        let confirmed = replay(target, best.schedule, Record::Report)?;
         Ok(fails_alike(&confirmed.facts, &failure.facts).then_some(Some(confirmed)))
     };
     // What a worker found but a fresh process does not repeat is of no use; fresh processes get the rest of the time.
@@ -76,12 +77,21 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
         let Some(pair) = pair::deciding_pair(&mut trials, &schedule, Instant::now() + PAIR_TIME)? else {
             return Ok(None);
         };
-        let passing = replay(target, failure, pair.passing.clone(), Record::Stacks)?;
+        let passing = replay(target, pair.passing.clone(), Record::Stacks)?;
         Ok((passing.facts.ending == Ending::Exited(0)).then_some((pair, passing)))
     };
     // The failure is worth reporting even if no more runs can be made.
     let decision = can_vary(failure).then(decision).and_then(Result::ok).flatten();
     Diagnostic::new(failure, decision.as_ref().map(|(pair, passing)| (pair, passing)))
+}
+
+/// How the run ended, in one line.
+pub fn verdict(recording: &Recording) -> String {
+    match recording.facts.ending {
+        Ending::Exited(0) => "the run passed".into(),
+        Ending::Stopped(Stop::Discarded) => "`unthread_assume` dropped the run".into(),
+        _ => headline(recording),
+    }
 }
 
 /// Refuses a run that shows nothing of the program: it left its schedule, or could not be carried out.
@@ -109,24 +119,20 @@ pub fn first_difference(one: &Recording, other: &Recording) -> Option<String> {
     })
 }
 
-/// The file for a recorded run, with what the schedule that it followed says beyond its steps.
+/// The file for a recorded run. A property's counterexample keeps its loop.
 pub fn schedule_of(target: &Target, recording: &Recording) -> Schedule {
-    match followed(recording) {
-        Some(schedule) if schedule.property.is_some() => schedule.clone(),
-        _ => inherit(recording, Sample::of(target.settings, recording).schedule),
-    }
+    let lasso = followed(recording).filter(|schedule| schedule.property.is_some()).cloned();
+    let schedule = lasso.unwrap_or_else(|| Sample::of(target.settings, recording).schedule);
+    let suppressions = target.suppressions.as_ref().map(|file| file.path.to_string_lossy().into_owned());
+    Schedule { suppressions, ..schedule }
 }
 
 fn followed(recording: &Recording) -> Option<&Schedule> {
     if let Plan::Follow(plan) = &recording.job.plan { plan.schedule() } else { None }
 }
 
-fn inherit(original: &Recording, schedule: Schedule) -> Schedule {
-    Schedule { suppressions: followed(original).and_then(|followed| followed.suppressions.clone()), ..schedule }
-}
-
-fn replay(target: &Target, original: &Recording, schedule: Schedule, record: Record) -> Result<Recording> {
-    target.record(&Job { plan: Plan::Follow(follow::Plan::Strict(inherit(original, schedule))), record })
+fn replay(target: &Target, schedule: Schedule, record: Record) -> Result<Recording> {
+    target.record(&Job { plan: Plan::Follow(follow::Plan::Strict(schedule)), record })
 }
 
 /// A property's counterexample is the shortest already, and means nothing without its loop.

@@ -108,6 +108,11 @@ impl Diagnostic {
         self.decision.as_ref().filter(|(decided, _)| decided == process).map_or(&[], |(_, steps)| steps)
     }
 
+    /// The text for JSON, which does not begin with our name.
+    pub fn message(&self) -> String {
+        self.render(false).trim_start_matches("unthread: ").into()
+    }
+
     /// The text, without a line end after it.
     pub fn render(&self, colour: bool) -> String {
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() }.term_width(WIDTH);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-const RUNTIME_MODULES: &[&str] = &[
+pub const RUNTIME_MODULES: &[&str] = &[
     "ld-linux-x86-64",
     "libatomic",
     "libc",
@@ -21,7 +21,7 @@ const RUNTIME_MODULES: &[&str] = &[
     "linux-vdso",
 ];
 
-const RUNTIME_DIRECTORIES: &[&str] =
+pub const RUNTIME_DIRECTORIES: &[&str] =
     &["/usr/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/rustc/", "/rust/deps/", "/rustlib/src/"];
 
 /// The beginnings of mangled names in `std` and `__gnu_cxx`, whose demangled forms may begin with a return type.

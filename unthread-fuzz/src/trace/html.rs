@@ -90,7 +90,7 @@ pub fn write(
 ) -> io::Result<()> {
     let mut page = Page {
         command,
-        verdict: super::verdict(recording),
+        verdict: crate::explain::verdict(recording),
         failed: recording.facts.ending.is_failure(),
         report: diagnostic.map(|diagnostic| diagnostic.render(false)).unwrap_or_default(),
         processes: Vec::new(),

@@ -11,7 +11,7 @@ use crate::explain::story::Story;
 use crate::launch::Recording;
 
 pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
-    let verdict = super::verdict(recording);
+    let verdict = crate::explain::verdict(recording);
     write!(out, "{{\"otherData\":{},\"traceEvents\":[", json!({"result": verdict}))?;
     let mut separator = "\n";
     let mut ids = 0;

@@ -18,7 +18,7 @@ pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
         write_story(&story, out)?;
         writeln!(out)?;
     }
-    writeln!(out, "result: {}", super::verdict(recording))
+    writeln!(out, "result: {}", crate::explain::verdict(recording))
 }
 
 fn write_story(story: &Story, out: &mut dyn Write) -> io::Result<()> {
