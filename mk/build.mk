@@ -23,7 +23,7 @@ all: driver library
 driver: | bin
 	$(CARGO) build --profile $(DRIVER_PROFILE) -p unthread-fuzz
 	@$(call publish,$(DRIVER_DIR)/unthread,bin/unthread)
-	@[ ! -e $(DRIVER_DIR)/unthread-fuzz ] || $(call publish,$(DRIVER_DIR)/unthread-fuzz,bin/unthread-fuzz)
+	@$(call publish,$(DRIVER_DIR)/unthread-fuzz,bin/unthread-fuzz)
 
 library: | bin/$(SONAME) bin/tsan/libtsan.so.2 bin/include/unthread.h
 	$(CARGO) build --profile $(LIBRARY_PROFILE) -p unthread --features standalone

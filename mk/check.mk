@@ -3,7 +3,8 @@
 C_TESTS := $(CARGO) test -p c-tests
 LINTERS := $(CARGO_TARGET_DIR)/linters
 
-.PHONY: demo packages test unthread-fuzz posixtestsuite test-cargo-install test-glibc lint bench
+.PHONY: demo packages test unthread-fuzz posixtestsuite test-cargo-install test-glibc
+.PHONY: test-slurm lint bench
 
 demo: all
 	@mk/demo.sh
@@ -29,6 +30,9 @@ test-cargo-install: all packages
 
 test-glibc: all
 	mk/newer-glibc.sh
+
+test-slurm: all
+	mk/slurm.sh
 
 $(LINTERS)/bin/mypy: mk/linters.txt | packages
 	python3 -m venv $(LINTERS)
