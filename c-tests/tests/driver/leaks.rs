@@ -1,0 +1,44 @@
+//! Nothing passes from one schedule to the next.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use c_tests::*;
+
+use crate::watch::Watched;
+
+#[test]
+fn every_schedule_starts_from_the_same_state() {
+    let program = Program::new("driver/leaks.c").flags(["-lm"]).build();
+    let kinds = ["pages", "heap", "mappings", "shared", "descriptors", "input", "handlers", "directory", "process"];
+    each(&kinds, |kind| {
+        let search = fuzz(&program, if *kind == "pages" { 20_000 } else { 300 }).arg(kind).stdin("x");
+        let result = search.options(["--outcomes", "--stdin", "-"]).passes();
+        // The driver survives a leak by dropping to a slower runner, with a warning.
+        assert_eq!(result["warnings"], json!([]), "{kind}");
+        assert_eq!(crate::texts(&result["outcomes"], "stdout"), ["0", "1"], "{kind}");
+        assert_ne!(result["runner"], "exec", "{kind}");
+        assert!(*kind != "pages" || result["runner"] == "snapshot");
+    });
+}
+
+#[test]
+fn memory_stays_flat_over_ten_million_schedules() {
+    let program = Program::new("driver/allocates.c").build();
+    let mut driver = Watched::start(&fuzz(program, 10_000_000).options(["--json", "-j1"]));
+    let processes = [driver.await_processes("allocates", 1)[0], driver.pid()];
+    let kilobytes = |pid| -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok())
+    };
+    let mut samples = Vec::new();
+    while let Some(both) = processes.into_iter().map(kilobytes).sum::<Option<u64>>() {
+        samples.push(both);
+        thread::sleep(Duration::from_millis(100));
+    }
+    assert_eq!(driver.code(), Some(0));
+    assert_eq!((&driver.json()["schedules"], &driver.json()["runner"]), (&json!(10_000_000), &json!("snapshot")));
+    // A leak of one byte a schedule would be eight times this.
+    let (early, late) = samples.split_at(samples.len() / 5);
+    assert!(late.iter().max().unwrap() < &(early.last().unwrap() + 1024), "{samples:?}");
+}
