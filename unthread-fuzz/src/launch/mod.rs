@@ -15,7 +15,7 @@ mod worker;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -96,6 +96,10 @@ impl Target {
         let mut variables = vec![
             ("LD_PRELOAD", Some(prepended("LD_PRELOAD", self.home.library()))),
             ("LD_LIBRARY_PATH", Some(prepended("LD_LIBRARY_PATH", self.home.tsan_directory()))),
+            // AddressSanitizer would refuse to come after us, and its leak check stops threads that do not exist.
+            ("ASAN_OPTIONS", Some(prepended("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"))),
+            // Otherwise a finding is only printed, and a search prints nothing of a run that passes.
+            ("UBSAN_OPTIONS", Some(prepended("UBSAN_OPTIONS", "halt_on_error=1"))),
             (VARIABLE, Some(channel.path().into())),
             (PROCESS_VARIABLE, None),
             (WORKER_VARIABLE, None),
@@ -156,8 +160,8 @@ pub fn aborts() -> bool {
     variable(ABORT_VARIABLE).is_some_and(|value| parse_switch(&value) == Ok(true))
 }
 
-fn prepended(list: &str, first: impl AsRef<Path>) -> OsString {
-    let mut value = first.as_ref().as_os_str().to_owned();
+fn prepended(list: &str, first: impl Into<OsString>) -> OsString {
+    let mut value = first.into();
     if let Some(rest) = env::var_os(list).filter(|rest| !rest.is_empty()) {
         value.push(":");
         value.push(rest);
