@@ -47,6 +47,10 @@ impl World {
         !self.rwlocks[id].holds.is_empty()
     }
 
+    pub fn holds_rwlock(&self, id: RwLockId, thread: ThreadId) -> bool {
+        self.rwlocks[id].holds.iter().rev().any(|hold| hold.thread == thread)
+    }
+
     /// Every hold on a read-write lock, by its address.
     pub fn held_rwlocks(&self) -> impl Iterator<Item = (u64, ThreadId, Access)> + '_ {
         self.rwlocks.ids().flat_map(move |id| {

@@ -187,12 +187,17 @@ impl World {
         self.mark_spin();
     }
 
-    /// The running step only waited, as a yield does.
+    /// The running step only waited, as a yield does, and time passes ever faster while that goes on.
     pub fn mark_spin(&mut self) {
+        self.mark_waiting();
+        self.spend_spinning(self.spins);
+    }
+
+    /// The running step only waited, and its caller accounts for the time.
+    pub fn mark_waiting(&mut self) {
         let in_a_row = self.board.steps - self.last_spin <= 1;
         self.spins = if in_a_row { self.spins.saturating_add(1) } else { 1 };
         self.last_spin = self.board.steps;
-        self.spend_spinning(self.spins);
     }
 
     /// How many steps in a row, of any thread, only waited.
