@@ -21,6 +21,8 @@ pub enum Plan {
     Guided(guided::Plan),
     /// A branch of an exhaustive search.
     Explore(crate::explore::Plan),
+    /// A way to one state of a program that observes its state. The library follows it.
+    States(crate::states::Plan),
 }
 
 impl Plan {
@@ -31,6 +33,7 @@ impl Plan {
             Plan::Follow(plan) => plan.strategy(process),
             Plan::Guided(plan) => plan.strategy(process),
             Plan::Explore(plan) => plan.strategy(process),
+            Plan::States(_) => Box::new(crate::strategy::Unpreempted),
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod memory;
 pub mod model;
 pub mod search;
 pub mod session;
+pub mod states;
 pub mod strategy;
 
 /// A hash map whose layout depends on its keys alone.

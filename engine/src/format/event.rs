@@ -160,6 +160,11 @@ impl Log {
         &self.events[..self.length.min(self.events.len())]
     }
 
+    /// Forgets every event.
+    pub fn rewind(&mut self) {
+        (self.length, self.last_step) = (0, usize::MAX);
+    }
+
     pub fn overflowed(&self) -> bool {
         self.length > self.events.len()
     }

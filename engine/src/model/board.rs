@@ -60,6 +60,18 @@ pub struct Board {
     /// Steps taken by all threads.
     pub steps: u64,
     pub log: Log,
+    /// Whether some gate has closed (`[0]`) or opened (`[1]`) since a strategy last cleared this.
+    pub toggled: [bool; 2],
+    pub probes: Probes,
+}
+
+/// What only the library can see of the program.
+#[derive(Clone, Copy, Debug)]
+pub struct Probes {
+    /// Changes whenever the program prints to its standard output.
+    pub output: fn() -> u64,
+    /// A hash of the stack and the registers that the current thread has announced its operation with.
+    pub locals: fn() -> u64,
 }
 
 impl Index<ThreadId> for Board {
@@ -124,6 +136,28 @@ impl Board {
     #[inline]
     pub fn is_runnable(&self, id: ThreadId) -> bool {
         self.is_candidate(id) && !self.is_early(id)
+    }
+
+    /// Whether the thread's pending operation could complete now.
+    #[inline]
+    pub fn is_ready(&self, id: ThreadId) -> bool {
+        self.is_open(self[id].home)
+    }
+
+    /// Whether a timer or an interruption makes the thread a candidate, whatever its gate does.
+    #[inline]
+    pub fn is_loose(&self, id: ThreadId) -> bool {
+        self[id].seat != Gate::NOWHERE && self[id].seat != self[id].home
+    }
+
+    #[inline]
+    pub fn is_interrupted(&self, id: ThreadId) -> bool {
+        self[id].interrupted
+    }
+
+    #[inline]
+    pub fn holds_locks(&self, id: ThreadId) -> bool {
+        self[id].locks_held > 0
     }
 
     /// The candidates, in an order that depends on the run so far and on priorities, never on addresses.
@@ -238,6 +272,7 @@ impl Board {
         let state = &mut self.gates[gate.0 as usize];
         let (seated, displaced) = (state.threads.entries().len() as u32, state.displaced);
         let changed = core::mem::replace(&mut state.open, open) != open;
+        self.toggled[usize::from(open)] |= changed;
         if seated + displaced == 0 {
             return false;
         }
@@ -299,6 +334,8 @@ impl Board {
             slice_start: 0,
             steps: 0,
             log: Log::default(),
+            toggled: [false; 2],
+            probes: Probes { output: || 0, locals: || 0 },
         };
         board.threads.push(Thread::new(ThreadId::MAIN, 0, 0, 0));
         for open in [true, false, true] {

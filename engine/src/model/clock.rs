@@ -135,6 +135,7 @@ impl World {
             self.board.reseat(id, Gate::EARLY);
         }
         self.update_timers();
+        self.board[id].ripe_at_once = self.board.is_loose(id);
     }
 
     pub(super) fn cancel_timeout(&mut self, id: ThreadId) {

@@ -9,6 +9,7 @@ mod board;
 mod clock;
 mod deadlock;
 mod heap;
+mod identity;
 mod mutex;
 mod once;
 mod op;
@@ -20,7 +21,7 @@ mod table;
 mod thread;
 mod world;
 
-pub use board::{Board, Gate};
+pub use board::{Board, Gate, Probes};
 pub use clock::{AlarmId, NEVER};
 pub use deadlock::Blocker;
 pub use mutex::{Acquired, MutexKind, MutexType};

@@ -70,6 +70,8 @@ pub struct Thread {
     pub children: u32,
     /// Whether its latest step changed nothing: a failed try, or one more round of a spin.
     pub futile: bool,
+    /// Whether the pending wait could time out as soon as it began.
+    pub ripe_at_once: bool,
     pub finished: bool,
     /// Whether cancellation can end any wait, so that no cycle through this thread is final.
     pub cancellable_anywhere: bool,
@@ -101,6 +103,7 @@ impl Thread {
             ordinal,
             children: 0,
             futile: false,
+            ripe_at_once: false,
             finished: false,
             cancellable_anywhere: false,
             joinability: Joinability::Joinable,
