@@ -7,4 +7,5 @@ pub mod protocol;
 pub mod report;
 pub mod schedule;
 pub mod seed;
+pub mod seeds;
 pub mod settings;

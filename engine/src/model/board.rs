@@ -150,6 +150,12 @@ impl Board {
         self[id].seat != Gate::NOWHERE && self[id].seat != self[id].home
     }
 
+    /// Whether the thread has announced an operation and has a seat.
+    #[inline]
+    pub fn is_waiting(&self, id: ThreadId) -> bool {
+        self[id].seat != Gate::NOWHERE
+    }
+
     #[inline]
     pub fn is_interrupted(&self, id: ThreadId) -> bool {
         self[id].interrupted

@@ -123,6 +123,10 @@ impl World {
         self.update_timers();
     }
 
+    pub fn has_alarms(&self) -> bool {
+        !self.clock.alarms.is_empty() || !self.clock.rung.is_empty()
+    }
+
     pub fn take_rung_alarm(&mut self) -> Option<AlarmId> {
         (!self.clock.rung.is_empty()).then(|| self.clock.rung.remove(0))
     }

@@ -1,0 +1,25 @@
+//! Compiles the library's few C frames, checks the header, and sets how it is linked.
+
+#[path = "build/header.rs"]
+mod header;
+
+fn main() {
+    header::generate();
+    println!("cargo::rerun-if-changed=src/sys/frames.c");
+    cc::Build::new()
+        .file("src/sys/frames.c")
+        .flag("-fexceptions")
+        .flag_if_supported("-fno-toplevel-reorder")
+        .warnings(true)
+        .extra_warnings(true)
+        .warnings_into_errors(true)
+        .compile("unthread_frames");
+
+    println!("cargo::rustc-link-lib=dylib=gcc_s");
+    println!("cargo::rustc-link-lib=dylib=c");
+    // `initfirst` puts us in control before any other library's constructor, and `-Bsymbolic`
+    // keeps our calls to our own exports here when the program has a static copy too.
+    for argument in ["-soname,libunthread.so.0", "-z,defs", "-z,initfirst", "-z,nodelete", "-Bsymbolic"] {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,{argument}");
+    }
+}

@@ -1,0 +1,122 @@
+//! Thread attributes. The objects are glibc's own, and so are the functions that change them.
+
+use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+
+use libc::{EINVAL, pthread_attr_t, pthread_t};
+use unthread_engine::model::{Joinability, ThreadId};
+
+use super::thread::with_thread;
+use crate::runtime::thread::Attributes;
+use crate::runtime::{call_out, pinned, task, world};
+use crate::sys::PAGE;
+use crate::sys::global::Global;
+use crate::sys::user::User;
+
+unsafe extern "C" {
+    fn pthread_attr_getdetachstate(attributes: *const pthread_attr_t, state: *mut c_int) -> c_int;
+    fn pthread_attr_getsigmask_np(attributes: *const pthread_attr_t, mask: *mut libc::sigset_t) -> c_int;
+    fn pthread_getattr_default_np(attributes: *mut pthread_attr_t) -> c_int;
+}
+
+/// The default stack and guard sizes, while the defaults are otherwise plain.
+static PLAIN_DEFAULTS: Global<Option<(usize, usize)>> = Global::new(None);
+
+/// Runs `body` on a copy of the process's default attributes.
+fn with_defaults<R>(body: impl FnOnce(*mut pthread_attr_t) -> R) -> R {
+    let mut defaults = MaybeUninit::<pthread_attr_t>::zeroed();
+    // SAFETY: glibc fills the object in, and it is destroyed once.
+    unsafe {
+        pthread_getattr_default_np(defaults.as_mut_ptr());
+        let result = body(defaults.as_mut_ptr());
+        libc::pthread_attr_destroy(defaults.as_mut_ptr());
+        result
+    }
+}
+
+#[inline]
+pub fn decode(attributes: User<pthread_attr_t>) -> Result<Attributes, c_int> {
+    if !attributes.is_null() {
+        return read(attributes.as_ptr());
+    }
+    if let Some((stack_size, guard_size)) = *PLAIN_DEFAULTS.get() {
+        return Ok(Attributes { stack_size, guard_size, ..Attributes::default() });
+    }
+    let defaults = with_defaults(|defaults| read(defaults))?;
+    if !defaults.detached
+        && defaults.scheduling.is_none()
+        && defaults.affinity.is_none()
+        && defaults.signal_mask.is_none()
+    {
+        *PLAIN_DEFAULTS.get() = Some((defaults.stack_size, defaults.guard_size));
+    }
+    Ok(defaults)
+}
+
+fn read(attributes: *const pthread_attr_t) -> Result<Attributes, c_int> {
+    let mut decoded = Attributes::default();
+    let (mut state, mut inherits, mut policy) = (0, 0, 0);
+    let mut parameters = libc::sched_param { sched_priority: 0 };
+    let (mut bottom, mut supplied_size) = (core::ptr::null_mut::<c_void>(), 0);
+    let mut processors = [0u8; size_of::<libc::cpu_set_t>()];
+    let mut mask = [0u64; size_of::<libc::sigset_t>() / 8];
+    // SAFETY: the program's attributes, read by glibc's functions into places of the right size.
+    let has_mask = unsafe {
+        pthread_attr_getdetachstate(attributes, &raw mut state);
+        libc::pthread_attr_getstacksize(attributes, &raw mut decoded.stack_size);
+        libc::pthread_attr_getguardsize(attributes, &raw mut decoded.guard_size);
+        libc::pthread_attr_getstack(attributes, &raw mut bottom, &raw mut supplied_size);
+        libc::pthread_attr_getinheritsched(attributes, &raw mut inherits);
+        libc::pthread_attr_getschedpolicy(attributes, &raw mut policy);
+        libc::pthread_attr_getschedparam(attributes, &raw mut parameters);
+        libc::pthread_attr_getaffinity_np(attributes, processors.len(), processors.as_mut_ptr().cast());
+        pthread_attr_getsigmask_np(attributes, mask.as_mut_ptr().cast()) == 0
+    };
+    decoded.detached = state == libc::PTHREAD_CREATE_DETACHED;
+    // glibc keeps the top, and gives the bottom as the top less the size even where no stack was supplied.
+    let top = (bottom as usize).wrapping_add(supplied_size);
+    decoded.supplied_stack = (top != 0).then(|| top.saturating_sub(decoded.stack_size)..top);
+    if inherits == libc::PTHREAD_EXPLICIT_SCHED {
+        task::check_scheduling(policy, parameters.sched_priority)?;
+        decoded.scheduling = Some((policy, parameters.sched_priority));
+    }
+    if processors.iter().any(|&byte| byte != u8::MAX) {
+        decoded.affinity = Some(pinned::decode_affinity(&processors).ok_or(EINVAL)?);
+    }
+    decoded.signal_mask = has_mask.then_some(mask[0]);
+    Ok(decoded)
+}
+
+fn describe(id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
+    let task = task::of(id);
+    let (top, size, guard) = match &task.stack {
+        Some(stack) => (stack.top, stack.size, stack.guard.next_multiple_of(PAGE)),
+        None => {
+            let stack = task::stack_bounds(id);
+            (stack.end.next_multiple_of(PAGE), (stack.len() & !(PAGE - 1)).max(libc::PTHREAD_STACK_MIN), 0)
+        }
+    };
+    let detached = world().board[id].joinability == Joinability::Detached;
+    let parameters = libc::sched_param { sched_priority: task.priority };
+    // SAFETY: the program's object, set by glibc's functions.
+    unsafe {
+        libc::pthread_attr_init(attributes);
+        libc::pthread_attr_setstack(attributes, top.wrapping_sub(size) as *mut c_void, size);
+        libc::pthread_attr_setguardsize(attributes, guard);
+        libc::pthread_attr_setdetachstate(attributes, detached.into());
+        libc::pthread_attr_setschedpolicy(attributes, task.policy);
+        libc::pthread_attr_setschedparam(attributes, &raw const parameters);
+        task.affinity.as_deref().map_or(0, |set| libc::pthread_attr_setaffinity_np(attributes, size_of_val(set), set))
+    }
+}
+
+export! {
+    fn pthread_getattr_np(thread: pthread_t, attributes: User<pthread_attr_t>) -> c_int {
+        with_thread(thread, |id| describe(id, attributes.as_ptr()))
+    }
+
+    fn pthread_setattr_default_np(attributes: usize) -> c_int {
+        *PLAIN_DEFAULTS.get() = None;
+        call_out(real!(pthread_setattr_default_np), [attributes]) as c_int
+    }
+}

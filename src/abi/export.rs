@@ -1,0 +1,116 @@
+//! Defining a C symbol, and the conventions by which its result is encoded.
+
+use core::ffi::c_int;
+
+use unthread_engine::model::{Acquired, Refusal};
+
+use crate::runtime::explain::{self, Subject};
+use crate::runtime::start;
+use crate::runtime::syscall::{self, Call};
+use crate::sys::arch;
+use crate::sys::real::{Real, set_errno};
+use crate::sys::syscall::check;
+
+/// Exports functions, each under one or more names: `fn name | alias(argument: Type) -> Result { .. }`.
+///
+/// A body runs inside an [`arch::Entry`]. A thread that is not under control gets glibc's function
+/// of that name; if there is none, it gets the body, without an entry.
+macro_rules! export {
+    ($($(#[$attribute:meta])* fn $name:ident $(| $alias:ident)* ($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {
+        $(const _: () = {
+            $(#[$attribute])*
+            extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
+            export!(@shim $name, $name);
+            $(export!(@shim $alias, $name);)*
+        };)*
+    };
+    (@shim $symbol:ident, $body:ident) => {
+        const _: () = {
+            static REAL: $crate::sys::real::Real = $crate::sys::real::Real::new(concat!(stringify!($symbol), "\0"));
+            #[unsafe(naked)]
+            #[unsafe(export_name = stringify!($symbol))]
+            extern "C" fn shim() {
+                $crate::sys::arch::entry_shim!($body, REAL, $crate::abi::export::route)
+            }
+        };
+    };
+}
+
+/// Defines `$name`, which is not exported and otherwise is as [`export`] makes it: it calls `$body` inside an entry.
+macro_rules! callback {
+    ($visibility:vis $name:ident => $body:path) => {
+        #[unsafe(naked)]
+        $visibility extern "C" fn $name() {
+            $crate::sys::arch::entry_shim!($body, $crate::abi::export::NOT_IN_GLIBC, $crate::abi::export::route)
+        }
+    };
+}
+
+pub static NOT_IN_GLIBC: Real = Real::new("\0");
+
+#[unsafe(naked)]
+pub extern "C" fn route() {
+    extern "C" fn decide(real: &Real, body: usize) -> usize {
+        if start::ensure_started() {
+            return 0;
+        }
+        let ours_alone = real.name.is_empty() || real.name.to_bytes().starts_with(b"unthread_");
+        if ours_alone { body } else { real.find().unwrap_or(body) }
+    }
+    arch::route_shim!(decide)
+}
+
+/// The error number of a refusal; an illegal operation on `subject` stops the run.
+#[cold]
+pub fn errno_of(refusal: Refusal, subject: Subject) -> c_int {
+    match refusal {
+        Refusal::Busy => libc::EBUSY,
+        Refusal::TimedOut => libc::ETIMEDOUT,
+        Refusal::Interrupted => libc::EINTR,
+        Refusal::Deadlock => libc::EDEADLK,
+        Refusal::NotOwner => libc::EPERM,
+        Refusal::TooMany => libc::EAGAIN,
+        Refusal::Overflow => libc::EOVERFLOW,
+        Refusal::Invalid => libc::EINVAL,
+        Refusal::NoSuchThread => libc::ESRCH,
+        Refusal::NotRecoverable => libc::ENOTRECOVERABLE,
+        Refusal::Illegal(what) => explain::illegal(what, subject),
+    }
+}
+
+/// A result as the pthread functions give it.
+#[inline]
+pub fn code(result: Result<(), Refusal>, subject: Subject) -> c_int {
+    result.map_or_else(|refusal| errno_of(refusal, subject), |()| 0)
+}
+
+#[inline]
+pub fn lock_code(result: Result<Acquired, Refusal>, subject: Subject) -> c_int {
+    match result {
+        Ok(Acquired::Consistent) => 0,
+        Ok(Acquired::OwnerDied) => libc::EOWNERDEAD,
+        Err(refusal) => errno_of(refusal, subject),
+    }
+}
+
+/// An error number, or zero, as the functions that use `errno` give it.
+#[inline]
+pub fn through_errno(error: c_int) -> c_int {
+    if error == 0 {
+        return 0;
+    }
+    set_errno(error);
+    -1
+}
+
+/// The kernel's result as the functions that use `errno` give it.
+#[inline]
+pub fn from_kernel(result: isize) -> isize {
+    check(result).map_or_else(|error| through_errno(error) as isize, |_| result)
+}
+
+/// The whole of a function that is just a system call.
+#[inline]
+pub fn system_call<const N: usize>(number: libc::c_long, args: [usize; N]) -> isize {
+    from_kernel(syscall::dispatch(&Call::new(number, args)))
+}

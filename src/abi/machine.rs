@@ -1,0 +1,96 @@
+//! What the program learns of the machine, and `syscall`.
+
+use core::ffi::{c_int, c_long, c_uint};
+
+use super::export::{from_kernel, system_call, through_errno};
+use super::extension;
+use crate::runtime::{config, entry, me, pinned, start, step};
+use crate::sys::arch;
+use crate::sys::user::User;
+
+const MAX_ENTROPY: usize = 256;
+
+/// Has no shim, as the header asks through it on any thread, and a second copy of the library asks at start-up.
+#[unsafe(no_mangle)]
+extern "C" fn sysconf(name: c_int) -> c_long {
+    if let Some(function) = extension::lookup(name) {
+        return function as c_long;
+    }
+    let counts_processors = matches!(name, libc::_SC_NPROCESSORS_CONF | libc::_SC_NPROCESSORS_ONLN);
+    if counts_processors && (arch::is_controlled() || start::ensure_started()) {
+        return config::settings().cpus.into();
+    }
+    // SAFETY: glibc's function has this type.
+    unsafe { core::mem::transmute::<usize, extern "C" fn(c_int) -> c_long>(real!(sysconf))(name) }
+}
+
+/// The result of `sched_getaffinity` as glibc gives it, which clears the rest of the set.
+pub fn affinity_code(written: isize, size: usize, set: User<u8>) -> c_int {
+    if let Ok(written) = usize::try_from(written) {
+        set.bytes(size)[written..].fill(0);
+    }
+    -written.min(0) as c_int
+}
+
+export! {
+    fn syscall(number: c_long, first: usize, second: usize, third: usize, fourth: usize, fifth: usize) -> isize {
+        let sixth = User::<usize>::at(entry().stack).read();
+        system_call(number, [first, second, third, fourth, fifth, sixth])
+    }
+
+    fn get_nprocs | get_nprocs_conf() -> c_int {
+        config::settings().cpus as c_int
+    }
+
+    fn sched_getcpu() -> c_int {
+        pinned::processor()
+    }
+
+    fn getcpu(processor: usize, node: usize) -> isize {
+        system_call(libc::SYS_getcpu, [processor, node])
+    }
+
+    fn sched_getaffinity(pid: usize, size: usize, set: User<u8>) -> c_int {
+        let call = crate::runtime::syscall::Call::new(libc::SYS_sched_getaffinity, [pid, size, set.address()]);
+        through_errno(affinity_code(crate::runtime::syscall::dispatch(&call), size, set))
+    }
+
+    fn sched_setaffinity(pid: usize, size: usize, set: usize) -> isize {
+        system_call(libc::SYS_sched_setaffinity, [pid, size, set])
+    }
+
+    fn sched_yield | pthread_yield | thrd_yield() -> c_int {
+        step::give_way();
+        0
+    }
+
+    fn gettid() -> c_int {
+        pinned::tid(me())
+    }
+
+    fn getrandom(buffer: User<u8>, length: usize, _flags: c_uint) -> isize {
+        if buffer.is_null() && length > 0 {
+            return from_kernel(-(libc::EFAULT as isize));
+        }
+        pinned::fill_random(buffer.bytes(length));
+        length as isize
+    }
+
+    fn getentropy(buffer: User<u8>, length: usize) -> c_int {
+        if length > MAX_ENTROPY {
+            return through_errno(libc::EIO);
+        }
+        pinned::fill_random(buffer.bytes(length));
+        0
+    }
+
+    fn arc4random_buf(buffer: User<u8>, length: usize) {
+        pinned::fill_random(buffer.bytes(length));
+    }
+
+    fn arc4random() -> u32 {
+        let mut bytes = [0; 4];
+        pinned::fill_random(&mut bytes);
+        u32::from_le_bytes(bytes)
+    }
+}

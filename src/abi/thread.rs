@@ -1,0 +1,136 @@
+//! Threads: creating, ending, joining, cancelling, and what each has of its own.
+
+use core::ffi::c_int;
+
+use libc::{EINVAL, ERANGE, ESRCH, clockid_t, pthread_t, sched_param};
+use unthread_engine::model::ThreadId;
+
+use super::export::code;
+use super::machine::affinity_code;
+use super::{Time, attributes, is_waitable, until};
+use crate::runtime::explain::Subject;
+use crate::runtime::sync::Patience;
+use crate::runtime::time::Clock;
+use crate::runtime::{cancel, pinned, task, thread, world};
+use crate::sys::user::User;
+
+const NAME_SIZE: usize = 16;
+
+#[inline]
+pub fn with_thread(handle: pthread_t, body: impl FnOnce(ThreadId) -> c_int) -> c_int {
+    task::find(handle).map_or(ESRCH, body)
+}
+
+/// Like [`with_thread`], for what glibc asks the kernel, which knows no thread that has finished.
+fn with_living(handle: pthread_t, body: impl FnOnce(ThreadId) -> Result<(), c_int>) -> c_int {
+    with_thread(handle, |id| if world().board[id].finished { ESRCH } else { body(id).err().unwrap_or(0) })
+}
+
+#[inline]
+pub fn join(handle: pthread_t, patience: Patience, take: impl FnOnce(usize)) -> c_int {
+    with_thread(handle, |id| code(thread::join(id, patience).map(take), Subject::Thread(id)))
+}
+
+pub fn detach(handle: pthread_t) -> c_int {
+    with_thread(handle, |id| code(thread::detach(id), Subject::Thread(id)))
+}
+
+/// The two cancellation settings are each 0 or 1.
+fn exchange_setting(new: c_int, old: User<c_int>, exchange: impl FnOnce(bool) -> bool) -> c_int {
+    if !matches!(new, 0 | 1) {
+        return EINVAL;
+    }
+    old.write_if_given(exchange(new == 1).into());
+    0
+}
+
+export! {
+    fn pthread_create(handle: User<pthread_t>, given: User<libc::pthread_attr_t>, routine: usize, argument: usize) -> c_int {
+        attributes::decode(given).and_then(|attributes| thread::create(handle, attributes, routine, argument)).err().unwrap_or(0)
+    }
+
+    fn pthread_exit(result: usize) -> ! {
+        thread::exit(result)
+    }
+
+    fn pthread_join(handle: pthread_t, result: User<usize>) -> c_int {
+        join(handle, Patience::ENDLESS, |value| result.write_if_given(value))
+    }
+
+    fn pthread_tryjoin_np(handle: pthread_t, result: User<usize>) -> c_int {
+        join(handle, Patience::None, |value| result.write_if_given(value))
+    }
+
+    fn pthread_timedjoin_np(handle: pthread_t, result: User<usize>, time: Time) -> c_int {
+        join(handle, until(libc::CLOCK_REALTIME, time), |value| result.write_if_given(value))
+    }
+
+    fn pthread_clockjoin_np(handle: pthread_t, result: User<usize>, clock: clockid_t, time: Time) -> c_int {
+        if is_waitable(clock) { join(handle, until(clock, time), |value| result.write_if_given(value)) } else { EINVAL }
+    }
+
+    fn pthread_detach(handle: pthread_t) -> c_int {
+        detach(handle)
+    }
+
+    fn pthread_cancel(handle: pthread_t) -> c_int {
+        task::find(handle).map(cancel::request).map_or(ESRCH, |()| 0)
+    }
+
+    fn pthread_testcancel() {
+        cancel::poll();
+    }
+
+    fn pthread_setcancelstate(state: c_int, old: User<c_int>) -> c_int {
+        exchange_setting(state, old, |disabled| !cancel::set_enabled(!disabled))
+    }
+
+    fn pthread_setcanceltype(kind: c_int, old: User<c_int>) -> c_int {
+        exchange_setting(kind, old, cancel::set_asynchronous)
+    }
+
+    fn pthread_setname_np(handle: pthread_t, name: User<u8>) -> c_int {
+        if name.text().len() >= NAME_SIZE {
+            return ERANGE;
+        }
+        task::find(handle).map(|id| task::set_name(id, name.text())).map_or(ESRCH, |()| 0)
+    }
+
+    fn pthread_getname_np(handle: pthread_t, name: User<[u8; NAME_SIZE]>, size: usize) -> c_int {
+        if size < NAME_SIZE {
+            return ERANGE;
+        }
+        task::find(handle).map(|id| name.write(task::name_or_inherited(id))).map_or(ESRCH, |()| 0)
+    }
+
+    fn pthread_getcpuclockid(handle: pthread_t, clock: User<clockid_t>) -> c_int {
+        with_living(handle, |id| {
+            clock.write(Clock::id_of(id));
+            Ok(())
+        })
+    }
+
+    fn pthread_getschedparam(handle: pthread_t, policy: User<c_int>, parameters: User<sched_param>) -> c_int {
+        with_living(handle, |id| {
+            policy.write(task::of(id).policy);
+            parameters.write(sched_param { sched_priority: task::of(id).priority });
+            Ok(())
+        })
+    }
+
+    fn pthread_setschedparam(handle: pthread_t, policy: c_int, parameters: User<sched_param>) -> c_int {
+        with_living(handle, |id| task::set_scheduling(id, policy, parameters.read().sched_priority))
+    }
+
+    fn pthread_setschedprio(handle: pthread_t, priority: c_int) -> c_int {
+        with_living(handle, |id| task::set_scheduling(id, task::of(id).policy, priority))
+    }
+
+    fn pthread_getaffinity_np(handle: pthread_t, size: usize, set: User<u8>) -> c_int {
+        with_thread(handle, |id| affinity_code(pinned::get_affinity(id, size, set), size, set))
+    }
+
+    fn pthread_setaffinity_np(handle: pthread_t, size: usize, set: User<u8>) -> c_int {
+        with_thread(handle, |id| pinned::set_affinity(id, set.bytes(size)).err().unwrap_or(0))
+    }
+}

@@ -1,0 +1,103 @@
+//! Timers. A `timer_t` is the id that the system calls use.
+
+use alloc::boxed::Box;
+use core::ffi::c_int;
+
+use unthread_engine::model::{Gate, NEVER, OpKind};
+
+use super::attributes;
+use super::export::{system_call, through_errno};
+use crate::runtime::signal::timers::{self, Notify};
+use crate::runtime::thread::{self, Attributes};
+use crate::runtime::{op, step, world};
+use crate::sys::user::User;
+
+/// Where `struct sigevent` has the function and the attributes of `SIGEV_THREAD`.
+const FUNCTION_OFFSET: usize = 16;
+
+/// What a timer's own thread needs in order to start a thread at each expiry, as glibc's helper does.
+struct Notifier {
+    timer: c_int,
+    expired: Gate,
+    function: usize,
+    value: usize,
+    stack_size: usize,
+}
+
+fn start_detached(stack_size: usize, routine: usize, argument: usize) -> Result<(), c_int> {
+    let mut handle: libc::pthread_t = 0;
+    let attributes = Attributes { detached: true, stack_size, signal_mask: Some(u64::MAX), ..Attributes::default() };
+    thread::create(User::at(&raw mut handle as usize), attributes, routine, argument)
+}
+
+extern "C" fn notify(notifier: Box<Notifier>) {
+    loop {
+        step::wait(op(OpKind::Sleep, 0), notifier.expired, NEVER);
+        world().board.set_open(notifier.expired, false);
+        if !timers::exists(notifier.timer) {
+            return;
+        }
+        // As in glibc, an expiry for which no thread can be made is lost.
+        let _ = start_detached(notifier.stack_size, notifier.function, notifier.value);
+    }
+}
+
+callback!(notifier_routine => notify);
+
+fn create_for_threads(clock: libc::clockid_t, event: User<libc::sigevent>) -> Result<c_int, c_int> {
+    let [function, given] = event.field::<[usize; 2]>(FUNCTION_OFFSET).read();
+    let stack_size = attributes::decode(User::at(given))?.stack_size;
+    let expired = world().board.new_gate(false);
+    let timer = timers::create(clock, |_| Ok(Notify::Gate(expired)))?;
+    let notifier =
+        Notifier { timer, expired, function, value: event.read().sigev_value.sival_ptr as usize, stack_size };
+    start_detached(stack_size, notifier_routine as *const () as usize, Box::into_raw(Box::new(notifier)) as usize)?;
+    Ok(timer)
+}
+
+export! {
+    fn alarm(seconds: usize) -> isize {
+        system_call(libc::SYS_alarm, [seconds])
+    }
+
+    fn ualarm(value: u32, interval: u32) -> isize {
+        let time = |microseconds: u32| libc::timeval { tv_sec: 0, tv_usec: microseconds.into() };
+        let (new, mut old) = ([time(interval), time(value)], [time(0); 2]);
+        match system_call(libc::SYS_setitimer, [0, &raw const new as usize, &raw mut old as usize]) {
+            0 => (old[1].tv_sec * 1_000_000 + old[1].tv_usec) as isize,
+            failed => failed,
+        }
+    }
+
+    fn setitimer(which: usize, new: usize, old: usize) -> isize {
+        system_call(libc::SYS_setitimer, [which, new, old])
+    }
+
+    fn getitimer(which: usize, setting: usize) -> isize {
+        system_call(libc::SYS_getitimer, [which, setting])
+    }
+
+    fn timer_create(clock: libc::clockid_t, event: User<libc::sigevent>, timer: User<usize>) -> c_int {
+        if event.read_if_given().is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD) {
+            return through_errno(create_for_threads(clock, event).map(|id| timer.write(id as usize)).err().unwrap_or(0));
+        }
+        timer.write(0);
+        system_call(libc::SYS_timer_create, [clock as usize, event.address(), timer.address()]) as c_int
+    }
+
+    fn timer_settime(timer: usize, flags: usize, new: usize, old: usize) -> isize {
+        system_call(libc::SYS_timer_settime, [timer, flags, new, old])
+    }
+
+    fn timer_gettime(timer: usize, setting: usize) -> isize {
+        system_call(libc::SYS_timer_gettime, [timer, setting])
+    }
+
+    fn timer_getoverrun(timer: usize) -> isize {
+        system_call(libc::SYS_timer_getoverrun, [timer])
+    }
+
+    fn timer_delete(timer: usize) -> isize {
+        system_call(libc::SYS_timer_delete, [timer])
+    }
+}

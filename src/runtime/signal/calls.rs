@@ -1,0 +1,179 @@
+//! The system calls about signals.
+
+use core::ffi::c_int;
+
+use libc::{EAGAIN, EINTR, EINVAL, ESRCH};
+use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
+
+use super::real::SET_IDS;
+use super::{Action, Info, LAST, UNBLOCKABLE, bit, deliver, timers};
+use crate::runtime::step::{self, Interruptions, Woken};
+use crate::runtime::syscall::{Call, status};
+use crate::runtime::{cancel, entry, me, memory, op, pinned, task, time, world};
+use crate::sys::syscall::{failure, process_id};
+
+const SI_USER: c_int = 0;
+pub const SI_TKILL: c_int = -6;
+const SS_AUTODISARM: c_int = 1 << 31;
+const MINIMUM_STACK: usize = 2048;
+
+/// Carries out a call about signals; None leaves it to others.
+pub fn handle(call: &Call) -> Option<isize> {
+    let to_us = || call.int(0) == process_id();
+    let thread = |index| pinned::thread_with_tid(call.int(index)).filter(|_| call.int(index) > 0).ok_or(ESRCH);
+    let queued = |number, index| Info { number: call.int(number), ..call.pointer(index).read() };
+    Some(match call.number {
+        libc::SYS_rt_sigaction => status(change_action(call)),
+        libc::SYS_rt_sigprocmask => status(change_mask(call)),
+        libc::SYS_rt_sigpending => {
+            announce(call, OpKind::SignalSetup, 0);
+            call.pointer(0).write(super::pending() & task::running().signals.mask);
+            0
+        }
+        libc::SYS_sigaltstack => status(change_stack(call)),
+        libc::SYS_pause => suspend(call, None),
+        libc::SYS_rt_sigsuspend => suspend(call, Some(call.pointer(0).read())),
+        libc::SYS_rt_sigtimedwait => await_signal(call).map_or_else(failure, |number| number as isize),
+        libc::SYS_kill if to_us() => status(send(call, None, from_us(call.int(1), SI_USER))),
+        libc::SYS_rt_sigqueueinfo if to_us() => status(send(call, None, queued(1, 2))),
+        libc::SYS_tgkill if to_us() && call.int(2) == SET_IDS => failure(ESRCH),
+        libc::SYS_tgkill if to_us() => {
+            status(thread(1).and_then(|id| send(call, Some(id), from_us(call.int(2), SI_TKILL))))
+        }
+        libc::SYS_rt_tgsigqueueinfo if to_us() => status(thread(1).and_then(|id| send(call, Some(id), queued(2, 3)))),
+        libc::SYS_tkill => status(send(call, Some(thread(0).ok()?), from_us(call.int(1), SI_TKILL))),
+        _ => return timers::handle(call),
+    })
+}
+
+fn announce(call: &Call, kind: OpKind, number: c_int) {
+    if !call.is_trapped() {
+        step::point(op(kind, 0).with(number as u64));
+    }
+}
+
+/// A signal that this process sends.
+pub fn from_us(number: c_int, code: c_int) -> Info {
+    // SAFETY: no pointers.
+    let user = unsafe { raw_syscall!(libc::SYS_getuid) } as c_int;
+    Info { origin: [process_id(), user], ..Info::new(number, code) }
+}
+
+/// Sends a signal to a thread, or with None to the process.
+pub fn send(call: &Call, target: Option<ThreadId>, info: Info) -> Result<(), c_int> {
+    if !(0..=LAST).contains(&info.number) {
+        return Err(EINVAL);
+    }
+    // Nobody else can tell when a thread signals itself.
+    if target != Some(me()) {
+        announce(call, OpKind::Kill, info.number);
+    }
+    if info.number == 0 || target.is_some_and(|id| world().board[id].finished) {
+        return Ok(());
+    }
+    memory::release(info.number as u64);
+    target.map_or_else(|| super::send_to_process(info, false), |id| super::send_to_thread(id, info))?;
+    deliver();
+    if target != Some(me()) {
+        step::after_release();
+    }
+    Ok(())
+}
+
+fn change_action(call: &Call) -> Result<(), c_int> {
+    let (number, new) = (call.int(0), call.pointer::<Action>(1).read_if_given());
+    if !(1..=LAST).contains(&number) || call.args[3] != 8 || (new.is_some() && UNBLOCKABLE & bit(number) != 0) {
+        return Err(EINVAL);
+    }
+    if new.is_some() && world().board.alive() > 1 {
+        announce(call, OpKind::SignalSetup, number);
+    }
+    call.pointer(2).write_if_given(super::action(number));
+    if let Some(new) = new {
+        memory::release(number as u64);
+        super::set_action(number, Action { mask: new.mask & !UNBLOCKABLE, ..new });
+    }
+    Ok(())
+}
+
+fn change_mask(call: &Call) -> Result<(), c_int> {
+    let given = call.pointer::<u64>(1).read_if_given();
+    // A signal may land just before it is blocked, but only if the program handles any.
+    if given.is_some() && world().board.alive() > 1 && super::has_handlers() {
+        announce(call, OpKind::SignalSetup, 0);
+    }
+    let old = task::running().signals.mask;
+    let new = match (given, call.int(0)) {
+        _ if call.args[3] != 8 => return Err(EINVAL),
+        (None, _) => old,
+        (Some(set), libc::SIG_BLOCK) => old | set,
+        (Some(set), libc::SIG_UNBLOCK) => old & !set,
+        (Some(set), libc::SIG_SETMASK) => set,
+        _ => return Err(EINVAL),
+    };
+    call.pointer(2).write_if_given(old);
+    super::set_mask(new);
+    super::take_arrivals();
+    deliver();
+    Ok(())
+}
+
+fn change_stack(call: &Call) -> Result<(), c_int> {
+    let (start, size) = task::running().signals.alternate;
+    let on_it = (start..start + size).contains(&entry().stack);
+    if let Some(new) = call.pointer::<libc::stack_t>(0).read_if_given() {
+        task::running().signals.alternate = match new.ss_flags & !SS_AUTODISARM {
+            _ if on_it => return Err(libc::EPERM),
+            libc::SS_DISABLE => (0, 0),
+            0 | libc::SS_ONSTACK if new.ss_size < MINIMUM_STACK => return Err(libc::ENOMEM),
+            0 | libc::SS_ONSTACK => (new.ss_sp as usize, new.ss_size),
+            _ => return Err(EINVAL),
+        };
+    }
+    let ss_flags = if size == 0 { libc::SS_DISABLE } else { c_int::from(on_it) * libc::SS_ONSTACK };
+    call.pointer(1).write_if_given(libc::stack_t { ss_sp: start as *mut _, ss_flags, ss_size: size });
+    Ok(())
+}
+
+/// The point before the wait lets a handler run too early, which is the classic bug with `pause`.
+fn suspend(call: &Call, mask: Option<u64>) -> isize {
+    if !call.is_trapped() {
+        step::cancellation_point(op(OpKind::SignalSetup, 0));
+    }
+    let wait = || step::wait_interruptibly(op(OpKind::SignalWait, 0), Gate::CLOSED, NEVER, Interruptions::ALL);
+    if super::with_mask(mask.unwrap_or(task::running().signals.mask), wait) == Some(Woken::Cancelled) {
+        cancel::act();
+    }
+    failure(EINTR)
+}
+
+fn await_signal(call: &Call) -> Result<c_int, c_int> {
+    let set = call.pointer::<u64>(0).read() & !UNBLOCKABLE;
+    let deadline = call.pointer(2).read_if_given().map_or(Some(NEVER), time::after).ok_or(EINVAL)?;
+    let polls = deadline <= world().now();
+    if !call.is_trapped() {
+        step::cancellation_point(op(OpKind::SignalSetup, 0));
+    }
+    super::real::catch_blocked(set);
+    loop {
+        super::take_arrivals();
+        if let Some(info) = super::take(set) {
+            call.pointer(1).write_if_given(info);
+            return Ok(info.number);
+        }
+        if polls || deadline <= world().now() {
+            world().mark_futile();
+            return Err(EAGAIN);
+        }
+        let gate = world().board.new_gate(false);
+        task::running().signals.awaited = Some((set, gate));
+        let woken = step::wait_interruptibly(op(OpKind::SignalWait, 0), gate, deadline, Interruptions::ALL);
+        task::running().signals.awaited = None;
+        world().board.free_gate(gate);
+        match woken {
+            Woken::Ready | Woken::TimedOut => {}
+            Woken::Handled { .. } => return Err(EINTR),
+            Woken::Cancelled => cancel::act(),
+        }
+    }
+}

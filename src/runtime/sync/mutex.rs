@@ -1,0 +1,172 @@
+//! Mutexes and spin locks.
+
+use unthread_engine::model::{Acquired, Gate, MutexId, MutexKind, MutexType, NEVER, OpKind, Refusal};
+
+use super::{DESTROYED, Patience, destroyed};
+use crate::runtime::{memory, op, step, world};
+use crate::sys::user::User;
+
+/// Where glibc's static initialisers put the type.
+const KIND_OFFSET: usize = 16;
+/// Where we keep the priority ceiling.
+const CEILING_OFFSET: usize = 12;
+
+/// Bits of the kind, as glibc has them.
+pub const TYPE_MASK: i32 = 3;
+pub const ROBUST: i32 = 16;
+pub const PRIORITY_INHERIT: i32 = 32;
+pub const PRIORITY_PROTECT: i32 = 64;
+pub const SHARED: i32 = 128;
+const KNOWN_BITS: i32 = 0x3ff & !12;
+
+/// The first word of a held lock; for a spin lock glibc has it the other way round.
+const HELD: i32 = 1;
+const SPIN_HELD: i32 = 0;
+const SPIN_DESTROYED: i32 = i32::MIN;
+
+/// How a lock is laid out in the program's memory.
+pub trait Lock: Copy {
+    fn key(self) -> u64;
+    /// None if it has been destroyed.
+    fn kind(self) -> Option<MutexKind>;
+    fn looks_held(self) -> bool;
+    fn mark(self, held: bool);
+    fn mark_destroyed(self);
+
+    #[inline]
+    fn identify(self) -> Result<MutexId, Refusal> {
+        let kind = self.kind().ok_or_else(destroyed)?;
+        Ok(world().mutex(self.key(), kind, self.looks_held()))
+    }
+}
+
+pub type Mutex = User<libc::pthread_mutex_t>;
+
+pub fn kind_word(mutex: Mutex) -> User<i32> {
+    mutex.field(KIND_OFFSET)
+}
+
+pub fn ceiling(mutex: Mutex) -> User<i32> {
+    mutex.field(CEILING_OFFSET)
+}
+
+impl Lock for Mutex {
+    #[inline]
+    fn key(self) -> u64 {
+        User::key(self)
+    }
+
+    #[inline]
+    fn kind(self) -> Option<MutexKind> {
+        let word = kind_word(self).read();
+        let relocking = match word & TYPE_MASK {
+            libc::PTHREAD_MUTEX_RECURSIVE => MutexType::Recursive,
+            libc::PTHREAD_MUTEX_ERRORCHECK => MutexType::ErrorChecking,
+            _ => MutexType::Normal,
+        };
+        (word & !KNOWN_BITS == 0).then_some(MutexKind { relocking, robust: word & ROBUST != 0 })
+    }
+
+    #[inline]
+    fn looks_held(self) -> bool {
+        self.field::<i32>(0).read() != 0
+    }
+
+    #[inline]
+    fn mark(self, held: bool) {
+        self.field(0).write(if held { HELD } else { 0 });
+    }
+
+    fn mark_destroyed(self) {
+        kind_word(self).write(DESTROYED);
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Spin(pub User<i32>);
+
+impl Lock for Spin {
+    fn key(self) -> u64 {
+        self.0.key()
+    }
+
+    fn kind(self) -> Option<MutexKind> {
+        (self.0.read() != SPIN_DESTROYED).then(MutexKind::default)
+    }
+
+    fn looks_held(self) -> bool {
+        self.0.read() == SPIN_HELD
+    }
+
+    fn mark(self, held: bool) {
+        self.0.write(if held { SPIN_HELD } else { 1 });
+    }
+
+    fn mark_destroyed(self) {
+        self.0.write(SPIN_DESTROYED);
+    }
+}
+
+/// Starts afresh with a lock whose memory has just been initialised.
+pub fn initialised(lock: impl Lock) {
+    lock.mark(false);
+    world().reset_mutex(lock.key());
+    memory::object_made(lock.key());
+}
+
+#[inline]
+pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, Refusal> {
+    match patience {
+        Patience::Until(deadline) => {
+            let gate = lock.kind().map_or(Gate::OPEN, |kind| {
+                let id = world().mutex(lock.key(), kind, lock.looks_held());
+                world().lock_gate(id)
+            });
+            step::wait(op(OpKind::Lock, lock.key()), gate, deadline)
+        }
+        _ => step::wait(op(OpKind::TryLock, lock.key()), Gate::OPEN, NEVER),
+    };
+    memory::object_used(lock.key());
+    let id = lock.identify()?;
+    match world().try_lock(id, patience != Patience::None) {
+        Ok(acquired) => {
+            lock.mark(true);
+            memory::acquire(lock.key());
+            Ok(acquired)
+        }
+        Err(Refusal::Busy) => Err(patience.gave_up()),
+        Err(refusal) => Err(refusal),
+    }
+}
+
+#[inline]
+pub fn unlock(lock: impl Lock) -> Result<(), Refusal> {
+    step::point(op(OpKind::Unlock, lock.key()));
+    memory::object_used(lock.key());
+    let id = lock.identify()?;
+    world().unlock(id)?;
+    unlocked(lock, id);
+    step::after_release();
+    Ok(())
+}
+
+#[inline]
+pub(super) fn unlocked(lock: impl Lock, id: MutexId) {
+    lock.mark(world().mutex_owner(id).is_some());
+    memory::release(lock.key());
+}
+
+pub fn make_consistent(mutex: Mutex) -> Result<(), Refusal> {
+    let id = mutex.identify()?;
+    world().make_consistent(id)
+}
+
+pub fn destroy(lock: impl Lock) -> Result<(), Refusal> {
+    step::point(op(OpKind::Destroy, lock.key()));
+    memory::object_used(lock.key());
+    let id = lock.identify()?;
+    world().destroy_mutex(id)?;
+    lock.mark_destroyed();
+    Ok(())
+}

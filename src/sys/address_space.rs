@@ -1,0 +1,83 @@
+//! Where the library keeps its own memory.
+//!
+//! All of it is at fixed addresses far from where the kernel places things, so that the program's
+//! mappings and its threads' ids are the same under every runner, with or without a driver.
+
+use alloc::vec::Vec;
+use core::ffi::c_int;
+use core::ops::Range;
+
+use super::syscall::{check, read_file};
+
+const GIB: usize = 1 << 30;
+const BASE: usize = 0x2000_0000_0000;
+
+pub const RUN_HEAP: Range<usize> = BASE..BASE + 512 * GIB;
+pub const STACKS: Range<usize> = RUN_HEAP.end..RUN_HEAP.end + 8192 * GIB;
+/// What a snapshot leaves alone: everything from here on.
+pub const WORKER_HEAP: Range<usize> = STACKS.end..STACKS.end + 512 * GIB;
+pub const WORKER_STACK: usize = WORKER_HEAP.end + GIB;
+pub const SIGNAL_STACK: usize = WORKER_STACK + GIB;
+pub const CHANNEL_HEADER: usize = SIGNAL_STACK + GIB;
+pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB;
+pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB;
+pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB;
+pub const ALL: Range<usize> = BASE..STDOUT_BUFFER + GIB;
+
+pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+pub const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+
+/// Maps fresh zeros, at `wanted` if that is free and otherwise wherever the kernel likes.
+pub fn map(wanted: usize, length: usize, protection: c_int) -> Option<usize> {
+    // SAFETY: without `MAP_FIXED` nothing is replaced.
+    check(unsafe { raw_syscall!(libc::SYS_mmap, wanted, length, protection, PRIVATE, -1isize, 0) }).ok()
+}
+
+/// Maps part of a file that other processes see too, at `wanted` if that is free.
+pub fn map_shared(wanted: usize, length: usize, fd: c_int, offset: u64) -> Option<usize> {
+    // SAFETY: as in `map`.
+    check(unsafe { raw_syscall!(libc::SYS_mmap, wanted, length, READ_WRITE, libc::MAP_SHARED, fd, offset) }).ok()
+}
+
+/// # Safety
+/// Nothing may use the range any more.
+pub unsafe fn unmap(range: Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe { raw_syscall!(libc::SYS_munmap, range.start, range.len()) };
+}
+
+/// # Safety
+/// Whatever uses the range must cope with the new protection.
+pub unsafe fn protect(range: Range<usize>, protection: c_int) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { raw_syscall!(libc::SYS_mprotect, range.start, range.len(), protection) == 0 }
+}
+
+/// A line of `/proc/self/maps`.
+pub struct Mapping {
+    pub range: Range<usize>,
+    pub protection: c_int,
+    pub shared: bool,
+    pub anonymous: bool,
+    pub is_main_stack: bool,
+}
+
+pub fn mappings() -> Option<Vec<Mapping>> {
+    let text = read_file(c"/proc/self/maps", 1 << 28).ok()?;
+    text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).map(parse_mapping).collect()
+}
+
+fn parse_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.split(|&byte| byte == b' ').map(|field| core::str::from_utf8(field).unwrap_or(""));
+    let (start, end) = fields.next()?.split_once('-')?;
+    let access = fields.next()?;
+    let bits = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
+    let anonymous = fields.nth(2)? == "0";
+    Some(Mapping {
+        range: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
+        protection: bits.iter().filter(|(letter, _)| access.contains(*letter)).map(|(_, bit)| bit).sum(),
+        shared: access.ends_with('s'),
+        anonymous,
+        is_main_stack: anonymous && line.ends_with(b"[stack]"),
+    })
+}

@@ -1,0 +1,60 @@
+//! The loaded ELF files.
+
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int, c_void};
+use core::ops::Range;
+
+use libc::{Elf64_Phdr, dl_phdr_info};
+use unthread_engine::format::report::Module;
+
+/// Calls `visit` with each file and its program headers, the executable first.
+pub fn each(mut visit: impl FnMut(&dl_phdr_info, &[Elf64_Phdr])) {
+    type Visit<'a> = &'a mut dyn FnMut(&dl_phdr_info, &[Elf64_Phdr]);
+    unsafe extern "C" fn call(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: glibc passes a valid description, and the pointer that it was given below.
+        unsafe {
+            (*visit.cast::<Visit<'_>>())(
+                &*info,
+                core::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
+            )
+        };
+        0
+    }
+    let mut visit: Visit<'_> = &mut visit;
+    // SAFETY: `visit` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
+}
+
+pub fn extent(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> Range<usize> {
+    let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+    let start = loaded.clone().map(|header| header.p_vaddr).min().unwrap_or(0);
+    let end = loaded.map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0);
+    info.dlpi_addr.wrapping_add(start) as usize..info.dlpi_addr.wrapping_add(end) as usize
+}
+
+/// The extent of the file that `address` is in.
+pub fn containing(address: usize) -> Option<Range<usize>> {
+    let mut found = None;
+    each(|info, headers| found = found.take().or(Some(extent(info, headers)).filter(|range| range.contains(&address))));
+    found
+}
+
+pub fn list() -> Vec<Module> {
+    let mut modules = Vec::new();
+    each(|info, headers| {
+        // SAFETY: every file has a name, if only an empty one.
+        let name = unsafe { CStr::from_ptr(info.dlpi_name) }.to_bytes();
+        let path = if name.is_empty() { executable_path() } else { name.to_vec() };
+        let Range { start, end } = extent(info, headers);
+        modules.push(Module { path, bias: info.dlpi_addr, start: start as u64, end: end as u64 });
+    });
+    modules
+}
+
+fn executable_path() -> Vec<u8> {
+    let mut path = alloc::vec![0; libc::PATH_MAX as usize];
+    // SAFETY: the kernel writes within the buffer.
+    let length = unsafe { raw_syscall!(libc::SYS_readlink, c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len()) };
+    path.truncate(length.max(0) as usize);
+    path
+}

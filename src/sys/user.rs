@@ -1,0 +1,94 @@
+//! Pointers that the program passes in.
+
+/// A pointer that the C caller promised is valid for a `T`, as it would to glibc.
+/// If it is not, the fault is the program's own crash.
+#[repr(transparent)]
+pub struct User<T>(*mut T);
+
+impl<T> Clone for User<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for User<T> {}
+
+impl<T> User<T> {
+    pub const NULL: User<T> = User(core::ptr::null_mut());
+
+    /// For an address that came from the program, such as a system call's argument.
+    #[inline]
+    pub fn at(address: usize) -> User<T> {
+        User(address as *mut T)
+    }
+
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
+    /// How the model names the object here.
+    #[inline]
+    pub fn key(self) -> u64 {
+        self.0 as u64
+    }
+
+    #[inline]
+    pub fn as_ptr(self) -> *mut T {
+        self.0
+    }
+
+    #[inline]
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    /// The part of the object that is `offset` bytes in.
+    #[inline]
+    pub fn field<U>(self, offset: usize) -> User<U> {
+        User::at(self.address().wrapping_add(offset))
+    }
+
+    #[inline]
+    pub fn write(self, value: T) {
+        // SAFETY: the caller's promise, as above.
+        unsafe { self.0.write_unaligned(value) }
+    }
+
+    /// For a result that the caller may not want.
+    #[inline]
+    pub fn write_if_given(self, value: T) {
+        if !self.is_null() {
+            self.write(value);
+        }
+    }
+}
+
+impl<T: Copy> User<T> {
+    #[inline]
+    pub fn read(self) -> T {
+        // SAFETY: the caller's promise, as above.
+        unsafe { self.0.read_unaligned() }
+    }
+
+    #[inline]
+    pub fn read_if_given(self) -> Option<T> {
+        (!self.is_null()).then(|| self.read())
+    }
+}
+
+impl User<u8> {
+    pub fn bytes<'call>(self, length: usize) -> &'call mut [u8] {
+        if length == 0 {
+            return &mut [];
+        }
+        // SAFETY: the caller passed this length with the pointer, and no other thread runs meanwhile.
+        unsafe { core::slice::from_raw_parts_mut(self.0, length) }
+    }
+
+    /// The C string here, without its terminator.
+    pub fn text<'call>(self) -> &'call [u8] {
+        // SAFETY: the caller promised a terminated string.
+        unsafe { core::ffi::CStr::from_ptr(self.0.cast()) }.to_bytes()
+    }
+}
