@@ -6,7 +6,7 @@ use core::ffi::{c_int, c_void};
 use unthread_engine::format::event::{Event, tag};
 use unthread_engine::model::ThreadId;
 
-use super::{me, task, world};
+use super::{me, start, task, world};
 use crate::sys::arch::{self, Entry};
 use crate::sys::syscall::padded;
 
@@ -46,8 +46,16 @@ pub fn walk(entry: &Entry, mut visit: impl FnMut(Frame) -> bool) {
     }
     let mut visit: Visit<'_> = &mut visit;
     let arguments = padded([each as *const () as usize, &raw mut visit as usize]);
+    // The unwinder's own locks must not be steps.
+    let before = start::stand_aside(true);
     // SAFETY: the entry is live, and `visit` outlives the call.
     unsafe { arch::call_from(entry, _Unwind_Backtrace as *const () as usize, &arguments) };
+    start::stand_aside(before);
+}
+
+/// Has the unwinder run its `pthread_once` routine, so that a later backtrace cannot change which steps an exception takes.
+pub fn prepare() {
+    walk(&super::thread::outermost_entry(), |_| false);
 }
 
 /// Up to `depth` return addresses above `entry`.

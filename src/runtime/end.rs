@@ -13,7 +13,7 @@ use unthread_engine::job::{Plan, Record};
 use unthread_engine::model::OpKind;
 use unthread_engine::strategy::{Choice, Halt};
 
-use super::{call_out, channel, checking, config, debugger, explain, fuzzers, me, op, signal, step, world};
+use super::{call_out, channel, checking, config, debugger, explain, fuzzers, me, op, signal, start, step, world};
 use crate::sys::global::Global;
 use crate::sys::{glibc, syscall};
 use crate::worker;
@@ -24,6 +24,13 @@ static ENDED: Global<bool> = Global::new(false);
 #[inline]
 pub fn has_ended() -> bool {
     *ENDED.get()
+}
+
+/// Says whether the run had ended before.
+#[inline]
+fn mark_ended() -> bool {
+    start::stand_aside(true);
+    core::mem::replace(ENDED.get(), true)
 }
 
 /// `exit`, and return from `main`.
@@ -87,7 +94,7 @@ pub fn conclude(status: u8) {
     {
         halt(*reason);
     }
-    *ENDED.get() = true;
+    mark_ended();
     if config::record() >= Record::Report && (step::strategy().is_some() || channel::is_root()) {
         channel::write_report(&explain::completed(Report::default()), false);
     }
@@ -141,7 +148,7 @@ pub fn unsupported(call: &str) -> ! {
 pub fn stop(stop: Stop, report: Report) -> ! {
     worker::before_first_choice();
     fuzzers::before_stop(stop, &report);
-    if core::mem::replace(ENDED.get(), true) {
+    if mark_ended() {
         leave(stop);
     }
     let _ = publish_facts();
@@ -163,7 +170,7 @@ pub fn stop(stop: Stop, report: Report) -> ! {
 /// Stops before there is a world.
 #[cold]
 pub fn stop_at_start(stop: Stop, report: Report) -> ! {
-    *ENDED.get() = true;
+    mark_ended();
     channel::write_report(&report, claim(stop));
     if !channel::has_option(option::QUIET) {
         say(&report);
@@ -205,7 +212,7 @@ fn leave(stop: Stop) -> ! {
 #[cold]
 pub fn die(number: c_int, report: impl FnOnce() -> Option<Report>) -> ! {
     worker::before_first_choice();
-    if !core::mem::replace(ENDED.get(), true) {
+    if !mark_ended() {
         let _ = publish_facts();
         if let Some(report) = report().map(explain::completed) {
             let first = channel::header().is_none_or(|header| header.culprit_slot.load(Relaxed) == 0);
@@ -220,7 +227,7 @@ pub fn die(number: c_int, report: impl FnOnce() -> Option<Report>) -> ! {
 /// The run has taken all the real time that it may.
 #[cold]
 pub fn time_out(report: impl FnOnce() -> Report) {
-    if !core::mem::replace(ENDED.get(), true) {
+    if !mark_ended() {
         let _ = publish_facts();
         announce(true, &explain::completed(report()));
     }
@@ -260,7 +267,7 @@ pub fn say(message: &dyn Display) {
 
 #[cold]
 pub fn out_of_memory() -> ! {
-    *ENDED.get() = true;
+    mark_ended();
     say(&"out of memory");
     claim(Stop::Allocation);
     leave(Stop::Allocation)
@@ -269,7 +276,7 @@ pub fn out_of_memory() -> ! {
 #[cfg(feature = "standalone")]
 #[cold]
 pub fn internal_fault(info: &core::panic::PanicInfo<'_>) -> ! {
-    *ENDED.get() = true;
+    mark_ended();
     say(&format_args!("a fault in Unthread itself, or in memory that the program overwrote: {info}"));
     claim(Stop::Failure);
     leave(Stop::Failure)

@@ -34,6 +34,7 @@ const DORMANT: u8 = 3;
 static STAGE: AtomicU8 = AtomicU8::new(NOT_STARTED);
 /// The thread pointer of the kernel thread that was taken.
 static FIRST_THREAD: Global<usize> = Global::new(0);
+static STANDING_ASIDE: Global<bool> = Global::new(false);
 static MAIN: Global<usize> = Global::new(0);
 
 /// Starts the library unless that is done. Says whether the caller is now under control.
@@ -50,12 +51,21 @@ pub fn ensure_started() -> bool {
             !dormant
         }
         // The loader clears the main thread's TLS once, which may be after our first call.
-        STARTED if arch::thread_pointer() == *FIRST_THREAD.get() => {
+        STARTED if arch::thread_pointer() == *FIRST_THREAD.get() && !*STANDING_ASIDE.get() => {
             arch::set_controlled(true);
             true
         }
         _ => false,
     }
+}
+
+/// Sends the running thread's calls to glibc, or takes them back. Gives the setting before.
+#[inline]
+pub fn stand_aside(aside: bool) -> bool {
+    *STANDING_ASIDE.get() = aside;
+    let before = !arch::is_controlled();
+    arch::set_controlled(!aside);
+    before
 }
 
 /// Reads the configuration and makes a world, without touching the process.
@@ -70,6 +80,7 @@ pub fn prepare() {
         end::stop_at_start(Stop::Unsupported, Report::new(report));
     }
     stack::find_main();
+    super::backtrace::prepare();
     hooks::set(hooks::VERBOSE, config::get().verbose);
     new_world();
     crate::sys::real::set_errno(errno);
