@@ -1,12 +1,14 @@
 #!/bin/sh
-# Usage: debian-source.sh PACKAGE
+# Usage: debian-source.sh PACKAGE [RELEASE]
 #
 # Prints the directory that holds the source of a Debian package, and fetches it
 # into target/ the first time. It asks the mirror that the machine already uses,
 # with an apt state of its own, so it needs no root and changes nothing else.
 set -eu
-package=$1
+# shellcheck disable=SC2016 # apt expands the default itself
+package=$1 release=${2:-'$(RELEASE)'}
 home=$(cd "$(dirname "$0")/.." && pwd)/target/debian-source
+source=$home/$package${2:+-$2}
 
 private_apt() {
     apt-get -qq -o Dir::Etc::SourceList="$home/sources.list" -o Dir::Etc::SourceParts=- \
@@ -14,8 +16,7 @@ private_apt() {
 }
 
 fetch() {
-    # shellcheck disable=SC2016 # apt expands these itself
-    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Identifier: Packages' \
+    apt-get indextargets --format "deb-src \$(REPO_URI) $release main" 'Identifier: Packages' \
         'Label: Debian' 'Component: main' | head -n 1 >"$home/sources.list"
     if [ ! -s "$home/sources.list" ]; then
         echo "$0: apt knows no Debian mirror; on Debian, run apt-get update" >&2
@@ -25,11 +26,11 @@ fetch() {
     scratch=$(mktemp -d "$home/fetching.XXXXXX")
     trap 'rm -rf "$scratch"' EXIT
     (cd "$scratch" && private_apt source "$package")
-    mv "$scratch"/*/ "$home/$package"
+    mv "$scratch"/*/ "$source"
 }
 
 mkdir -p "$home/lists/partial"
 exec 9>"$home/lock"
 flock 9
-[ -d "$home/$package" ] || fetch >&2
-echo "$home/$package"
+[ -d "$source" ] || fetch >&2
+echo "$source"

@@ -15,8 +15,8 @@ trap 'rm -rf "$scratch"' EXIT
 
 nm --dynamic --defined-only --format=just-symbols "$shared" >"$scratch/exports"
 sed 's/^/--undefined=/' "$scratch/exports" >"$scratch/roots"
-ld -r --gc-sections --force-group-allocation "@$scratch/roots" -o "$scratch/unthread.o" "$archive"
-objcopy --remove-section=.llvmbc --remove-section=.llvmcmd --strip-debug \
+ld -r --strip-debug --gc-sections --force-group-allocation "@$scratch/roots" -o "$scratch/unthread.o" "$archive"
+objcopy --remove-section=.llvmbc --remove-section=.llvmcmd \
     --keep-global-symbols="$scratch/exports" --weaken-symbols="$scratch/exports" "$scratch/unthread.o"
 ar rcsD "$scratch/libunthread.a" "$scratch/unthread.o"
 mv -f "$scratch/libunthread.a" "$output"
