@@ -25,3 +25,13 @@ pub fn step() {}
 /// The run is being stopped. Within `unthread_run` this does not return.
 #[inline(always)]
 pub fn before_stop(_stop: Stop, _report: &Report) {}
+
+pub fn is_under_afl() -> bool {
+    crate::sys::environment::raw("__AFL_SHM_ID").is_some()
+}
+
+pub fn handle(_call: &super::syscall::Call) -> Option<isize> {
+    None
+}
+
+pub fn continued() {}
