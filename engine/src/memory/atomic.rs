@@ -131,11 +131,16 @@ impl Atomic {
         self.append(history, thread, order, Store::new(value, inherited));
     }
 
-    /// A read-modify-write, which reads the newest store and continues every release sequence.
+    /// The read of a read-modify-write, which is of the newest store.
     #[inline]
-    pub fn update(&mut self, history: &mut History, thread: ThreadId, order: Order, value: u128) {
+    pub fn begin_update(&self, history: &mut History, thread: ThreadId, order: Order) {
         let me = &mut history.threads[thread.index()];
         if order.acquires() { &mut me.clock } else { &mut me.unfenced }.join(&self.newest.released);
+    }
+
+    /// The write of a read-modify-write, which continues every release sequence.
+    #[inline]
+    pub fn end_update(&mut self, history: &mut History, thread: ThreadId, order: Order, value: u128) {
         self.append(history, thread, order, Store::new(value, self.newest.released.clone()));
     }
 

@@ -61,6 +61,10 @@ impl Heap {
         }
     }
 
+    pub fn held(&self) -> impl Iterator<Item = u64> {
+        self.held.iter().copied()
+    }
+
     /// Lets go of the oldest held block if too much is held. The latest always stays.
     pub fn evict(&mut self) -> Option<Block> {
         if self.held_bytes <= QUARANTINE || self.held.len() == 1 {

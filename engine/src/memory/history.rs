@@ -47,6 +47,8 @@ impl Order {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Knowledge {
     pub clock: Clock,
+    /// The thread's own entry in `clock`.
+    time: u32,
     /// The clock at the latest release fence, which relaxed stores carry.
     pub fenced: Clock,
     /// What relaxed loads have read, which the next acquire fence takes.
@@ -85,14 +87,15 @@ impl History {
 
     #[inline]
     pub fn epoch(&self, thread: ThreadId) -> Epoch {
-        Epoch { thread, time: self.clock(thread).get(thread) }
+        Epoch { thread, time: self.threads[thread.index()].time }
     }
 
     /// Starts a new epoch. A time that has run out stays, which can hide a race but not invent one.
     #[inline]
     pub(super) fn tick(&mut self, thread: ThreadId) {
-        let clock = &mut self.threads[thread.index()].clock;
-        clock.set(thread, clock.get(thread).saturating_add(1));
+        let me = &mut self.threads[thread.index()];
+        me.time = me.time.saturating_add(1);
+        me.clock.set(thread, me.time);
     }
 
     /// All that `earlier` has done happens before what `later` does next: a creation or a join.
@@ -165,6 +168,12 @@ impl History {
             self.tick(thread);
         }
         all
+    }
+
+    /// All that any thread has done so far happens before what any does next.
+    pub fn fence_everywhere(&mut self) {
+        let all = self.everything();
+        self.threads.iter_mut().for_each(|thread| thread.clock.join(&all));
     }
 
     /// All that any thread has done so far happens before what `thread` does next.

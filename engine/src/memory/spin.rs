@@ -3,6 +3,8 @@
 use smallvec::SmallVec;
 
 use super::places::Place;
+use crate::format::event::flag;
+use crate::model::World;
 
 /// The most reads that one round of a spin can have.
 const LONGEST_ROUND: usize = 128;
@@ -10,6 +12,7 @@ const LONGEST_ROUND: usize = 128;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {
     pub place: Place,
+    pub size: u8,
     pub address: u64,
     /// The value, or a hash of a wide one.
     pub value: u64,
@@ -41,6 +44,10 @@ impl Spin {
         self.anchor = None;
     }
 
+    pub fn readings(&self) -> &[Reading] {
+        &self.readings
+    }
+
     #[inline]
     pub fn read(&mut self, reading: Reading) -> Novelty {
         let is_same_read = |known: &Reading| known.place == reading.place && known.address == reading.address;
@@ -56,4 +63,11 @@ impl Spin {
         self.readings.push(reading);
         Novelty::New
     }
+}
+
+/// Like [`World::mark_futile`], for a thread that may be computing between its reads, so that time must not race ahead.
+pub fn mark_polling(world: &mut World) {
+    let me = world.board.current();
+    world.board[me].futile = true;
+    world.board.log.flag_step(flag::FUTILE);
 }

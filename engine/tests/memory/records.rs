@@ -22,7 +22,7 @@ proptest! {
     fn a_loop_is_a_spin_from_its_second_round_until_a_value_changes(length in 1..100u64, changed in 0..100u64) {
         let mut spin = Spin::default();
         let mut round = |change: Option<u64>| -> Vec<Novelty> {
-            let reading = |address| Reading { place: Place::NOWHERE, address, value: (change == Some(address)).into() };
+            let reading = |address| Reading { place: Place::NOWHERE, size: 8, address, value: (change == Some(address)).into() };
             (0..length).map(|address| spin.read(reading(address))).collect()
         };
         let repeats = |count| (0..length).map(move |at| match at {

@@ -117,7 +117,8 @@ proptest! {
                 Action::Store => object.store(&mut history, thread, event.order, value),
                 Action::Update => {
                     event.read = object.value() as usize;
-                    object.update(&mut history, thread, event.order, value);
+                    object.begin_update(&mut history, thread, event.order);
+                    object.end_update(&mut history, thread, event.order, value);
                 }
                 Action::Load => {
                     let written = (0..events.len()).rev().filter(|&at| events[at].writes() && events[at].object == event.object);
