@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.13)
+project(counter C)
+find_package(Threads REQUIRED)
+add_library(counter SHARED counter.c)
+add_executable(program main.c)
+target_link_libraries(program counter Threads::Threads)

@@ -1,0 +1,5 @@
+#include "../together.h"
+
+void count(void);
+
+int main(void) { TOGETHER(count, count); }

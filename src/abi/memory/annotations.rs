@@ -1,0 +1,79 @@
+//! What programs and libraries tell ThreadSanitizer: `<sanitizer/tsan_interface.h>` and the dynamic annotations.
+
+use core::ffi::{c_char, c_int};
+
+use unthread_engine::memory::cell::Kind;
+
+use crate::runtime::memory::{self, access, annotate, ignore_accesses};
+
+const READ_LOCK: u32 = 1 << 3;
+const TRY_LOCK_FAILED: u32 = 1 << 5;
+
+/// Exports one body under several names.
+macro_rules! annotation {
+    ($($name:literal),+; $arguments:tt $body:block) => {
+        $(hook!([$name] $arguments -> () $body);)+
+    };
+}
+
+annotation!("__tsan_acquire"; (key: u64) { annotate(|| memory::acquire(key)) });
+annotation!("__tsan_release"; (key: u64) { annotate(|| memory::release(key)) });
+annotation!("AnnotateHappensAfter", "WTFAnnotateHappensAfter"; (_file: usize, _line: c_int, key: u64) {
+    annotate(|| memory::acquire(key))
+});
+annotation!("AnnotateHappensBefore", "WTFAnnotateHappensBefore"; (_file: usize, _line: c_int, key: u64) {
+    annotate(|| memory::release(key))
+});
+annotation!("AnnotateBenignRace"; (_file: usize, _line: c_int, address: u64) { memory::tolerate_races(address..address + 1) });
+annotation!("AnnotateBenignRaceSized", "WTFAnnotateBenignRaceSized"; (_file: usize, _line: c_int, address: u64, size: u64) {
+    memory::tolerate_races(address..address.saturating_add(size))
+});
+annotation!("__tsan_external_read"; (address: u64) { access::plain(address, 1, Kind::Read) });
+annotation!("__tsan_external_write"; (address: u64) { access::plain(address, 1, Kind::Write) });
+
+annotation!(
+    "__tsan_ignore_thread_begin", "AnnotateIgnoreReadsBegin", "AnnotateIgnoreWritesBegin", "__tsan_mutex_pre_lock",
+    "__tsan_mutex_pre_signal", "__tsan_mutex_post_divert"; () { ignore_accesses(true) }
+);
+annotation!(
+    "__tsan_ignore_thread_end", "AnnotateIgnoreReadsEnd", "AnnotateIgnoreWritesEnd", "__tsan_mutex_post_unlock",
+    "__tsan_mutex_post_signal", "__tsan_mutex_pre_divert"; () { ignore_accesses(false) }
+);
+
+/// Readers publish under the next address, which only writers look at.
+fn locked(lock: u64, writing: bool) {
+    annotate(|| (lock..=lock + u64::from(writing)).for_each(memory::acquire));
+}
+
+fn unlocking(lock: u64, writing: bool) {
+    annotate(|| memory::release(lock + u64::from(!writing)));
+}
+
+annotation!("AnnotateRWLockAcquired"; (_file: usize, _line: c_int, lock: u64, writing: usize) { locked(lock, writing != 0) });
+annotation!("AnnotateRWLockReleased"; (_file: usize, _line: c_int, lock: u64, writing: usize) { unlocking(lock, writing != 0) });
+annotation!("__tsan_mutex_post_lock"; (lock: u64, flags: u32) {
+    ignore_accesses(false);
+    if flags & TRY_LOCK_FAILED == 0 {
+        locked(lock, flags & READ_LOCK == 0);
+    }
+});
+hook!(["__tsan_mutex_pre_unlock"](lock: u64, flags: u32) -> c_int {
+    unlocking(lock, flags & READ_LOCK == 0);
+    ignore_accesses(true);
+    0
+});
+
+// These serve reports that we do not make. Fibers of one thread are ordered already.
+annotation!(
+    "__tsan_mutex_create", "__tsan_mutex_destroy", "__tsan_external_register_header", "__tsan_external_assign_tag",
+    "__tsan_destroy_fiber", "__tsan_switch_to_fiber", "__tsan_set_fiber_name", "__tsan_flush_memory",
+    "AnnotateRWLockCreate", "AnnotateRWLockCreateStatic", "AnnotateRWLockDestroy", "AnnotateThreadName",
+    "AnnotateCondVarSignal", "AnnotateCondVarSignalAll", "AnnotateCondVarWait", "AnnotateNewMemory",
+    "AnnotateIgnoreSyncBegin", "AnnotateIgnoreSyncEnd", "AnnotateEnableRaceDetection",
+    "AnnotateMemoryIsInitialized", "AnnotateMemoryIsUninitialized"; () {}
+);
+
+macro_rules! handles {
+    ($($name:literal)*) => {$(hook!([$name]() -> *const c_char { c"".as_ptr() });)*};
+}
+handles!("__tsan_get_current_fiber" "__tsan_create_fiber" "__tsan_external_register_tag");

@@ -1,0 +1,128 @@
+//! Each thread's stack of instrumented functions, which gives every access its place without unwinding.
+//!
+//! A position is the stack pointer as a callee finds it: the address of its return address.
+
+use alloc::vec::Vec;
+
+use unthread_engine::memory::places::{Place, Places};
+
+use super::{State, local, state};
+use crate::runtime::{entry, me};
+use crate::sys::arch;
+use crate::sys::user::User;
+
+struct Frame {
+    return_address: u64,
+    /// The position of its callees when it began.
+    position: u64,
+    /// The same at its latest access; `alloca` moves it.
+    latest: u64,
+    /// The stack of its caller, once an access has needed that.
+    place: Option<Place>,
+    /// Whether it was there at the latest round of a spin.
+    watched: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Calls(Vec<Frame>);
+
+impl Calls {
+    /// Drops the frames below `position`, which a `longjmp` or an exception has left without a word.
+    #[inline(always)]
+    fn drop_below(&mut self, position: u64) {
+        while self.0.pop_if(|frame| frame.position < position).is_some() {}
+    }
+
+    #[inline(always)]
+    fn publish(&self) {
+        local::set_caller(self.0.last().map_or(0, |frame| frame.latest));
+    }
+
+    #[inline(always)]
+    fn place(&mut self, site: u64, places: &mut Places) -> Place {
+        let caller = match self.0.last() {
+            Some(Frame { place: Some(place), .. }) => *place,
+            _ => self.resolve(places),
+        };
+        places.extend(caller, site)
+    }
+
+    fn resolve(&mut self, places: &mut Places) -> Place {
+        let known = self.0.iter().rposition(|frame| frame.place.is_some()).unwrap_or(0);
+        self.0[known..].iter_mut().fold(Place::NOWHERE, |outer, frame| {
+            *frame.place.get_or_insert_with(|| places.extend(outer, frame.return_address))
+        })
+    }
+
+    /// Where the frames begin that have lasted since the previous call of this. Only the program has written there.
+    pub fn lasting_frames(&mut self) -> Option<u64> {
+        let lasting = self.0.iter().rposition(|frame| frame.watched);
+        self.0[lasting.unwrap_or(0)..].iter_mut().for_each(|frame| frame.watched = true);
+        lasting.map(|index| self.0[index].position + 8)
+    }
+}
+
+pub extern "C" fn enter(return_address: u64, position: u64) {
+    if let Some(calls) = running_calls() {
+        calls.drop_below(position + 1);
+        calls.0.push(Frame { return_address, position, latest: position, place: None, watched: false });
+        local::set_caller(position);
+    }
+}
+
+pub extern "C" fn leave() {
+    if let Some(calls) = running_calls() {
+        calls.0.pop();
+        calls.publish();
+    }
+}
+
+#[inline(always)]
+fn running_calls() -> Option<&'static mut Calls> {
+    if arch::is_controlled() { Some(&mut state()?.running().calls) } else { None }
+}
+
+/// The position of the call that is being served.
+#[inline(always)]
+pub(super) fn entry_position() -> u64 {
+    (entry().stack as u64).wrapping_sub(8)
+}
+
+#[inline(always)]
+fn site_at(position: u64) -> u64 {
+    User::at(position as usize).read()
+}
+
+impl State {
+    /// The place of a call at `position` that an instrumented function has made.
+    #[inline(always)]
+    pub(super) fn place_of_access(&mut self, position: u64) -> Place {
+        let calls = &mut self.threads[me().index()].calls;
+        if calls.0.last().is_some_and(|frame| frame.latest != position) {
+            calls.drop_below(position);
+            if let Some(frame) = calls.0.last_mut() {
+                frame.latest = position;
+            }
+            calls.publish();
+        }
+        calls.place(site_at(position), &mut self.places)
+    }
+
+    /// The place where instrumented code made the call that has led, through any other code, to the one being served.
+    pub(super) fn place_of_call(&mut self) -> Place {
+        let (calls, position) = (&mut self.threads[me().index()].calls, entry_position());
+        calls.drop_below(position);
+        calls.publish();
+        let site = match calls.0.last() {
+            Some(frame) if frame.latest > position => site_at(frame.latest),
+            _ => entry().return_address as u64,
+        };
+        calls.place(site, &mut self.places)
+    }
+
+    /// Whether instrumented code made the call that is being served.
+    #[inline]
+    pub(super) fn is_called_directly(&mut self) -> bool {
+        self.running().calls.0.last().is_some_and(|frame| frame.latest == entry_position())
+    }
+}

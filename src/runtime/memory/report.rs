@@ -1,0 +1,152 @@
+//! Reports of races and of uses of freed memory.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use unthread_engine::format::ending::Stop;
+use unthread_engine::format::report::{Clue, Object, Report, Role};
+use unthread_engine::memory::cell::{Conflict, Kind};
+use unthread_engine::memory::heap::{Block, Deed};
+use unthread_engine::memory::places::Place;
+
+use super::{State, state, suppress};
+use crate::runtime::{end, me, thread, world};
+use crate::sys::modules;
+
+/// Stands for the size of an access that is a call on a lock or the like.
+pub const OBJECT: u64 = 0;
+const DEPTH: usize = 48;
+
+/// Stops the run for what the running thread's latest access has run into, unless that is to be let pass.
+#[cold]
+pub fn settle(size: u64, kind: Kind, place: Place) {
+    let Some(state) = state() else { return };
+    let mut conflicts = state.shadow.take_conflicts();
+    conflicts.sort_by_key(|conflict| conflict.earlier.stamp.kind() != Kind::Free);
+    for conflict in conflicts {
+        let is_freed = conflict.earlier.stamp.kind() == Kind::Free;
+        let places = [place, conflict.earlier.place];
+        let is_benign = || state.benign.iter().any(|range| range.contains(&conflict.address));
+        if !is_freed && (!state.races || is_benign()) || suppress::applies(&state.places, places, conflict.address) {
+            state.racy.extend(places);
+        } else if is_freed {
+            end::stop(Stop::Memory, state.use_after_free(conflict, size, kind, place));
+        } else if !suppress::is_in_exception_destructor(&state.places, place) {
+            end::stop(Stop::Race, state.race(conflict, size, kind, place));
+        }
+    }
+}
+
+#[cold]
+pub fn double_free(block: Block, place: Place) -> ! {
+    let state = state().expect("a block is part of the state");
+    let mut report = Report::new("double free");
+    let subject = Subject { address: block.address, block: Some(block) };
+    report.clues.push(state.clue(Role::Culprit, Deed { thread: me(), place }, "frees {} again".into(), subject));
+    state.add_life(&mut report, subject);
+    end::stop(Stop::Memory, report)
+}
+
+/// The memory that a report is about.
+#[derive(Clone, Copy)]
+struct Subject {
+    address: u64,
+    block: Option<Block>,
+}
+
+impl Subject {
+    fn deed(self, kind: Kind, size: Option<u64>) -> String {
+        let verb = match kind {
+            Kind::Free => return "frees {}".into(),
+            Kind::Read => "reads",
+            Kind::Write => "writes",
+            Kind::AtomicRead if matches!(size, None | Some(OBJECT)) => "uses",
+            Kind::AtomicRead => "atomically reads",
+            Kind::AtomicWrite => "atomically writes",
+        };
+        let amount = match size {
+            None => String::new(),
+            Some(OBJECT) => format!(" the {} at", object_noun()),
+            Some(size) => format!(" {} {}", bytes(size), if self.block.is_some() { "at" } else { "of" }),
+        };
+        match self.block {
+            Some(block) => format!("{verb}{amount} offset {} of {{}}", self.address - block.address),
+            None => format!("{verb}{amount} {{}}"),
+        }
+    }
+}
+
+fn object_noun() -> &'static str {
+    let op = world().board[me()].op;
+    let is_this_call = op.site == crate::runtime::entry().return_address as u64;
+    if is_this_call { op.kind.noun() } else { "synchronisation object" }
+}
+
+fn bytes(count: u64) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}
+
+impl State {
+    fn subject(&self, conflict: Conflict) -> Subject {
+        Subject { address: conflict.address, block: self.heap.containing(conflict.address) }
+    }
+
+    fn race(&self, conflict: Conflict, size: u64, kind: Kind, place: Place) -> Report {
+        let (mut report, subject) = (Report::new("data race"), self.subject(conflict));
+        let (stamp, earlier_place) = (conflict.earlier.stamp, conflict.earlier.place);
+        let earlier = Deed { thread: stamp.epoch().thread, place: earlier_place };
+        report.clues.push(self.clue(
+            Role::Culprit,
+            Deed { thread: me(), place },
+            subject.deed(kind, Some(size)),
+            subject,
+        ));
+        let text = format!("{} earlier, with nothing to order the two", subject.deed(stamp.kind(), None));
+        report.clues.push(self.clue(Role::Earlier, earlier, text, subject));
+        self.add_life(&mut report, subject);
+        if kind == Kind::Free {
+            report.help.push("in the other order this is a use after free".into());
+        }
+        report
+    }
+
+    fn use_after_free(&self, conflict: Conflict, size: u64, kind: Kind, place: Place) -> Report {
+        let (mut report, subject) = (Report::new("use after free"), self.subject(conflict));
+        report.clues.push(self.clue(
+            Role::Culprit,
+            Deed { thread: me(), place },
+            subject.deed(kind, Some(size)),
+            subject,
+        ));
+        self.add_life(&mut report, subject);
+        report
+    }
+
+    fn add_life(&self, report: &mut Report, subject: Subject) {
+        let Some(block) = subject.block else { return };
+        report.clues.extend(block.freed.map(|deed| self.clue(Role::Freed, deed, "freed {}".into(), subject)));
+        let text = format!("allocated {{}}, of {}", bytes(block.size));
+        report.clues.push(self.clue(Role::Allocated, block.allocated, text, subject));
+    }
+
+    fn clue(&self, role: Role, deed: Deed, text: String, subject: Subject) -> Clue {
+        let object = match subject.block {
+            Some(block) => Object { noun: "block".into(), address: block.address },
+            None => Object { noun: "variable".into(), address: subject.address },
+        };
+        Clue { role, thread: deed.thread, text, object: Some(object), stack: self.stack(deed.place) }
+    }
+
+    pub(super) fn stack(&self, place: Place) -> Vec<u64> {
+        // With the static library our code is in the program's own file.
+        let ours = modules::containing(settle as *const () as usize)
+            .filter(|_| !is_in_executable())
+            .unwrap_or(thread::base_frame());
+        self.places.stack(place).filter(|&site| !ours.contains(&(site as usize))).take(DEPTH).collect()
+    }
+}
+
+fn is_in_executable() -> bool {
+    modules::list().first().is_some_and(|module| (module.start..module.end).contains(&(settle as *const () as u64)))
+}
