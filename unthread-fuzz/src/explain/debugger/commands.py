@@ -171,10 +171,12 @@ def view(thread: int) -> str | None:
     is_running = thread == LIBRARY.state().running
     if not is_running or LIBRARY.reason is not None:
         registers = LIBRARY.registers(thread)
-        if registers.get("rip"):
+        if registers.get("rsp"):
             VIEW.show(registers)
-        elif not is_running:
-            return "has finished" if LIBRARY.has_finished(thread) else "has not started"
+        elif LIBRARY.has_finished(thread):
+            return "has finished"
+        else:
+            return "is at its start or end, outside the program's code"
     select_users_frame()
     return None
 
@@ -194,8 +196,8 @@ def on_stop(_event: Any) -> None:
     elif state.step <= len(STEPS):
         thread, words, _ = STEPS[state.step - 1]
         print(f"Stopped before step {state.step} of {len(STEPS)}: thread {title(thread)} {words}")
-    view(state.running)
-    gdb.execute("frame")
+    if view(state.running) is None:
+        gdb.execute("frame")
 
 
 @contextmanager
