@@ -25,6 +25,7 @@ const OUTCOME_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub struct Session {
     search: Option<Running>,
+    states: crate::states::Service,
 }
 
 impl Session {
@@ -40,6 +41,7 @@ impl Session {
             }
             (Some(Request::Run(job)), _) => encode(&Finished::from(runner.run(&job))),
             (Some(Request::Exchange(message)), Some(running)) => encode(&running.search.exchange(&message)),
+            (Some(Request::States(message)), _) => encode(&self.states.serve(&message, runner)),
             _ => Vec::new(),
         }
     }

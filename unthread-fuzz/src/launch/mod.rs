@@ -100,6 +100,8 @@ impl Target {
             ("ASAN_OPTIONS", Some(prepended("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"))),
             // Otherwise a finding is only printed, and a search prints nothing of a run that passes.
             ("UBSAN_OPTIONS", Some(prepended("UBSAN_OPTIONS", "halt_on_error=1"))),
+            // OpenMP's idle threads would spin with no call at which to switch.
+            ("GOMP_SPINCOUNT", env::var_os("GOMP_SPINCOUNT").or(Some("0".into()))),
             (VARIABLE, Some(channel.path().into())),
             (PROCESS_VARIABLE, None),
             (WORKER_VARIABLE, None),
