@@ -3,8 +3,7 @@
 use alloc::vec::Vec;
 
 use super::graph::{Edge, Graph, ROOT};
-use super::notes::{self, flag};
-use crate::format::ending::Ending;
+use super::notes;
 use crate::job::Run;
 use crate::mix;
 
@@ -45,10 +44,6 @@ pub fn walks(graph: &Graph) -> impl Iterator<Item = Vec<Edge>> {
 
 /// How many edges of the walk the run took as the graph says.
 pub fn agreement(graph: &Graph, walk: &[Edge], run: &Run<'_>) -> usize {
-    let mut states = notes::states(run.events);
-    let agrees = |edge: &&Edge| match states.next() {
-        Some((identity, _)) => graph.find(identity.fingerprint) == Some(edge.to),
-        None => graph.traits(edge.to).flags & flag::ENDED != 0 && run.facts.ending == Ending::Exited(0),
-    };
-    walk.iter().take_while(agrees).count()
+    let steps = walk.iter().zip(notes::states(run.events));
+    steps.take_while(|(edge, (identity, _))| graph.find(identity.fingerprint) == Some(edge.to)).count()
 }

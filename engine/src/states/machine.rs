@@ -4,8 +4,11 @@ use alloc::vec::Vec;
 
 use super::graph::Graph;
 use super::notes::{self, Portrait};
+use super::plan::Memo;
 use super::{Plan, Purpose, Rules, Turn};
 use crate::job::{self, Job, Record, Run, Runner};
+
+const MEMO_WORDS: usize = 1 << 16;
 
 pub struct Machine {
     job: Job,
@@ -16,7 +19,8 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(rules: Rules) -> Machine {
-        Machine { job: Job { plan: job::Plan::States(Plan::default()), record: Record::Nothing }, rules, way: None }
+        let plan = Plan { memo: Memo((0..MEMO_WORDS).map(|_| 0.into()).collect()), ..Plan::default() };
+        Machine { job: Job { plan: job::Plan::States(plan), record: Record::Nothing }, rules, way: None }
     }
 
     /// Runs from the start.

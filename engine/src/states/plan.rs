@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ pub const MAX_THREADS: usize = 64;
 pub struct Claim {
     /// A property's name, or else [`Claim::TERMINATION`] or [`Claim::PROGRESS`].
     pub property: String,
-    /// How many steps the run has taken when its loop begins, and when it ends. Equal numbers mean stuttering.
+    /// How many steps the schedule has when its loop begins, and when it ends. Equal numbers mean stuttering.
     pub lasso: Option<(u64, u64)>,
 }
 
@@ -62,4 +63,16 @@ pub struct Plan {
     pub script: Vec<Turn>,
     pub rules: Rules,
     pub purpose: Purpose,
+    #[serde(skip)]
+    pub memo: Memo,
+}
+
+/// Words in which runs that share the search's memory leave each other what was costly to work out.
+#[derive(Debug, Default)]
+pub struct Memo(pub Vec<AtomicU64>);
+
+impl Clone for Memo {
+    fn clone(&self) -> Memo {
+        Memo::default()
+    }
 }

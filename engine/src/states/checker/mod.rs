@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use super::graph::{Edge, Graph, Move, ROOT};
 use super::machine::Machine;
 use super::notes::{self, Identity, Reading, Traits, flag};
-use super::{Claim, Counts, Divergence, Finding, Fingerprint, Kind, Limit, Options, Plan, Purpose, Turn, liveness};
+use super::{Claim, Counts, Divergence, Finding, Kind, Limit, Options, Plan, Purpose, Turn, liveness};
 use crate::Set;
 use crate::format::ending::{Ending, Stop};
 use crate::format::settings::ANY_SLACK;
@@ -155,7 +155,8 @@ impl Checker {
         self.questions.clear();
         self.questions.extend(notes::questions(run.events));
         let by = self.graph.move_of(&self.turns);
-        let reached = notes::states(run.events).next();
+        // A run may fail even after it has noted that it ends.
+        let reached = notes::states(run.events).next().filter(|_| !facts.ending.is_failure());
         match reached {
             Some((identity, rest)) => match self.graph.find(identity.fingerprint) {
                 Some(to) => self.graph.add_edge(Edge { by, to }),
@@ -187,7 +188,7 @@ impl Checker {
             // The search starts again, without symmetry.
             self.halted |= self.options.rules.symmetry && self.has_liveness();
         }
-        if self.traits.enabled == 0 && self.options.rules.deadlocks {
+        if self.traits.enabled == 0 && self.traits.flags & flag::ENDED == 0 && self.options.rules.deadlocks {
             self.show(runner, &self.graph.path_to(to), None);
         }
     }
@@ -221,19 +222,9 @@ impl Checker {
             .any(|other| other.violated && (other.kind, &other.name) == (property.kind, &property.name))
     }
 
-    /// The step led to no scheduling point.
+    /// The step led to no state.
     fn ended(&mut self, runner: &mut dyn Runner, by: Move, facts: Facts) {
         let open = self.graph.open();
-        if facts.ending == Ending::Exited(0) {
-            let readings = self.graph.traits(open).readings.clone();
-            let observed = self.graph.observed(open).into();
-            let fingerprint = readings.iter().fold(Fingerprint::ZERO.and(observed), |hash, next| hash.and(next.bits()));
-            let to = self.graph.find(fingerprint).unwrap_or_else(|| {
-                let traits = Traits { flags: flag::ENDED, readings, ..Traits::default() };
-                self.graph.add_state(by, &Identity { fingerprint, observed, steps: 0 }, &traits)
-            });
-            return self.graph.add_edge(Edge { by, to });
-        }
         self.graph.mark_leaky();
         if facts.ending == Ending::Stopped(Stop::Discarded) {
             self.counts.discarded += 1;
@@ -267,7 +258,8 @@ impl Checker {
         if self.findings.is_empty() {
             self.shown = path.to_vec();
         }
-        let plan = Plan { script: self.graph.script(path), rules: self.options.rules, purpose: Purpose::Show(claim) };
+        let (script, rules) = (self.graph.script(path), self.options.rules);
+        let plan = Plan { script, rules, purpose: Purpose::Show(claim), ..Plan::default() };
         self.findings.push(Finding { plan, facts, found_after: self.counts.runs });
         if !self.options.keep_going {
             self.halt(Limit::Failure);

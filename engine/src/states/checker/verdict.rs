@@ -100,7 +100,8 @@ impl Checker {
         let Some(steps) = self.retrace(runner, &walk) else { return false };
         let once = prefix.len() + cycle.len();
         // A run that ends needs no mark, since its last state lasts for ever anyway.
-        let lasso = steps.get(prefix.len() - 1).zip(steps.get(once - 1)).map(|(&from, &to)| (from.into(), to.into()));
+        let ends = self.graph.traits(walk[once - 1].to).flags & flag::ENDED != 0;
+        let lasso = (!ends).then(|| (steps[prefix.len() - 1].into(), steps[once - 1].into()));
         let before = self.findings.len();
         self.show(runner, &walk[..once], Some(Claim { property: property.into(), lasso }));
         self.findings.len() > before
@@ -111,11 +112,7 @@ impl Checker {
         let graph = &self.graph;
         let drawn = 1..graph.nodes().end.min(most.saturating_add(1));
         for state in drawn.clone() {
-            let mut path = graph.path_to(state);
-            let flags = graph.traits(state).flags;
-            if flags & flag::ENDED != 0 {
-                path.pop();
-            }
+            let (path, flags) = (graph.path_to(state), graph.traits(state).flags);
             let portrait = self.machine.portray(runner, &graph.script(&path));
             drawing.states.push((portrait, flags, self.shown.iter().any(|edge| edge.to == state)));
             for edge in graph.edges(state).filter(|edge| drawn.contains(&edge.to)) {
