@@ -47,6 +47,8 @@ pub struct Counts {
     pub depth: u64,
     pub runs: u64,
     pub discarded: u64,
+    /// The runs for which the worker had to fork.
+    pub forked: u64,
     pub bytes: u64,
     /// The most threads in any run.
     pub threads: u32,
@@ -73,7 +75,6 @@ pub struct Finding {
     pub plan: Plan,
     /// What that run came to.
     pub facts: Facts,
-    pub found_after: u64,
 }
 
 /// A step that did not do the same on two visits to one state.
@@ -96,6 +97,8 @@ pub struct Verdict {
     pub counts: Counts,
     /// The search may have given up symmetry or the slack, to stay sound.
     pub rules: Rules,
+    /// Whether the slack kept some wait from timing out.
+    pub withheld_timeouts: bool,
     pub limit: Option<Limit>,
     pub findings: Vec<Finding>,
     pub divergence: Option<Divergence>,

@@ -10,6 +10,7 @@ use super::machine::Machine;
 use super::notes::{self, Identity, Reading, Traits, flag};
 use super::{Claim, Counts, Divergence, Finding, Kind, Limit, Options, Plan, Purpose, Turn, liveness};
 use crate::Set;
+use crate::format::channel::fact;
 use crate::format::ending::{Ending, Stop};
 use crate::format::settings::ANY_SLACK;
 use crate::job::{Facts, Runner};
@@ -150,6 +151,7 @@ impl Checker {
         let run = self.machine.probe(runner, &self.graph, &self.turns);
         let facts = run.facts;
         self.counts.runs += 1;
+        self.counts.forked += u64::from(facts.flags & fact::FORKED != 0);
         self.counts.flags |= facts.flags;
         self.counts.threads = self.counts.threads.max(facts.threads);
         self.questions.clear();
@@ -260,7 +262,7 @@ impl Checker {
         }
         let (script, rules) = (self.graph.script(path), self.options.rules);
         let plan = Plan { script, rules, purpose: Purpose::Show(claim), ..Plan::default() };
-        self.findings.push(Finding { plan, facts, found_after: self.counts.runs });
+        self.findings.push(Finding { plan, facts });
         if !self.options.keep_going {
             self.halt(Limit::Failure);
         }

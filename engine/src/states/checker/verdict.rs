@@ -39,6 +39,7 @@ impl Checker {
         Verdict {
             counts: self.counts(),
             rules: self.options.rules,
+            withheld_timeouts: self.graph.all_traits().iter().any(|traits| traits.flags & flag::WITHHELD != 0),
             limit,
             drawing: self.draw(runner, drawn),
             findings: self.findings,
