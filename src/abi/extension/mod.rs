@@ -1,31 +1,120 @@
-//! The functions of `unthread.h`.
+//! The functions of `unthread.h`, under their own names and through `sysconf`.
 
-#[allow(dead_code)]
+#[allow(dead_code, clippy::enum_variant_names)]
 mod interface;
 
+use alloc::format;
 use core::ffi::c_int;
 
-use crate::runtime::step;
-use crate::sys::arch;
+use unthread_engine::format::ending::Stop;
+use unthread_engine::format::report::{Report, Role};
+use unthread_engine::states::Kind;
+use unthread_engine::strategy::Question;
 
-/// Answers `sysconf` for the header.
+use self::interface::unthread_entry_t::*;
+use self::interface::unthread_fairness_t::{UNTHREAD_STRONG, UNTHREAD_UNFAIR, UNTHREAD_WEAK};
+use crate::runtime::checking::{self, Fairness, Predicate};
+use crate::runtime::{end, explain, me, start, step};
+use crate::sys::arch;
+use crate::sys::user::User;
+
+type Text = User<u8>;
+
+/// Exports each function, and defines `find`. A thread that is not under control gets the default result.
+macro_rules! functions {
+    ($($entry:ident => fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
+        $(extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+            if arch::is_controlled() $body else { Default::default() }
+        })*
+
+        export! {
+            $(fn $name($($argument: $type),*) $(-> $result)? { self::$name($($argument),*) })*
+        }
+
+        fn find(entry: c_int) -> Option<usize> {
+            $(if entry == $entry as c_int {
+                callback!(shim => $name);
+                return Some(shim as *const () as usize);
+            })*
+            None
+        }
+    };
+}
+
+functions! {
+    UNTHREAD_ENTRY_TEST => fn unthread_test() -> bool { true }
+    UNTHREAD_ENTRY_YIELD => fn unthread_yield() { step::give_way() }
+    UNTHREAD_ENTRY_CHOOSE => fn unthread_choose(n: u32) -> u32 { step::choose(Question::Value, n) }
+    UNTHREAD_ENTRY_ASSUME => fn unthread_assume(condition: u8) { assume(condition != 0) }
+    UNTHREAD_ENTRY_STEP => fn unthread_step(label: Text) { checking::labelled_step(label, None) }
+    UNTHREAD_ENTRY_AWAIT => fn unthread_await(label: Text, function: usize, argument: usize) {
+        checking::labelled_step(label, Some(Predicate { function, argument }))
+    }
+    UNTHREAD_ENTRY_FAIRNESS => fn unthread_fairness(code: c_int) { checking::set_fairness(fairness(code)) }
+    UNTHREAD_ENTRY_OBSERVE => fn unthread_observe(name: Text, at: usize, size: usize) { observe(name, at, size) }
+    UNTHREAD_ENTRY_FORGET => fn unthread_forget(at: usize) { checking::forget(at) }
+    UNTHREAD_ENTRY_ALWAYS => fn unthread_always(name: Text, p: usize, argument: usize) {
+        declare(Kind::Always, name, [p, p], argument)
+    }
+    UNTHREAD_ENTRY_EVENTUALLY => fn unthread_eventually(name: Text, p: usize, argument: usize) {
+        declare(Kind::Eventually, name, [p, p], argument)
+    }
+    UNTHREAD_ENTRY_ALWAYS_EVENTUALLY => fn unthread_always_eventually(name: Text, p: usize, argument: usize) {
+        declare(Kind::AlwaysEventually, name, [p, p], argument)
+    }
+    UNTHREAD_ENTRY_EVENTUALLY_ALWAYS => fn unthread_eventually_always(name: Text, p: usize, argument: usize) {
+        declare(Kind::EventuallyAlways, name, [p, p], argument)
+    }
+    UNTHREAD_ENTRY_LEADS_TO => fn unthread_leads_to(name: Text, p: usize, q: usize, argument: usize) {
+        declare(Kind::LeadsTo, name, [p, q], argument)
+    }
+    UNTHREAD_ENTRY_EVENT => fn unthread_event(propositions: Text) { checking::event(propositions) }
+}
+
+/// Answers `sysconf` for the header. Where there is no answer, the header does as it does without the library.
 pub fn lookup(name: c_int) -> Option<usize> {
-    match name.checked_sub(interface::UNTHREAD_ENTRY_BASE)? {
-        0 => Some(test_entry as *const () as usize),
-        1 => Some(yield_entry as *const () as usize),
+    match name.checked_sub(interface::UNTHREAD_ENTRY_BASE).filter(|&entry| entry >= 0)? {
+        entry if entry == UNTHREAD_ENTRY_RUN as c_int => None,
+        entry if arch::is_controlled() || start::ensure_started() => find(entry),
         _ => None,
     }
 }
 
-extern "C" fn test() -> bool {
-    arch::is_controlled()
-}
+/// Every byte is read at every step.
+const MAX_OBSERVED: usize = 64 << 20;
 
-extern "C" fn give_way() {
-    if arch::is_controlled() {
-        step::give_way();
+fn assume(condition: bool) {
+    if !condition {
+        end::stop(Stop::Discarded, Report::new("unthread_assume dropped this run"));
     }
 }
 
-callback!(test_entry => test);
-callback!(yield_entry => give_way);
+fn fairness(code: c_int) -> Fairness {
+    let known =
+        [(UNTHREAD_UNFAIR, Fairness::Unfair), (UNTHREAD_WEAK, Fairness::Weak), (UNTHREAD_STRONG, Fairness::Strong)];
+    let found = known.into_iter().find_map(|(name, fairness)| (name as c_int == code).then_some(fairness));
+    found.unwrap_or_else(|| misuse(&format!("unthread_fairness was given {code}, which is no unthread_fairness_t")))
+}
+
+fn observe(name: Text, at: usize, size: usize) {
+    match at.checked_add(size) {
+        _ if at == 0 && size > 0 => misuse("unthread_observe was given a null pointer"),
+        Some(end) if size <= MAX_OBSERVED => checking::observe(name, at..end),
+        _ => misuse(&format!("unthread_observe was given {size} bytes, but takes at most {MAX_OBSERVED}")),
+    }
+}
+
+fn declare(kind: Kind, name: Text, functions: [usize; 2], argument: usize) {
+    if functions.contains(&0) {
+        misuse(&format!("a predicate is null in a property of the kind {}", kind.name()));
+    }
+    let [p, q] = functions.map(|function| Predicate { function, argument });
+    checking::declare(kind, name, p, q);
+}
+
+#[cold]
+fn misuse(headline: &str) -> ! {
+    let mut report = Report::new(headline);
+    report.clues.push(explain::clue(Role::Culprit, me(), "makes the call".into(), None));
+    end::stop(Stop::Failure, report)
+}

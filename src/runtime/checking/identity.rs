@@ -1,0 +1,295 @@
+//! Which state the program is in: its observed bytes, its threads' positions and its synchronisation objects.
+//!
+//! Nothing else may count. Registers, dead stack and the clock differ between two visits to one state.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use unthread_engine::mix;
+use unthread_engine::model::{Joinability, NEVER, OpKind, Space, ThreadId};
+use unthread_engine::states::notes::{Identity, Traits, flag};
+use unthread_engine::states::{Fingerprint, MAX_THREADS};
+
+use super::{guide, observed, position, properties, steps, text_at};
+use crate::runtime::{me, task, world};
+use crate::sys::global::Global;
+use crate::sys::user::User;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fairness {
+    Unfair,
+    #[default]
+    Weak,
+    Strong,
+}
+
+#[derive(Clone, Default)]
+struct Record {
+    fairness: Fairness,
+    slot: u8,
+    /// Its pending wait is longer than the slack.
+    waits_long: bool,
+    /// The condition wait that it is returning from has timed out.
+    timed_out: bool,
+    /// A hash of its pending operation and its chain of calls, or zero until one is needed.
+    position: u64,
+    /// What each site read last, since the thread last did anything but access memory. That may
+    /// be in a register, in the middle of a statement, where no program can observe it.
+    temporaries: Vec<(u64, u64)>,
+}
+
+/// The sums of one thread's parts.
+#[derive(Clone, Copy)]
+struct Sums {
+    observed: Fingerprint,
+    rest: Fingerprint,
+}
+
+const NO_SUMS: Sums = Sums { observed: Fingerprint::ZERO, rest: Fingerprint::ZERO };
+
+struct Threads {
+    /// By id.
+    records: Vec<Record>,
+    /// How many threads have been given a slot.
+    seated: usize,
+    /// A new thread takes the first slot whose thread is gone, so that threads can come and go for ever.
+    slots: Vec<ThreadId>,
+    /// The threads of the latest description, in the order of its bits.
+    order: Vec<(u64, ThreadId)>,
+    sums: Vec<Sums>,
+}
+
+const NO_THREADS: Threads =
+    Threads { records: Vec::new(), seated: 0, slots: Vec::new(), order: Vec::new(), sums: Vec::new() };
+
+static THREADS: Global<Threads> = Global::new(NO_THREADS);
+
+pub fn reset() {
+    *THREADS.get() = NO_THREADS;
+}
+
+#[inline]
+fn record(id: ThreadId) -> &'static mut Record {
+    let records = &mut THREADS.get().records;
+    if records.len() <= id.index() {
+        records.resize(id.index() + 1, Record::default());
+    }
+    &mut records[id.index()]
+}
+
+pub fn set_fairness(fairness: Fairness) {
+    super::activate();
+    record(me()).fairness = fairness;
+}
+
+#[inline]
+fn is_gone(id: ThreadId) -> bool {
+    let thread = &world().board[id];
+    thread.finished && matches!(thread.joinability, Joinability::Joined | Joinability::Detached)
+}
+
+/// The running thread has announced its next step, or finished.
+#[inline]
+pub fn note_step() {
+    let threads = THREADS.get();
+    for id in world().board.ids().skip(threads.seated) {
+        let slot = threads.slots.iter().position(|&holder| is_gone(holder)).unwrap_or_else(|| {
+            threads.slots.push(id);
+            threads.slots.len() - 1
+        });
+        threads.slots[slot] = id;
+        threads.seated += 1;
+        record(id).slot = slot.min(MAX_THREADS - 1) as u8;
+    }
+    let (record, deadline) = (record(me()), world().board[me()].deadline);
+    record.position = 0;
+    record.waits_long = deadline != NEVER && deadline.saturating_sub(world().now()) > guide::rules().slack;
+    if world().board[me()].op.kind.space() != Space::Memory {
+        record.temporaries.clear();
+    }
+}
+
+/// The search has picked this thread, whose operation has yet to happen.
+#[inline]
+pub fn note_pick(id: ThreadId) {
+    let (record, op) = (record(id), world().board[id].op);
+    record.timed_out = op.kind == OpKind::CondWake && world().needs_timeout(id);
+    if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
+        let value = Fingerprint::START.and_bytes(User::<u8>::at(op.object as usize).bytes(op.second as usize)).short();
+        record.temporaries.retain(|&(site, _)| site != op.site);
+        record.temporaries.push((op.site, value));
+    }
+}
+
+/// The thread that a script means. Under symmetry the state must have been described.
+#[inline]
+pub fn thread_in(slot: u8) -> Option<ThreadId> {
+    if guide::rules().symmetry {
+        THREADS.get().order.get(usize::from(slot)).map(|&(_, id)| id)
+    } else {
+        THREADS.get().slots.get(usize::from(slot)).copied()
+    }
+}
+
+pub fn bit_of(id: ThreadId) -> u64 {
+    1 << record(id).slot
+}
+
+/// The thread's pending step, for a person.
+pub fn next_step(id: ThreadId) -> String {
+    let op = world().board[id].op;
+    match op.kind {
+        OpKind::Step | OpKind::Await => format!("{:?}", String::from_utf8_lossy(text_at(User::at(op.object as usize)))),
+        kind => kind.name().into(),
+    }
+}
+
+#[inline]
+fn position_of(id: ThreadId) -> u64 {
+    let thread = &world().board[id];
+    let op = thread.op;
+    // The same local of another thread counts as the same.
+    let place = |address: u64| observed::depth_in(id, address as usize).map_or(address, |depth| depth as u64);
+    let object = match (op.kind, op.kind.space()) {
+        _ if thread.finished => return 1,
+        (OpKind::Step | OpKind::Await, _) => {
+            Fingerprint::START.and_bytes(text_at(User::at(op.object as usize))).short()
+        }
+        (_, Space::Local | Space::Thread) => 0,
+        _ => mix(place(op.object), place(op.second)),
+    };
+    let chain = task::entry_of(id).map_or(0, |entry| position::chain(entry, guide::memo()));
+    mix(mix(object, op.kind as u64), chain) | 2
+}
+
+/// Threads that may change places have the same one.
+#[inline]
+fn name_of(id: ThreadId) -> u64 {
+    let role = mix(world().board[id].routine, task::of(id).argument as u64);
+    if guide::rules().symmetry { role } else { role.wrapping_add(record(id).slot.into()) }
+}
+
+/// Describes the state of a process that has ended.
+pub fn describe_end(traits: &mut Traits) -> Identity {
+    let mut observed = Fingerprint::ZERO;
+    observed::identify(|owner, part| {
+        observed = observed.plus(owner.map_or(part, |owner| part.and(name_of(owner))));
+    });
+    (traits.enabled, traits.weak, traits.strong, traits.flags) = (0, 0, 0, flag::ENDED);
+    conclude(traits, observed, Fingerprint::ZERO)
+}
+
+/// Describes a state between steps, in which the properties have been evaluated.
+pub fn describe(traits: &mut Traits) -> Identity {
+    let threads = THREADS.get();
+    let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START);
+    threads.sums.clear();
+    threads.sums.resize(threads.slots.len(), NO_SUMS);
+    let sums = &mut threads.sums;
+    observed::identify(|owner, part| {
+        observed = observed.plus(match owner {
+            Some(owner) => {
+                let sum = &mut sums[usize::from(record(owner).slot)].observed;
+                *sum = sum.plus(part);
+                part.and(name_of(owner))
+            }
+            None => part,
+        })
+    });
+    let mut add = |owner: Option<ThreadId>, part| match owner.filter(|&owner| !is_gone(owner)) {
+        Some(owner) => {
+            sums[usize::from(record(owner).slot)].rest = sums[usize::from(record(owner).slot)].rest.plus(part)
+        }
+        None => rest = rest.plus(part),
+    };
+    world().identify_objects(&mut add);
+    let board = &world().board;
+    let mut waits_long = false;
+    for &id in threads.slots.iter().filter(|&&id| !board[id].finished) {
+        let op = board[id].op;
+        if op.kind.space() == Space::Thread {
+            add(Some(ThreadId(op.object as u32)), Fingerprint::START.and(name_of(id)).and(op.kind as u64));
+        }
+        waits_long |= record(id).waits_long;
+    }
+
+    let is_long = |id| record(id).waits_long && world().needs_timeout(id);
+    let is_due = |&id: &ThreadId| board.is_candidate(id) && !is_long(id) && record(id).fairness != Fairness::Unfair;
+    let withholds = waits_long && threads.slots.iter().any(is_due);
+    threads.order.clear();
+    for (&id, sums) in threads.slots.iter().zip(&threads.sums) {
+        let mut order = 0;
+        if !is_gone(id) {
+            let part = thread_part(id).then(sums.observed).then(sums.rest);
+            rest = rest.plus(part);
+            order = part.0;
+        }
+        threads.order.push((order, id));
+    }
+    if guide::rules().symmetry {
+        threads.order.retain(|&(_, id)| !is_gone(id));
+        threads.order.sort_unstable();
+    }
+
+    (traits.enabled, traits.weak, traits.strong) = (0, 0, 0);
+    traits.flags = if threads.slots.len() > MAX_THREADS { flag::CROWDED } else { 0 };
+    for (slot, &(_, id)) in
+        threads.order.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| board.is_candidate(*id))
+    {
+        match record(id).fairness {
+            Fairness::Unfair => {}
+            Fairness::Weak => traits.weak |= 1 << slot,
+            Fairness::Strong => traits.strong |= 1 << slot,
+        }
+        if withholds && is_long(id) {
+            traits.flags |= flag::WITHHELD;
+        } else {
+            traits.enabled |= 1 << slot;
+            traits.flags |= flags_of(id);
+        }
+    }
+    conclude(traits, observed, rest)
+}
+
+#[inline]
+fn thread_part(id: ThreadId) -> Fingerprint {
+    let (record, thread, task) = (record(id), &world().board[id], task::of(id));
+    if record.position == 0 {
+        record.position = position_of(id);
+    }
+    let bits = [
+        world().board.is_candidate(id),
+        world().needs_timeout(id),
+        record.waits_long,
+        record.timed_out,
+        task.cancel_requested,
+    ];
+    let small = bits
+        .iter()
+        .fold((thread.joinability as u64) << 2 | record.fairness as u64, |all, &bit| all << 1 | u64::from(bit));
+    let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
+    Fingerprint::START.and(name_of(id)).and(record.position).and(temporaries)
+}
+
+#[inline]
+fn flags_of(id: ThreadId) -> u16 {
+    use OpKind::*;
+    match world().board[id].op.kind {
+        Step | Await => flag::LABELLED,
+        Yield | Sleep | TryLock | TryReadLock | TryWriteLock | SemTryWait | TryJoin | Load | Read | Update => {
+            flag::POLLING
+        }
+        _ if world().needs_timeout(id) => flag::POLLING,
+        _ => 0,
+    }
+}
+
+#[inline]
+fn conclude(traits: &mut Traits, observed: Fingerprint, rest: Fingerprint) -> Identity {
+    traits.readings.clear();
+    traits.readings.extend(properties::all().iter().map(properties::Property::reading));
+    // A predicate may read more than is observed.
+    let readings = traits.readings.iter().fold(0u64, |sum, reading| sum.wrapping_add(mix(reading.bits(), 0)));
+    Identity { fingerprint: rest.then(observed).and(readings), observed: observed.short(), steps: steps() as u32 }
+}

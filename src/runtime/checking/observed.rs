@@ -1,0 +1,142 @@
+//! The variables that make up the state.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use unthread_engine::format::event::text;
+use unthread_engine::model::ThreadId;
+use unthread_engine::states::Fingerprint;
+
+use crate::runtime::{entry, me, task, world};
+use crate::sys::global::Global;
+use crate::sys::user::User;
+
+/// A variable with more elements than this is shown an element at a time.
+const SHOWN_WHOLE: usize = 8;
+/// At most this many elements of one variable are shown at once.
+const SHOWN_APART: usize = 12;
+
+struct Variable {
+    name: String,
+    bytes: Range<usize>,
+    /// The thread whose stack or TLS holds it.
+    owner: Option<ThreadId>,
+    /// Tells it from other variables, but not from the same local of another thread.
+    key: Fingerprint,
+    /// The value in the log.
+    logged: Option<Vec<u8>>,
+}
+
+static VARIABLES: Global<Vec<Variable>> = Global::new(Vec::new());
+static BEGUN: Global<bool> = Global::new(false);
+
+pub fn reset() {
+    VARIABLES.get().clear();
+}
+
+/// Whether the program has made its promise about the state.
+#[inline]
+pub fn has_begun() -> bool {
+    *BEGUN.get()
+}
+
+/// How far below the top of the thread's stack and TLS this address is, if it is there.
+#[inline]
+pub fn depth_in(thread: ThreadId, address: usize) -> Option<usize> {
+    let frames = task::stack_bounds(thread);
+    let top = if task::of(thread).stack.is_some() { task::of(thread).descriptor.0 } else { frames.end };
+    (frames.start..top).contains(&address).then(|| top - address)
+}
+
+pub fn add(name: &[u8], bytes: Range<usize>) {
+    *BEGUN.get() = true;
+    forget(bytes.start);
+    let local = world().board.ids().find_map(|thread| Some((thread, depth_in(thread, bytes.start)?)));
+    let (owner, place) = local.map_or((None, bytes.start), |(thread, depth)| (Some(thread), depth));
+    let key = Fingerprint::START.and_bytes(name).and(place as u64);
+    VARIABLES.get().push(Variable { name: String::from_utf8_lossy(name).into(), bytes, owner, key, logged: None });
+}
+
+pub fn forget(address: usize) {
+    VARIABLES.get().retain(|variable| variable.bytes.start != address);
+}
+
+pub fn forget_locals() {
+    VARIABLES.get().retain(|variable| variable.owner != Some(me()));
+}
+
+/// Forgets the running thread's locals in functions that have returned.
+#[inline]
+pub fn forget_dead_frames() {
+    let (thread, top) = (Some(me()), entry().stack);
+    let is_dead = |variable: &Variable| variable.owner == thread && variable.bytes.start < top;
+    // A signal handler may be on another stack.
+    if VARIABLES.get().iter().any(is_dead) && task::stack_bounds(me()).contains(&top) {
+        VARIABLES.get().retain(|variable| !is_dead(variable));
+    }
+}
+
+/// Tells `part` the owner and the hash of each variable.
+#[inline]
+pub fn identify(mut part: impl FnMut(Option<ThreadId>, Fingerprint)) {
+    for variable in VARIABLES.get().iter() {
+        part(variable.owner, variable.key.and_bytes(variable.value()));
+    }
+}
+
+pub fn log_changes() {
+    for variable in VARIABLES.get().iter_mut().filter(|variable| variable.logged.as_deref() != Some(variable.value())) {
+        for line in variable.describe(variable.logged.as_deref()) {
+            world().board.log.push_text(text::OBSERVED, me(), line.as_bytes());
+        }
+        variable.logged = Some(variable.value().into());
+    }
+}
+
+/// Each value as `name = value`. A large variable's zeros are left out.
+pub fn values() -> Vec<String> {
+    let lines = VARIABLES.get().iter().flat_map(|variable| {
+        let owner = variable.owner.filter(|&owner| owner != ThreadId::MAIN).map(|owner| world().board.path(owner));
+        let suffix = owner.map_or_else(String::new, |path| format!(" in thread {path}"));
+        variable.describe(None).into_iter().map(move |line| line + &suffix)
+    });
+    lines.collect()
+}
+
+impl Variable {
+    #[inline]
+    fn value(&self) -> &'static [u8] {
+        User::<u8>::at(self.bytes.start).bytes(self.bytes.len())
+    }
+
+    /// Types are unknown, so what is no integer counts as `int`s, or else as bytes.
+    fn describe(&self, before: Option<&[u8]>) -> Vec<String> {
+        let (name, value) = (&self.name, self.value());
+        if matches!(value.len(), 1 | 2 | 4 | 8) {
+            return Vec::from([format!("{name} = {}", number(value))]);
+        }
+        let width = if value.len().is_multiple_of(4) { 4 } else { 1 };
+        let elements = value.chunks(width);
+        if elements.len() <= SHOWN_WHOLE {
+            return Vec::from([format!("{name} = {{{}}}", elements.map(number).collect::<Vec<_>>().join(", "))]);
+        }
+        let mut changed = elements.enumerate().filter(|&(index, element)| match before {
+            Some(before) => before[index * width..][..width] != *element,
+            None => element.iter().any(|&byte| byte != 0),
+        });
+        let show = |(index, element)| format!("{name}+{} = {}", index * width, number(element));
+        let mut lines: Vec<String> = changed.by_ref().take(SHOWN_APART).map(show).collect();
+        lines.extend(Some(changed.count()).filter(|&more| more > 0).map(|more| format!("{name}: {more} more parts")));
+        lines
+    }
+}
+
+/// A signed integer, in hexadecimal if it looks like an address or a mask.
+fn number(bytes: &[u8]) -> String {
+    let mut word = [0; 8];
+    word[8 - bytes.len()..].copy_from_slice(bytes);
+    let value = i64::from_le_bytes(word) >> (64 - 8 * bytes.len());
+    if i32::try_from(value).is_ok() { value.to_string() } else { format!("{value:#x}") }
+}

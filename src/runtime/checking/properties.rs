@@ -1,0 +1,138 @@
+//! The properties that the program has declared, and what one run can say of them.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use unthread_engine::format::ending::Stop;
+use unthread_engine::format::report::{Clue, Report, Role};
+use unthread_engine::model::ThreadId;
+use unthread_engine::states::notes::Reading;
+use unthread_engine::states::{Fingerprint, Kind, Monitor, Truth};
+
+use super::{Predicate, claim, observed};
+use crate::runtime::{end, entry, me};
+use crate::sys::global::Global;
+
+/// A report lists this many observed values.
+const LISTED: usize = 24;
+
+pub struct Property {
+    pub name: String,
+    pub kind: Kind,
+    hash: u64,
+    p: Predicate,
+    q: Predicate,
+    declared_by: ThreadId,
+    site: usize,
+    truth: Truth,
+    pub monitor: Monitor,
+}
+
+static PROPERTIES: Global<Vec<Property>> = Global::new(Vec::new());
+
+pub fn all() -> &'static [Property] {
+    PROPERTIES.get()
+}
+
+pub fn reset() {
+    PROPERTIES.get().clear();
+}
+
+/// Declaring a property again changes nothing, so a loop may do it.
+pub fn add(kind: Kind, name: &[u8], p: Predicate, q: Predicate) {
+    let words = [kind as usize, p.function, q.function, p.argument];
+    let hash = words.iter().fold(Fingerprint::START.and_bytes(name), |hash, &word| hash.and(word as u64)).short();
+    let property = Property {
+        name: String::from_utf8_lossy(name).into(),
+        kind,
+        hash,
+        p,
+        q,
+        declared_by: me(),
+        site: entry().return_address,
+        truth: Truth { p: true, q: true },
+        monitor: Monitor::default(),
+    };
+    match PROPERTIES.get().iter_mut().find(|known| known.hash == hash) {
+        Some(known) => (known.p, known.q) = (p, q),
+        None => PROPERTIES.get().push(property),
+    }
+}
+
+/// A property of a thread's locals holds once they are gone.
+pub fn retire(stack: &Range<usize>) {
+    for property in PROPERTIES.get().iter_mut().filter(|property| stack.contains(&property.p.argument)) {
+        (property.p.function, property.q.function) = (0, 0);
+    }
+}
+
+#[inline]
+pub fn evaluate() {
+    for index in 0..all().len() {
+        let Property { p, q, kind, .. } = all()[index];
+        let truth = Truth { p: p.holds(), q: kind == Kind::LeadsTo && q.holds() };
+        let property = &mut PROPERTIES.get()[index];
+        property.truth = truth;
+        property.monitor = property.monitor.after(kind, Some(truth));
+    }
+}
+
+/// The first property that this run judges and that is owed something.
+#[inline]
+fn owing(wanted: impl Fn(Kind) -> bool) -> Option<&'static Property> {
+    all()
+        .iter()
+        .find(|property| property.monitor == Monitor::Owing && wanted(property.kind) && claim::covers(&property.name))
+}
+
+#[inline]
+pub fn check_invariants() {
+    if let Some(property) = owing(|kind| kind == Kind::Always) {
+        property.fail("it does not hold in the last state");
+    }
+}
+
+pub fn check_last_state() {
+    if let Some(property) = owing(|_| true) {
+        property.fail(&format!("the program ends, and {}", property.lack()));
+    }
+}
+
+impl Property {
+    #[inline]
+    pub fn reading(&self) -> Reading {
+        Reading::new(self.hash, self.kind, self.truth)
+    }
+
+    /// What is wrong with a behaviour that violates it.
+    pub fn lack(&self) -> &'static str {
+        match self.kind {
+            Kind::Always | Kind::EventuallyAlways => "it never comes to hold for good",
+            Kind::Eventually => "it never holds",
+            Kind::AlwaysEventually => "it does not hold again",
+            Kind::LeadsTo => "its first predicate has held without the second ever following",
+        }
+    }
+
+    #[cold]
+    pub fn fail(&self, how: &str) -> ! {
+        let mut report = Report::new(format!("property violated: {} {:?}", self.kind.name(), self.name));
+        let (text, stack) = ("declared it".into(), Vec::from([self.site as u64]));
+        report.clues.push(Clue { role: Role::Holding, thread: self.declared_by, text, object: None, stack });
+        stop(Stop::Property, report, how)
+    }
+}
+
+/// Stops the run, with the observed values.
+#[cold]
+pub fn stop(stop: Stop, mut report: Report, how: &str) -> ! {
+    report.help.push(how.into());
+    let values = observed::values();
+    if !values.is_empty() {
+        let more = if values.len() > LISTED { ", ..." } else { "" };
+        report.help.push(format!("the last state has {}{more}", values[..values.len().min(LISTED)].join(", ")));
+    }
+    end::stop(stop, report)
+}
