@@ -1,1 +1,134 @@
-//! Processes.
+//! The functions that start, replace and wait for processes.
+
+use alloc::vec::Vec;
+use core::ffi::c_int;
+
+use libc::{AT_EMPTY_PATH, SYS_execve, SYS_execveat, SYS_vfork, SYS_wait4, SYS_waitid};
+use unthread_engine::model::OpKind;
+
+use super::export::system_call;
+use super::io::system_calls;
+use crate::runtime::process::{self, birth, exec};
+use crate::runtime::{call_out, entry, kernel, op, signal, step};
+use crate::sys::user::User;
+
+unsafe extern "C" {
+    static mut environ: usize;
+}
+
+fn environment() -> User<usize> {
+    User::at(&raw mut environ as usize)
+}
+
+system_calls! {
+    wait(status) => SYS_wait4(-1isize, status);
+    waitpid(pid, status, options) => SYS_wait4(pid, status, options);
+    wait3(status, options, usage) => SYS_wait4(-1isize, status, options, usage);
+    wait4(pid, status, options, usage) => SYS_wait4(pid, status, options, usage);
+    waitid(kind, id, info, options) => SYS_waitid(kind, id, info, options);
+
+    execve(path, arguments, variables) => SYS_execve(path, arguments, variables);
+    execv(path, arguments) => SYS_execve(path, arguments, environment().read());
+    execveat(directory, path, arguments, variables, flags) => SYS_execveat(directory, path, arguments, variables, flags);
+    fexecve(fd, arguments, variables) => SYS_execveat(fd, c"".as_ptr(), arguments, variables, AT_EMPTY_PATH);
+}
+
+/// Executes a program that glibc looks for in `PATH`.
+fn search(file: usize, arguments: usize, variables: usize) -> isize {
+    process::point();
+    let function = real!(execvpe);
+    let execute = |variables| call_out(function, [file, arguments, variables]) as c_int as isize;
+    if kernel::is_trapping() { execute(variables) } else { exec::replace(variables, execute) }
+}
+
+/// The arguments of `execl` and its like, up to the null and with it, and the word that follows if `has_more`.
+fn listed(in_registers: [usize; 5], has_more: bool) -> (Vec<usize>, usize) {
+    let on_stack = (0..).map(|index| User::<usize>::at(entry().stack).field(index * size_of::<usize>()).read());
+    let mut words = in_registers.into_iter().chain(on_stack);
+    let arguments = words.by_ref().take_while(|&word| word != 0).chain([0]).collect();
+    (arguments, if has_more { words.next().unwrap_or(0) } else { environment().read() })
+}
+
+/// Calls `spawn`, which has glibc start a program in a child, with the environment to give that.
+fn spawning(variables: usize, spawn: impl FnOnce(usize) -> usize) -> usize {
+    if kernel::is_trapping() {
+        return spawn(variables);
+    }
+    exec::with_environment(variables, &birth::next_path(), |variables| {
+        birth::born(None);
+        signal::before_exec();
+        let result = spawn(variables);
+        signal::after_failed_exec();
+        result
+    })
+}
+
+/// For `system` and `popen`, which take the environment from `environ`.
+fn through_shell<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
+    let own = environment().read();
+    spawning(own, |variables| {
+        environment().write(variables);
+        let result = call_out(function, arguments);
+        if variables != own {
+            environment().write(own);
+        }
+        result
+    })
+}
+
+fn spawn(function: usize, [pid, path, actions, attributes, arguments, variables]: [usize; 6]) -> c_int {
+    process::point();
+    spawning(variables, |variables| call_out(function, [pid, path, actions, attributes, arguments, variables])) as c_int
+}
+
+export! {
+    fn fork | __fork() -> c_int {
+        process::point();
+        call_out(real!(fork), []) as c_int
+    }
+
+    fn vfork | __vfork() -> isize {
+        system_call(SYS_vfork, [])
+    }
+
+    fn execvp(file: usize, arguments: usize) -> isize {
+        search(file, arguments, environment().read())
+    }
+
+    fn execvpe(file: usize, arguments: usize, variables: usize) -> isize {
+        search(file, arguments, variables)
+    }
+
+    fn execl(path: usize, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
+        let (arguments, variables) = listed([a, b, c, d, e], false);
+        system_call(SYS_execve, [path, arguments.as_ptr() as usize, variables])
+    }
+
+    fn execle(path: usize, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
+        let (arguments, variables) = listed([a, b, c, d, e], true);
+        system_call(SYS_execve, [path, arguments.as_ptr() as usize, variables])
+    }
+
+    fn execlp(file: usize, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
+        let (arguments, variables) = listed([a, b, c, d, e], false);
+        search(file, arguments.as_ptr() as usize, variables)
+    }
+
+    fn posix_spawn(pid: usize, path: usize, actions: usize, attributes: usize, arguments: usize, variables: usize) -> c_int {
+        spawn(real!(posix_spawn), [pid, path, actions, attributes, arguments, variables])
+    }
+
+    fn posix_spawnp(pid: usize, file: usize, actions: usize, attributes: usize, arguments: usize, variables: usize) -> c_int {
+        spawn(real!(posix_spawnp), [pid, file, actions, attributes, arguments, variables])
+    }
+
+    fn system(line: usize) -> c_int {
+        step::cancellation_point(op(OpKind::Fork, 0));
+        through_shell(real!(system), [line]) as c_int
+    }
+
+    fn popen(line: usize, mode: usize) -> usize {
+        process::point();
+        through_shell(real!(popen), [line, mode])
+    }
+}

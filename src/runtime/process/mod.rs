@@ -1,46 +1,79 @@
-//! Children.
+//! Starting, replacing and waiting for processes.
+//!
+//! With syscall user dispatch every child starts in [`birth`] and every program in [`exec`], whichever
+//! function of glibc is behind it. Without it, the exported functions do what they can around glibc's.
 
-use super::syscall::{Call, Origin};
-use super::{config, kernel, signal, start};
-use crate::sys::arch;
-use crate::sys::global::Global;
+pub mod birth;
+pub mod exec;
+mod executable;
+mod tree;
 
-static CHILDREN: Global<u32> = Global::new(0);
+use alloc::boxed::Box;
 
-/// Whether a child, or the parent of a forked process, may send a signal.
-pub fn has_relatives() -> bool {
-    *CHILDREN.get() > 0
+use unthread_engine::model::OpKind;
+
+pub use self::birth::before_exit;
+pub use self::tree::{Patience, before_skipping_time, has_relatives, is_patient, let_children_settle, watch_children};
+use super::io::{self, Condition, Doorbell, Terms};
+use super::syscall::Call;
+use super::{kernel, op, step, world};
+use crate::sys::syscall::failure;
+
+pub fn start() {
+    exec::remember_environment();
+    birth::start();
+}
+
+/// The scheduling point before a process is started or replaced.
+pub fn point() {
+    step::point(op(OpKind::Fork, 0));
 }
 
 /// Carries out a call on processes; None leaves it to others.
 pub fn handle(call: &Call) -> Option<isize> {
-    let shares_memory = call.number == libc::SYS_vfork || call.args[0] & libc::CLONE_VM as usize != 0;
-    match (call.number, call.origin) {
-        (libc::SYS_clone3, _) => Some(crate::sys::syscall::failure(libc::ENOSYS)),
-        (libc::SYS_vfork | libc::SYS_clone, Origin::Trapped(context)) if shares_memory => {
-            crate::worker::admit(call.number, &call.args);
-            *CHILDREN.get() += 1;
-            Some(arch::SignalContext::at(context).repeat_untrapped(call.number))
-        }
-        (libc::SYS_fork | libc::SYS_clone, _) => {
-            let pid = kernel::call(call.number, call.args);
-            *CHILDREN.get() += 1;
-            if pid == 0 {
-                start::after_fork([&config::get().process[..], &[*CHILDREN.get()]].concat());
-            }
-            Some(pid)
-        }
-        (libc::SYS_execve | libc::SYS_execveat, _) => {
-            crate::worker::admit(call.number, &call.args);
-            signal::before_exec();
-            let error = kernel::call(call.number, call.args);
-            signal::after_failed_exec();
-            Some(error)
-        }
-        _ => None,
+    let handler = match call.number {
+        libc::SYS_wait4 | libc::SYS_waitid => return Some(wait(call)),
+        // glibc and others then use `clone`, whose arguments are simpler.
+        libc::SYS_clone3 => return Some(failure(libc::ENOSYS)),
+        libc::SYS_fork | libc::SYS_vfork | libc::SYS_clone => birth::clone,
+        libc::SYS_execve | libc::SYS_execveat => exec::execute,
+        _ => return None,
+    };
+    if !call.is_trapped() {
+        point();
     }
+    Some(handler(call))
 }
 
-pub fn start() {}
-
-pub fn before_exit() {}
+/// `wait4` and `waitid`.
+fn wait(call: &Call) -> isize {
+    const PID_OFFSET: usize = 16;
+    if !call.is_trapped() {
+        step::cancellation_point(op(OpKind::WaitChild, 0));
+    }
+    let is_wait4 = call.number == libc::SYS_wait4;
+    let options = if is_wait4 { 2 } else { 3 };
+    let (number, mut args, wanted_info) = (call.number, call.args, call.pointer::<[u8; 128]>(2));
+    args[options] |= libc::WNOHANG as usize;
+    let mut attempt = move || {
+        // Only its `siginfo_t` tells whether `waitid` has found a child, and that is optional.
+        let mut spare = [0u8; 128];
+        let info =
+            if wanted_info.is_null() { crate::sys::user::User::at(spare.as_mut_ptr() as usize) } else { wanted_info };
+        args[2] = if is_wait4 { args[2] } else { info.address() };
+        let result = kernel::call(number, args);
+        Some(result).filter(|_| result != 0 || (!is_wait4 && info.field::<libc::pid_t>(PID_OFFSET).read() != 0))
+    };
+    if call.int(options) & libc::WNOHANG == 0 {
+        let condition =
+            Condition { purpose: "for a child process", doorbell: Doorbell::Child, attempt: Box::new(attempt) };
+        return io::for_condition(call, condition, Terms::ENDLESS);
+    }
+    attempt().unwrap_or_else(|| {
+        io::note_polling();
+        if !call.is_trapped() {
+            world().mark_futile();
+        }
+        0
+    })
+}

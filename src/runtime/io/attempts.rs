@@ -1,0 +1,184 @@
+//! Blocking calls that `poll` knows nothing about: locks, System V objects, opening a FIFO and shared futexes.
+//! Each is made in its form that does not wait, until that succeeds.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ffi::{c_int, c_long};
+
+use libc::{EAGAIN, EINVAL, IPC_NOWAIT};
+use unthread_engine::model::{NEVER, OpKind};
+
+use super::table::Reach;
+use super::waiting::{self, Change, Condition, Doorbell, Terms};
+use super::{order, probe, table, transfer};
+use crate::runtime::sync::futex;
+use crate::runtime::syscall::{Call, to_kernel};
+use crate::runtime::{end, kernel, memory, op, step, task, time};
+use crate::sys::syscall::{failure, timespec};
+use crate::sys::user::User;
+
+fn until(call: &Call, purpose: &'static str, terms: Terms, attempt: impl FnMut() -> Option<isize> + 'static) -> isize {
+    order::publish();
+    let result = waiting::for_condition(
+        call,
+        Condition { purpose, doorbell: Doorbell::None, attempt: Box::new(attempt) },
+        terms,
+    );
+    order::observe();
+    waiting::changed(Change::Conditions);
+    result
+}
+
+fn unless_busy(number: c_long, args: [usize; 6], busy: c_int) -> Option<isize> {
+    Some(kernel::call(number, args)).filter(|&result| result != failure(busy) && result != failure(libc::EINTR))
+}
+
+/// Makes a call with `prompt` as its argument at `index`, for as long as it says `busy`.
+/// If the program asked for just that, it is made once.
+fn promptly(call: &Call, purpose: &'static str, (index, prompt): (usize, c_int), busy: c_int, terms: Terms) -> isize {
+    let (number, mut args, waits) = (call.number, call.args, call.int(index) != prompt);
+    args[index] = prompt as usize;
+    let result = until(call, purpose, terms, move || unless_busy(number, args, if waits { busy } else { libc::EINTR }));
+    if result == failure(busy) {
+        super::found_nothing(call, Reach::Inside);
+    }
+    result
+}
+
+pub fn lock_file(call: &Call) -> isize {
+    let prompt = match (call.number, call.int(1)) {
+        (libc::SYS_flock, operation) => operation | libc::LOCK_NB,
+        (_, libc::F_SETLKW) => libc::F_SETLK,
+        (_, libc::F_OFD_SETLKW) => libc::F_OFD_SETLK,
+        (_, command) => command,
+    };
+    let terms = Terms { cancellable: call.number != libc::SYS_flock, ..Terms::ENDLESS };
+    promptly(call, "for a lock on a file", (1, prompt), EAGAIN, terms)
+}
+
+pub fn system_v_message(call: &Call) -> isize {
+    let (purpose, index, busy) = if call.number == libc::SYS_msgrcv {
+        ("for a message", 4, libc::ENOMSG)
+    } else {
+        ("for room in a message queue", 3, EAGAIN)
+    };
+    promptly(call, purpose, (index, call.int(index) | IPC_NOWAIT), busy, Terms::ENDLESS.unrestarted())
+}
+
+pub fn system_v_semaphore(call: &Call) -> isize {
+    const MAX_OPERATIONS: usize = 1 << 16;
+    let count = call.args[2] as u32 as usize;
+    let timeout = if call.number == libc::SYS_semop { None } else { call.pointer(3).read_if_given() };
+    let Some(deadline) = timeout.map_or(Some(NEVER), time::after) else { return failure(EINVAL) };
+    if count > MAX_OPERATIONS {
+        return failure(libc::E2BIG);
+    }
+    let read = |index| call.pointer::<u8>(1).field(index * size_of::<libc::sembuf>()).read();
+    let mut operations: Vec<libc::sembuf> = (0..count).map(read).collect();
+    let waits =
+        operations.iter().any(|operation| operation.sem_op <= 0 && c_int::from(operation.sem_flg) & IPC_NOWAIT == 0);
+    operations.iter_mut().for_each(|operation| operation.sem_flg |= IPC_NOWAIT as i16);
+    let (set, busy) = (call.args[0], if waits { EAGAIN } else { libc::EINTR });
+    let attempt = move || unless_busy(libc::SYS_semop, [set, operations.as_ptr() as usize, count, 0, 0, 0], busy);
+    until(
+        call,
+        "for a System V semaphore",
+        Terms { cancellable: false, ..Terms::until(deadline).unrestarted() },
+        attempt,
+    )
+}
+
+/// `mq_timedsend` and `mq_timedreceive`.
+pub fn posix_message(call: &Call) -> isize {
+    let timeout = call.pointer(4).read_if_given();
+    let Some(deadline) = timeout.map_or(Some(NEVER), |time| time::deadline(libc::CLOCK_REALTIME, time)) else {
+        return failure(EINVAL);
+    };
+    let (number, mut args, long_ago) = (call.number, call.args, Box::new(timespec(0)));
+    let attempt = move || {
+        args[4] = &raw const *long_ago as usize;
+        unless_busy(number, args, libc::ETIMEDOUT)
+    };
+    let terms = Terms { timeout: libc::ETIMEDOUT, restarts: true, ..Terms::until(deadline) };
+    let result = until(call, "for a message queue", terms, attempt);
+    waiting::changed(Change::Anything);
+    result
+}
+
+/// `openat`, which for a FIFO waits until its other end is open.
+pub fn open(call: &Call) -> isize {
+    const NEVER_WAITS: c_int = libc::O_NONBLOCK | libc::O_RDWR | libc::O_DIRECTORY | libc::O_EXCL | libc::O_PATH;
+    let flags = call.int(2);
+    // Those two hold names for pipes that are open already.
+    let is_alias = || [&b"/dev/"[..], b"/proc/"].iter().any(|prefix| call.pointer::<u8>(1).text().starts_with(prefix));
+    if flags & NEVER_WAITS != 0
+        || !probe::is_fifo(call.int(0), call.args[1])
+        || (is_alias() && flags & libc::O_WRONLY != 0)
+    {
+        let fd = to_kernel(call);
+        table::forget(fd as c_int);
+        waiting::changed(Change::Conditions);
+        return fd;
+    }
+    let mut args = call.args;
+    args[2] |= libc::O_NONBLOCK as usize;
+    let purpose = "for the other end of a FIFO to be opened";
+    let result = until(call, purpose, Terms::ENDLESS, move || unless_busy(libc::SYS_openat, args, libc::ENXIO));
+    let fd = result as c_int;
+    if fd < 0 {
+        return result;
+    }
+    table::forget(fd);
+    transfer::set_status_flags(fd, flags);
+    if flags & libc::O_WRONLY != 0 {
+        return result;
+    }
+    let met = until(call, purpose, Terms::ENDLESS, move || probe::has_had_writer(fd).then_some(result));
+    if met < 0 {
+        kernel::call(libc::SYS_close, [fd as usize, 0, 0, 0, 0, 0]);
+    }
+    met
+}
+
+/// A futex call on memory that other processes see. A wait also ends when the word has changed, which is
+/// how a wake from outside is noticed while other threads run.
+pub fn shared_futex(call: &Call) -> isize {
+    let (word, value) = (call.pointer::<u32>(0), call.args[2] as u32);
+    if !call.is_trapped() {
+        step::point(op(OpKind::Shared, word.key()));
+    }
+    match call.int(1) & libc::FUTEX_CMD_MASK {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
+            let result =
+                futex::deadline(call).map_or_else(failure, |deadline| wait_on_word(call, word, value, deadline));
+            memory::acquire_futex(word.key());
+            result
+        }
+        libc::FUTEX_WAKE
+        | libc::FUTEX_WAKE_BITSET
+        | libc::FUTEX_REQUEUE
+        | libc::FUTEX_CMP_REQUEUE
+        | libc::FUTEX_WAKE_OP => {
+            memory::release_futex(word.key());
+            let outside = kernel::call(call.number, call.args);
+            let inside = waiting::ring(word.address(), (value as i32).max(1) as usize);
+            waiting::changed(Change::Conditions);
+            step::after_release();
+            if outside < 0 { outside } else { outside + inside as isize }
+        }
+        _ => end::unsupported("futex with priority inheritance, on memory that processes share"),
+    }
+}
+
+fn wait_on_word(call: &Call, word: User<u32>, expected: u32, deadline: u64) -> isize {
+    if word.read() != expected {
+        return failure(EAGAIN);
+    }
+    let condition = Condition {
+        purpose: "for an object that processes share",
+        doorbell: Doorbell::Futex { address: word.address(), expected },
+        attempt: Box::new(move || (word.read() != expected).then_some(0)),
+    };
+    let cancellable = task::running().descriptor.in_cancellable_call();
+    waiting::for_condition(call, condition, Terms { timeout: libc::ETIMEDOUT, cancellable, ..Terms::until(deadline) })
+}

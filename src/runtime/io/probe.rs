@@ -1,0 +1,105 @@
+//! Questions for the kernel that neither block nor change anything.
+
+use core::ffi::{c_int, c_short};
+
+use libc::pollfd;
+
+use crate::sys::syscall::{self, check, real_time};
+
+pub fn watch(fd: c_int, events: c_short) -> pollfd {
+    pollfd { fd, events, revents: 0 }
+}
+
+/// Whether a call that waits for `events` would return, if only with an error.
+pub fn is_ready(fd: c_int, events: c_short) -> bool {
+    becomes_ready(fd, events, 0)
+}
+
+/// Like [`is_ready`], but waits for up to `patience` nanoseconds of real time.
+pub fn becomes_ready(fd: c_int, events: c_short, patience: u64) -> bool {
+    let end = (patience > 0).then(|| real_time() + patience);
+    loop {
+        match syscall::poll(&mut [watch(fd, events)], end.map_or(0, |end| end.saturating_sub(real_time()))) {
+            Err(libc::EINTR) => {}
+            result => return result != Ok(0),
+        }
+    }
+}
+
+/// The access mode and status flags; None if `fd` is not open.
+pub fn status_flags(fd: c_int) -> Option<c_int> {
+    // SAFETY: no pointers.
+    check(unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFL) }).ok().map(|flags| flags as c_int)
+}
+
+pub fn is_blocking(fd: c_int) -> bool {
+    status_flags(fd).is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
+}
+
+pub fn survives_exec(fd: c_int) -> bool {
+    // SAFETY: no pointers.
+    unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFD) == 0 }
+}
+
+/// The answer to an `ioctl` that counts queued bytes; zero if there is none.
+pub fn queued(fd: c_int, request: libc::Ioctl) -> c_int {
+    let mut count: c_int = 0;
+    // SAFETY: these requests write one `int`.
+    unsafe { raw_syscall!(libc::SYS_ioctl, fd, request, &raw mut count) };
+    count
+}
+
+/// A socket option that is made of `N` integers; zeros if there is none.
+pub fn option<const N: usize>(fd: c_int, level: c_int, name: c_int) -> [c_int; N] {
+    let mut value = [0; N];
+    let mut length = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes.
+    unsafe { raw_syscall!(libc::SYS_getsockopt, fd, level, name, value.as_mut_ptr(), &raw mut length) };
+    value
+}
+
+/// Whether `fd` is a terminal whose reads return without input, which `poll` does not tell.
+pub fn is_impatient_terminal(fd: c_int) -> bool {
+    // SAFETY: zeros are a valid `termios`, and the kernel's is a prefix of glibc's.
+    unsafe {
+        let mut settings: libc::termios = core::mem::zeroed();
+        raw_syscall!(libc::SYS_ioctl, fd, libc::TCGETS, &raw mut settings) == 0
+            && settings.c_lflag & libc::ICANON == 0
+            && settings.c_cc[libc::VMIN] == 0
+    }
+}
+
+pub fn is_fifo(directory: c_int, path: usize) -> bool {
+    // SAFETY: zeros are a valid `stat`, which the kernel fills in; it checks the path's address itself.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        raw_syscall!(libc::SYS_newfstatat, directory, path, &raw mut status, 0) == 0
+            && status.st_mode & libc::S_IFMT == libc::S_IFIFO
+    }
+}
+
+/// Whether somebody has opened the FIFO `fd` for writing since we opened it for reading.
+pub fn has_had_writer(fd: c_int) -> bool {
+    let mut scratch = [0 as c_int; 2];
+    // SAFETY: the kernel writes two descriptors, which are closed again.
+    is_ready(fd, libc::POLLIN)
+        || unsafe {
+            if raw_syscall!(libc::SYS_pipe2, scratch.as_mut_ptr(), 0) != 0 {
+                return true;
+            }
+            // Unlike a read, this takes nothing; it gives zero only if there is no writer.
+            let copied = raw_syscall!(libc::SYS_tee, fd, scratch[1], 1, libc::SPLICE_F_NONBLOCK);
+            scratch.into_iter().for_each(syscall::close);
+            copied != 0
+        }
+}
+
+/// A bound on the open descriptors, if `wanted` is more than a usual `fd_set` holds.
+pub fn descriptor_room(wanted: usize) -> usize {
+    let from_kernel = || {
+        let status = syscall::read_file(c"/proc/self/status", 1 << 16).ok()?;
+        let mut lines = core::str::from_utf8(&status).ok()?.lines();
+        lines.find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok())
+    };
+    (wanted > libc::FD_SETSIZE).then(from_kernel).flatten().unwrap_or(wanted)
+}

@@ -1,0 +1,275 @@
+//! Threads that wait in a system call. Each has a gate of its own, which is open while the call could return.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ffi::{c_int, c_short};
+
+use libc::{EAGAIN, EINTR, pollfd};
+use smallvec::SmallVec;
+use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
+
+use super::table::{self, Id, Kind, Reach};
+use super::{outside, probe};
+use crate::runtime::step::{self, Interruptions, Woken};
+use crate::runtime::syscall::Call;
+use crate::runtime::{cancel, me, op, process, world};
+use crate::sys::global::Global;
+use crate::sys::syscall;
+
+/// How the kernel can tell us that a condition may have come true.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doorbell {
+    /// It cannot, so we look now and then.
+    None,
+    Child,
+    Futex {
+        address: usize,
+        expected: u32,
+    },
+}
+
+/// A call that no descriptor tells about. It is tried again on the waiter's behalf until it has a result.
+pub struct Condition {
+    /// What the thread waits for, in words.
+    pub purpose: &'static str,
+    pub doorbell: Doorbell,
+    pub attempt: Box<dyn FnMut() -> Option<isize>>,
+}
+
+pub enum Awaited {
+    Descriptors(SmallVec<[pollfd; 2]>),
+    Condition(Condition),
+    /// The condition has come true, with this result.
+    Done(isize),
+}
+
+pub struct Waiter {
+    gate: Gate,
+    pub awaited: Awaited,
+}
+
+/// An entry is stale if a signal handler has jumped out of the wait; then nobody is at its gate.
+static WAITERS: Global<BTreeMap<ThreadId, Waiter>> = Global::new(BTreeMap::new());
+
+/// How a wait may end, besides by what it is for.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub deadline: u64,
+    /// The error when the deadline passes.
+    pub timeout: c_int,
+    /// Whether it goes on after a handler that has `SA_RESTART`.
+    pub restarts: bool,
+    pub cancellable: bool,
+}
+
+impl Terms {
+    pub const ENDLESS: Terms = Terms::until(NEVER);
+
+    /// As with a socket's timeout, a wait that has a deadline is never restarted.
+    pub const fn until(deadline: u64) -> Terms {
+        Terms { deadline, timeout: EAGAIN, restarts: deadline == NEVER, cancellable: true }
+    }
+
+    pub const fn unrestarted(self) -> Terms {
+        Terms { restarts: false, ..self }
+    }
+}
+
+/// Whose waits a change can concern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Channel(Id),
+    Conditions,
+    Anything,
+}
+
+impl Waiter {
+    pub fn is_blocked(&self) -> bool {
+        !world().board.is_open(self.gate)
+    }
+
+    pub fn reach(&self) -> Reach {
+        match &self.awaited {
+            Awaited::Descriptors(watched) => reach_of(watched),
+            Awaited::Condition(_) => Reach::Outside,
+            Awaited::Done(_) => Reach::Inside,
+        }
+    }
+
+    fn is_concerned_by(&self, change: Change) -> bool {
+        match (&self.awaited, change) {
+            (Awaited::Done(_), _) | (Awaited::Descriptors(_), Change::Conditions) => false,
+            (Awaited::Condition(_), _) | (_, Change::Anything) => true,
+            (Awaited::Descriptors(watched), Change::Channel(channel)) => watched.iter().any(|watch| {
+                table::known(watch.fd).is_none_or(|it| it.channel() == channel || matches!(it.kind, Kind::Epoll(_)))
+            }),
+        }
+    }
+}
+
+impl Awaited {
+    fn has_happened(&mut self) -> bool {
+        match self {
+            Awaited::Descriptors(watched) => loop {
+                match syscall::poll(watched, 0) {
+                    Err(EINTR) => {}
+                    result => break result != Ok(0),
+                }
+            },
+            Awaited::Condition(condition) => {
+                (condition.attempt)().map(|result| *self = Awaited::Done(result)).is_some()
+            }
+            Awaited::Done(_) => true,
+        }
+    }
+}
+
+pub fn reach_of(watched: &[pollfd]) -> Reach {
+    let open = watched.iter().filter(|watch| watch.fd >= 0).filter_map(|watch| table::find(watch.fd));
+    open.map(|description| description.reach()).max().unwrap_or(Reach::Inside)
+}
+
+#[inline]
+pub fn is_empty() -> bool {
+    WAITERS.get().is_empty()
+}
+
+fn waiters() -> impl Iterator<Item = (ThreadId, &'static mut Waiter)> {
+    let all = WAITERS.get().iter_mut().map(|(&thread, waiter)| (thread, waiter));
+    all.filter(|(_, waiter)| world().board.is_awaited(waiter.gate))
+}
+
+pub fn blocked() -> impl Iterator<Item = &'static mut Waiter> {
+    waiters().map(|(_, waiter)| waiter).filter(|waiter| waiter.is_blocked())
+}
+
+/// Opens and closes gates as the kernel's state demands, and tells `woken` of each thread that can now go on.
+fn update(change: Change, mut woken: impl FnMut(ThreadId)) {
+    for (thread, waiter) in waiters().filter(|(_, waiter)| waiter.is_concerned_by(change)) {
+        let ready = waiter.awaited.has_happened();
+        if ready && waiter.is_blocked() {
+            woken(thread);
+        }
+        world().board.set_open(waiter.gate, ready);
+    }
+}
+
+/// Looks at every wait, between steps. Says whether that let a thread go on.
+pub fn look_again() -> bool {
+    let mut any = false;
+    update(Change::Anything, |_| any = true);
+    any
+}
+
+/// The running thread has changed something.
+#[inline]
+pub fn changed(change: Change) {
+    if !is_empty() {
+        update(change, |thread| world().note_wake(thread));
+    }
+}
+
+/// Ends up to `limit` waits on a futex, and says how many.
+pub fn ring(address: usize, limit: usize) -> usize {
+    let listens = |waiter: &Waiter| matches!(waiter.awaited, Awaited::Condition(Condition { doorbell: Doorbell::Futex { address: at, .. }, .. }) if at == address);
+    let mut count = 0;
+    for (thread, waiter) in waiters().filter(|(_, waiter)| listens(waiter)).take(limit) {
+        waiter.awaited = Awaited::Done(0);
+        world().board.set_open(waiter.gate, true);
+        world().note_wake(thread);
+        count += 1;
+    }
+    count
+}
+
+/// Waits until `fd` is ready. The caller then tries its call again.
+pub fn for_descriptor(call: &Call, fd: c_int, events: c_short, terms: Terms) -> Result<(), c_int> {
+    for_descriptors(call, SmallVec::from_slice(&[probe::watch(fd, events)]), terms)
+}
+
+pub fn for_descriptors(call: &Call, watched: SmallVec<[pollfd; 2]>, terms: Terms) -> Result<(), c_int> {
+    let first = watched.first().map_or(0, |watch| watch.fd.max(0));
+    let reach = reach_of(&watched);
+    wait(call, first, reach, Awaited::Descriptors(watched), terms).map(drop)
+}
+
+/// Gives the result of the first attempt that has one.
+pub fn for_condition(call: &Call, mut condition: Condition, terms: Terms) -> isize {
+    (condition.attempt)().unwrap_or_else(|| {
+        wait(call, 0, Reach::Outside, Awaited::Condition(condition), terms).unwrap_or_else(syscall::failure)
+    })
+}
+
+fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms) -> Result<isize, c_int> {
+    let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
+    if reach == Reach::Outside {
+        outside::note_input();
+        if process::let_children_settle(|| awaited.has_happened()) {
+            return Ok(result_of(&awaited).unwrap_or(0));
+        }
+    }
+    let is_for_child = matches!(awaited, Awaited::Condition(Condition { doorbell: Doorbell::Child, .. }));
+    let op = op(if is_for_child { OpKind::WaitChild } else { OpKind::IoWait }, fd as u64).with(call.number as u64);
+    let by = Interruptions { cancellation: terms.cancellable, handlers: true };
+    let gate = world().board.new_gate(false);
+    // A signal handler may wait too, on top of the wait that it interrupted.
+    let outer = WAITERS.get().insert(me(), Waiter { gate, awaited });
+    let woken = loop {
+        outside::keep_looking(reach);
+        match step::wait_interruptibly(op, gate, terms.deadline, by) {
+            // What happened while the handler ran has gone unnoticed.
+            Woken::Handled { restart: true } if terms.restarts => {
+                if WAITERS.get().get_mut(&me()).is_none_or(|waiter| waiter.awaited.has_happened()) {
+                    break Woken::Ready;
+                }
+            }
+            woken => break woken,
+        }
+    };
+    let result = WAITERS.get().remove(&me()).and_then(|waiter| result_of(&waiter.awaited));
+    WAITERS.get().extend(outer.map(|outer| (me(), outer)));
+    world().board.free_gate(gate);
+    match (result, woken) {
+        (Some(result), _) => Ok(result),
+        (None, Woken::Ready) => Ok(0),
+        (None, Woken::TimedOut) => {
+            world().mark_futile();
+            Err(terms.timeout)
+        }
+        (None, Woken::Handled { .. }) => Err(EINTR),
+        (None, Woken::Cancelled) => cancel::act(),
+    }
+}
+
+/// In the child of a `fork`, which has none of the other threads.
+pub fn forget_others() {
+    WAITERS.get().retain(|&thread, _| thread == me());
+}
+
+/// What a thread that is in `Io`, `IoWait` or `WaitChild` waits for, as a clue's text.
+pub fn describe_wait(thread: ThreadId) -> String {
+    const LISTED: usize = 4;
+    let waiter = WAITERS.get().get(&thread).filter(|_| world().board[thread].op.kind != OpKind::Io);
+    let watched = match waiter.map(|waiter| &waiter.awaited) {
+        Some(Awaited::Descriptors(watched)) => watched,
+        Some(Awaited::Condition(condition)) => return format!("waits {}", condition.purpose),
+        Some(Awaited::Done(_)) | None => return "is at a system call".into(),
+    };
+    let describe = |watch: &pollfd| {
+        let verb = if watch.events & libc::POLLOUT == 0 { "input from" } else { "room in" };
+        table::known(watch.fd).map(|description| format!("{verb} {} (descriptor {})", description.noun(), watch.fd))
+    };
+    let mut wishes: Vec<String> = watched.iter().filter_map(describe).collect();
+    if wishes.len() > LISTED {
+        wishes[LISTED] = format!("{} more", wishes.len() - LISTED);
+        wishes.truncate(LISTED + 1);
+    }
+    match reach_of(watched) {
+        _ if wishes.is_empty() => "waits for no descriptor at all".into(),
+        Reach::Inside => format!("waits for {}, which only this process can provide", wishes.join(" or ")),
+        Reach::Open | Reach::Outside => format!("waits for {}", wishes.join(" or ")),
+    }
+}

@@ -1,0 +1,141 @@
+//! Starting a program so that it is under control too, whatever environment it is given.
+
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int};
+
+use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE as CHANNEL_VARIABLE, fact};
+
+use super::{birth, executable};
+use crate::runtime::syscall::Call;
+use crate::runtime::{channel, config, kernel, signal, step};
+use crate::sys::environment;
+use crate::sys::global::Global;
+use crate::sys::syscall::{self, check};
+use crate::sys::user::User;
+use crate::worker;
+
+const PRELOAD: &str = "LD_PRELOAD";
+
+/// Our variables as this process got them. `LD_PRELOAD` holds only our own library.
+static INHERITED: Global<Vec<CString>> = Global::new(Vec::new());
+
+fn split(entry: &[u8]) -> (&[u8], &[u8]) {
+    entry.iter().position(|&byte| byte == b'=').map_or((entry, &[]), |at| (&entry[..at], &entry[at + 1..]))
+}
+
+fn assignment(name: &str, value: &[u8]) -> CString {
+    CString::new([name.as_bytes(), b"=", value].concat()).expect("the parts came from C strings")
+}
+
+fn libraries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    list.split(|byte| b": ".contains(byte))
+}
+
+/// The strings of an array such as `environ`.
+fn entries(array: usize) -> impl Iterator<Item = User<u8>> {
+    let slots = (0..).map(move |index| User::<usize>::at(array).field::<usize>(index * size_of::<usize>()));
+    slots.take_while(move |slot| array != 0 && slot.read() != 0).map(|slot| User::at(slot.read()))
+}
+
+fn all_variables() -> impl Iterator<Item = &'static CStr> {
+    unsafe extern "C" {
+        static environ: usize;
+    }
+    // SAFETY: glibc's array of C strings, or null.
+    entries(unsafe { environ }).map(|entry| unsafe { CStr::from_ptr(entry.as_ptr().cast()) })
+}
+
+pub fn remember_environment() {
+    let is_ours = |entry: &&CStr| {
+        let (name, value) = split(entry.to_bytes());
+        name.starts_with(b"UNTHREAD_") && !value.is_empty() && name != PROCESS_VARIABLE.as_bytes()
+    };
+    INHERITED.get().extend(all_variables().filter(is_ours).map(CString::from));
+    let is_library =
+        |path: &&[u8]| path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libunthread"));
+    let library = environment::raw(PRELOAD).and_then(|list| libraries(list.to_bytes()).find(is_library));
+    INHERITED.get().extend(library.map(|library| assignment(PRELOAD, library)));
+}
+
+/// Calls `action` with the program's environment `given`, completed for the process `path`.
+pub fn with_environment<R>(given: usize, path: &[u32], action: impl FnOnce(usize) -> R) -> R {
+    let value_of = |wanted: &[u8]| {
+        entries(given).map(|entry| split(entry.text())).find(|(name, _)| *name == wanted).map(|(_, value)| value)
+    };
+    let ours = || INHERITED.get().iter().map(|entry| (entry, split(entry.to_bytes())));
+    // A command of ours within the run starts a run of its own.
+    let channel = ours().find(|(_, (name, _))| *name == CHANNEL_VARIABLE.as_bytes()).map(|(_, (_, value))| value);
+    if value_of(CHANNEL_VARIABLE.as_bytes()).is_some_and(|theirs| Some(theirs) != channel) {
+        return action(given);
+    }
+    let path = path.iter().map(ToString::to_string).collect::<Vec<_>>().join(".");
+    let mut added = alloc::vec![assignment(PROCESS_VARIABLE, path.as_bytes())];
+    for (entry, (name, value)) in ours() {
+        match value_of(name) {
+            None => added.push(entry.clone()),
+            Some(list) if name == PRELOAD.as_bytes() && libraries(list).all(|library| library != value) => {
+                added.push(assignment(PRELOAD, &[value, b":", list].concat()));
+            }
+            Some(_) => {}
+        }
+    }
+    let is_kept = |entry: &User<u8>| added.iter().all(|new| split(new.to_bytes()).0 != split(entry.text()).0);
+    let mut array: Vec<usize> = entries(given).filter(is_kept).map(User::address).collect();
+    array.extend(added.iter().map(|entry| entry.as_ptr() as usize).chain([0]));
+    action(array.as_ptr() as usize)
+}
+
+/// The path of the program that takes this one's place. It is a new one if this program has used the old.
+fn next_path() -> Vec<u32> {
+    let has_used_path = step::strategy().is_some() || birth::has_had_children();
+    config::get().process.iter().copied().chain(has_used_path.then_some(0)).collect()
+}
+
+/// Calls `action`, which executes a program and so returns only if that fails, with the environment to give it.
+pub fn replace<R>(environment: usize, action: impl FnOnce(usize) -> R) -> R {
+    with_environment(environment, &next_path(), |environment| {
+        birth::before_exit();
+        signal::before_exec();
+        let error = action(environment);
+        signal::after_failed_exec();
+        error
+    })
+}
+
+/// `execve` and `execveat`.
+pub fn execute(call: &Call) -> isize {
+    worker::admit(call.number, &call.args);
+    let (directory, path, environment) =
+        if call.number == libc::SYS_execve { (libc::AT_FDCWD, 0, 2) } else { (call.int(0), 1, 3) };
+    if call.args[path] != 0 && inspect(directory, call.pointer::<u8>(path).text()) && channel::is_root() {
+        channel::note(fact::REPLACED);
+    }
+    replace(call.args[environment], |completed| {
+        let mut args = call.args;
+        args[environment] = completed;
+        kernel::call(call.number, args)
+    })
+}
+
+/// Notes it if the program at `path` cannot be controlled. False if there is no such program.
+pub fn inspect(directory: c_int, path: &[u8]) -> bool {
+    let own_name = format!("/proc/self/fd/{directory}");
+    let path = CString::new(if path.is_empty() { own_name.as_bytes() } else { path }).expect("it came from a C string");
+    // SAFETY: the path is terminated.
+    if unsafe { raw_syscall!(libc::SYS_faccessat, directory, path.as_ptr(), libc::X_OK) } != 0 {
+        return false;
+    }
+    // SAFETY: as above.
+    let opened =
+        check(unsafe { raw_syscall!(libc::SYS_openat, directory, path.as_ptr(), libc::O_RDONLY | libc::O_NONBLOCK) });
+    if let Ok(fd) = opened {
+        if executable::ignores_preloading(fd as c_int) {
+            channel::note(fact::UNCONTROLLED_CHILD);
+        }
+        syscall::close(fd as c_int);
+    }
+    true
+}
