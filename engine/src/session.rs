@@ -16,9 +16,6 @@ use crate::job::{Job, Plan, Record, Run, Runner};
 use crate::search::{Campaign, Search, Spec};
 use crate::strategy::follow::{self, Outline};
 
-#[path = "format/seeds.rs"]
-pub mod seeds;
-
 /// A batch ends once its outcomes take this much memory.
 const OUTCOME_BYTES: usize = 4 << 20;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Error, Result, ensure};
 use unthread_engine::format::seed::Seed;
-use unthread_engine::session::seeds;
+use unthread_engine::format::seeds;
 
 use crate::files;
 

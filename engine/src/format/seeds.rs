@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use crate::format::seed::Seed;
+use super::seed::Seed;
 
 /// Files larger than this are refused.
 pub const MAX_BYTES: usize = 256 << 20;
