@@ -53,6 +53,7 @@ pub fn exit_point() {
 /// Runs after every other exit handler and destructor.
 pub fn after_exit_handlers(status: c_int) {
     exit_point();
+    worker::before_first_choice();
     flush_streams(|_| true);
     conclude(status as u8);
 }
@@ -222,16 +223,6 @@ pub fn die(number: c_int, report: impl FnOnce() -> Option<Report>) -> ! {
     }
     worker::run_ended(Ending::Signalled(number as u8));
     signal::die_of(number)
-}
-
-/// The run has taken all the real time that it may.
-#[cold]
-pub fn time_out(report: impl FnOnce() -> Report) {
-    if !mark_ended() {
-        let _ = publish_facts();
-        announce(true, &explain::completed(report()));
-    }
-    worker::run_ended(Ending::TimedOut);
 }
 
 /// Writes a line to stderr, without allocating.

@@ -17,7 +17,8 @@ pub const STACKS: Range<usize> = RUN_HEAP.end..RUN_HEAP.end + 8192 * GIB;
 /// What a snapshot leaves alone: everything from here on.
 pub const WORKER_HEAP: Range<usize> = STACKS.end..STACKS.end + 512 * GIB;
 pub const WORKER_STACK: usize = WORKER_HEAP.end + GIB;
-pub const SIGNAL_STACK: usize = WORKER_STACK + GIB;
+pub const WORKER_COPIES: usize = WORKER_STACK + GIB;
+pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB;
 pub const CHANNEL_HEADER: usize = SIGNAL_STACK + GIB;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB;
@@ -58,7 +59,6 @@ pub struct Mapping {
     pub range: Range<usize>,
     pub protection: c_int,
     pub shared: bool,
-    pub anonymous: bool,
     pub is_main_stack: bool,
 }
 
@@ -77,7 +77,6 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
         range: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
         protection: bits.iter().filter(|(letter, _)| access.contains(*letter)).map(|(_, bit)| bit).sum(),
         shared: access.ends_with('s'),
-        anonymous,
         is_main_stack: anonymous && line.ends_with(b"[stack]"),
     })
 }

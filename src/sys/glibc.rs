@@ -22,6 +22,7 @@ const CANCEL_ASYNCHRONOUS: u32 = 2;
 
 const KEYS: usize = 1024;
 const KEYS_IN_A_BLOCK: usize = 32;
+const RSEQ_SIZE: usize = 32;
 const RSEQ_UNREGISTERED: i32 = -2;
 
 /// The most TLS that glibc itself may have; it has 144 bytes in 2.36.
@@ -154,6 +155,8 @@ pub fn become_multithreaded() {
         *((thread_pointer() + MULTIPLE_THREADS) as *mut c_int) = 1;
         // Threads never run at once, and every further arena reserves 64 MB.
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        // The first allocation grows the heap, which had better come before a snapshot.
+        libc::free(core::hint::black_box(libc::malloc(1)));
     }
 }
 
@@ -268,6 +271,11 @@ impl Descriptor {
             }
             core::mem::transmute::<usize, extern "C" fn(usize, bool)>(facts().deallocate_tls)(self.0, false);
         }
+    }
+
+    /// The area of restartable sequences, which the kernel updates whenever the process is preempted.
+    pub fn written_by_kernel(self) -> Range<usize> {
+        facts().rseq.map_or(0..0, |rseq| self.0.wrapping_add(rseq)..self.0.wrapping_add(rseq) + RSEQ_SIZE)
     }
 
     /// The id by which glibc's own locks know their owner.
@@ -397,6 +405,10 @@ impl Stream {
             }
             Some(if length == 0 { &[] } else { core::slice::from_raw_parts(self.write_base, length) })
         }
+    }
+
+    pub fn holds_output_in(&self, buffer: usize) -> bool {
+        self.buffer_base as usize == buffer && self.write_pointer > self.write_base
     }
 
     /// Flushes without the stream's lock, which a suspended thread may hold.

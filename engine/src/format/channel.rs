@@ -44,6 +44,8 @@ pub mod option {
     pub const QUIET: u32 = 1;
     /// The debugger has been told to pass our signals on.
     pub const DEBUGGER_KNOWS: u32 = 1 << 1;
+    /// It is a search, so nobody will send the first process a signal.
+    pub const UNATTENDED: u32 = 1 << 2;
 }
 
 /// Bits of [`Facts::flags`].

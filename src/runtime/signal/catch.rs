@@ -34,6 +34,7 @@ pub(super) extern "C" fn catch(number: c_int, info_address: usize, context: Sign
     match number {
         libc::SIGSYS if info.code == SYS_USER_DISPATCH => move_to(context.stack() - RED_ZONE, trapped),
         libc::SIGSEGV if info.code > 0 && worker::absorb_fault(info.address()) => {}
+        TICK if worker::is_between_runs() => {}
         TICK => watchdog::tick(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler)),
         libc::SIGTRAP if watchdog::is_stepping() => {
             watchdog::stepped(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler));
@@ -62,6 +63,10 @@ extern "C" fn trapped(_: c_int, _: usize, context: SignalContext) {
     let (number, args) = context.system_call();
     if number == libc::SYS_rt_sigreturn {
         return context.jump_to(arch::unthread_signal_return as *const () as usize);
+    }
+    if worker::is_between_runs() {
+        // SAFETY: glibc has made this call for the worker itself.
+        return context.set_result(unsafe { arch::syscall(number, args) });
     }
     let call = Call { number, args, origin: Origin::Trapped(context.address()) };
     context.set_result(arch::with_entry(context.entry_after(), || syscall::dispatch(&call)));

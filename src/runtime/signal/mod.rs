@@ -12,13 +12,14 @@ pub mod timers;
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
+use unthread_engine::format::channel::option;
 use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
 use unthread_engine::strategy::Question;
 
 pub use self::catch::{has_arrivals, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
-pub use self::real::{TICK, after_failed_exec, before_exec, die_of, start};
-use super::{channel, config, io, memory, process, step, task, world};
+pub use self::real::{TICK, after_failed_exec, before_exec, catch_broken_pipes, die_of, start};
+use super::{channel, io, memory, process, step, task, world};
 use crate::sys::global::Global;
 
 pub const LAST: c_int = 64;
@@ -221,7 +222,7 @@ pub fn send_to_process(info: Info, from_outside: bool) -> Result<(), c_int> {
 pub fn expected_from_outside(deadline: u64) -> bool {
     // In a search nobody is there to interrupt the first process.
     let people =
-        deadline == NEVER && (!channel::is_root() || config::job().is_none() || !crate::worker::is_searching());
+        deadline == NEVER && !(channel::is_root() && channel::has_option(option::UNATTENDED));
     if !process::has_relatives() && !people {
         return false;
     }

@@ -87,6 +87,11 @@ pub fn start() {
     exchange_mask(0);
 }
 
+/// A run from a snapshot can cause this one signal from the kernel, whatever action it has set.
+pub fn catch_broken_pipes() {
+    install_ours(libc::SIGPIPE, 0);
+}
+
 /// The action of a signal that the program has not set.
 pub(super) fn inherited(number: c_int) -> Action {
     if *CAUGHT.get() & bit(number) != 0 { Action::default() } else { exchange(number, None) }

@@ -144,3 +144,11 @@ pub unsafe extern "C" fn call_below(floor: usize, function: extern "C" fn() -> !
         ".cfi_endproc",
     )
 }
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: reads a register.
+    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
+    pointer
+}

@@ -1,0 +1,43 @@
+//! A run's stdout and stderr.
+
+use alloc::vec::Vec;
+
+/// How much of the end of each stream is kept; the same as under the exec runner.
+const KEPT: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Output {
+    streams: [Vec<u8>; 2],
+    /// What the program wrote before the point that all runs start from.
+    prefixes: [Vec<u8>; 2],
+}
+
+impl Output {
+    #[inline]
+    pub fn append(&mut self, stream: usize, bytes: &[u8]) {
+        let stream = &mut self.streams[stream];
+        stream.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT)..]);
+        if stream.len() > 2 * KEPT {
+            stream.drain(..stream.len() - KEPT);
+        }
+    }
+
+    pub fn end_prefix(&mut self) {
+        self.prefixes = self.streams.clone();
+    }
+
+    #[inline]
+    pub fn begin_run(&mut self) {
+        for (stream, prefix) in self.streams.iter_mut().zip(&self.prefixes) {
+            stream.clear();
+            if !prefix.is_empty() {
+                stream.extend_from_slice(prefix);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn streams(&self) -> [&[u8]; 2] {
+        self.streams.each_ref().map(|stream| &stream[stream.len().saturating_sub(KEPT)..])
+    }
+}
