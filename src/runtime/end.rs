@@ -96,6 +96,9 @@ pub fn conclude(status: u8) {
         halt(*reason);
     }
     mark_ended();
+    if status != 0 {
+        debugger::failed();
+    }
     if config::record() >= Record::Report && (step::strategy().is_some() || channel::is_root()) {
         channel::write_report(&explain::completed(Report::default()), false);
     }

@@ -252,7 +252,7 @@ pub fn is_tracked(address: usize) -> bool {
     worker().is_some_and(|worker| worker.pages.tracks(address))
 }
 
-/// Called for each segmentation fault. Says whether it was a first write to a page, which may now go ahead.
+/// Called for each write that faults. Says whether it was a first write to a page, which may now go ahead.
 pub fn absorb_fault(address: usize) -> bool {
     let Some(worker) = worker().filter(|worker| matches!(worker.phase, Phase::InProcess | Phase::BetweenRuns)) else {
         return false;

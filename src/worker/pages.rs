@@ -143,10 +143,6 @@ impl Pages {
             return Fault::Beyond;
         }
         let Some(protection) = self.protection_of(page) else { return Fault::Foreign };
-        // A fault that comes again, such as a jump into data, is not for lack of write access.
-        if self.written[..self.live].last().is_some_and(|written| written.page == page) {
-            return Fault::Foreign;
-        }
         if self.remember(page, false).is_some() && protect(page..page + PAGE, protection) { Fault::Absorbed } else { Fault::Beyond }
     }
 

@@ -61,6 +61,12 @@ impl SignalContext {
         self.get(REG_RSP)
     }
 
+    pub fn is_write_fault(self) -> bool {
+        const PAGE_FAULT: usize = 14;
+        const WRITE: usize = 2;
+        self.get(libc::REG_TRAPNO) == PAGE_FAULT && self.get(libc::REG_ERR) & WRITE != 0
+    }
+
     /// The sixteen general registers, the instruction pointer and the flags.
     pub fn registers(self) -> [usize; 18] {
         core::array::from_fn(|index| self.get(index as c_int))
