@@ -8,7 +8,7 @@ mod barrier;
 mod c11;
 mod cond;
 pub mod extension;
-mod fuzzers;
+pub mod fuzzers;
 mod io;
 mod lifetime;
 mod machine;

@@ -96,7 +96,7 @@ pub fn read() {
     config.settings = Some(settings);
 }
 
-fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Option<T> {
+pub fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Option<T> {
     let text = environment::text(name)?;
     Some(parse(&text).unwrap_or_else(|takes| refuse(Stop::Failure, bad_value(name, &text, takes))))
 }

@@ -23,6 +23,12 @@ pub fn start_trapping() {
             == 0;
 }
 
+/// Until [`resume_trapping`].
+pub fn suspend_trapping() {
+    // SAFETY: no pointers.
+    unsafe { raw_syscall!(libc::SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, 0, 0, 0, 0) };
+}
+
 /// A new process does not inherit it.
 pub fn resume_trapping() {
     if is_trapping() {

@@ -27,6 +27,10 @@ fn first_tid() -> c_int {
     FIRST_TID + (process_hash() % 1_000) as c_int * TIDS_PER_PROCESS
 }
 
+pub fn reset() {
+    *RANDOM_WORDS_DRAWN.get() = 0;
+}
+
 pub fn set_leader(thread: ThreadId) {
     *LEADER.get() = thread;
 }

@@ -96,8 +96,21 @@ pub fn new_world() {
     checking::reset();
 }
 
+/// Forgets a run that is over, for a fuzzer that makes the next one in the same process.
+pub fn renew_world() {
+    signal::after_fork();
+    // SAFETY: there is a world, and `new_world` writes another before anything looks.
+    unsafe { WORLD.get().assume_init_drop() };
+    new_world();
+    super::time::reset();
+    super::verbose::reset();
+    pinned::reset();
+}
+
 fn take_control() {
+    // AFL++ may write the file only once its fork server is up.
     if let Source::File(path) = config::get().source
+        && !fuzzers::is_under_afl()
         && let Err(error) = entropy::check_file(path)
     {
         end::stop_at_start(Stop::Io, config::unreadable("UNTHREAD_FILE", path, error));

@@ -63,7 +63,9 @@ pub fn dispatch(call: &Call) -> isize {
     if !call.is_trapped() {
         time::spend(COST);
     }
-    let handled = threads(call).or_else(|| clocks(call)).or_else(|| signal::calls::handle(call));
+    super::probes::watch(call);
+    let handled = super::fuzzers::handle(call).or_else(|| threads(call));
+    let handled = handled.or_else(|| clocks(call)).or_else(|| signal::calls::handle(call));
     handled.or_else(|| io::handle(call)).or_else(|| process::handle(call)).unwrap_or_else(|| to_kernel(call))
 }
 

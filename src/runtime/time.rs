@@ -168,3 +168,7 @@ pub fn sleep(clock: clockid_t, flags: c_int, time: timespec, remaining: User<tim
 pub fn ring(alarm: AlarmId) {
     if alarm.0 >= FIRST_IO_ALARM { io::ring(alarm) } else { signal::timers::ring(alarm) }
 }
+
+pub fn reset() {
+    *CLOCKS.get() = Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0 };
+}

@@ -32,3 +32,7 @@ pub fn step() {
     };
     end::say(&format_args!("step {}: {name}: {}{object}", world().board.steps, op.kind.name()));
 }
+
+pub fn reset() {
+    (*LAST_THREAD.get(), *NUMBERS.get()) = (ThreadId::MAIN, None);
+}

@@ -72,6 +72,8 @@ pub struct Probes {
     pub output: fn() -> u64,
     /// A hash of the stack and the registers that the current thread has announced its operation with.
     pub locals: fn() -> u64,
+    /// Whether what is at an address would be there in every schedule, as on no heap.
+    pub is_fixed: fn(u64) -> bool,
 }
 
 impl Index<ThreadId> for Board {
@@ -341,7 +343,7 @@ impl Board {
             steps: 0,
             log: Log::default(),
             toggled: [false; 2],
-            probes: Probes { output: || 0, locals: || 0 },
+            probes: Probes { output: || 0, locals: || 0, is_fixed: |_| false },
         };
         board.threads.push(Thread::new(ThreadId::MAIN, 0, 0, 0));
         for open in [true, false, true] {

@@ -108,7 +108,8 @@ pub(super) fn run(info: &mut Info, action: Action, context: arch::SignalContext)
 /// Stops or ends the process.
 pub(super) fn by_default(info: &Info) {
     if STOPS & bit(info.number) != 0 {
-        return real::stop_process(info.number);
+        real::stop_process(info.number);
+        return crate::runtime::fuzzers::continued();
     }
     end::die(info.number, || crash_report(info))
 }

@@ -19,9 +19,8 @@ pub const PRIORITY_PROTECT: i32 = 64;
 pub const SHARED: i32 = 128;
 const KNOWN_BITS: i32 = 0x3ff & !12;
 
-/// The first word of a held lock; for a spin lock glibc has it the other way round.
+/// The first word of a held lock; a spin lock is held, as in glibc, at zero and below.
 const HELD: i32 = 1;
-const SPIN_HELD: i32 = 0;
 const SPIN_DESTROYED: i32 = i32::MIN;
 
 /// How a lock is laid out in the program's memory.
@@ -86,6 +85,11 @@ impl Lock for Mutex {
 #[repr(transparent)]
 pub struct Spin(pub User<i32>);
 
+impl Spin {
+    /// Unlike zero, this is not found in memory by chance.
+    pub const TAKEN: i32 = -0x5eed;
+}
+
 impl Lock for Spin {
     fn key(self) -> u64 {
         self.0.key()
@@ -96,11 +100,11 @@ impl Lock for Spin {
     }
 
     fn looks_held(self) -> bool {
-        self.0.read() == SPIN_HELD
+        self.0.read() <= 0
     }
 
     fn mark(self, held: bool) {
-        self.0.write(if held { SPIN_HELD } else { 1 });
+        self.0.write(if held { Spin::TAKEN } else { 1 });
     }
 
     fn mark_destroyed(self) {
