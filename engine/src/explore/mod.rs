@@ -1,14 +1,55 @@
-//! Exhaustive search.
+//! Exhaustive search without stored states: depth first over every choice, by running the program again.
+//!
+//! The reduction is optimal DPOR (Abdulla, Aronis, Jonsson and Sagonas, JACM 2017). It departs from the paper thus:
+//!
+//! - Operations block. A race counts only if its second operation would be enabled in the reversed order.
+//! - Steps ask questions, so wakeup trees hold answers as well as threads.
+//! - Where that is not enough (a run ends while threads could go on, or we cannot tell what enables an operation),
+//!   the state gets one more branch, *the rest*: any thread that is not asleep.
+//! - The paper drops a sequence that a sleeper is merely independent of, and relies on that sleeper's runs to
+//!   extend the trees of later branches. A sleeper whose runs could not do that, since they ended early or were
+//!   another worker's, is *foreign*, and counts only as it does in source-set DPOR. That costs some runs that end
+//!   with every thread asleep. They are not counted, so each trace still counts once.
+//!
+//! [`walker`] is the strategy inside a run, and [`Explorer`] the search outside it. A [`Pool`] shares out the work.
+
+mod explorer;
+mod footprint;
+mod note;
+mod plan;
+mod pool;
+mod races;
+mod reversal;
+mod shard;
+mod sharing;
+mod spins;
+mod stack;
+mod trace;
+mod wakeup;
+mod walker;
 
 use alloc::boxed::Box;
 
-use crate::strategy::{Strategy, Unpreempted};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Plan {}
+use explorer::Explorer;
+pub use plan::{DEPTH_LIMIT, Plan, Reduction, Rules};
+pub use pool::Pool;
+pub use sharing::{Findings, Order, Progress};
+pub use spins::YIELDING_ROUNDS;
 
-impl Plan {
-    pub fn strategy<'plan>(&'plan self, _process: &[u32]) -> Box<dyn Strategy + 'plan> {
-        Box::new(Unpreempted)
+use crate::search::Search;
+
+/// One worker's search. It has nothing to do until it gets an [`Order`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub rules: Rules,
+    /// The bytes that its trees and clocks may take.
+    pub max_memory: u64,
+}
+
+impl Spec {
+    pub fn start(self) -> Box<dyn Search> {
+        Box::new(Explorer::new(self))
     }
 }
