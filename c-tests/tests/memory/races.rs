@@ -14,9 +14,11 @@ fn each_verdict_is_right_and_documented() {
     assert_eq!(rows.iter().map(|row| &row[0]).collect::<Vec<_>>(), names.iter().collect::<Vec<_>>());
     assert!(rows.iter().all(|row| row[1] == "race" && row[3] == "none"));
     each(&files, |file| {
-        let race = fuzz(instrumented(file).build(), 2_000).options(NO_SHRINK).finds("race");
+        let program =
+            instrumented(file).flags(file.extension().is_some_and(|ending| ending == "cpp").then_some("-std=gnu++17"));
+        let race = fuzz(program.build(), 2_000).options(NO_SHRINK).finds("race");
         assert_shows_marked(&race.assert_replays(), file, "races");
-        fuzz(instrumented(file).define("FIXED").build(), 2_000).passes();
+        fuzz(program.define("FIXED").build(), 2_000).passes();
     });
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Every program pays for these exports, and so does our own code, so each is a test and a jump to the next
 //! library's function. An allocation is looked at only in an instrumented program, and a string function
-//! only when instrumented code calls it: a library may order its own calls in ways that we cannot see.
+//! only when instrumented code or libstdc++ calls it: another library may order its calls in ways that we cannot see.
 
 use core::arch::naked_asm;
 use core::ffi::c_int;
@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use unthread_engine::memory::cell::Kind;
 
 use crate::runtime::call_out;
-use crate::runtime::memory::{self, access, heap, local};
+use crate::runtime::memory::{self, access, heap, libraries, local};
 use crate::sys::arch::route_shim;
 use crate::sys::user::User;
 
@@ -109,18 +109,19 @@ macro_rules! if_caller_is_instrumented {
         test_and_jump!(
             $checked,
             $next,
-            ["mov r11, [rip + unthread_access@GOTTPOFF]", "cmp rsp, fs:[r11 + {caller}]", "je {checked}"],
+            ["mov r11, [rip + unthread_access@GOTTPOFF]", "cmp rsp, fs:[r11 + {caller}]", "je {checked}", "mov r11, [rsp]", "sub r11, [rip + {cxx}]", "cmp r11, [rip + {cxx} + 8]", "jb {checked}"],
+ cxx = sym libraries::CXX_CODE,
             caller = const local::CALLER
         )
     };
 }
 
 fn reads(address: usize, size: usize) {
-    access::plain(address as u64, size as u64, Kind::Read);
+    access::for_caller(address as u64, size as u64, Kind::Read);
 }
 
 fn writes(address: usize, size: usize) {
-    access::plain(address as u64, size as u64, Kind::Write);
+    access::for_caller(address as u64, size as u64, Kind::Write);
 }
 
 fn copies(to: usize, from: usize, size: usize) {

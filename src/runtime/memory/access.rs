@@ -91,6 +91,17 @@ pub fn plain(address: u64, size: u64, kind: Kind) {
     state.check(address, size, kind, place);
 }
 
+/// An access by `memcpy` or its kin. One for libstdc++ is no scheduling point, and has the place of the call to that.
+pub fn for_caller(address: u64, size: u64, kind: Kind) {
+    let Some(state) = observing() else { return };
+    if state.is_called_directly() {
+        plain(address, size, kind);
+    } else if size != 0 && state.running().ignoring == 0 && state.running().calls.is_inside() {
+        let place = state.place_of_call();
+        state.check(address, size, kind, place);
+    }
+}
+
 /// A use of a lock or the like. Other code than instrumented may have ordered it in ways that we cannot see.
 #[inline(never)]
 pub(super) fn object(address: u64) {

@@ -54,6 +54,11 @@ impl Calls {
         })
     }
 
+    /// Whether any instrumented function is running.
+    pub fn is_inside(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     /// Where the frames begin that have lasted since the previous call of this. Only the program has written there.
     pub fn lasting_frames(&mut self) -> Option<u64> {
         let lasting = self.0.iter().rposition(|frame| frame.watched);

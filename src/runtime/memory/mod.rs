@@ -8,6 +8,7 @@ pub mod atomic;
 pub mod calls;
 pub mod guard;
 pub mod heap;
+pub mod libraries;
 pub mod local;
 mod report;
 mod spin;
@@ -33,15 +34,12 @@ use super::{channel, config, end, entry, me, start, task, world};
 use crate::sys::global::Global;
 use crate::sys::{arch, modules};
 
-/// Their threads synchronise with atomics that no instrumentation sees, so that any race might be none.
-const OPAQUE_LIBRARIES: [&[u8]; 4] = [b"libgomp", b"libomp", b"libiomp", b"libtbb"];
-
 /// Whether any loaded code is instrumented. The allocator's exports read it, on any kernel thread.
 pub static INSTRUMENTED: AtomicBool = AtomicBool::new(false);
 
 static STATE: Global<Option<State>> = Global::new(None);
 static MODULES_SEEN: Global<usize> = Global::new(0);
-static OPAQUE: Global<bool> = Global::new(false);
+static HAS_THREAD_POOL: Global<bool> = Global::new(false);
 
 #[derive(Default)]
 struct State {
@@ -97,9 +95,9 @@ impl State {
     }
 
     fn apply_settings(&mut self) {
-        let (settings, opaque) = (config::settings(), *OPAQUE.get());
-        self.races = settings.races && !opaque;
-        self.weak = settings.memory_model == MemoryModel::C11 && !opaque;
+        let (settings, pooled) = (config::settings(), *HAS_THREAD_POOL.get());
+        self.races = settings.races && !pooled;
+        self.weak = settings.memory_model == MemoryModel::C11 && !pooled;
         self.preempts_plain = !self.races || suppress::any();
     }
 }
@@ -143,13 +141,7 @@ fn survey_modules() {
     modules::each(|_, _| count += 1);
     if core::mem::replace(MODULES_SEEN.get(), count) != count {
         let modules = modules::list();
-        let mut names = modules.iter().filter_map(|module| module.path.rsplit(|&byte| byte == b'/').next());
-        *OPAQUE.get() = names.any(|name| {
-            OPAQUE_LIBRARIES
-                .iter()
-                .filter_map(|stem| name.strip_prefix(*stem))
-                .any(|rest| !rest.first().is_some_and(u8::is_ascii_alphabetic))
-        });
+        *HAS_THREAD_POOL.get() = libraries::survey(&modules);
         suppress::resolve(&modules);
     }
 }

@@ -10,7 +10,7 @@ use unthread_engine::memory::cell::{Conflict, Kind};
 use unthread_engine::memory::heap::{Block, Deed};
 use unthread_engine::memory::places::Place;
 
-use super::{State, state, suppress};
+use super::{State, libraries, state, suppress};
 use crate::runtime::{end, me, thread, world};
 use crate::sys::modules;
 
@@ -32,7 +32,7 @@ pub fn settle(size: u64, kind: Kind, place: Place) {
             state.racy.extend(places);
         } else if is_freed {
             end::stop(Stop::Memory, state.use_after_free(conflict, size, kind, place));
-        } else if !suppress::is_in_exception_destructor(&state.places, place) {
+        } else if !libraries::may_have_ordered(&state.places, places) {
             end::stop(Stop::Race, state.race(conflict, size, kind, place));
         }
     }

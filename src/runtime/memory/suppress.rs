@@ -3,7 +3,7 @@
 use alloc::ffi::CString;
 use alloc::format;
 use alloc::vec::Vec;
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::{CStr, c_int};
 use core::ops::Range;
 
 use unthread_engine::format::ending::Stop;
@@ -39,26 +39,6 @@ pub fn applies(places: &Places, accesses: [Place; 2], address: u64) -> bool {
         calls().any(|call| contains(anywhere, call)) || calls().take(1).any(|call| contains(on_top, call))
     };
     contains(anywhere, address) || accesses.iter().any(is_named)
-}
-
-/// Whether libstdc++ is destroying an exception at `place`. It has counted the references out of our sight.
-pub fn is_in_exception_destructor(places: &Places, place: Place) -> bool {
-    let is_release = |site: u64| {
-        // SAFETY: all zeros is a valid description, which `dladdr` fills with null or terminated strings.
-        unsafe {
-            let mut found: libc::Dl_info = core::mem::zeroed();
-            let has = |text: *const c_char, part: &[u8]| {
-                !text.is_null() && CStr::from_ptr(text).to_bytes().windows(part.len()).any(|window| window == part)
-            };
-            // Its cleanup functions have no name; its other callers of the program have.
-            libc::dladdr(site as *const _, &mut found) != 0
-                && has(found.dli_fname, b"libstdc++")
-                && (found.dli_sname.is_null() || has(found.dli_sname, b"exception_ptr"))
-        }
-    };
-    // The outermost is the start of a `std::thread`, which has no name either.
-    let sites: Vec<_> = places.stack(place).collect();
-    sites.iter().rev().skip(1).any(|&site| is_release(site))
 }
 
 /// Asks what the patterns name in those of `modules` that are new.
