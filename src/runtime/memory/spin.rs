@@ -14,7 +14,7 @@ use unthread_engine::mix;
 use unthread_engine::model::{NEVER, Op, OpKind, Space, ThreadId};
 
 use super::{State, Thread, state};
-use crate::runtime::{end, entry, explain, hooks, me, shared, signal, step, task, world};
+use crate::runtime::{end, entry, explain, io, me, shared, signal, step, task, world};
 use crate::sys::syscall::peek;
 use crate::sys::user::User;
 
@@ -157,7 +157,7 @@ fn stop_if_all_are_stuck() {
     let board = &world().board;
     let is_blocked = |id: ThreadId| id != me() && !board.is_candidate(id) && board[id].deadline == NEVER;
     let moving: Vec<_> = board.ids().filter(|&id| !board[id].finished && !is_blocked(id)).collect();
-    if world().has_alarms() || hooks::is_set(hooks::IO) || signal::expected_from_outside(NEVER) {
+    if world().has_alarms() || io::awaits_outside() || signal::expected_from_outside(NEVER) {
         return;
     }
     if !moving.iter().all(|&id| state.is_stuck(id)) {
