@@ -1,0 +1,3 @@
+//! The default search on hard bugs, and the fuzzers.
+
+mod hard;
