@@ -1,37 +1,37 @@
 //! AFL++ and in-process fuzzers.
 
+mod afl;
+mod coverage;
+mod handlers;
+mod in_process;
+mod leftovers;
+
 use alloc::boxed::Box;
 
-use unthread_engine::format::ending::Stop;
-use unthread_engine::format::report::Report;
 use unthread_engine::strategy::{Strategy, entropy};
+
+pub use self::afl::{continued, handle, is_under_afl};
+pub use self::in_process::{before_stop, run, step};
+use super::config;
 
 /// Whether the program uses `unthread_run`, so that start-up leaves it alone.
 pub fn controls_only_within_run() -> bool {
-    false
+    let is_marked = in_process::is_marked();
+    if is_marked && is_under_afl() {
+        coverage::join_afl();
+    }
+    is_marked
 }
 
 /// Called as the library takes control of the whole process, once the configuration is read.
-pub fn start() {}
+pub fn start() {
+    if is_under_afl() {
+        coverage::join_afl();
+        config::get().abort |= crate::sys::environment::raw("UNTHREAD_ABORT").is_none();
+    }
+}
 
-/// The strategy for choices from a file or standard input.
+/// The strategy for choices from bytes.
 pub fn entropy_strategy(source: entropy::Source) -> Box<dyn Strategy> {
-    entropy::strategy(source)
+    coverage::cover(entropy::strategy(source))
 }
-
-/// Called on the picked thread before each step, while `hooks::FUZZER` is set.
-pub fn step() {}
-
-/// The run is being stopped. Within `unthread_run` this does not return.
-#[inline(always)]
-pub fn before_stop(_stop: Stop, _report: &Report) {}
-
-pub fn is_under_afl() -> bool {
-    crate::sys::environment::raw("__AFL_SHM_ID").is_some()
-}
-
-pub fn handle(_call: &super::syscall::Call) -> Option<isize> {
-    None
-}
-
-pub fn continued() {}

@@ -1,0 +1,75 @@
+//! AFL++'s fork server and persistent mode, for a program that is under control as a whole.
+
+use core::ffi::c_int;
+
+use unthread_engine::model::{Joinability, ThreadId};
+
+use crate::runtime::syscall::Call;
+use crate::runtime::{kernel, me, start, step, watchdog, world};
+use crate::sys::global::Global;
+use crate::sys::{arch, environment};
+
+/// The fork server's first act is to write four bytes here.
+const STATUS_PIPE: c_int = 199;
+
+static HAS_SERVER: Global<bool> = Global::new(false);
+
+pub fn is_under_afl() -> bool {
+    environment::raw("__AFL_SHM_ID").is_some()
+}
+
+/// Stands aside for the fork server, so that each child is the first process of a run, as it is in a replay.
+#[inline]
+pub fn handle(call: &Call) -> Option<isize> {
+    (call.int(0) == STATUS_PIPE && call.number == libc::SYS_write).then(|| greet(call))?
+}
+
+#[cold]
+fn greet(call: &Call) -> Option<isize> {
+    unsafe extern "C" {
+        fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), module: usize) -> c_int;
+    }
+    if *HAS_SERVER.get() || !is_under_afl() {
+        return None;
+    }
+    // SAFETY: the program has asked for exactly this call.
+    let written = unsafe { arch::syscall(call.number, call.args) };
+    if written > 0 {
+        *HAS_SERVER.get() = true;
+        watchdog::pause();
+        kernel::suspend_trapping();
+        start::stand_aside(true);
+        // SAFETY: the handler takes nothing, and the library is never unloaded.
+        unsafe { __register_atfork(0, 0, enter_child, 0) };
+    }
+    Some(written)
+}
+
+extern "C" fn enter_child() {
+    static IS_CHILD: Global<bool> = Global::new(false);
+    // The handler is called for the program's own forks too.
+    if !core::mem::replace(IS_CHILD.get(), true) {
+        start::stand_aside(false);
+        kernel::resume_trapping();
+        watchdog::after_fork();
+    }
+}
+
+/// The process has stopped itself and been continued, which in persistent mode means a new input.
+pub fn continued() {
+    if !*HAS_SERVER.get() {
+        return;
+    }
+    // Threads that outlive an iteration keep their world, and get only new bytes.
+    let board = &world().board;
+    let is_gone = |id| board[id].finished && matches!(board[id].joinability, Joinability::Joined | Joinability::Detached);
+    let holds_nothing = world().held_mutexes().next().is_none() && world().held_rwlocks().next().is_none();
+    if me() == ThreadId::MAIN && board.ids().skip(1).all(is_gone) && holds_nothing {
+        let mask = crate::runtime::task::running().signals.mask;
+        step::replace_strategy(None);
+        start::renew_world();
+        crate::runtime::task::running().signals.mask = mask;
+    } else if step::strategy().is_some() {
+        start::begin_choosing();
+    }
+}
