@@ -1,3 +1,4 @@
 //! The default search on hard bugs, and the fuzzers.
 
+mod fuzzers;
 mod hard;

@@ -171,6 +171,8 @@ fn stop_call(stop: Stop, report: &Report) -> ! {
         end::say(&explain::completed(report.clone()));
         end::say(&"to repeat this run, give unthread_run the same bytes");
     }
+    // SAFETY: the report is the caller's own, and the caller's frame is about to be abandoned.
+    drop(unsafe { core::ptr::read(report) });
     if stop.is_bug() && config::get().abort {
         // SAFETY: it takes nothing. This way the fuzzer's handler sees it, and saves the input.
         unsafe { libc::abort() };
