@@ -57,6 +57,7 @@ impl Running {
             SearchSpec::Seeds(seeds) => Box::new(Listed(seeds.into_iter())),
             SearchSpec::Sample(spec) => Box::new(Campaign::new(spec)),
             SearchSpec::Near(outline, spec) => Box::new(Near::new(outline, spec)),
+            SearchSpec::Explore(spec) => spec.start(),
         };
         let job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
         Running { search, job, failures: Set::default(), rules }

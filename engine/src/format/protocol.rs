@@ -66,6 +66,7 @@ pub enum SearchSpec {
     Sample(search::Spec),
     /// An old schedule as far as it applies, then runs near it and runs of the campaign by turns.
     Near(Outline, search::Spec),
+    Explore(crate::explore::Spec),
 }
 
 /// What a batch of runs came to.

@@ -1,0 +1,133 @@
+//! One search under one set of rules, on all workers.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use unthread_engine::explore::{Findings, Order, Pool, Rules, Spec};
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::protocol::{SearchSpec, decode, encode};
+
+use super::{finer_rules, memory_limit};
+use crate::campaign::{Campaign, Lane, Status};
+use crate::commands::explore::Args;
+use crate::shard::Shard;
+use crate::terminal::number;
+
+/// An idle worker waits about this long for work.
+const BATCH: Duration = Duration::from_millis(10);
+/// Past this, the digits of an estimate mean nothing.
+const LARGEST_ESTIMATE: f64 = 1e15;
+
+pub struct Pass {
+    pub findings: Findings,
+    /// Whether no branch is left.
+    pub is_done: bool,
+    pub runs_left: f64,
+    /// The rules to start again with.
+    pub finer: Option<Rules>,
+}
+
+struct Shared {
+    pool: Pool,
+    finer: Option<Rules>,
+    has_run: bool,
+    is_over: bool,
+}
+
+struct Workers<'search> {
+    campaign: &'search Campaign,
+    spec: Spec,
+    shard: Shard,
+    shared: Mutex<Shared>,
+    changed: Condvar,
+}
+
+pub fn run(campaign: &Campaign, args: &Args, rules: Rules) -> Result<Pass> {
+    let shard = args.search.shard.unwrap_or(Shard::WHOLE);
+    let pool = Pool::new(campaign.workers() as usize, shard.index, shard.count);
+    let workers = Workers {
+        campaign,
+        spec: Spec { rules, max_memory: memory_limit(args) / u64::from(campaign.workers()) },
+        shard,
+        shared: Mutex::new(Shared { pool, finer: None, has_run: false, is_over: false }),
+        changed: Condvar::new(),
+    };
+    campaign.lanes(|lane| workers.work(lane))?;
+    let Shared { pool, finer, .. } = &*workers.shared();
+    let is_done = pool.is_done() && !pool.findings.out_of_memory;
+    Ok(Pass { findings: pool.findings, is_done, runs_left: pool.runs_left(), finer: *finer })
+}
+
+pub fn estimate(runs_left: f64) -> String {
+    if runs_left >= LARGEST_ESTIMATE {
+        return format!("more than {} runs left", number(LARGEST_ESTIMATE as u64));
+    }
+    let unit = 10f64.powf((runs_left.max(1.0).log10().floor() - 1.0).max(0.0));
+    format!("roughly {} runs left", number(((runs_left / unit).round() * unit).max(1.0) as u64))
+}
+
+impl Workers<'_> {
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self, lane: &mut Lane<'_>) -> Result<()> {
+        let mut has_begun = false;
+        while let Some(task) = self.next_task(lane.index() as usize) {
+            // A search that ends quickly starts only one worker.
+            if !std::mem::replace(&mut has_begun, true) {
+                lane.begin(SearchSpec::Explore(self.spec.clone()))?;
+            }
+            self.tell(lane, &task)?;
+            // The very first run says what kind of program this is.
+            let mut time = if self.shared().has_run { BATCH } else { Duration::ZERO };
+            loop {
+                let status = lane.batch(std::mem::replace(&mut time, BATCH))?;
+                let is_first = !self.shared().has_run;
+                let order = if is_first { Order::default() } else { self.shared().pool.poll() };
+                let is_busy = self.tell(lane, &order)?;
+                if !self.may_go_on() || status == Status::Stopped {
+                    return Ok(());
+                }
+                if !is_busy {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn next_task(&self, worker: usize) -> Option<Order> {
+        let mut shared = self.shared();
+        while !shared.is_over && !self.campaign.is_stopped() {
+            match shared.pool.assign(worker) {
+                None if shared.pool.is_done() => break,
+                None => shared = self.changed.wait_timeout(shared, BATCH).unwrap_or_else(PoisonError::into_inner).0,
+                task => return task,
+            }
+        }
+        None
+    }
+
+    /// Passes an order on and the reply back, and says whether the worker has more to do.
+    fn tell(&self, lane: &mut Lane<'_>, order: &Order) -> Result<bool> {
+        let progress = decode(&lane.exchange(encode(order))?).context("a worker's reply is damaged")?;
+        let (worker, mut shared) = (lane.index() as usize, self.shared());
+        shared.pool.absorb(worker, progress);
+        self.changed.notify_all();
+        Ok(shared.pool.is_busy(worker))
+    }
+
+    fn may_go_on(&self) -> bool {
+        let (facts, mut shared) = (self.campaign.flags(), self.shared());
+        let findings = shared.pool.findings;
+        if (!shared.has_run || self.shard.count == 1) && !self.campaign.is_stopped() {
+            shared.finer = finer_rules(self.spec.rules, &findings, facts);
+        }
+        shared.has_run = true;
+        shared.is_over |= shared.finer.is_some() || findings.out_of_memory || facts & fact::OBSERVES != 0;
+        self.campaign.set_note(estimate(shared.pool.runs_left()));
+        !shared.is_over
+    }
+}

@@ -1,0 +1,120 @@
+//! What a search has shown, and what it has not.
+
+use serde_json::{Map, json};
+use unthread_engine::explore::{DEPTH_LIMIT, Reduction, Rules, YIELDING_ROUNDS};
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::settings::MemoryModel;
+
+use super::pass::{Pass, estimate};
+use super::{finer_rules, memory_limit};
+use crate::campaign::{Campaign, Verdict};
+use crate::commands::explore::Args;
+use crate::terminal::{counted, number};
+
+pub const UNSEEN_SHARING: &str = "steps that should commute did not, so the threads share data that no call shows, \
+     such as atomics (a build with `unthread cc` shows them)";
+
+pub fn of(campaign: &Campaign, args: &Args, rules: Rules, pass: &Pass) -> Verdict {
+    let limits = limits(campaign, args, rules, pass);
+    let complete = limits.is_empty();
+    let mut lines: Vec<_> = limits.iter().map(|(_, why)| format!("not complete: {why}")).collect();
+    if complete {
+        lines.push(format!("complete: {}", extent(args, rules)));
+    }
+    let (accesses, points) = scheduling_points(campaign);
+    lines.push(format!("threads switched at {points}"));
+    lines.push(bounds(campaign, rules, pass));
+    let options = json!({
+        "reduction": if rules.reduction == Reduction::None { "none" } else { "dpor" },
+        "preemptions": rules.preemptions,
+        "max_depth": rules.max_depth,
+        "spins": rules.spins,
+        "deadlocks": !args.no_deadlocks,
+    });
+    let is_weak = campaign.target().settings.memory_model != MemoryModel::Sc;
+    let extra = [
+        ("options", options),
+        ("accesses", json!(accesses)),
+        ("memory_model", json!(if is_weak { "c11" } else { "sc" })),
+        ("limits", json!(limits.iter().map(|(name, _)| name).collect::<Vec<_>>())),
+        ("abandoned", json!(pass.findings.redundant)),
+    ];
+    let extra = Map::from_iter(extra.map(|(name, value)| (name.into(), value)));
+    Verdict { complete, lines, extra, ..Verdict::default() }
+}
+
+/// Why schedules may be missing: a name for JSON, and a sentence.
+fn limits(campaign: &Campaign, args: &Args, rules: Rules, pass: &Pass) -> Vec<(&'static str, String)> {
+    let (findings, facts) = (pass.findings, campaign.flags());
+    let depth = rules.max_depth.unwrap_or(u64::MAX).min(DEPTH_LIMIT as u64);
+    let mut limits = Vec::new();
+    let mut add = |name, applies: bool, why: String| limits.extend(applies.then_some((name, why)));
+    add("stopped", !pass.is_done && !findings.out_of_memory, format!("stopped with {}", estimate(pass.runs_left)));
+    add(
+        "memory",
+        findings.out_of_memory,
+        format!("the search needs more than {} bytes of memory; see --max-memory", number(memory_limit(args))),
+    );
+    add("depth", findings.cut > 0, format!("{} went past {}", counted(findings.cut, "run"), counted(depth, "step")));
+    add(
+        "spins",
+        findings.worn_out && rules.spins.is_none(),
+        format!(
+            "a thread gave way more than {YIELDING_ROUNDS} times at one place while its variables kept changing, \
+             and had to let the others run; --spins N sets that bound"
+        ),
+    );
+    add("lost", findings.lost > 0, format!("{} ended without a record of the steps", counted(findings.lost, "run")));
+    add("processes", findings.other_processes, "more than one process had choices, and only one was searched".into());
+    add("outside", facts & fact::OUTSIDE_INPUT != 0, "input from outside came at times that were not varied".into());
+    add(
+        "sharing",
+        findings.surprised && rules.reduction != Reduction::None,
+        format!("{UNSEEN_SHARING}; --reduction none tries every order"),
+    );
+    add(
+        "shard",
+        pass.is_done && finer_rules(rules, &findings, facts).is_some(),
+        "more steps conflict than the first run showed; search without --shard, or with --reduction none".into(),
+    );
+    limits
+}
+
+fn extent(args: &Args, rules: Rules) -> String {
+    let mut extent = String::from(match rules.reduction {
+        Reduction::None => "every schedule",
+        _ => "every order of conflicting steps",
+    });
+    extent.extend(rules.preemptions.map(|bound| format!(" with at most {}", counted(bound.into(), "preemption"))));
+    extent.extend(args.search.shard.filter(|shard| shard.count > 1).map(|_| " in this shard"));
+    extent + " was tried"
+}
+
+/// Which memory accesses are steps: a name for JSON, and the end of a sentence.
+fn scheduling_points(campaign: &Campaign) -> (&'static str, String) {
+    let target = campaign.target();
+    let model = match target.settings.memory_model {
+        MemoryModel::Sc => "under sequential consistency",
+        MemoryModel::C11 => "under the C11 memory model",
+    };
+    if campaign.flags() & fact::INSTRUMENTED == 0 {
+        let blind = "synchronisation only: data races and atomics are not covered (a build with `unthread cc` covers them)";
+        ("none", blind.into())
+    } else if target.settings.races && target.suppressions.is_none() {
+        ("atomic", format!("synchronisation and atomics, {model}, and other memory accesses were checked for races"))
+    } else {
+        ("all", format!("synchronisation and memory accesses (in a long loop, only some), {model}"))
+    }
+}
+
+fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> String {
+    let settings = campaign.target().settings;
+    let mut bounds = vec![if settings.spurious { "at most one spurious wake-up a run" } else { "no spurious wake-ups" }.into()];
+    bounds.extend(pass.findings.parked.then(|| match rules.spins {
+        Some(rounds) => format!("a loop that waits let the others run after {}", counted(rounds.into(), "round")),
+        None => "a loop whose local variables repeat was taken to wait for the others".into(),
+    }));
+    let is_reduced = rules.all_shared && rules.reduction != Reduction::None;
+    bounds.extend(is_reduced.then(|| "properties saw one order of the threads' starts and ends".into()));
+    format!("bounds: {}", bounds.join("; "))
+}
