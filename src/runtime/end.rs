@@ -60,7 +60,6 @@ pub fn after_exit_handlers(status: c_int) {
 
 /// `_exit`, once its scheduling point is past.
 pub fn exit_now(status: c_int) -> ! {
-    super::process::before_exit();
     conclude(status as u8);
     syscall::exit(status as u8)
 }
@@ -82,6 +81,7 @@ pub fn conclude(status: u8) {
     if has_ended() {
         return;
     }
+    super::process::before_exit();
     if status == 0 {
         checking::at_exit();
     }

@@ -42,6 +42,7 @@ pub fn is_shared_spin_lock(address: usize) -> bool {
 pub fn call<const N: usize>(function: usize, arguments: [usize; N]) -> core::ffi::c_int {
     let key = arguments[0] as u64;
     step::point(op(OpKind::Shared, key));
+    super::process::robust::prepare();
     memory::release(key);
     let result = call_out(function, arguments) as core::ffi::c_int;
     memory::acquire(key);

@@ -158,6 +158,7 @@ pub fn finish() -> ! {
             memory::last_thread_exits();
             end::exit(0);
         }
+        super::process::robust::abandon(id);
         memory::finished();
         world().finish();
         signal::thread_finished(id);

@@ -162,12 +162,17 @@ pub fn shared_futex(call: &Call) -> isize {
             memory::release_futex(word.key());
             let outside = kernel::call(call.number, call.args);
             let inside = waiting::ring(word.address(), (value as i32).max(1) as usize);
-            waiting::changed(Change::Conditions);
             step::after_release();
             if outside < 0 { outside } else { outside + inside as isize }
         }
         _ => end::unsupported("futex with priority inheritance, on memory that processes share"),
     }
+}
+
+/// Wakes a waiter on a shared futex, in this process and outside it.
+pub fn wake_shared(address: usize) {
+    kernel::call(libc::SYS_futex, [address, libc::FUTEX_WAKE as usize, 1, 0, 0, 0]);
+    waiting::ring(address, 1);
 }
 
 fn wait_on_word(call: &Call, word: User<u32>, expected: u32, deadline: u64) -> isize {

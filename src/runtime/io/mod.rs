@@ -22,7 +22,7 @@ use core::ffi::c_int;
 
 use unthread_engine::model::OpKind;
 
-pub use self::attempts::shared_futex;
+pub use self::attempts::{shared_futex, wake_shared};
 pub use self::outside::{awaits_outside, between_steps, note_polling, standstill};
 pub use self::signals::signal_pending;
 use self::sockets::Socket;

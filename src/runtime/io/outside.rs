@@ -63,6 +63,10 @@ fn is_polled() -> bool {
 }
 
 fn reach() -> Reach {
+    // The hook is set whenever a wait may reach further.
+    if !hooks::is_set(hooks::IO) {
+        return Reach::Inside;
+    }
     waiting::blocked().map(|waiter| waiter.reach()).max().unwrap_or(Reach::Inside)
 }
 
@@ -82,7 +86,7 @@ pub fn keep_looking(reach: Reach) {
 pub fn between_steps() {
     let outside = OUTSIDE.get();
     outside.steps_since_look += 1;
-    if outside.steps_since_look < STEPS_PER_LOOK {
+    if (outside.steps_since_look as usize) < waiting::count().max(STEPS_PER_LOOK as usize) {
         return;
     }
     outside.steps_since_look = 0;
@@ -98,7 +102,7 @@ pub fn between_steps() {
         }
         OUTSIDE.get().spinning_since = Some((world().now(), real_time()));
     }
-    hooks::set(hooks::IO, !waiting::is_empty() || is_polled());
+    hooks::set(hooks::IO, waiting::any_beyond_sight() || is_polled());
 }
 
 /// No thread can run before `deadline`. Waits for real if something outside may change that.

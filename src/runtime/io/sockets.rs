@@ -44,6 +44,7 @@ static DISCLOSURES: Global<u64> = Global::new(0);
 
 pub fn note_disclosure() {
     *DISCLOSURES.get() += 1;
+    super::reach_may_have_grown();
 }
 
 impl Socket {
@@ -259,6 +260,7 @@ fn note_acceptance(listener: c_int, fd: c_int) {
     };
     let Some((caller, _)) = position.and_then(|position| listener.callers.remove(position)) else {
         listener.met_stranger = true;
+        super::reach_may_have_grown();
         return outside::note_input();
     };
     let is_tcp = listener.is_tcp;

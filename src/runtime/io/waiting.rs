@@ -1,21 +1,21 @@
 //! Threads that wait in a system call. Each has a gate of its own, which is open while the call could return.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_short};
 
 use libc::{EAGAIN, EINTR, pollfd};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
 
-use super::table::{self, Id, Kind, Reach};
+use super::table::{self, Description, Id, Kind, Reach};
 use super::{outside, probe};
 use crate::runtime::step::{self, Interruptions, Woken};
 use crate::runtime::syscall::Call;
-use crate::runtime::{cancel, me, op, process, world};
+use crate::runtime::{cancel, kernel, me, op, process, world};
 use crate::sys::global::Global;
 use crate::sys::syscall;
 
@@ -49,10 +49,22 @@ pub enum Awaited {
 pub struct Waiter {
     gate: Gate,
     pub awaited: Awaited,
+    topics: SmallVec<[Topic; 2]>,
+}
+
+/// What a waiter is listed under, so that a change costs nothing for the waits that it cannot concern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    Channel(Id),
+    /// Any descriptor: an epoll set is not listed under its members, nor a socket under a peer that is yet to come.
+    Descriptors,
+    Conditions,
+    Futex(usize),
 }
 
 /// An entry is stale if a signal handler has jumped out of the wait; then nobody is at its gate.
 static WAITERS: Global<BTreeMap<ThreadId, Waiter>> = Global::new(BTreeMap::new());
+static BY_TOPIC: Global<BTreeSet<(Topic, ThreadId)>> = Global::new(BTreeSet::new());
 
 /// How a wait may end, besides by what it is for.
 #[derive(Clone, Copy, Debug)]
@@ -98,19 +110,21 @@ impl Waiter {
             Awaited::Done(_) => Reach::Inside,
         }
     }
-
-    fn is_concerned_by(&self, change: Change) -> bool {
-        match (&self.awaited, change) {
-            (Awaited::Done(_), _) | (Awaited::Descriptors(_), Change::Conditions) => false,
-            (Awaited::Condition(_), _) | (_, Change::Anything) => true,
-            (Awaited::Descriptors(watched), Change::Channel(channel)) => watched.iter().any(|watch| {
-                table::known(watch.fd).is_none_or(|it| it.channel() == channel || matches!(it.kind, Kind::Epoll(_)))
-            }),
-        }
-    }
 }
 
 impl Awaited {
+    fn topics(&self) -> SmallVec<[Topic; 2]> {
+        let topic_of = |watch: &pollfd| match table::known(watch.fd) {
+            Some(Description { kind: Kind::Epoll(_), .. } | Description { kind: Kind::Socket(_), peer: None, .. }) | None => Topic::Descriptors,
+            Some(description) => Topic::Channel(description.channel()),
+        };
+        match self {
+            Awaited::Descriptors(watched) => watched.iter().filter(|watch| watch.fd >= 0).map(topic_of).collect(),
+            Awaited::Condition(Condition { doorbell: Doorbell::Futex { address, .. }, .. }) => smallvec![Topic::Futex(*address)],
+            Awaited::Condition(_) | Awaited::Done(_) => smallvec![Topic::Conditions],
+        }
+    }
+
     fn has_happened(&mut self) -> bool {
         match self {
             Awaited::Descriptors(watched) => loop {
@@ -137,50 +151,84 @@ pub fn is_empty() -> bool {
     WAITERS.get().is_empty()
 }
 
-fn waiters() -> impl Iterator<Item = (ThreadId, &'static mut Waiter)> {
-    let all = WAITERS.get().iter_mut().map(|(&thread, waiter)| (thread, waiter));
-    all.filter(|(_, waiter)| world().board.is_awaited(waiter.gate))
+/// Whether some wait could end without our seeing why, counting those that are over for the moment.
+pub fn any_beyond_sight() -> bool {
+    WAITERS.get().values().any(|waiter| waiter.reach() != Reach::Inside || !kernel::is_trapping())
+}
+
+pub fn count() -> usize {
+    WAITERS.get().len()
+}
+
+/// Makes `waiter` the running thread's, and gives the one before.
+fn exchange(waiter: Option<Waiter>) -> Option<Waiter> {
+    let old = WAITERS.get().remove(&me());
+    for &topic in old.iter().flat_map(|old| &old.topics) {
+        BY_TOPIC.get().remove(&(topic, me()));
+    }
+    if let Some(waiter) = waiter {
+        BY_TOPIC.get().extend(waiter.topics.iter().map(|&topic| (topic, me())));
+        WAITERS.get().insert(me(), waiter);
+    }
+    old
+}
+
+type Entry = (ThreadId, &'static mut Waiter);
+
+fn is_live((_, waiter): &Entry) -> bool {
+    world().board.is_awaited(waiter.gate)
+}
+
+fn everyone() -> impl Iterator<Item = Entry> {
+    WAITERS.get().iter_mut().map(|(&thread, waiter)| (thread, waiter)).filter(is_live)
+}
+
+fn listed_under(topic: Topic) -> impl Iterator<Item = Entry> {
+    let threads = BY_TOPIC.get().range((topic, ThreadId::MAIN)..=(topic, ThreadId(u32::MAX)));
+    threads.filter_map(|&(_, thread)| Some((thread, WAITERS.get().get_mut(&thread)?))).filter(is_live)
 }
 
 pub fn blocked() -> impl Iterator<Item = &'static mut Waiter> {
-    waiters().map(|(_, waiter)| waiter).filter(|waiter| waiter.is_blocked())
+    everyone().map(|(_, waiter)| waiter).filter(|waiter| waiter.is_blocked())
 }
 
-/// Opens and closes gates as the kernel's state demands, and tells `woken` of each thread that can now go on.
-fn update(change: Change, mut woken: impl FnMut(ThreadId)) {
-    for (thread, waiter) in waiters().filter(|(_, waiter)| waiter.is_concerned_by(change)) {
-        let ready = waiter.awaited.has_happened();
-        if ready && waiter.is_blocked() {
-            woken(thread);
-        }
-        world().board.set_open(waiter.gate, ready);
-    }
+/// Opens or closes a waiter's gate as the kernel's state demands. Says whether that has let it go on.
+fn update(waiter: &mut Waiter) -> bool {
+    let (was_blocked, ready) = (waiter.is_blocked(), waiter.awaited.has_happened());
+    world().board.set_open(waiter.gate, ready);
+    was_blocked && ready
 }
 
 /// Looks at every wait, between steps. Says whether that let a thread go on.
 pub fn look_again() -> bool {
-    let mut any = false;
-    update(Change::Anything, |_| any = true);
-    any
+    everyone().fold(false, |any, (_, waiter)| update(waiter) | any)
 }
 
 /// The running thread has changed something.
 #[inline]
 pub fn changed(change: Change) {
-    if !is_empty() {
-        update(change, |thread| world().note_wake(thread));
+    let look = |(thread, waiter): Entry| {
+        if update(waiter) {
+            world().note_wake(thread);
+        }
+    };
+    match change {
+        _ if is_empty() => {}
+        Change::Channel(id) => [Topic::Channel(id), Topic::Descriptors, Topic::Conditions].into_iter().flat_map(listed_under).for_each(look),
+        Change::Conditions => listed_under(Topic::Conditions).for_each(look),
+        Change::Anything => everyone().for_each(look),
     }
 }
 
 /// Ends up to `limit` waits on a futex, and says how many.
 pub fn ring(address: usize, limit: usize) -> usize {
-    let listens = |waiter: &Waiter| matches!(waiter.awaited, Awaited::Condition(Condition { doorbell: Doorbell::Futex { address: at, .. }, .. }) if at == address);
-    let mut count = 0;
-    for (thread, waiter) in waiters().filter(|(_, waiter)| listens(waiter)).take(limit) {
+    let woken: Vec<Entry> = listed_under(Topic::Futex(address)).take(limit).collect();
+    let count = woken.len();
+    for (thread, waiter) in woken {
+        BY_TOPIC.get().remove(&(Topic::Futex(address), thread));
         waiter.awaited = Awaited::Done(0);
         world().board.set_open(waiter.gate, true);
         world().note_wake(thread);
-        count += 1;
     }
     count
 }
@@ -207,7 +255,9 @@ fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms
     let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
     if reach == Reach::Outside {
         outside::note_input();
-        if process::let_children_settle(|| awaited.has_happened()) {
+        // Shared objects are as often waited for on account of our own threads.
+        let is_for_futex = matches!(awaited.topics()[..], [Topic::Futex(_)]);
+        if !is_for_futex && process::let_children_settle(|| awaited.has_happened()) {
             return Ok(result_of(&awaited).unwrap_or(0));
         }
     }
@@ -216,7 +266,7 @@ fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms
     let by = Interruptions { cancellation: terms.cancellable, handlers: true };
     let gate = world().board.new_gate(false);
     // A signal handler may wait too, on top of the wait that it interrupted.
-    let outer = WAITERS.get().insert(me(), Waiter { gate, awaited });
+    let outer = exchange(Some(Waiter { gate, topics: awaited.topics(), awaited }));
     let woken = loop {
         outside::keep_looking(reach);
         match step::wait_interruptibly(op, gate, terms.deadline, by) {
@@ -229,8 +279,7 @@ fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms
             woken => break woken,
         }
     };
-    let result = WAITERS.get().remove(&me()).and_then(|waiter| result_of(&waiter.awaited));
-    WAITERS.get().extend(outer.map(|outer| (me(), outer)));
+    let result = exchange(outer).and_then(|waiter| result_of(&waiter.awaited));
     world().board.free_gate(gate);
     match (result, woken) {
         (Some(result), _) => Ok(result),
@@ -247,6 +296,7 @@ fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms
 /// In the child of a `fork`, which has none of the other threads.
 pub fn forget_others() {
     WAITERS.get().retain(|&thread, _| thread == me());
+    BY_TOPIC.get().retain(|&(_, thread)| thread == me());
 }
 
 /// What a thread that is in `Io`, `IoWait` or `WaitChild` waits for, as a clue's text.

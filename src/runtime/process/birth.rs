@@ -57,10 +57,14 @@ fn become_child() {
     super::tree::after_fork();
     start::after_fork(path);
     io::after_fork();
+    super::robust::prepare();
 }
 
 /// Without syscall user dispatch we learn of glibc's `fork` through its handlers. Ours runs first in the child.
 pub fn start() {
+    extern "C" fn before() {
+        super::robust::inspect();
+    }
     extern "C" fn in_parent() {
         born(None);
     }
@@ -69,7 +73,7 @@ pub fn start() {
     }
     if !kernel::is_trapping() {
         // SAFETY: the library is never unloaded.
-        unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
     }
 }
 
@@ -97,6 +101,7 @@ pub fn clone(call: &Call) -> isize {
         Ok(note) => note,
         Err(error) => return failure(error),
     };
+    super::robust::inspect();
     let frames = frames_of_caller();
     let pid = kernel::call(libc::SYS_clone, args);
     if pid == 0 {
@@ -139,7 +144,7 @@ fn frames_of_caller() -> Range<usize> {
 }
 
 /// The process is about to end or to be replaced. If it came from `vfork`, its parent is waiting for that.
-pub fn before_exit() {
+pub fn leave_note() {
     let Some((address, frames)) = FAMILY.get().note.clone() else { return };
     let (note, held) = (note_at(address), io::surviving_exec());
     note.held.iter_mut().zip(&held).for_each(|(slot, &id)| *slot = id);

@@ -97,7 +97,7 @@ fn next_path() -> Vec<u32> {
 /// Calls `action`, which executes a program and so returns only if that fails, with the environment to give it.
 pub fn replace<R>(environment: usize, action: impl FnOnce(usize) -> R) -> R {
     with_environment(environment, &next_path(), |environment| {
-        birth::before_exit();
+        birth::leave_note();
         signal::before_exec();
         let error = action(environment);
         signal::after_failed_exec();

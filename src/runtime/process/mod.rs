@@ -6,13 +6,13 @@
 pub mod birth;
 pub mod exec;
 mod executable;
+pub mod robust;
 mod tree;
 
 use alloc::boxed::Box;
 
 use unthread_engine::model::OpKind;
 
-pub use self::birth::before_exit;
 pub use self::tree::{Patience, before_skipping_time, has_relatives, is_patient, let_children_settle, watch_children};
 use super::io::{self, Condition, Doorbell, Terms};
 use super::syscall::Call;
@@ -22,6 +22,13 @@ use crate::sys::syscall::failure;
 pub fn start() {
     exec::remember_environment();
     birth::start();
+}
+
+/// The process is about to end.
+#[inline]
+pub fn before_exit() {
+    birth::leave_note();
+    robust::abandon_all();
 }
 
 /// The scheduling point before a process is started or replaced.
