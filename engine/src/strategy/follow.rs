@@ -1,5 +1,6 @@
 //! Following a schedule: to the letter, or as far as it applies.
 
+mod ambush;
 mod loose;
 mod outline;
 mod strict;
@@ -9,6 +10,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+pub use ambush::{Ambush, Place, Trap};
 pub use outline::{Outline, Progress, Reply, Sketch, Turn};
 
 use crate::Map;
@@ -38,6 +40,17 @@ impl Plan {
             Plan::Strict(schedule) => Some(schedule),
             Plan::Loose(_) => None,
         }
+    }
+}
+
+/// Random numbers for guesses that no seed has to repeat in a later version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        crate::mix(self.0, self.0.rotate_left(29)) % bound
     }
 }
 

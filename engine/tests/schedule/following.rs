@@ -5,7 +5,8 @@ use unthread_engine::format::ending::Stop;
 use unthread_engine::format::schedule::{self, Schedule};
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Plan;
-use unthread_engine::strategy::follow::{self, Outline, Progress};
+use unthread_engine::model::{Op, OpKind};
+use unthread_engine::strategy::follow::{self, Ambush, Dice, Outline, Place, Progress, Trap};
 
 use crate::toy::{Action, Program, programs, run};
 
@@ -83,6 +84,17 @@ proptest! {
         prop_assert_eq!(&run(&program, &strict(&text)).unwrap(), &schedule);
         let outline = Outline::of(&Schedule::parse(text.as_bytes()).unwrap());
         prop_assert_eq!(&run(&program, &loose(outline)).unwrap(), &schedule);
+    }
+
+    #[test]
+    fn an_ambush_preempts_only_at_its_traps(program in programs(), passes in prop::collection::vec(0..4u64, 0..3), seed: u64) {
+        let place = Place::of(&Op::new(OpKind::Unlock, 0, 0));
+        let traps = passes.iter().map(|&passes| Trap { place, passes }).collect();
+        let ambush = Some(Ambush { traps, early: false, dice: Dice(seed), detains: seed.is_multiple_of(2) });
+        let steps = run(&program, &loose(Outline { ambush, ..Outline::default() })).unwrap().parts.remove(0).steps;
+        let stopped: Vec<usize> = (0..steps.len()).filter(|&at| steps[at].preempts).collect();
+        prop_assert!(stopped.len() <= passes.len() && steps.iter().all(|step| !step.early));
+        prop_assert!(stopped.iter().all(|&at| steps[at - 1].kind == OpKind::Lock));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub mod debugger;
 mod excerpt;
+mod hunt;
 mod pair;
 mod report;
 mod shrink;

@@ -41,12 +41,23 @@ pub fn deciding_pair(trials: &mut Trials, failing: &Schedule, deadline: Instant)
     let mut moves: Vec<Move> = failing.parts.iter().enumerate().flat_map(|(index, part)| moves(index, part)).collect();
     moves.sort_by_key(|turn| std::cmp::Reverse((turn.preempted, turn.gap.end, turn.gap.start)));
     let mut search = Search { trials, failing, deadline };
+    let mut trivial = None;
     for turn in moves.iter().take(MOST_MOVES) {
-        if let Some(pair) = search.overtake(turn)? {
-            return Ok(Some(pair));
+        match search.overtake(turn)? {
+            // That the process could have ended before the bug showed explains little.
+            Some(pair)
+                if pair
+                    .passing
+                    .part(&pair.process)
+                    .is_some_and(|part| part.steps[pair.second].kind == OpKind::Exit) =>
+            {
+                trivial.get_or_insert(pair);
+            }
+            Some(pair) => return Ok(Some(pair)),
+            None => {}
         }
     }
-    Ok(None)
+    Ok(trivial)
 }
 
 fn moves(index: usize, part: &Part) -> Vec<Move> {

@@ -2,28 +2,31 @@
 //!
 //! A candidate is an edited [`Outline`]. It is kept if its run has the same ending and signature and
 //! costs less, and is then recorded afresh. Ranges of turns are dropped as in delta debugging
-//! (Zeller and Hildebrandt), then single turns are moved, and a short random walk leaves local minima.
+//! (Zeller and Hildebrandt), and single turns are moved. Guesses with fewer preemptions leave local minima.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use unthread_engine::format::event::{Event, flag, tag};
-use unthread_engine::format::schedule::{Part, Schedule};
+use unthread_engine::format::schedule::Part;
 use unthread_engine::job::Facts;
 use unthread_engine::strategy::Question;
-use unthread_engine::strategy::follow::{Outline, Progress, Sketch};
+use unthread_engine::strategy::follow::{Dice, Outline, Progress, Sketch};
 
 use super::trial::{Sample, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
 
 /// Bounds on the candidates tried. Between them, long runs get fewer.
-const MOST_TRIALS: u64 = 4_000;
-const FEWEST_TRIALS: u64 = 400;
+const MOST_TRIALS: u64 = 20_000;
+const FEWEST_TRIALS: u64 = 300;
 const STEPS_IN_ALL_TRIALS: u64 = 20_000_000;
 /// In a run with more turns than this, only those near a surprise are edited one by one.
 const FEW_TURNS: usize = 48;
-/// Random edits without a gain before the walk gives up, for each surprise that is left after the first.
-const PATIENCE: usize = 150;
+/// How many guesses try to improve on a run with no, one, two, three or more surprises.
+const GUESSES: [u64; 5] = [0, 12, 150, 900, 12_000];
+/// A run with so few surprises is easy to follow, and a slow program should not keep its user waiting for fewer.
+const FEW_SURPRISES: usize = 3;
+const POLISH_TIME: Duration = Duration::from_secs(1);
 
 /// Less is simpler. The fields are in order of weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,19 +115,12 @@ pub fn shrink(trials: &mut Trials, original: Sample, deadline: Instant) -> Resul
         step_limit: 2 * steps + 20_000,
         trials_left: (STEPS_IN_ALL_TRIALS / steps.max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS),
         deadline,
-        random: 0,
+        reserve: 0,
+        dice: Dice::default(),
     };
-    loop {
-        let before = shrinker.best.cost;
-        for part in 0..shrinker.outline.parts.len() {
-            shrinker.drop_ranges(part)?;
-            shrinker.clear_replies(part)?;
-            shrinker.edit_turns(part)?;
-        }
-        shrinker.attempt(Outline { polite: true, ..shrinker.outline.clone() })?;
-        if shrinker.best.cost == before && !shrinker.wander()? {
-            return Ok(shrinker.best);
-        }
+    match shrinker.descend() {
+        Err(error) if !error.is::<Interrupted>() => Err(error),
+        _ => Ok(shrinker.best),
     }
 }
 
@@ -137,12 +133,34 @@ struct Shrinker<'trials> {
     step_limit: u64,
     trials_left: u64,
     deadline: Instant,
-    random: u64,
+    /// Trials that the present stage must leave.
+    reserve: u64,
+    dice: Dice,
 }
 
 impl Shrinker<'_> {
+    fn descend(&mut self) -> Result<()> {
+        loop {
+            let before = self.best.cost;
+            self.reserve = self.trials_left / 2;
+            for part in 0..self.outline.parts.len() {
+                self.drop_ranges(part)?;
+                self.clear_replies(part)?;
+                self.edit_turns(part)?;
+            }
+            self.attempt(Outline { polite: true, ..self.outline.clone() })?;
+            // Edits that gain little for half of all trials have met a long run that only a guess can simplify.
+            if self.best.cost == before || self.is_spent() {
+                self.reserve = 0;
+                if !self.guess()? {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
     fn is_spent(&self) -> bool {
-        self.trials_left == 0 || Instant::now() >= self.deadline
+        self.trials_left <= self.reserve || Instant::now() >= self.deadline
     }
 
     /// The candidate's run, if it fails in the same way.
@@ -152,14 +170,8 @@ impl Shrinker<'_> {
         }
         self.trials_left -= 1;
         let failure = self.failure;
-        let candidate = Outline { step_limit: self.step_limit, ..candidate };
-        match self.trials.sample_if(candidate, |facts| fails_alike(facts, &failure)) {
-            Err(error) if error.is::<Interrupted>() => {
-                self.trials_left = 0;
-                Ok(None)
-            }
-            sample => sample,
-        }
+        self.trials
+            .sample_if(Outline { step_limit: self.step_limit, ..candidate }, |facts| fails_alike(facts, &failure))
     }
 
     fn keep(&mut self, sample: Sample) {
@@ -250,33 +262,36 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    fn below(&mut self, bound: usize) -> usize {
-        self.random += 1;
-        (unthread_engine::mix(self.random, !self.random) % bound as u64) as usize
-    }
-
-    /// Walks among failing runs with no more surprises than the best, until one has fewer.
-    fn wander(&mut self) -> Result<bool> {
-        let mut here: Schedule = self.best.schedule.clone();
-        let surprises = self.best.cost.surprises;
-        for _ in 0..PATIENCE * surprises.saturating_sub(1) {
-            let mut candidate = Outline::of(&here);
-            if self.is_spent() || candidate.parts.is_empty() {
+    /// Tries fresh runs with a few preemptions each, until one has fewer surprises than the best.
+    fn guess(&mut self) -> Result<bool> {
+        let Cost { surprises, oddities, .. } = self.best.cost;
+        if surprises == 0 || self.is_spent() {
+            return Ok(false);
+        }
+        let places = self.trials.places(self.outline.clone())?;
+        let early = self.outline.parts.iter().flat_map(|sketch| &sketch.turns).any(|turn| turn.early);
+        let mut odd = self.outline.clone();
+        odd.parts.iter_mut().for_each(|sketch| sketch.turns.clear());
+        let mut plain = odd.clone();
+        plain.parts.iter_mut().for_each(|sketch| sketch.replies.retain(|reply| !is_odd(reply.question)));
+        // A preemption is a fair trade for an oddity.
+        let most = (surprises - usize::from(oddities == 0)).min(FEW_SURPRISES + surprises / 8);
+        let started = Instant::now();
+        for round in 0..GUESSES[surprises.min(GUESSES.len() - 1)] {
+            if self.is_spent() || surprises <= FEW_SURPRISES && started.elapsed() > POLISH_TIME {
                 break;
             }
-            for _ in 0..=self.below(3) {
-                let part = self.below(candidate.parts.len());
-                let sketch = &mut candidate.parts[part];
-                let at = self.below(sketch.turns.len().max(1));
-                let _ = Edit::ALL[self.below(Edit::ALL.len())].apply(sketch, at);
-            }
-            match self.reproduce(candidate)? {
-                Some(sample) if sample.cost < self.best.cost => {
-                    self.keep(sample);
-                    return Ok(true);
-                }
-                Some(sample) if sample.cost.surprises <= surprises => here = sample.schedule,
-                _ => {}
+            // Fewer preemptions have fewer arrangements, so they get the first rounds and then only some.
+            let allowed = most.min(1 + (round / 24) as usize).min(FEW_SURPRISES + 1);
+            let preemptions = allowed.saturating_sub(self.dice.below(64).trailing_zeros() as usize / 2);
+            let base = if self.dice.below(4) == 0 { &odd } else { &plain };
+            let ambush = Some(places.ambush(preemptions, early, &mut self.dice));
+            let found = self.reproduce(Outline { ambush, ..base.clone() })?;
+            if let Some(sample) =
+                found.filter(|sample| (sample.cost.surprises, sample.cost.oddities) < (surprises, oddities))
+            {
+                self.keep(sample);
+                return Ok(true);
             }
         }
         Ok(false)

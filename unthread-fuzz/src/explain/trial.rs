@@ -10,6 +10,7 @@ use unthread_engine::format::settings::Settings;
 use unthread_engine::job::{Facts, Job, Plan, Record};
 use unthread_engine::strategy::follow::{self, Outline};
 
+use super::hunt::Places;
 use super::shrink::Cost;
 use crate::launch::{Recording, RunnerKind, Target, Worker};
 
@@ -24,20 +25,21 @@ pub struct Sample {
     pub cost: Cost,
 }
 
+type Logs<'run> = [(&'run [u32], &'run [Event])];
+
+fn logs_of(recording: &Recording) -> Vec<(&[u32], &[Event])> {
+    recording.processes.iter().map(|process| (&process.path[..], &process.events[..])).collect()
+}
+
 impl Sample {
     pub fn of(settings: Settings, recording: &Recording) -> Sample {
-        let logs = recording.processes.iter().map(|process| (&process.path[..], &process.events[..]));
-        Sample::from_logs(settings, recording.facts, logs)
+        Sample::from_logs(settings, recording.facts, &logs_of(recording))
     }
 
-    fn from_logs<'run>(
-        settings: Settings,
-        facts: Facts,
-        logs: impl IntoIterator<Item = (&'run [u32], &'run [Event])>,
-    ) -> Sample {
+    fn from_logs(settings: Settings, facts: Facts, logs: &Logs<'_>) -> Sample {
         let mut cost = Cost::default();
-        let schedule = Schedule::from_logs(settings, logs.into_iter().inspect(|(_, events)| cost.add(events)));
-        Sample { facts, schedule, cost }
+        logs.iter().for_each(|(_, events)| cost.add(events));
+        Sample { facts, schedule: Schedule::from_logs(settings, logs.iter().copied()), cost }
     }
 }
 
@@ -58,16 +60,26 @@ impl Trials {
         Ok(Trials { target, worker })
     }
 
+    /// Follows `outline`, and shows `visit` the facts of the run with the path and the log of each process.
+    fn run<Made>(&mut self, outline: Outline, visit: impl FnOnce(Facts, &Logs<'_>) -> Made) -> Result<Made> {
+        let job = Job { plan: Plan::Follow(follow::Plan::Loose(outline)), record: Record::Steps };
+        Ok(match &mut self.worker {
+            Some(worker) => worker.run(&job).map(|run| visit(run.facts, &[(&[], &run.events)]))?,
+            None => self.target.record(&job).map(|recording| visit(recording.facts, &logs_of(&recording)))?,
+        })
+    }
+
     /// The run that follows `outline`, if it is `wanted`.
     pub fn sample_if(&mut self, outline: Outline, wanted: impl Fn(&Facts) -> bool) -> Result<Option<Sample>> {
-        let job = Job { plan: Plan::Follow(follow::Plan::Loose(outline)), record: Record::Steps };
         let settings = self.target.settings;
-        let Some(worker) = &mut self.worker else {
-            let recording = self.target.record(&job)?;
-            return Ok(wanted(&recording.facts).then(|| Sample::of(settings, &recording)));
-        };
-        let run = worker.run(&job)?;
-        Ok(wanted(&run.facts).then(|| Sample::from_logs(settings, run.facts, [(&[][..], &run.events[..])])))
+        self.run(outline, |facts, logs| wanted(&facts).then(|| Sample::from_logs(settings, facts, logs)))
+    }
+
+    /// Where the threads go in the run that follows `outline`.
+    pub fn places(&mut self, outline: Outline) -> Result<Places> {
+        let mut places = Places::default();
+        self.run(outline, |_, logs| logs.iter().for_each(|(_, events)| places.add(events)))?;
+        Ok(places)
     }
 }
 

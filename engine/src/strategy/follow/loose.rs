@@ -4,7 +4,8 @@ use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::{Cast, Outline, Progress, Reply, Sketch, Turn};
+use super::ambush::Lurking;
+use super::{Cast, Dice, Outline, Progress, Reply, Sketch, Turn};
 use crate::format::ending::Stop;
 use crate::format::report::Report;
 use crate::model::{Board, ThreadId};
@@ -24,6 +25,7 @@ pub struct Loose<'plan> {
     cast: Cast,
     steps: u64,
     stray: Option<Stray>,
+    lurking: Option<Lurking>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ struct Role<'plan> {
 
 /// The random part of a run near an outline.
 struct Stray {
-    state: u64,
+    dice: Dice,
     /// The step from which the outline is ignored.
     from: u64,
     /// One step in so many is a preemption from then on.
@@ -45,40 +47,34 @@ struct Stray {
 impl Stray {
     /// Shifts the ends of some turns, as a changed program would, and draws the step from which to walk at random.
     fn new(variation: u64, turns: &mut [Turn], length: u64) -> Stray {
-        let mut stray = Stray { state: variation, from: 0, odds: 0 };
-        let reach = 1 << stray.below(4);
-        let shifted = stray.below(4);
+        let mut dice = Dice(variation);
+        let reach = 1 << dice.below(4);
+        let shifted = dice.below(4);
         for _ in 0..shifted.min(turns.len() as u64) {
             // An added or removed operation moves every later turn of its thread too.
-            let first = stray.below(turns.len() as u64) as usize;
-            let (thread, shift) = (turns[first].thread, stray.below(2 * reach + 1) as i64 - reach as i64);
-            let count = if stray.below(2) == 0 { 1 } else { usize::MAX };
+            let first = dice.below(turns.len() as u64) as usize;
+            let (thread, shift) = (turns[first].thread, dice.below(2 * reach + 1) as i64 - reach as i64);
+            let count = if dice.below(2) == 0 { 1 } else { usize::MAX };
             for turn in turns[first..].iter_mut().filter(|turn| turn.thread == thread).take(count) {
                 turn.until = turn.until.plus(shift);
             }
         }
-        stray.from = if shifted > 0 && stray.below(2) == 0 { length + reach } else { stray.below(length + 1) };
-        stray.odds = 1 << stray.below(6);
-        stray
-    }
-
-    fn below(&mut self, bound: u64) -> u64 {
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        crate::mix(self.state, self.state.rotate_left(29)) % bound
+        let from = if shifted > 0 && dice.below(2) == 0 { length + reach } else { dice.below(length + 1) };
+        Stray { from, odds: 1 << dice.below(6), dice }
     }
 
     fn pick(&mut self, board: &Board) -> ThreadId {
-        if board.candidate_count() == 1 || board.would_preempt() && self.below(self.odds) != 0 {
+        if board.candidate_count() == 1 || board.would_preempt() && self.dice.below(self.odds) != 0 {
             return board.unpreempted();
         }
-        board.candidate(self.below(board.candidate_count().into()) as u32)
+        board.candidate(self.dice.below(board.candidate_count().into()) as u32)
     }
 
     fn choose(&mut self, board: &Board, question: Question, options: u32) -> u32 {
         match question {
             Question::Spurious if board.candidate_count() == 0 => 0,
-            Question::Spurious | Question::WeakFailure => u32::from(self.below(SURPRISE_ODDS) == 0),
-            _ => self.below(options.into()) as u32,
+            Question::Spurious | Question::WeakFailure => u32::from(self.dice.below(SURPRISE_ODDS) == 0),
+            _ => self.dice.below(options.into()) as u32,
         }
     }
 }
@@ -102,7 +98,8 @@ impl<'plan> Loose<'plan> {
         }
         let variation = process.iter().fold(outline.variation, |state, &ordinal| crate::mix(state, ordinal.into()));
         let stray = (outline.variation != 0).then(|| Stray::new(variation, &mut turns, length));
-        Loose { outline, sketch, turns, following, roles, cast: Cast::default(), steps: 0, stray }
+        let lurking = outline.ambush.as_ref().map(Lurking::new);
+        Loose { outline, sketch, turns, following, roles, cast: Cast::default(), steps: 0, stray, lurking }
     }
 
     /// The first turn of `id` that is not over, or [`NO_TURN`].
@@ -140,7 +137,7 @@ impl<'plan> Loose<'plan> {
             }
         }
         let Some(turn) = self.turns.get_mut(best.0) else {
-            return board.unpreempted();
+            return self.lurking.as_mut().map_or_else(|| board.unpreempted(), |lurking| lurking.pick(board));
         };
         turn.early = false;
         best.1
@@ -178,6 +175,9 @@ impl Strategy for Loose<'_> {
     fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
         if let Some(stray) = self.straying() {
             return Ok(stray.choose(board, question, options));
+        }
+        if let Some(lurking) = self.lurking.as_mut().filter(|_| question == Question::Waiter) {
+            return Ok(lurking.waiter(options));
         }
         let Some(role) = self.cast.role(board.current()).map(|role| &mut self.roles[role]) else {
             return Ok(0);

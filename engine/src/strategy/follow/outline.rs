@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use super::Ambush;
 use crate::format::schedule::{Part, Schedule};
 use crate::model::{OpKind, ThreadPath};
 use crate::strategy::Question;
@@ -78,6 +79,8 @@ pub struct Outline {
     pub step_limit: u64,
     /// Zero follows the outline; any other number gives a random run near it.
     pub variation: u64,
+    /// What happens where no turn applies, in place of a run without preemption.
+    pub ambush: Option<Ambush>,
 }
 
 impl Outline {
