@@ -19,7 +19,7 @@ pub struct Mark {
 /// A snippet for each file, and a plain line for each mark whose source is not at hand.
 pub fn excerpts(marks: &[Mark]) -> Vec<Element<'static>> {
     let quotable = |mark: &Mark| {
-        let location = mark.frame.location.as_ref()?;
+        let location = mark.frame.location.as_ref().filter(|_| mark.frame.is_users)?;
         let source = SourceFile::open(&location.file).filter(|source| source.line(location.line).is_some())?;
         Some((location.short_file().to_owned(), source, location.line))
     };
@@ -31,7 +31,7 @@ pub fn excerpts(marks: &[Mark]) -> Vec<Element<'static>> {
                 Some((.., marked)) => marked.push((line, mark)),
                 None => files.push((path, source, vec![(line, mark)])),
             },
-            None if mark.frame.module.as_os_str().is_empty() => plain.push(line_of_text(&mark.label)),
+            None if !mark.frame.is_users => plain.push(line_of_text(&mark.label)),
             None => plain.push(line_of_text(&format!("{}, in {}", mark.label, mark.frame))),
         }
     }

@@ -57,21 +57,31 @@ pub struct Diagnostic {
 /// What failed, in one line.
 pub fn headline(recording: &Recording) -> String {
     let stated = recording.culprit_report().map(|report| printable(&report.headline));
-    stated.filter(|headline| !headline.is_empty()).unwrap_or_else(|| match recording.facts.ending {
-        Ending::Exited(status) => format!("the program exited with status {status}"),
-        Ending::Signalled(signal) => {
-            // SAFETY: `strsignal` gives a string for any number, which is copied before the next call.
-            let name = unsafe { CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().to_lowercase();
-            format!("the program was killed by signal {signal} ({name})")
-        }
-        Ending::Stopped(stop) => format!("the run was stopped: {}", stop.kind()),
-        Ending::TimedOut => {
-            format!(
-                "the run was still going after {}",
-                format_duration(recording.elapsed.as_secs().max(1) * 1_000_000_000)
-            )
+    failed_assertion(recording).or(stated.filter(|headline| !headline.is_empty())).unwrap_or_else(|| {
+        match recording.facts.ending {
+            Ending::Exited(status) => format!("the program exited with status {status}"),
+            Ending::Signalled(signal) => {
+                // SAFETY: `strsignal` gives a string for any number, which is copied before the next call.
+                let name = unsafe { CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().to_lowercase();
+                format!("the program was killed by signal {signal} ({name})")
+            }
+            Ending::Stopped(stop) => format!("the run was stopped: {}", stop.kind()),
+            Ending::TimedOut => {
+                format!(
+                    "the run was still going after {}",
+                    format_duration(recording.elapsed.as_secs().max(1) * 1_000_000_000)
+                )
+            }
         }
     })
+}
+
+/// From the line that glibc's `assert` writes before it aborts.
+fn failed_assertion(recording: &Recording) -> Option<String> {
+    let stderr = String::from_utf8_lossy(&recording.stderr);
+    let (_, condition) = stderr.lines().next_back()?.strip_suffix("' failed.")?.split_once(": Assertion `")?;
+    let aborted = recording.facts.ending == Ending::Signalled(libc::SIGABRT as u8);
+    aborted.then(|| format!("assertion failed: {} (SIGABRT)", printable(condition)))
 }
 
 impl Diagnostic {
@@ -169,16 +179,16 @@ impl Diagnostic {
         let overtaken = pair.second.checked_sub(pair.first)?;
         let own = (pair.first..story.steps.len()).filter(|&index| story.steps[index].thread == second.thread);
         let later = own.into_iter().nth(overtaken).filter(|&index| story.steps[index].op.site == second.op.site);
-        let second_words = format!("before thread {} {}", twin.title(second.thread), twin.intent(second));
+        let second_words = format!("thread {} {}", twin.title(second.thread), twin.intent(second));
         let marks = [(story.frame(first), first_words), (twin.frame(second), second_words)];
-        let marks = [("first ", &marks[0]), ("", &marks[1])].map(|(order, (frame, words))| Mark {
+        let marks = [("first: ", &marks[0]), ("second: ", &marks[1])].map(|(order, (frame, words))| Mark {
             frame: frame.clone(),
             label: format!("{order}{words}"),
             primary: true,
             context: (2, 2),
         });
         let title = format!(
-            "the order of these two operations{} decides it; in the other order the run passes",
+            "the order of these two operations{} decides it; the other way round, the run passes",
             story.of_process()
         );
         let group = Level::NOTE.primary_title(title).elements(excerpts(&marks));
@@ -247,6 +257,13 @@ impl Diagnostic {
 fn callers(story: &Story, clue: &Clue) -> Option<String> {
     let calls = story.calls(&clue.stack);
     if calls.len() < 2 || clue.thread.index() >= story.threads.len() {
+        return None;
+    }
+    // Mostly a lock is taken in the very call in which its holder then waits.
+    let waits_there = |other: &Clue| {
+        other.role == Role::Waiting && other.thread == clue.thread && story.calls(&other.stack)[1..] == calls[1..]
+    };
+    if clue.role == Role::Holding && story.report.clues.iter().any(waits_there) {
         return None;
     }
     let call = |frame: &Frame| match (&frame.function, &frame.location) {

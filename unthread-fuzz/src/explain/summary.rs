@@ -45,6 +45,7 @@ fn selection(story: &Story, deciding: &[usize]) -> BTreeSet<usize> {
         }
     }
     // Leaving out one step saves nothing.
+    shown.extend(shown.contains(&1).then_some(0));
     let gaps: Vec<usize> = shown.iter().filter(|&index| shown.contains(&(index + 2))).map(|index| index + 1).collect();
     shown.extend(gaps);
     shown
@@ -77,6 +78,16 @@ pub fn table(story: &Story, deciding: &[usize]) -> Vec<String> {
             let number = format!("{}{}", if deciding.contains(&index) { "> " } else { "" }, index + 1);
             rows.push([number, story.title(step.thread), story.account(step), story.place(step)]);
         }
+    }
+    // The excerpts above have named the file.
+    let file = |row: &[String; 4]| {
+        row[3].rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()).map(|(file, _)| file.to_owned())
+    };
+    let files: BTreeSet<_> = rows.iter().filter(|row| !row[3].is_empty()).map(file).collect();
+    if let [Some(file)] = &Vec::from_iter(files)[..]
+        && !(story.report.clues.is_empty() && deciding.is_empty())
+    {
+        rows.iter_mut().for_each(|row| row[3] = row[3].replace(&format!("{file}:"), "line "));
     }
     let width = |column: usize| {
         rows.iter().map(|row| row[column].chars().count()).filter(|&width| width <= WIDEST_CELL).max().unwrap_or(0)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import struct
 from collections.abc import Callable, Iterator
@@ -267,6 +268,18 @@ def run_to(step: int) -> None:
         gdb.execute("continue")
 
 
+def leave_library() -> None:
+    """Completes the call that is stopped at a step, so that `next` goes on in the user's code."""
+    if LIBRARY.reason != AT_STEP or view(LIBRARY.state().running):
+        return
+    frame = gdb.selected_frame()
+    arrival = gdb.Breakpoint(f"*{frame.pc()}", internal=True, temporary=True)
+    arrival.condition = f"(unsigned long) $rsp == {int(frame.read_register('rsp'))}"
+    arrival.silent = True
+    VIEW.clear()
+    quietly("continue")
+
+
 def number(argument: str, default: int | None = None) -> int:
     if not argument.strip() and default is not None:
         return default
@@ -408,6 +421,18 @@ def do_thread(argument: str) -> None:
     gdb.execute("frame")
 
 
+def users_backtrace(full: str) -> str:
+    """From the selected frame to the outermost of the user's, below which there is only start-up."""
+    frame: gdb.Frame | None = gdb.selected_frame()
+    first, last = gdb.selected_frame().level(), None
+    while frame:
+        last = frame.level() if is_users(frame) else last
+        frame = frame.older()
+    text = quietly(f"backtrace {full}{'' if last is None else last + 1}")
+    entries = re.findall(r"^#\d+ .*\n(?:[ \t].*\n)*", text, re.MULTILINE)
+    return "".join(entries[first:])
+
+
 @command
 def do_backtrace(argument: str) -> None:
     """Show the stack of one thread, or of all; `full` adds the locals.
@@ -419,10 +444,7 @@ def do_backtrace(argument: str) -> None:
         excuse = view(thread)
         print(f"\nThread {title(thread)}{' ' + excuse if excuse else ':'}")
         if not excuse:
-            frames = quietly(f"backtrace {full}").splitlines(keepends=True)
-            first = f"#{gdb.selected_frame().level()} "
-            start = next((at for at, line in enumerate(frames) if line.startswith(first)), 0)
-            print("".join(frames[start:]), end="")
+            print(users_backtrace(full), end="")
     view(state.running)
 
 
@@ -447,6 +469,10 @@ for setting in (
     "handle all nostop noprint pass",
 ):
     quietly(setting)
-LIBRARY = Library()
+LIBRARY: Library
+# Made quietly, since gdb remarks that the function is not loaded yet.
+quietly("python LIBRARY = Library()")
+for stepper in ("next", "step", "until"):
+    quietly(f"define hook-{stepper}\npython leave_library()\nend")
 gdb.events.cont.connect(on_resume)
 gdb.events.stop.connect(on_stop)

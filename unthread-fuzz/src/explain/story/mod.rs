@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use unthread_engine::Map;
 use unthread_engine::format::event::{Event, flag, read_text, tag, text};
-use unthread_engine::format::report::{Clue, Report};
+use unthread_engine::format::report::{Clue, Report, Role};
 use unthread_engine::model::{Op, OpKind, ThreadId, ThreadPath};
 use unthread_engine::strategy::Question;
 
@@ -145,7 +145,20 @@ impl Story {
                 thread.name = printable(&known.name);
             }
         }
+        story.complete_holders();
         story
+    }
+
+    /// The model knows only the call that took a lock, which may lie in a header. The step has its callers too.
+    fn complete_holders(&mut self) {
+        for clue in self.report.clues.iter_mut().filter(|clue| clue.role == Role::Holding) {
+            let (thread, address) = (clue.thread, clue.object.as_ref().map(|object| object.address));
+            let took =
+                |step: &&Step| step.thread == thread && Some(step.op.object) == address && clue.stack == [step.op.site];
+            if let Some(step) = self.steps.iter().rfind(took) {
+                clue.stack = step.stack.clone();
+            }
+        }
     }
 
     /// Adds the first of `events`, and gives the number that it used.
@@ -263,7 +276,11 @@ impl Story {
     pub fn predicate(&self, clue: &Clue) -> String {
         let text = printable(&clue.text);
         match &clue.object {
-            Some(object) => text.replacen("{}", &self.object(&object.noun, object.address, &clue.stack), 1),
+            Some(object) => text.replacen(
+                "{}",
+                &format!("{} {}", object.noun, self.object(&object.noun, object.address, &clue.stack)),
+                1,
+            ),
             None => text,
         }
     }

@@ -1,58 +1,59 @@
 //! Names for the objects of a run: a static variable's own, or else how the source refers to it, or else a number.
 
 use unthread_engine::Map;
-use unthread_engine::model::Space;
+use unthread_engine::model::{OpKind, Space};
 
-use super::{SourceFile, Story};
+use super::{SourceFile, Story, printable};
 
 /// Calls whose first argument is the object.
-const CALLS: [&str; 5] = ["pthread_", "sem_", "mtx_", "cnd_", "atomic_"];
+const CALLS: [&str; 4] = ["pthread_", "sem_", "mtx_", "cnd_"];
 /// Methods of the object.
-const METHODS: [&str; 9] =
-    ["lock", "try_lock", "unlock", "wait", "notify_", "acquire", "release", "fetch_", "compare_exchange"];
+const METHODS: [&str; 7] = ["lock", "try_lock", "unlock", "wait", "notify_", "acquire", "release"];
 /// Types whose constructor takes the object.
 const GUARDS: [&str; 4] = ["lock_guard", "unique_lock", "scoped_lock", "shared_lock"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Names {
-    given: Map<u64, String>,
-    /// How many objects go by each expression, or without one.
-    namesakes: Map<Option<String>, usize>,
+    /// By address, and whether that stands for a whole heap block and not for its first field.
+    given: Map<(u64, bool), String>,
+    /// How many objects go by each expression, or without one by each noun.
+    namesakes: Map<String, usize>,
     seeded: bool,
 }
 
 impl Story {
-    /// As in "mutex `queue.lock`" or "mutex #2". `stack` is some place that uses the object.
+    /// As in "`queue.lock`" or "#2". `stack` is some place that uses the object.
     pub fn object(&self, noun: &str, address: u64, stack: &[u64]) -> String {
         let mut names = self.objects.borrow_mut();
         // Numbers go by first use, whatever is described first.
         if !std::mem::replace(&mut names.seeded, true) {
             for step in self.steps.iter().filter(|step| step.op.kind.space() == Space::Object) {
-                self.name(&mut names, step.op.object, &step.stack);
+                self.name(&mut names, step.op.kind.noun(), step.op.object, &step.stack);
             }
         }
-        format!("{noun} {}", self.name(&mut names, address, stack))
+        self.name(&mut names, noun, address, stack).into()
     }
 
     /// Gives this story's names to the same objects in another run of the process.
     pub fn share_names(&self, other: &Story) {
-        let names = self.objects.borrow();
-        let copy = Names { given: names.given.clone(), namesakes: names.namesakes.clone(), seeded: false };
-        other.objects.replace(copy);
+        other.objects.replace(Names { seeded: false, ..self.objects.borrow().clone() });
     }
 
-    fn name<'names>(&self, names: &'names mut Names, address: u64, stack: &[u64]) -> &'names str {
-        names.given.entry(address).or_insert_with(|| {
+    fn name<'names>(&self, names: &'names mut Names, noun: &str, address: u64, stack: &[u64]) -> &'names str {
+        names.given.entry((address, noun == OpKind::Free.noun())).or_insert_with(|| {
             let expression = self.symbols.variable(address).or_else(|| {
+                // A line touches many variables, but seldom more than one lock.
+                let is_memory = OpKind::ALL.iter().any(|kind| kind.space() == Space::Memory && kind.noun() == noun);
                 let calls = self.calls(stack);
-                let location = calls[0].location.as_ref().filter(|_| calls[0].is_users)?;
+                let location = calls[0].location.as_ref().filter(|_| calls[0].is_users && !is_memory)?;
                 Some(operand(SourceFile::open(&location.file)?.line(location.line)?)?.into())
             });
-            let count = names.namesakes.entry(expression.clone()).or_default();
+            let quoted = expression.map(|expression| format!("`{}`", printable(&expression)));
+            let count = names.namesakes.entry(quoted.clone().unwrap_or_else(|| noun.into())).or_default();
             *count += 1;
-            match expression {
-                Some(expression) if *count == 1 => format!("`{expression}`"),
-                Some(expression) => format!("`{expression}` #{count}"),
+            match quoted {
+                Some(quoted) if *count == 1 => quoted,
+                Some(quoted) => format!("{quoted} #{count}"),
                 None => format!("#{count}"),
             }
         })

@@ -24,8 +24,8 @@ fn phrase(kind: OpKind) -> Option<&'static str> {
     use OpKind::*;
     const PHRASES: &[(OpKind, &str)] = &[
         (Start, "starts"),
-        (Create, "goes on after creating {}"),
-        (Resume, "goes on"),
+        (Create, "returns from creating {}"),
+        (Resume, "returns from the call"),
         (Finish, "finishes"),
         (Join, "joins {}"),
         (TryJoin, "tries to join {}"),
@@ -73,7 +73,7 @@ fn phrase(kind: OpKind) -> Option<&'static str> {
         (Free, "frees {}"),
         (Io, "uses {}"),
         (IoWait, "ends a wait for input or output"),
-        (Kill, "sends a signal"),
+        (Kill, "sends {}"),
         (SignalSetup, "changes how signals are handled"),
         (SignalWait, "ends a wait for a signal"),
         (Fork, "starts a process"),
@@ -83,7 +83,7 @@ fn phrase(kind: OpKind) -> Option<&'static str> {
 }
 
 impl Story {
-    /// What a step sets out to do, as in "locks mutex `queue.lock`".
+    /// What a step sets out to do, as in "locks `queue.lock`".
     pub fn intent(&self, step: &Step) -> String {
         if let Some(label) = step.texts(text::LABEL).next() {
             return format!("takes the step \"{label}\"");
@@ -115,7 +115,11 @@ impl Story {
     pub fn operand(&self, step: &Step) -> Option<String> {
         let (kind, object) = (step.op.kind, step.op.object);
         match kind.space() {
-            Space::Object | Space::Memory => Some(self.object(kind.noun(), object, &step.stack)),
+            Space::Object | Space::Memory => {
+                let name = self.object(kind.noun(), object, &step.stack);
+                Some(if name.starts_with('#') { format!("{} {name}", kind.noun()) } else { name })
+            }
+            _ if kind == OpKind::Kill => Some(format!("signal {}", step.op.second)),
             _ if kind.space() == Space::Thread || kind == OpKind::Create => {
                 Some(format!("thread {}", self.threads.get(object as usize)?.path))
             }
