@@ -70,7 +70,7 @@ impl Predicate {
             return true;
         }
         STATE.get().in_predicate = true;
-        let result = call_out(self.function, [self.argument]);
+        let result = memory::unobserved(|| call_out(self.function, [self.argument]));
         STATE.get().in_predicate = false;
         result as u8 != 0
     }
