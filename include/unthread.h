@@ -1,4 +1,4 @@
-// Unthread's extensions, for C99 and C++. Generated from build/unthread.h.in; the manual is docs/header.md.
+// Unthread's extensions, for C99 and C++. Generated from build/unthread.h.in; the manual is docs/states.md.
 //
 // A program that includes this also builds and runs without the library: steps
 // do nothing, awaits poll and choices give 0.

@@ -85,4 +85,9 @@ pub trait Runner {
 
     /// Real time in microseconds, from any start. It costs as much as a step.
     fn microseconds(&self) -> u64;
+
+    /// A way to go on from a state without replaying the way to it, if this runner has one.
+    fn stepper(&mut self) -> Option<&mut dyn crate::states::Stepper> {
+        None
+    }
 }

@@ -124,6 +124,12 @@ pub fn seal_run_heap() -> Range<usize> {
     used
 }
 
+/// The end of all that any run has allocated.
+#[inline]
+pub fn run_heap_extent() -> usize {
+    RUN.get().extent().fresh_from
+}
+
 /// Sends allocations to `heap`, or with null to the run's.
 ///
 /// # Safety

@@ -9,6 +9,7 @@ mod calls;
 mod fork;
 mod output;
 mod pages;
+pub mod resume;
 mod serve;
 mod undo;
 
@@ -62,6 +63,7 @@ struct Worker {
     output: Output,
     pages: Pages,
     undo: Undo,
+    pause: resume::Pause,
 }
 
 static WORKER: Global<*mut Worker> = Global::new(core::ptr::null_mut());
@@ -147,6 +149,7 @@ pub fn start() {
         output: Output::default(),
         pages: Pages::default(),
         undo: Undo::default(),
+        pause: resume::Pause::default(),
     });
 }
 

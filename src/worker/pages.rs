@@ -59,6 +59,8 @@ pub struct Pages {
     rooms: usize,
     /// The lowest page of the main stack. While it is read-only the stack cannot grow unseen.
     stack_floor: usize,
+    /// How often stacks have been unmapped to make room for others.
+    pub stacks_replaced: u64,
 }
 
 fn protect(range: Range<usize>, protection: c_int) -> bool {
@@ -166,6 +168,16 @@ impl Pages {
         Some(())
     }
 
+    #[inline]
+    pub fn written_count(&self) -> usize {
+        self.live
+    }
+
+    /// Each writable page, and where its first contents are. Only a restore changes the order.
+    pub fn originals(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.written[..self.live].iter().map(|written| (written.page, written.original))
+    }
+
     /// Puts every page back as it first was.
     #[inline]
     pub fn restore(&mut self) {
@@ -214,6 +226,7 @@ impl Pages {
                 }
             });
             self.stacks.truncate(kept);
+            self.stacks_replaced += 1;
             // SAFETY: a run takes stacks in order of address, so this run has none of these.
             unsafe { address_space::unmap(dropped) };
         }

@@ -22,16 +22,19 @@ const STACK_SIZE: usize = 64 << 20;
 /// After runs in a row have needed a fork, up to 2 to this power are forked without another try.
 const MAX_BACKOFF: u32 = 10;
 
-struct Server {
-    worker: &'static mut Worker,
-    header: &'static Header,
+pub struct Server {
+    pub(super) worker: &'static mut Worker,
+    pub(super) header: &'static Header,
     /// The first slot of the channel.
-    slot: usize,
+    pub(super) slot: usize,
     /// Where the programs that a forked run executes find the job.
     job_area: &'static mut [u8],
     /// glibc's `clock_gettime`, which needs no system call for a coarse clock.
     clock: extern "C" fn(libc::clockid_t, &mut libc::timespec) -> c_int,
-    snapshots: bool,
+    pub(super) snapshots: bool,
+    /// Where the blocks that runs allocate begin.
+    pub(super) heap_start: usize,
+    pub(super) images: super::resume::Images,
     failed_tries: u32,
     forks_before_next_try: u32,
 }
@@ -59,6 +62,7 @@ extern "C" fn serve() -> ! {
     };
     worker.phase = Phase::BetweenRuns;
     let run_heap = heap::seal_run_heap();
+    let heap_start = run_heap.end.next_multiple_of(PAGE);
     // SAFETY: from here on the run's heap is used only within runs.
     unsafe { heap::use_heap(&raw mut worker.heap) };
     worker.output.end_prefix();
@@ -68,7 +72,7 @@ extern "C" fn serve() -> ! {
     // SAFETY: glibc's function has this type.
     let clock = unsafe { core::mem::transmute::<usize, extern "C" fn(_, &mut _) -> _>(clock_function()) };
     let socket = worker.socket;
-    let mut server = Server { worker, header, slot, job_area, clock, snapshots, failed_tries: 0, forks_before_next_try: 0 };
+    let mut server = Server { worker, header, slot, job_area, clock, snapshots, heap_start, images: Default::default(), failed_tries: 0, forks_before_next_try: 0 };
     let mut session = Session::default();
     let mut reply = encode(&hello);
     // An idle worker has nothing to watch.
@@ -167,6 +171,7 @@ impl Server {
 
 impl Runner for Server {
     fn run(&mut self, job: &Job) -> Run<'_> {
+        self.leave_images();
         let header = self.header;
         header.runs_started.store(header.runs_started.load(Relaxed) + 1, Relaxed);
         header.has_seed.store(matches!(job.plan, Plan::Seed(_)).into(), Relaxed);
@@ -179,6 +184,10 @@ impl Runner for Server {
         let [stdout, stderr] = self.worker.output.streams();
         let events = &log[..(header.log_length.load(Relaxed) as usize).min(log.len())];
         Run { facts: header.facts(ending), events, stdout, stderr }
+    }
+
+    fn stepper(&mut self) -> Option<&mut dyn unthread_engine::states::Stepper> {
+        Some(self)
     }
 
     fn microseconds(&self) -> u64 {

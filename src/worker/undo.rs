@@ -41,6 +41,12 @@ impl Undo {
         self.input_offset = seek_input(0, libc::SEEK_CUR);
     }
 
+    /// Whether the kernel is as the snapshot left it.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.descriptors.is_empty() && self.mappings.is_empty() && self.heap_end.is_empty() && !self.input_moved
+    }
+
     pub fn first_heap_end(&self) -> usize {
         self.heap_end.start
     }

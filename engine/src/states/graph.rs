@@ -199,6 +199,11 @@ impl Graph {
         }
     }
 
+    /// Whether the search found the edge's end through this edge.
+    pub fn is_first_way(&self, from: u32, edge: Edge) -> bool {
+        (self.nodes[edge.to].parent, self.nodes[edge.to].by) == (from, edge.by)
+    }
+
     /// A shortest way from the root.
     pub fn path_to(&self, mut state: u32) -> Vec<Edge> {
         let mut path = Vec::new();

@@ -10,17 +10,46 @@ use crate::job::{self, Job, Record, Run, Runner};
 
 const MEMO_WORDS: usize = 1 << 16;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setback {
+    /// This program's states cannot be restored. The steps so far were right.
+    Unfit,
+    /// Some step may have begun from a wrong state. The next search will be more careful.
+    Missed,
+}
+
+/// A runner that can keep a queue of states, and take a step from the one that is open.
+pub trait Stepper {
+    /// Empties the queue and opens the program's start. False if there can be no steps.
+    fn begin(&mut self) -> bool;
+
+    /// Runs a probe whose script begins at the open state.
+    fn step(&mut self, job: &Job) -> Result<Run<'_>, Setback>;
+
+    /// Queues the state that the last step led to.
+    fn keep(&mut self);
+
+    fn open_next(&mut self);
+
+    /// Makes sure of the steps so far.
+    fn settle(&mut self) -> Result<(), Setback>;
+
+    fn bytes(&self) -> u64;
+}
+
 pub struct Machine {
     job: Job,
     rules: Rules,
     /// The way to the open state, once it has been needed.
     way: Option<Vec<Turn>>,
+    /// Whether states are restored rather than replayed; unknown before the first step.
+    direct: Option<bool>,
 }
 
 impl Machine {
     pub fn new(rules: Rules) -> Machine {
         let plan = Plan { memo: Memo((0..MEMO_WORDS).map(|_| 0.into()).collect()), ..Plan::default() };
-        Machine { job: Job { plan: job::Plan::States(plan), record: Record::Nothing }, rules, way: None }
+        Machine { job: Job { plan: job::Plan::States(plan), record: Record::Nothing }, rules, way: None, direct: None }
     }
 
     /// Runs from the start.
@@ -33,17 +62,48 @@ impl Machine {
         notes::read_portrait(self.follow(runner, script, Purpose::Portray).events).unwrap_or_default()
     }
 
-    /// Takes one step from the graph's open state.
-    pub fn probe<'run>(&mut self, runner: &'run mut dyn Runner, graph: &Graph, turns: &[Turn]) -> Run<'run> {
+    /// Takes one step from the graph's open state, and gives `read` the run. None means that the search must start again.
+    #[inline]
+    pub fn probe<R>(
+        &mut self,
+        runner: &mut dyn Runner,
+        graph: &Graph,
+        turns: &[Turn],
+        read: impl FnOnce(Run<'_>) -> R,
+    ) -> Option<R> {
+        if self.direct.is_none() {
+            self.direct = Some(runner.stepper().is_some_and(Stepper::begin));
+        }
+        if let Some(stepper) = self.stepper(runner) {
+            self.prepare(Purpose::Probe).extend_from_slice(turns);
+            match stepper.step(&self.job) {
+                Ok(run) => return Some(read(run)),
+                Err(Setback::Missed) => return None,
+                Err(Setback::Unfit) => {
+                    self.direct = Some(false);
+                    stepper.settle().ok()?;
+                }
+            }
+        }
         let way = self.way.take().unwrap_or_else(|| graph.script(&graph.path_to(graph.open())));
         self.prepare(Purpose::Probe).extend(way.iter().chain(turns));
         self.way = Some(way);
-        runner.run(&self.job)
+        Some(read(runner.run(&self.job)))
     }
 
-    /// The graph has opened its next state.
-    pub fn move_on(&mut self) {
+    /// The runner's way to go on from a state directly, for as long as that works.
+    #[inline]
+    pub fn stepper<'run>(&self, runner: &'run mut dyn Runner) -> Option<&'run mut dyn Stepper> {
+        runner.stepper().filter(|_| self.direct == Some(true))
+    }
+
+    /// The graph has opened a state that has steps.
+    #[inline]
+    pub fn move_on(&mut self, runner: &mut dyn Runner) {
         self.way = None;
+        if let Some(stepper) = self.stepper(runner) {
+            stepper.open_next();
+        }
     }
 
     /// Prepares the job, and gives its empty script.

@@ -20,6 +20,7 @@ mod store;
 mod tests;
 
 pub use fingerprint::Fingerprint;
+pub use machine::{Setback, Stepper};
 pub use plan::{Claim, MAX_THREADS, Plan, Purpose, Rules, Turn};
 pub use property::{Kind, Monitor, Truth};
 pub use service::{Counts, Divergence, Drawing, Finding, Limit, Options, Reply, Request, Service, Verdict};

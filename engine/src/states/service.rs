@@ -49,7 +49,6 @@ pub struct Counts {
     pub discarded: u64,
     /// The runs for which the worker had to fork.
     pub forked: u64,
-    pub bytes: u64,
     /// The most threads in any run.
     pub threads: u32,
     /// The flags of all runs together.

@@ -14,8 +14,9 @@ use unthread_engine::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
 use unthread_engine::strategy::{Choice, Question, Strategy};
 
 use super::{STATE, identity, observed, properties};
-use crate::runtime::{end, world};
+use crate::runtime::{end, me, world};
 use crate::sys::global::Global;
+use crate::worker::resume;
 
 /// A step that asks more than this is taken to ask without end.
 const MAX_QUESTIONS: u32 = 4096;
@@ -70,6 +71,14 @@ pub fn tolerates_cycles() -> bool {
 
 impl Strategy for Follower {
     fn pick(&mut self, _: &mut Board) -> Choice<ThreadId> {
+        // The search changes the plan during a pause, so no reference to it may last across one.
+        if GUIDE.get().plan.is_some_and(reach_state) {
+            if !resume::can_pause() {
+                give_up();
+            }
+            resume::pause(identity::position(me()));
+            GUIDE.get().next = 0;
+        }
         Ok(GUIDE.get().plan.and_then(next_pick).unwrap_or_else(|| world().board.unpreempted()))
     }
 
@@ -118,17 +127,21 @@ impl Guide {
     }
 }
 
-/// The thread that the script picks. None once the run is to go on by itself.
+/// Tells the search what it wants to know here, and says whether that is all.
 #[inline]
-fn next_pick(plan: &'static Plan) -> Option<ThreadId> {
+fn reach_state(plan: &Plan) -> bool {
     let guide = GUIDE.get();
     let is_last = guide.is_last_step(plan);
     if !tell(plan, is_last, describe) && guide.rules.symmetry {
         describe(&mut guide.traits);
     }
-    if is_last {
-        return if matches!(plan.purpose, Purpose::Show(_)) { None } else { give_up() };
-    }
+    is_last && !matches!(plan.purpose, Purpose::Show(_))
+}
+
+/// The thread that the script picks. None once the run is to go on by itself.
+#[inline]
+fn next_pick(plan: &Plan) -> Option<ThreadId> {
+    let guide = GUIDE.get();
     // Answers are left over, and threads are missing, if the program does not behave as it did before.
     let (skipped, slot) = plan.script[guide.next..].iter().enumerate().find_map(|(index, turn)| match turn {
         Turn::Pick(slot) => Some((index, *slot)),
@@ -139,6 +152,7 @@ fn next_pick(plan: &'static Plan) -> Option<ThreadId> {
     guide.note_choice(slot.into());
     let id = identity::thread_in(slot).filter(|&id| world().board.is_candidate(id)).unwrap_or_else(|| give_up());
     identity::note_pick(id);
+    resume::note_move(mix(identity::position(id), id.0.into()));
     Some(id)
 }
 

@@ -132,6 +132,12 @@ pub fn thread_in(slot: u8) -> Option<ThreadId> {
     }
 }
 
+/// As of the latest description.
+#[inline]
+pub fn position(id: ThreadId) -> u64 {
+    record(id).position
+}
+
 pub fn bit_of(id: ThreadId) -> u64 {
     1 << record(id).slot
 }
@@ -269,7 +275,8 @@ fn thread_part(id: ThreadId) -> Fingerprint {
         .iter()
         .fold((thread.joinability as u64) << 2 | record.fairness as u64, |all, &bit| all << 1 | u64::from(bit));
     let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
-    Fingerprint::START.and(name_of(id)).and(record.position).and(temporaries)
+    // A result that waits to be joined is nowhere that the program could observe.
+    Fingerprint::START.and(name_of(id)).and(task.result as u64).and(record.position).and(temporaries)
 }
 
 #[inline]

@@ -21,7 +21,7 @@ use unthread_engine::states::{Kind, Purpose};
 use unthread_engine::strategy::Strategy;
 
 pub use self::identity::{Fairness, set_fairness};
-pub use self::observed::forget;
+pub use self::observed::{forget, ranges as observed_ranges};
 use super::{call_out, channel, config, end, entry, explain, hooks, me, memory, op, step, task, world};
 use crate::sys::global::Global;
 use crate::sys::user::User;

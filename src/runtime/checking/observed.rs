@@ -63,6 +63,10 @@ pub fn forget(address: usize) {
     VARIABLES.get().retain(|variable| variable.bytes.start != address);
 }
 
+pub fn ranges() -> impl Iterator<Item = Range<usize>> {
+    VARIABLES.get().iter().map(|variable| variable.bytes.clone())
+}
+
 pub fn forget_locals() {
     VARIABLES.get().retain(|variable| variable.owner != Some(me()));
 }

@@ -85,7 +85,6 @@ impl Checker {
             transitions: self.graph.edge_count().into(),
             unexpanded: u64::from(self.graph.nodes().end - self.graph.open()),
             depth: self.graph.path_to(self.graph.nodes().end - 1).len().saturating_sub(1) as u64,
-            bytes: self.graph.bytes(),
             ..self.counts
         }
     }
@@ -98,11 +97,12 @@ impl Checker {
         loop {
             for _ in 0..batch {
                 if self.halted || self.graph.open() == self.graph.nodes().end {
-                    return self.start_again_if_unsound();
+                    return self.start_again_if_unsound(runner);
                 }
                 self.try_step(runner);
             }
-            if self.options.max_bytes.is_some_and(|limit| self.graph.bytes() > limit) {
+            let bytes = self.graph.bytes() + self.machine.stepper(runner).map_or(0, |stepper| stepper.bytes());
+            if self.options.max_bytes.is_some_and(|limit| bytes > limit) {
                 self.halt(Limit::Memory);
             }
             let before = core::mem::replace(&mut now, runner.microseconds());
@@ -118,22 +118,26 @@ impl Checker {
         self.halted = true;
     }
 
-    /// Symmetry and withheld timeouts are shortcuts that some graphs turn out not to allow.
-    fn start_again_if_unsound(&mut self) -> bool {
+    /// Restored states, symmetry and withheld timeouts are shortcuts that some programs turn out not to allow.
+    fn start_again_if_unsound(&mut self, runner: &mut dyn Runner) -> bool {
         let mut options = self.options;
         if self.limit == Some(Limit::Failure) {
             return false;
         }
+        let is_settled = self.machine.stepper(runner).is_none_or(|stepper| stepper.settle().is_ok());
         if options.rules.symmetry && (self.has_liveness() || liveness::livelock(&self.graph).is_some()) {
             options.rules.symmetry = false;
         } else if !self.halted && liveness::withholds_for_ever(&self.graph) {
             options.rules.slack = ANY_SLACK;
-        } else {
+        } else if is_settled {
             return false;
         }
-        let counts = Counts { depth: 0, ..self.counts };
-        *self = Checker { counts, ..Checker::new(options) };
+        self.start_again(options);
         true
+    }
+
+    fn start_again(&mut self, options: Options) {
+        *self = Checker { counts: Counts { depth: 0, ..self.counts }, ..Checker::new(options) };
     }
 
     fn has_liveness(&self) -> bool {
@@ -148,29 +152,30 @@ impl Checker {
         if self.graph.nodes().end == MAX_STATES || self.graph.edge_count() == MAX_EDGES {
             return self.halt(Limit::Memory);
         }
-        let run = self.machine.probe(runner, &self.graph, &self.turns);
-        let facts = run.facts;
+        let Checker { machine, graph, turns, questions, traits, .. } = self;
+        let probed = machine.probe(runner, graph, turns, |run| {
+            questions.clear();
+            questions.extend(notes::questions(run.events));
+            // A run may fail even after it has noted that it ends.
+            let reached = notes::states(run.events).next().filter(|_| !run.facts.ending.is_failure());
+            let found = reached.map(|(identity, rest)| {
+                graph.find(identity.fingerprint).ok_or(identity).inspect_err(|_| notes::read_traits(rest, traits))
+            });
+            (run.facts, found)
+        });
+        let Some((facts, found)) = probed else { return self.start_again(self.options) };
         self.counts.runs += 1;
         self.counts.forked += u64::from(facts.flags & fact::FORKED != 0);
         self.counts.flags |= facts.flags;
         self.counts.threads = self.counts.threads.max(facts.threads);
-        self.questions.clear();
-        self.questions.extend(notes::questions(run.events));
         let by = self.graph.move_of(&self.turns);
-        // A run may fail even after it has noted that it ends.
-        let reached = notes::states(run.events).next().filter(|_| !facts.ending.is_failure());
-        match reached {
-            Some((identity, rest)) => match self.graph.find(identity.fingerprint) {
-                Some(to) => self.graph.add_edge(Edge { by, to }),
-                None => {
-                    notes::read_traits(rest, &mut self.traits);
-                    self.discover(runner, by, &identity);
-                }
-            },
+        match found {
+            Some(Ok(to)) => self.graph.add_edge(Edge { by, to }),
+            Some(Err(identity)) => self.discover(runner, by, &identity),
             None => self.ended(runner, by, facts),
         }
         if !self.next_answers() {
-            self.next_thread();
+            self.next_thread(runner);
         }
     }
 
@@ -179,6 +184,9 @@ impl Checker {
             if self.traits.flags & flag != 0 {
                 return self.halt(limit);
             }
+        }
+        if let Some(stepper) = self.machine.stepper(runner).filter(|_| self.traits.enabled != 0) {
+            stepper.keep();
         }
         let known_traits = self.graph.all_traits().len();
         let to = self.graph.add_state(by, identity, &self.traits);
@@ -292,10 +300,9 @@ impl Checker {
         false
     }
 
-    fn next_thread(&mut self) {
+    fn next_thread(&mut self, runner: &mut dyn Runner) {
         while self.untried == 0 {
             self.graph.close();
-            self.machine.move_on();
             let open = self.graph.open();
             if open == self.graph.nodes().end {
                 return;
@@ -305,6 +312,9 @@ impl Checker {
                 self.counts.depth += 1;
             }
             self.untried = self.graph.traits(open).enabled;
+            if self.untried != 0 {
+                self.machine.move_on(runner);
+            }
             // The states after the root's edges are at depth 0.
             if self.untried != 0 && self.options.max_depth.is_some_and(|limit| self.counts.depth > limit) {
                 self.limit = self.limit.or(Some(Limit::Depth));

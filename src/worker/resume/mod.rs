@@ -1,0 +1,304 @@
+//! Going on from a state of the search directly, without running the way to it again.
+//!
+//! A run pauses at each state. Its image is simply the memory that runs have written, the library's
+//! own included, so threads, locks and the heap need no code here. What the kernel holds cannot be
+//! kept so, and a program that changes any of it between two steps is replayed instead.
+//!
+//! Comparing all that memory costs ten times as much as a step. It is done for every new kind of
+//! step, and otherwise now and then; observed variables and stacks are copied at every step regardless.
+//! If a comparison finds a change that has gone unnoticed, the search starts again and compares for longer.
+
+mod mirror;
+mod queue;
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::job::{Job, Run};
+use unthread_engine::states::{Setback, Stepper};
+use unthread_engine::{Set, mix};
+
+use self::mirror::{Mirror, Strays};
+use super::serve::Server;
+use super::{Phase, in_phase};
+use crate::runtime::config::{self, Source};
+use crate::runtime::{channel, checking, me, task, world};
+use crate::sys::glibc::Descriptor;
+use crate::sys::global::Global;
+use crate::sys::{PAGE, arch, heap};
+
+/// Steps between two comparisons.
+const SCAN_EVERY: u64 = 128;
+/// So many steps after a surprise are compared too.
+const WARY_STEPS: u64 = 64;
+/// So many steps show which lines still change. They come at the start, and each time the search has grown eightfold.
+const WATCHED_STEPS: u64 = 1024;
+
+/// Where a paused run is: its context and its thread pointer. It is part of the image, and zero at the start.
+static PAUSED: Global<(usize, usize)> = Global::new((0, 0));
+
+/// What a run tells the worker as it pauses.
+#[derive(Clone, Default)]
+pub struct Pause {
+    /// Whether the run in this process may pause.
+    allowed: bool,
+    /// False if it has ended instead.
+    paused: bool,
+    /// A hash of the thread that moves, and of its positions before and after.
+    kind: u64,
+    /// Empty if the program supplied it.
+    stack: Range<usize>,
+    events: usize,
+    threads: u32,
+}
+
+#[derive(Default)]
+pub struct Images {
+    mirror: Mirror,
+    /// Memory holds a state of the search, not the snapshot.
+    entered: bool,
+    missed: bool,
+    steps: u64,
+    /// Every step before this one is compared.
+    careful_until: u64,
+    /// The same, for the next search.
+    distrusted_until: u64,
+    /// When the lines were last watched, and the kinds of step since then.
+    watched_at: u64,
+    kinds: Set<u64>,
+    /// How many of the worker's written pages the mirror has, and up to where the run's heap.
+    pages_known: usize,
+    heap_known: usize,
+    stacks_replaced: u64,
+    /// The observed variables.
+    observed: Set<Range<usize>>,
+}
+
+#[inline]
+pub fn can_pause() -> bool {
+    in_phase(Phase::InProcess).is_some_and(|worker| worker.pause.allowed)
+}
+
+/// Says who is about to move, and from where.
+#[inline]
+pub fn note_move(hash: u64) {
+    if let Some(worker) = in_phase(Phase::InProcess) {
+        worker.pause.kind = hash;
+    }
+}
+
+/// Hands the run's notes to the search. Returns once for each step that is taken from this state.
+#[inline(never)]
+pub fn pause(position: u64) {
+    let worker = in_phase(Phase::InProcess).expect("the run can pause");
+    let is_ours = task::running().stack.as_ref().is_none_or(|stack| !stack.supplied);
+    let (stack, board) = (if is_ours { task::stack_bounds(me()) } else { 0..0 }, &world().board);
+    let (events, threads) = (board.log.events().len(), board.ids().len() as u32);
+    worker.pause =
+        Pause { allowed: true, paused: true, kind: mix(worker.pause.kind, position), stack, events, threads };
+    worker.ending = Some(Ending::Stopped(Stop::Redundant));
+    PAUSED.get().1 = arch::thread_pointer();
+    // SAFETY: the worker is suspended in `step`, which later resumes this context with all memory as it is now.
+    unsafe {
+        (&raw mut worker.phase).write_volatile(Phase::BetweenRuns);
+        arch::set_thread_pointer(worker.start.1);
+        arch::switch(&raw mut PAUSED.get().0, worker.home);
+    }
+    world().board.log.rewind();
+}
+
+impl Server {
+    /// Adds the pages that have been written for the first time, and says whether there were any.
+    #[inline]
+    fn mirror_new_pages(&mut self) -> bool {
+        let (images, pages) = (&mut self.images, &self.worker.pages);
+        let heap_end = heap::run_heap_extent();
+        if pages.written_count() == images.pages_known && heap_end <= images.heap_known {
+            return false;
+        }
+        pages
+            .originals()
+            .skip(images.pages_known)
+            .for_each(|(page, original)| images.mirror.add_page(page, Some(original)));
+        images.pages_known = pages.written_count();
+        // No snapshot holds what runs allocate.
+        while images.heap_known < heap_end {
+            images.mirror.add_page(images.heap_known, None);
+            images.heap_known += PAGE;
+        }
+        true
+    }
+
+    /// Puts the open state in place of the snapshot.
+    #[cold]
+    fn enter(&mut self) {
+        self.images.pages_known = 0;
+        self.mirror_new_pages();
+        self.images.mirror.scan(Strays::PutBack);
+        self.images.kinds.clear();
+        self.images.entered = true;
+    }
+
+    /// Puts the snapshot back, for a run from the start.
+    #[inline]
+    pub(super) fn leave_images(&mut self) {
+        if core::mem::take(&mut self.images.entered) {
+            self.mirror_new_pages();
+            self.images.missed |= self.images.mirror.scan(Strays::Activate);
+            self.return_to_snapshot();
+        }
+    }
+
+    fn return_to_snapshot(&mut self) {
+        self.images.entered = false;
+        self.worker.pages.restore();
+        self.worker.undo.apply();
+    }
+
+    /// Takes one step from the open state, and leaves memory as the step does.
+    #[inline]
+    fn resume(&mut self, job: &Job) {
+        self.header.runs_started.store(self.header.runs_started.load(Relaxed) + 1, Relaxed);
+        self.header.begin_run();
+        self.worker.output.begin_run();
+        self.images.mirror.put_back();
+        self.worker.pause = Pause { allowed: true, ..Pause::default() };
+        let worker = &raw mut *self.worker;
+        // SAFETY: memory is as it was when the context was suspended, and the job outlives the search.
+        unsafe {
+            config::get().source = Source::Job(&*core::ptr::from_ref(job));
+            let (context, thread_pointer) =
+                Some(*PAUSED.get()).filter(|paused| paused.0 != 0).unwrap_or((*worker).start);
+            heap::use_heap(core::ptr::null_mut());
+            arch::set_thread_pointer(thread_pointer);
+            (&raw mut (*worker).phase).write_volatile(Phase::InProcess);
+            arch::switch(&raw mut (*worker).home, context);
+            heap::use_heap(&raw mut (*worker).heap);
+            (*worker).pause.allowed = false;
+        }
+    }
+
+    /// Finds out what the step has changed, if that may be something new.
+    #[inline]
+    fn learn(&mut self, kind: u64) {
+        let grown = self.mirror_new_pages();
+        let images = &mut self.images;
+        let pointer = PAUSED.get().0;
+        let is_new = images.kinds.insert(kind) | (pointer != 0 && images.mirror.is_deeper(pointer));
+        if is_new || grown {
+            images.mirror.use_stack(pointer, self.worker.pause.stack.clone());
+            images.mirror.pin(Descriptor(self.worker.start.1).written_by_kernel());
+            images.observed.extend(checking::observed_ranges());
+            images.observed.iter().for_each(|range| images.mirror.pin(range.clone()));
+        }
+        // A page's first write is noticed at once, so it is this step's doing.
+        let is_careful = is_new || grown || images.steps < images.careful_until;
+        if (is_careful || images.steps.is_multiple_of(SCAN_EVERY)) && images.mirror.scan(Strays::Activate) {
+            images.missed |= !is_careful;
+            images.careful_until = images.careful_until.max(images.steps + WARY_STEPS);
+        }
+    }
+}
+
+impl Images {
+    /// Lines that changed only while the program started would slow every later step down.
+    #[inline]
+    fn count_step(&mut self) {
+        self.steps += 1;
+        if self.steps == self.watched_at + WATCHED_STEPS {
+            self.mirror.relax();
+        } else if self.steps == 8 * (self.watched_at + WATCHED_STEPS / 2) {
+            self.watched_at = self.steps;
+            self.careful_until = self.careful_until.max(self.steps + WATCHED_STEPS);
+            self.kinds.clear();
+            self.mirror.watch();
+        }
+    }
+}
+
+impl Stepper for Server {
+    fn begin(&mut self) -> bool {
+        self.leave_images();
+        self.images = Images {
+            careful_until: self.images.distrusted_until.max(WATCHED_STEPS),
+            heap_known: self.heap_start,
+            stacks_replaced: self.worker.pages.stacks_replaced,
+            ..Images::default()
+        };
+        self.snapshots
+    }
+
+    #[inline]
+    fn step(&mut self, job: &Job) -> Result<Run<'_>, Setback> {
+        let is_stale = |server: &Server| server.worker.pages.stacks_replaced != server.images.stacks_replaced;
+        if is_stale(self) {
+            return Err(Setback::Unfit);
+        }
+        if !self.images.entered {
+            self.enter();
+        }
+        self.images.count_step();
+        if self.images.steps == self.images.watched_at {
+            // The steps before were not compared, so a stray line would be theirs.
+            self.images.missed |= self.images.mirror.scan(Strays::Activate);
+        }
+        self.resume(job);
+        let Pause { paused, kind, events, threads, .. } = self.worker.pause;
+        let flags = self.header.flags.load(Relaxed);
+        let is_fit = !is_stale(self)
+            && flags & fact::INSTRUMENTED == 0
+            && (!paused || (self.worker.undo.is_empty() && self.is_on_tracked_stack()));
+        let Some(ending) = self.worker.ending.filter(|_| is_fit) else {
+            self.return_to_snapshot();
+            return Err(Setback::Unfit);
+        };
+        let mut facts = self.header.facts(ending);
+        let mut length = self.header.log_length.load(Relaxed) as usize;
+        if paused {
+            (facts.threads, length) = (threads, events);
+            self.learn(kind);
+        } else {
+            self.learn(mix(kind, ending.status(0).into()));
+            self.worker.undo.apply();
+        }
+        if self.images.missed {
+            return Err(self.distrust());
+        }
+        // SAFETY: the slot stays mapped, and no run is writing it.
+        let log = unsafe { channel::log_at(self.slot) };
+        Ok(Run { facts, events: &log[..length.min(log.len())], stdout: &[], stderr: &[] })
+    }
+
+    #[inline]
+    fn keep(&mut self) {
+        self.images.mirror.keep();
+    }
+
+    #[inline]
+    fn open_next(&mut self) {
+        self.images.mirror.open_next();
+    }
+
+    fn settle(&mut self) -> Result<(), Setback> {
+        self.leave_images();
+        if self.images.missed { Err(self.distrust()) } else { Ok(()) }
+    }
+
+    fn bytes(&self) -> u64 {
+        self.images.mirror.bytes() as u64
+    }
+}
+
+impl Server {
+    #[inline]
+    fn is_on_tracked_stack(&self) -> bool {
+        !self.images.mirror.is_deeper(PAUSED.get().0) || self.worker.pages.tracks(PAUSED.get().0)
+    }
+
+    fn distrust(&mut self) -> Setback {
+        self.images.distrusted_until = self.images.steps.saturating_mul(8);
+        Setback::Missed
+    }
+}
