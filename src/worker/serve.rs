@@ -44,6 +44,8 @@ pub struct Server {
 pub fn begin(worker: &mut Worker) {
     signal::catch_broken_pipes();
     clock_function();
+    // SAFETY: zero only asks. glibc remembers the answer, so no run asks while the heap is larger for another's sake.
+    unsafe { libc::sbrk(0) };
     arch::detect_page_features();
     let stack = address_space::map(WORKER_STACK, STACK_SIZE, READ_WRITE).unwrap_or_else(|| end::out_of_memory());
     worker.start.1 = arch::thread_pointer();

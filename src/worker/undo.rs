@@ -41,10 +41,21 @@ impl Undo {
         self.input_offset = seek_input(0, libc::SEEK_CUR);
     }
 
-    /// Whether the kernel is as the snapshot left it.
+    /// Whether the kernel is as the snapshot left it, apart from the heap's end.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.descriptors.is_empty() && self.mappings.is_empty() && self.heap_end.is_empty() && !self.input_moved
+        self.descriptors.is_empty() && self.mappings.is_empty() && !self.input_moved
+    }
+
+    #[inline]
+    pub fn heap_end(&self) -> usize {
+        self.heap_end.end
+    }
+
+    /// Moves the heap's end as a run might, and says whether the kernel agreed.
+    pub fn move_heap_end(&mut self, end: usize) -> bool {
+        self.heap_end.end = set_heap_end(end);
+        self.heap_end.end == end
     }
 
     pub fn first_heap_end(&self) -> usize {
@@ -99,15 +110,20 @@ impl Undo {
 
     #[inline]
     pub fn apply(&mut self) {
+        self.apply_but_heap();
+        if !self.heap_end.is_empty() {
+            self.move_heap_end(self.heap_end.start);
+        }
+    }
+
+    #[inline]
+    pub fn apply_but_heap(&mut self) {
         while let Some(fd) = self.descriptors.pop() {
             syscall::close(fd);
         }
         while let Some(range) = self.mappings.pop() {
             // SAFETY: the run that mapped it is over.
             unsafe { address_space::unmap(range) };
-        }
-        if !self.heap_end.is_empty() {
-            self.heap_end.end = set_heap_end(self.heap_end.start);
         }
         if core::mem::take(&mut self.input_moved) && self.input_offset >= 0 {
             seek_input(self.input_offset, libc::SEEK_SET);

@@ -2,7 +2,7 @@
 //!
 //! A run pauses at each state. Its image is simply the memory that runs have written, the library's
 //! own included, so threads, locks and the heap need no code here. What the kernel holds cannot be
-//! kept so, and a program that changes any of it between two steps is replayed instead.
+//! kept so, and a program that holds new descriptors or mappings across a step is replayed instead.
 //!
 //! Comparing all that memory costs ten times as much as a step. It is done for every new kind of
 //! step, and otherwise now and then; observed variables and stacks are copied at every step regardless.
@@ -71,6 +71,8 @@ pub struct Images {
     /// How many of the worker's written pages the mirror has, and up to where the run's heap.
     pages_known: usize,
     heap_known: usize,
+    /// The highest end of the program's heap in any state. The kernel's stays there, so that all those pages exist.
+    program_heap_end: usize,
     stacks_replaced: u64,
     /// The observed variables.
     observed: Set<Range<usize>>,
@@ -129,6 +131,17 @@ impl Server {
             images.heap_known += PAGE;
         }
         true
+    }
+
+    /// Follows a step that has moved the end of the program's heap. False if memory has run out.
+    #[cold]
+    fn mirror_program_heap(&mut self) -> bool {
+        let (images, undo) = (&mut self.images, &mut self.worker.undo);
+        let added = images.program_heap_end.next_multiple_of(PAGE)..undo.heap_end();
+        added.step_by(PAGE).for_each(|page| images.mirror.add_page(page, None));
+        images.program_heap_end = images.program_heap_end.max(undo.heap_end());
+        images.careful_until = images.careful_until.max(images.steps + 1);
+        undo.move_heap_end(images.program_heap_end)
     }
 
     /// Puts the open state in place of the snapshot.
@@ -224,6 +237,7 @@ impl Stepper for Server {
         self.images = Images {
             careful_until: self.images.distrusted_until.max(WATCHED_STEPS),
             heap_known: self.heap_start,
+            program_heap_end: self.worker.undo.first_heap_end(),
             stacks_replaced: self.worker.pages.stacks_replaced,
             ..Images::default()
         };
@@ -237,6 +251,9 @@ impl Stepper for Server {
             return Err(Setback::Unfit);
         }
         if !self.images.entered {
+            if !self.worker.undo.move_heap_end(self.images.program_heap_end) {
+                return Err(Setback::Unfit);
+            }
             self.enter();
         }
         self.images.count_step();
@@ -249,6 +266,7 @@ impl Stepper for Server {
         let flags = self.header.flags.load(Relaxed);
         let is_fit = !is_stale(self)
             && flags & fact::INSTRUMENTED == 0
+            && (self.worker.undo.heap_end() == self.images.program_heap_end || self.mirror_program_heap())
             && (!paused || (self.worker.undo.is_empty() && self.is_on_tracked_stack()));
         let Some(ending) = self.worker.ending.filter(|_| is_fit) else {
             self.return_to_snapshot();
@@ -261,7 +279,7 @@ impl Stepper for Server {
             self.learn(kind);
         } else {
             self.learn(mix(kind, ending.status(0).into()));
-            self.worker.undo.apply();
+            self.worker.undo.apply_but_heap();
         }
         if self.images.missed {
             return Err(self.distrust());
