@@ -23,4 +23,4 @@ pub use fingerprint::Fingerprint;
 pub use machine::{Setback, Stepper};
 pub use plan::{Claim, MAX_THREADS, Plan, Purpose, Rules, Turn};
 pub use property::{Kind, Monitor, Truth};
-pub use service::{Counts, Divergence, Drawing, Finding, Limit, Options, Reply, Request, Service, Verdict};
+pub use service::{Counts, Divergence, Drawing, Finding, Limit, Options, Outcome, Reply, Request, Service, Verdict};

@@ -68,6 +68,15 @@ pub enum Limit {
     Failure,
 }
 
+/// What the states that were found say of a property.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Outcome {
+    Unviolated,
+    /// The search ended at another failure.
+    Unjudged,
+    Violated,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     /// A run that fails.
@@ -101,8 +110,7 @@ pub struct Verdict {
     pub limit: Option<Limit>,
     pub findings: Vec<Finding>,
     pub divergence: Option<Divergence>,
-    /// Each property, and whether it was seen to fail.
-    pub properties: Vec<(Kind, String, bool)>,
+    pub properties: Vec<(Kind, String, Outcome)>,
     pub drawing: Drawing,
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use unthread_engine::format::settings::{MemoryModel, Settings};
 
 use crate::campaign::{Campaign, Style};
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let target = args.program.target(Settings { memory_model: MemoryModel::Sc, ..Settings::default() })?;
     let campaign = Campaign::new(target, &args.search, Style::Exhaustive { allows_deadlocks: args.no_deadlocks })?;
     match campaign.run(|campaign| exhaustive::search(campaign, &args)) {
-        Err(error) if error.is::<Observes>() => bail!(error),
+        Err(error) if error.is::<Observes>() => crate::states::explore(&args),
         concluded => concluded?.finish(),
     }
 }

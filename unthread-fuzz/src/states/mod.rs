@@ -3,7 +3,6 @@
 mod picture;
 mod verdict;
 
-use std::fs;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
@@ -12,10 +11,11 @@ use unthread_engine::format::protocol::{Batch, Found, decode, encode};
 use unthread_engine::format::schedule::{Part, Schedule};
 use unthread_engine::format::settings::{ANY_SLACK, MemoryModel, Settings};
 use unthread_engine::job::{Job, Plan, Record};
-use unthread_engine::states::{Counts, Finding, Kind, Options, Purpose, Reply, Request, Rules, Verdict};
+use unthread_engine::states::{Counts, Finding, Kind, Options, Outcome, Purpose, Reply, Request, Rules, Verdict};
 
 use crate::campaign::{Campaign, Lane, Style};
 use crate::commands::explore::Args;
+use crate::exhaustive::memory_limit;
 use crate::files;
 use crate::options::SearchArgs;
 use crate::terminal::counted;
@@ -34,7 +34,7 @@ pub fn explore(args: &Args) -> Result<ExitCode> {
         keep_going: args.search.keep_going || args.search.outcomes,
         max_depth: args.max_depth,
         max_runs: args.search.schedules.map(u64::from),
-        max_bytes: args.max_memory.or_else(|| Some(available_memory()? / 2)),
+        max_bytes: Some(memory_limit(args)),
     };
     let search = SearchArgs { jobs: Some(1), outcomes: false, keep_going: options.keep_going, ..args.search.clone() };
     let campaign = Campaign::new(target, &search, Style::Exhaustive { allows_deadlocks: args.no_deadlocks })?;
@@ -63,14 +63,6 @@ pub fn explore(args: &Args) -> Result<ExitCode> {
         Ok(verdict::summarise(campaign, verdict, &options))
     })?;
     concluded.finish()
-}
-
-/// The machine's memory, or the control group's limit if that is less.
-fn available_memory() -> Option<u64> {
-    let info = fs::read_to_string("/proc/meminfo").ok()?;
-    let kilobytes: u64 = info.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
-    let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
-    Some(limit.unwrap_or(u64::MAX).min(kilobytes * 1024))
 }
 
 fn ask(lane: &mut Lane<'_>, request: Request) -> Result<Reply> {
@@ -108,7 +100,8 @@ fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, options: Options, draw
 }
 
 fn report_findings(campaign: &Campaign, lane: &mut Lane<'_>, verdict: &Verdict) -> Result<()> {
-    let broken_invariant = verdict.properties.iter().any(|&(kind, _, violated)| violated && kind == Kind::Always);
+    let broken_invariant =
+        verdict.properties.iter().any(|&(kind, _, outcome)| (kind, outcome) == (Kind::Always, Outcome::Violated));
     for Finding { plan, facts, .. } in &verdict.findings {
         let claim = if let Purpose::Show(claim) = &plan.purpose { claim.as_ref() } else { None };
         let job = Job { plan: Plan::States(plan.clone()), record: Record::Report };

@@ -1,9 +1,9 @@
 //! Says what a search of states has shown, and what it has not.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::settings::{ANY_SLACK, format_duration};
-use unthread_engine::states::{Counts, Divergence, Limit, MAX_THREADS, Options, Verdict};
+use unthread_engine::states::{Counts, Divergence, Limit, MAX_THREADS, Options, Outcome, Verdict};
 
 use crate::campaign::{self, Campaign};
 use crate::terminal::{counted, number};
@@ -19,9 +19,8 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
     if let Some(divergence) = &verdict.divergence {
         campaign.warn(unobserved_state(divergence));
     }
-    // A search in which every run was dropped has no state.
-    let complete = verdict.limit.is_none() && verdict.divergence.is_none() && states > 0;
-    let judged = complete && (verdict.findings.is_empty() || options.keep_going);
+    let limits = limits(campaign, verdict, options);
+    let complete = limits.is_empty() && verdict.limit.is_none();
     let mut lines = vec![format!(
         "{} ({} of the observed variables), {}, depth {}",
         counted(states, "state"),
@@ -30,47 +29,68 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
         number(depth),
     )];
     let mut properties = Vec::new();
-    for (kind, name, violated) in &verdict.properties {
-        let outcome = match (violated, judged) {
-            (true, _) => "violated",
-            (false, true) => "holds",
-            (false, false) => "undecided",
+    for (kind, name, outcome) in &verdict.properties {
+        let outcome = match outcome {
+            Outcome::Violated => "violated",
+            Outcome::Unviolated if complete => "holds",
+            _ => "undecided",
         };
         lines.push(format!("{} {name:?}: {outcome}", kind.name()));
         properties.push(json!({"name": name, "kind": kind.name(), "verdict": outcome}));
     }
-    match verdict.limit {
-        Some(Limit::Failure) => {}
-        Some(limit) => {
-            let left = counted(verdict.counts.unexpanded, "state");
-            lines.push(format!("incomplete: {}, with {left} still to go on from", why(limit, options)));
-        }
-        None if !complete => lines.push("incomplete: these states do not cover the program".into()),
-        None if verdict.findings.is_empty() => lines.push(format!("proved: {}", proved(options))),
-        None => {}
-    }
     if verdict.limit != Some(Limit::Failure) {
+        lines.extend(limits.iter().map(|(_, why)| format!("not complete: {why}")));
+        lines.extend((complete && verdict.findings.is_empty()).then(|| format!("proved: {}", proved(options))));
         lines.push(format!("covered: {}", coverage(campaign, verdict)));
     }
-    let extra =
-        [("transitions", transitions.into()), ("depth", depth.into()), ("properties", Value::Array(properties))];
-    let extra: Map<String, Value> = extra.into_iter().map(|(key, value)| (key.into(), value)).collect();
+    let asked = json!({
+        "max_depth": options.max_depth,
+        "deadlocks": options.rules.deadlocks,
+        "termination": options.termination,
+        "symmetry": options.rules.symmetry,
+    });
+    let extra = [
+        ("options", asked),
+        ("accesses", json!(if campaign.flags() & fact::INSTRUMENTED == 0 { "none" } else { "all" })),
+        ("memory_model", json!("sc")),
+        ("limits", json!(limits.iter().map(|(name, _)| name).collect::<Vec<_>>())),
+        ("transitions", json!(transitions)),
+        ("depth", json!(depth)),
+        ("properties", json!(properties)),
+    ];
+    let extra = Map::from_iter(extra.map(|(name, value)| (name.into(), value)));
     campaign::Verdict { complete, states: Some(states), observed_states: Some(observed_states), lines, extra }
 }
 
-fn why(limit: Limit, options: &Options) -> String {
-    match limit {
-        Limit::Time => "the search was stopped, or ran out of --time".into(),
-        Limit::Runs => "-n was reached".into(),
-        Limit::Depth => format!("--max-depth {} was reached", options.max_depth.unwrap_or_default()),
+/// Why behaviours may be missing: a name for JSON, and a sentence.
+fn limits(campaign: &Campaign, verdict: &Verdict, options: &Options) -> Vec<(&'static str, String)> {
+    let left = counted(verdict.counts.unexpanded, "state");
+    let cut = verdict.limit.and_then(|limit| why(limit, options));
+    let cut = cut.map(|(name, why)| (name, format!("{why}, with {left} still to go on from")));
+    let saw = |fact| campaign.flags() & fact != 0;
+    let others = [
+        ("unobserved", verdict.divergence.is_some(), "the observed variables do not decide what the program does"),
+        ("empty", verdict.counts.states == 0 && verdict.findings.is_empty(), "no run came to a state"),
+        ("processes", saw(fact::DESCENDANT_CHOSE), "a child process had choices, which were not searched"),
+        ("outside", saw(fact::OUTSIDE_INPUT), "input from outside came at times that were not varied"),
+    ];
+    let others = others.into_iter().filter(|&(_, applies, _)| applies).map(|(name, _, why)| (name, why.into()));
+    cut.into_iter().chain(others).collect()
+}
+
+fn why(limit: Limit, options: &Options) -> Option<(&'static str, String)> {
+    Some(match limit {
+        Limit::Time => ("stopped", "the search was interrupted, or ran out of --time".into()),
+        Limit::Runs => ("stopped", "-n was reached".into()),
+        Limit::Depth => ("depth", format!("--max-depth {} was reached", options.max_depth.unwrap_or_default())),
         Limit::Memory => {
-            let megabytes = options.max_bytes.unwrap_or_default().div_ceil(1 << 20);
-            format!("the memory limit of {} MiB (--max-memory) was reached", number(megabytes))
+            let bytes = number(options.max_bytes.unwrap_or_default());
+            ("memory", format!("the memory limit of {bytes} bytes (--max-memory) was reached"))
         }
-        Limit::Threads => format!("a state has more than {MAX_THREADS} threads"),
-        Limit::Questions => "one step keeps choosing without end".into(),
-        Limit::Failure => "something failed".into(),
-    }
+        Limit::Threads => ("threads", format!("a state has more than {MAX_THREADS} threads")),
+        Limit::Questions => ("choices", "one step keeps choosing without end".into()),
+        Limit::Failure => return None,
+    })
 }
 
 fn proved(options: &Options) -> String {
@@ -81,7 +101,7 @@ fn proved(options: &Options) -> String {
 
 fn coverage(campaign: &Campaign, verdict: &Verdict) -> String {
     let mut parts: Vec<String> = vec![if campaign.flags() & fact::INSTRUMENTED == 0 {
-        "switches at synchronisation and steps only".into()
+        "switches at synchronisation only, not at memory accesses".into()
     } else {
         "switches at memory accesses too, but data races only along one way to each state".into()
     }];

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use super::graph::{Edge, Graph, Move, ROOT};
 use super::machine::Machine;
 use super::notes::{self, Identity, Reading, Traits, flag};
-use super::{Claim, Counts, Divergence, Finding, Kind, Limit, Options, Plan, Purpose, Turn, liveness};
+use super::{Claim, Counts, Divergence, Finding, Kind, Limit, Options, Outcome, Plan, Purpose, Turn, liveness};
 use crate::Set;
 use crate::format::channel::fact;
 use crate::format::ending::{Ending, Stop};
@@ -25,7 +25,7 @@ struct Property {
     key: u64,
     kind: Kind,
     name: String,
-    violated: bool,
+    outcome: Outcome,
 }
 
 pub struct Checker {
@@ -210,7 +210,7 @@ impl Checker {
             let portrait = self.machine.portray(runner, &self.graph.script(path));
             for (reading, (key, name)) in readings.iter().zip(portrait.properties) {
                 if known(&self.properties, key).is_none() {
-                    self.properties.push(Property { key, kind: reading.kind(), name, violated: false });
+                    self.properties.push(Property { key, kind: reading.kind(), name, outcome: Outcome::Unjudged });
                 }
             }
         }
@@ -219,7 +219,7 @@ impl Checker {
                 && !self.is_reported(&self.properties[index])
                 && self.limit != Some(Limit::Failure)
             {
-                self.properties[index].violated = true;
+                self.properties[index].outcome = Outcome::Violated;
                 self.show(runner, path, Some(Claim { property: self.properties[index].name.clone(), lasso: None }));
             }
         }
@@ -227,9 +227,9 @@ impl Checker {
 
     /// Properties of one kind and name count as one.
     fn is_reported(&self, property: &Property) -> bool {
-        self.properties
-            .iter()
-            .any(|other| other.violated && (other.kind, &other.name) == (property.kind, &property.name))
+        self.properties.iter().any(|other| {
+            other.outcome == Outcome::Violated && (other.kind, &other.name) == (property.kind, &property.name)
+        })
     }
 
     /// The step led to no state.

@@ -8,7 +8,7 @@ use crate::job::Runner;
 use crate::states::graph::Edge;
 use crate::states::lasso::Lasso;
 use crate::states::notes::{self, Traits, flag};
-use crate::states::{Claim, Drawing, Kind, Limit, Purpose, Truth, Turn, Verdict, audit, liveness};
+use crate::states::{Claim, Drawing, Kind, Limit, Outcome, Purpose, Truth, Turn, Verdict, audit, liveness};
 
 /// A loop is believed only after about this many steps of it, as a counter that is not observed may end it.
 const LOOP_TRIAL: usize = 4_096;
@@ -26,14 +26,20 @@ impl Checker {
                 }
             }
         }
+        let is_safe = !self.has_failed();
+        for property in &mut self.properties {
+            if is_safe && (property.kind, property.outcome) == (Kind::Always, Outcome::Unjudged) {
+                property.outcome = Outcome::Unviolated;
+            }
+        }
         if !self.options.rules.symmetry {
             self.find_loops(runner);
         }
-        let mut properties: Vec<(Kind, String, bool)> = Vec::new();
+        let mut properties: Vec<(Kind, String, Outcome)> = Vec::new();
         for property in &self.properties {
-            let summary = (property.kind, property.name.clone(), self.is_reported(property));
-            if !properties.contains(&summary) {
-                properties.push(summary);
+            match properties.iter_mut().find(|(kind, name, _)| *kind == property.kind && *name == property.name) {
+                Some((.., outcome)) => *outcome = property.outcome.max(*outcome),
+                None => properties.push((property.kind, property.name.clone(), property.outcome)),
             }
         }
         Verdict {
@@ -81,7 +87,12 @@ impl Checker {
             let property = &self.properties[index];
             if property.kind != Kind::Always && !self.has_failed() && !self.is_reported(property) {
                 let lasso = liveness::violation(&self.graph, property.kind, |traits| traits.truth(property.key));
-                self.properties[index].violated = self.show_lasso(runner, lasso, &property.name.clone());
+                let name = property.name.clone();
+                self.properties[index].outcome = match lasso {
+                    None => Outcome::Unviolated,
+                    Some(_) if self.show_lasso(runner, lasso, &name) => Outcome::Violated,
+                    Some(_) => Outcome::Unjudged,
+                };
             }
         }
         if !self.has_failed() && self.show_lasso(runner, liveness::livelock(&self.graph), Claim::PROGRESS) {
