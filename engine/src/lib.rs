@@ -9,6 +9,7 @@ extern crate alloc;
 pub mod explore;
 pub mod format;
 pub mod job;
+pub mod loops;
 pub mod memory;
 pub mod model;
 pub mod search;

@@ -2,7 +2,7 @@
 
 use core::ffi::c_long;
 
-use super::{memory, shared, signal};
+use super::{memory, shared, signal, watchdog};
 use crate::sys::arch;
 use crate::sys::global::Global;
 use crate::sys::syscall::{check, failure};
@@ -53,13 +53,15 @@ pub fn call(number: c_long, args: [usize; 6]) -> isize {
     if let Some(result) = worker::admit(number, &args) {
         return result;
     }
-    let result = loop {
-        // SAFETY: the program has asked for exactly this call.
-        let result = unsafe { arch::syscall(number, args) };
-        if result != failure(libc::EINTR) || signal::has_arrivals() || number == libc::SYS_close {
-            break result;
+    let result = watchdog::while_in_kernel(number, || {
+        loop {
+            // SAFETY: the program has asked for exactly this call.
+            let result = unsafe { arch::syscall(number, args) };
+            if result != failure(libc::EINTR) || signal::has_arrivals() || number == libc::SYS_close {
+                break result;
+            }
         }
-    };
+    });
     worker::completed(number, &args, result);
     if let Ok(address) = check(result) {
         note_mapping(number, &args, address);

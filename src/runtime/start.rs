@@ -102,6 +102,7 @@ pub fn renew_world() {
     // SAFETY: there is a world, and `new_world` writes another before anything looks.
     unsafe { WORLD.get().assume_init_drop() };
     new_world();
+    watchdog::forget_spinners(false);
     super::time::reset();
     super::verbose::reset();
     pinned::reset();
@@ -170,6 +171,7 @@ pub fn after_fork(process: Vec<u32>) {
     worker::after_fork();
     kernel::resume_trapping();
     watchdog::after_fork();
+    watchdog::forget_spinners(true);
     pinned::set_leader(me());
     world().drop_other_threads();
     signal::after_fork();

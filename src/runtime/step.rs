@@ -150,8 +150,9 @@ pub fn choose(question: Question, options: u32) -> u32 {
     answer
 }
 
+/// One try at `op`. If it is interrupted, the caller has to [`attend`].
 #[inline(never)]
-fn attempt(op: Op, gate: Gate, deadline: u64) -> Resumed {
+pub fn attempt(op: Op, gate: Gate, deadline: u64) -> Resumed {
     let announcer = me();
     world().announce(op, gate, deadline);
     let next = pick();

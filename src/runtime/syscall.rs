@@ -4,7 +4,7 @@ use core::ffi::{c_int, c_long};
 
 use super::sync::futex;
 use super::time::{self, Clock};
-use super::{end, io, kernel, me, pinned, process, signal, step, task};
+use super::{end, io, kernel, me, pinned, process, signal, step, task, watchdog};
 use crate::sys::syscall::{failure, timespec};
 use crate::sys::user::User;
 
@@ -66,7 +66,11 @@ pub fn dispatch(call: &Call) -> isize {
     super::probes::watch(call);
     let handled = super::fuzzers::handle(call).or_else(|| threads(call));
     let handled = handled.or_else(|| clocks(call)).or_else(|| signal::calls::handle(call));
-    handled.or_else(|| io::handle(call)).or_else(|| process::handle(call)).unwrap_or_else(|| to_kernel(call))
+    handled.or_else(|| io::handle(call)).or_else(|| process::handle(call)).unwrap_or_else(|| {
+        let result = to_kernel(call);
+        watchdog::after_unmodelled_call(call, result);
+        result
+    })
 }
 
 /// Makes a call that we do not model. A handler may run for a signal that interrupts it.

@@ -1,5 +1,7 @@
 //! The loaded ELF files.
 
+use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int, c_void};
 use core::ops::Range;
@@ -49,6 +51,15 @@ pub fn list() -> Vec<Module> {
         modules.push(Module { path, bias: info.dlpi_addr, start: start as u64, end: end as u64 });
     });
     modules
+}
+
+/// A file and an offset, as `addr2line` takes them.
+pub fn describe(address: usize) -> String {
+    let address = address as u64;
+    match list().iter().find(|module| (module.start..module.end).contains(&address)) {
+        Some(module) => format!("{}+{:#x}", String::from_utf8_lossy(&module.path), address - module.bias),
+        None => format!("{address:#x}"),
+    }
 }
 
 fn executable_path() -> Vec<u8> {

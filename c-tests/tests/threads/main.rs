@@ -3,6 +3,7 @@
 mod cases;
 mod classic;
 mod compressors;
+mod hangs;
 mod specs;
 mod stops;
 mod time;

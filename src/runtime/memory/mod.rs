@@ -121,6 +121,10 @@ pub fn start() {
     }
 }
 
+pub fn is_instrumented() -> bool {
+    INSTRUMENTED.load(Relaxed)
+}
+
 /// An instrumented file has been loaded; each of its object files says so.
 pub fn instrumented() {
     INSTRUMENTED.store(true, Relaxed);

@@ -34,7 +34,6 @@ pub(super) extern "C" fn catch(number: c_int, info_address: usize, context: Sign
     match number {
         libc::SIGSYS if info.code == SYS_USER_DISPATCH => move_to(context.stack() - RED_ZONE, trapped),
         libc::SIGSEGV if info.code > 0 && context.is_write_fault() && worker::absorb_fault(info.address()) => {}
-        TICK if worker::is_between_runs() => {}
         TICK => watchdog::tick(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler)),
         libc::SIGTRAP if watchdog::is_stepping() => {
             watchdog::stepped(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler));

@@ -19,7 +19,7 @@ use unthread_engine::strategy::Question;
 pub use self::catch::{has_arrivals, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
 pub use self::real::{TICK, after_failed_exec, before_exec, catch_broken_pipes, die_of, start};
-use super::{channel, io, memory, process, step, task, world};
+use super::{channel, io, memory, process, step, task, watchdog, world};
 use crate::sys::global::Global;
 
 pub const LAST: c_int = 64;
@@ -117,7 +117,7 @@ fn action(number: c_int) -> Action {
     known.map_or_else(|| real::inherited(number), |&(_, action)| action)
 }
 
-fn has_handlers() -> bool {
+pub fn has_handlers() -> bool {
     SIGNALS.get().actions.iter().any(|(_, action)| action.has_handler())
 }
 
@@ -229,7 +229,7 @@ pub fn expected_from_outside(deadline: u64) -> bool {
     world().board.ids().any(|id| {
         let thread = &world().board[id];
         let sleeps_for_ever = thread.op.kind == OpKind::Sleep && thread.deadline == NEVER;
-        if thread.finished || !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever) {
+        if thread.finished || !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever || watchdog::may_be_signalled(id)) {
             return false;
         }
         let state = &task::of(id).signals;

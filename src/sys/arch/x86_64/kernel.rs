@@ -6,8 +6,8 @@ use core::ops::Range;
 
 global_asm!(
     ".pushsection .text.unthread_kernel, \"ax\", @progbits",
-    ".globl unthread_syscall, unthread_syscall_instruction, unthread_signal_return, unthread_kernel_end",
-    ".hidden unthread_syscall, unthread_syscall_instruction, unthread_signal_return, unthread_kernel_end",
+    ".globl unthread_syscall, unthread_signal_return, unthread_kernel_end",
+    ".hidden unthread_syscall, unthread_signal_return, unthread_kernel_end",
     ".globl unthread_syscall_and_jump",
     ".hidden unthread_syscall_and_jump",
     ".type unthread_syscall, @function",
@@ -20,7 +20,6 @@ global_asm!(
     "mov r8, [rsi + 32]",
     "mov r9, [rsi + 40]",
     "mov rsi, [rsi + 8]",
-    "unthread_syscall_instruction:",
     "syscall",
     "ret",
     ".cfi_endproc",
@@ -43,8 +42,6 @@ pub static CONTINUATION: crate::sys::global::Global<usize> = crate::sys::global:
 
 unsafe extern "C" {
     fn unthread_syscall(number: c_long, arguments: &[usize; 6]) -> isize;
-    /// Where the library is while it waits in the kernel.
-    pub fn unthread_syscall_instruction();
     /// Not to be called: a trapped context that is sent here makes its system call with its own
     /// registers and stack, as `vfork` and `clone` need, and goes on at [`CONTINUATION`].
     pub fn unthread_syscall_and_jump();

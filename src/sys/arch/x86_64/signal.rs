@@ -10,13 +10,20 @@
 use core::arch::naked_asm;
 use core::ffi::{c_int, c_long};
 
-use libc::{REG_EFL, REG_R8, REG_R9, REG_R10, REG_R12, REG_R13, REG_R14, REG_R15};
-use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
+use libc::{REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
+use unthread_engine::loops::Machine;
 
 use super::{CONTINUATION, Entry, unthread_syscall_and_jump};
+use crate::sys::syscall::{failure, peek};
 
 pub const RED_ZONE: usize = 128;
 const CALLEE_SAVED: [c_int; 6] = [REG_RBX, REG_RBP, REG_R12, REG_R13, REG_R14, REG_R15];
+const BY_ENCODING: [c_int; 16] = [
+    REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12,
+    REG_R13, REG_R14, REG_R15,
+];
+const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const TRAP_FLAG: usize = 0x100;
 
 /// Within the floating-point state: a mark that it is extended, then its whole size.
@@ -67,15 +74,25 @@ impl SignalContext {
         self.get(libc::REG_TRAPNO) == PAGE_FAULT && self.get(libc::REG_ERR) & WRITE != 0
     }
 
-    /// The sixteen general registers, the instruction pointer and the flags.
-    pub fn registers(self) -> [usize; 18] {
-        core::array::from_fn(|index| self.get(index as c_int))
+    pub fn machine(self) -> Machine {
+        Machine {
+            registers: BY_ENCODING.map(|register| self.get(register) as u64),
+            // SAFETY: the frame is live, and the kernel always includes this state.
+            vectors: unsafe { (&raw const (*(*self.0).uc_mcontext.fpregs)._xmm).cast::<[u64; 32]>().read() },
+            flags: self.get(REG_EFL) as u64,
+            instruction: self.instruction() as u64,
+            thread_pointer: super::thread_pointer() as u64,
+        }
     }
 
-    /// The sixteen SSE registers.
-    pub fn vector_registers(self) -> [u64; 32] {
-        // SAFETY: the frame is live, and the kernel always includes this state.
-        unsafe { (&raw const (*(*self.0).uc_mcontext.fpregs)._xmm).cast::<[u64; 32]>().read() }
+    /// The system call that is to be made again after the handler.
+    pub fn restarted_call(self) -> Option<c_long> {
+        is_system_call(self.instruction()).then(|| self.get(REG_RAX) as c_long)
+    }
+
+    /// Whether the signal has made a system call fail.
+    pub fn has_ended_a_call(self) -> bool {
+        self.get(REG_RAX) as isize == failure(libc::EINTR) && is_system_call(self.instruction() - SYSCALL.len())
     }
 
     /// The mask that the return from the handler sets.
@@ -145,6 +162,12 @@ impl SignalContext {
             enter(number, info.wrapping_add(shift), moved.address(), frame.wrapping_add(shift), handler)
         }
     }
+}
+
+fn is_system_call(address: usize) -> bool {
+    let mut bytes = [0; 2];
+    peek(address, &mut bytes);
+    bytes == SYSCALL
 }
 
 /// A context for a handler that runs at a scheduling point: the registers that the call preserves.
