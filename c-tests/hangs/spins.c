@@ -19,7 +19,7 @@ static void plain(void) {
 __attribute__((noinline)) static int is_set(void) { return flag; }
 
 static void call(void) {
-    while (!is_set()) pthread_self();
+    while (!is_set()) pthread_getconcurrency();
 }
 
 static void backoff(void) {

@@ -191,6 +191,7 @@ pub fn wrap_main(main: usize) -> usize {
 extern "C" fn enter_main(argc: c_int, argv: usize, envp: usize) -> c_int {
     glibc::buffer_stdout(stdout_buffer);
     worker::before_main();
+    arch::forget_entry();
     let status = thread::call_unwindable(*MAIN.get(), [argc as usize, argv, envp]);
     *MAIN.get() = status.unwrap_or(0);
     let leave = if status.is_some() { return_from_main } else { exit_main_thread };

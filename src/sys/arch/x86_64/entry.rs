@@ -85,6 +85,12 @@ pub fn set_controlled(controlled: bool) {
     unsafe { (*locals_of(super::thread_pointer()))[1] = controlled.into() }
 }
 
+/// For a thread that will never return from the calls that it is in, so that having no entry means "in the program".
+pub fn forget_entry() {
+    // SAFETY: the running thread's own TLS.
+    unsafe { (*locals_of(super::thread_pointer()))[0] = 0 }
+}
+
 /// Makes `entry` the innermost for as long as `body` runs, for ways in that pass no shim.
 #[inline]
 pub fn with_entry<R>(mut entry: Entry, body: impl FnOnce() -> R) -> R {

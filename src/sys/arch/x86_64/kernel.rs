@@ -8,8 +8,6 @@ global_asm!(
     ".pushsection .text.unthread_kernel, \"ax\", @progbits",
     ".globl unthread_syscall, unthread_signal_return, unthread_kernel_end",
     ".hidden unthread_syscall, unthread_signal_return, unthread_kernel_end",
-    ".globl unthread_syscall_and_jump",
-    ".hidden unthread_syscall_and_jump",
     ".type unthread_syscall, @function",
     "unthread_syscall:",
     ".cfi_startproc",
@@ -23,9 +21,6 @@ global_asm!(
     "syscall",
     "ret",
     ".cfi_endproc",
-    "unthread_syscall_and_jump:",
-    "syscall",
-    "jmp [rip + {continuation}]",
     // Unwinders recognise a signal frame by exactly these bytes, where there is no unwind table.
     "nop",
     "unthread_signal_return:",
@@ -34,17 +29,10 @@ global_asm!(
     "ud2",
     "unthread_kernel_end:",
     ".popsection",
-    continuation = sym CONTINUATION,
 );
-
-/// Where [`unthread_syscall_and_jump`] goes on.
-pub static CONTINUATION: crate::sys::global::Global<usize> = crate::sys::global::Global::new(0);
 
 unsafe extern "C" {
     fn unthread_syscall(number: c_long, arguments: &[usize; 6]) -> isize;
-    /// Not to be called: a trapped context that is sent here makes its system call with its own
-    /// registers and stack, as `vfork` and `clone` need, and goes on at [`CONTINUATION`].
-    pub fn unthread_syscall_and_jump();
     /// Not to be called: the return address of every real signal handler.
     pub fn unthread_signal_return();
     fn unthread_kernel_end();

@@ -14,7 +14,7 @@ use libc::{REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14,
 use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
 use unthread_engine::loops::Machine;
 
-use super::{CONTINUATION, Entry, unthread_syscall_and_jump};
+use super::Entry;
 use crate::sys::syscall::{failure, peek};
 
 pub const RED_ZONE: usize = 128;
@@ -114,13 +114,6 @@ impl SignalContext {
 
     pub fn jump_to(self, address: usize) {
         self.set(REG_RIP, address);
-    }
-
-    /// Has the trapped call made again after the handler, with nothing in its way. Gives the result to set.
-    pub fn repeat_untrapped(self, number: c_long) -> isize {
-        *CONTINUATION.get() = self.instruction();
-        self.jump_to(unthread_syscall_and_jump as *const () as usize);
-        number as isize
     }
 
     /// Makes the processor raise SIGTRAP after each instruction.
