@@ -1,15 +1,16 @@
 //! `unthread check`.
 
 use std::fmt::Display;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::files;
 use crate::logic::log::{Categories, Category, Log, Output};
 use crate::logic::report::{Json, event_line, truth, witness_lines};
 use crate::logic::{DEFAULT_MAX_WIDTH, Formula, Outcome, Sweep, TooWide, Trace, picture, read_poet};
@@ -246,7 +247,7 @@ impl Job<'_> {
         if (graph.nodes.len() as u64) < outcome.cuts {
             self.warn(format!("the drawing has only the first {} of {} cuts", graph.nodes.len(), outcome.cuts));
         }
-        save(path, &graph.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
+        files::save(path, graph.to_string())?;
         self.log.line(Category::Visual, format_args!("{} cuts and {} edges", graph.nodes.len(), graph.edges.len()));
         self.print(format_args!("[LATTICE]: {}", path.display()));
         Ok(())
@@ -268,17 +269,4 @@ impl Job<'_> {
             self.print(verdict);
         }
     }
-}
-
-/// Replaces a file at once. A device or a link is written through, as renaming would destroy it.
-fn save(path: &Path, text: &str) -> io::Result<()> {
-    if fs::symlink_metadata(path).is_ok_and(|file| !file.is_file()) {
-        return fs::write(path, text);
-    }
-    let directory = Path::new(".").join(path.parent().unwrap_or(path));
-    fs::create_dir_all(&directory)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
 }

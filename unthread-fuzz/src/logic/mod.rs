@@ -29,6 +29,7 @@ mod level;
 pub mod log;
 pub mod picture;
 mod poet;
+mod probe;
 pub mod report;
 pub mod svg;
 mod sweep;

@@ -76,6 +76,7 @@ impl<'a> Sweep<'a> {
         if self.depth == self.trace.len() {
             return Ok(false);
         }
+        self.guard.look_ahead(self.depth + 1, self.cuts, self.trace)?;
         self.spare.reset(self.level.len());
         for from in 0..self.level.len() {
             self.row.copy_from_slice(self.level.row(from));

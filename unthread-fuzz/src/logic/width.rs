@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Trace;
+use super::{Trace, probe};
 
 pub const DEFAULT_MAX_WIDTH: usize = 1_000_000;
 
@@ -34,12 +34,13 @@ pub(super) struct WidthGuard {
     limit: usize,
     /// The width that next needs attention.
     threshold: usize,
+    has_probed: bool,
 }
 
 impl WidthGuard {
     pub fn new(max_width: usize, row_words: usize) -> Self {
         let limit = (max_width.min(1 << 30) * WORDS_PER_CUT / row_words.max(WORDS_PER_CUT)).max(1);
-        Self { limit, threshold: limit / FORECAST_SHARE }
+        Self { limit, threshold: limit / FORECAST_SHARE, has_probed: false }
     }
 
     #[inline]
@@ -49,6 +50,17 @@ impl WidthGuard {
                 return Err(TooWide { limit: self.limit });
             }
             self.threshold = self.limit;
+        }
+        Ok(())
+    }
+
+    /// Looks at some levels from `next` on, once the sweep has taken as long as that can.
+    #[inline]
+    pub fn look_ahead(&mut self, next: usize, cuts: u64, trace: &Trace) -> Result<(), TooWide> {
+        let is_due = self.threshold == self.limit && cuts > self.limit as u64;
+        if is_due && !std::mem::replace(&mut self.has_probed, true) && probe::finds_wide_level(trace, next, self.limit)
+        {
+            return Err(TooWide { limit: self.limit });
         }
         Ok(())
     }
