@@ -163,6 +163,11 @@ impl Campaign {
         self.ledger().flags
     }
 
+    /// How many distinct failures have been reported.
+    pub fn failures(&self) -> usize {
+        self.ledger().failures.len()
+    }
+
     /// The most threads that a run had.
     pub fn threads(&self) -> u32 {
         self.ledger().threads

@@ -3,6 +3,7 @@
 //! A search is one pass, unless the program shows that more steps conflict than its operations say. Then a finer
 //! pass follows.
 
+mod doubt;
 mod pass;
 mod verdict;
 
@@ -43,7 +44,7 @@ pub fn search(campaign: &Campaign, args: &Args) -> Result<Verdict> {
         ..Rules::default()
     };
     loop {
-        let pass = pass::run(campaign, args, rules)?;
+        let mut pass = pass::run(campaign, args, rules)?;
         if campaign.flags() & fact::OBSERVES != 0 {
             return Err(Observes.into());
         }
@@ -57,7 +58,15 @@ pub fn search(campaign: &Campaign, args: &Args) -> Result<Verdict> {
             }
             None => {
                 warn_of_unused_options(campaign, args);
-                return Ok(verdict::of(campaign, args, rules, &pass));
+                let verdict = verdict::of(campaign, args, rules, &pass);
+                // A bound that the user chose leaves out failures on purpose.
+                let is_unbounded = rules.spins.is_none() && rules.max_depth.is_none();
+                let is_in_doubt = rules.reduction != Reduction::None && is_unbounded && campaign.threads() > 1;
+                if verdict.complete && is_in_doubt && is_alone && doubt::finds_more(campaign)? {
+                    pass.findings.surprised = true;
+                    return Ok(verdict::of(campaign, args, rules, &pass));
+                }
+                return Ok(verdict);
             }
         }
         campaign.reset_counts();
@@ -73,7 +82,8 @@ fn finer_rules(rules: Rules, findings: &Findings, facts: u32) -> Option<Rules> {
 }
 
 fn warn_of_unused_options(campaign: &Campaign, args: &Args) {
-    for (_, option) in [(args.symmetry, "--symmetry"), (args.graph.is_some(), "--graph")].iter().filter(|given| given.0) {
+    for (_, option) in [(args.symmetry, "--symmetry"), (args.graph.is_some(), "--graph")].iter().filter(|given| given.0)
+    {
         campaign.warn(format!("{option} has no effect, as the program does not call unthread_observe"));
     }
     if args.preemptions.is_some() && args.reduction == Some(explore::Reduction::Dpor) {

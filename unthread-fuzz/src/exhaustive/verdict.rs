@@ -98,7 +98,8 @@ fn scheduling_points(campaign: &Campaign) -> (&'static str, String) {
         MemoryModel::C11 => "under the C11 memory model",
     };
     if campaign.flags() & fact::INSTRUMENTED == 0 {
-        let blind = "synchronisation only: data races and atomics are not covered (a build with `unthread cc` covers them)";
+        let blind =
+            "synchronisation only: data races and atomics are not covered (a build with `unthread cc` covers them)";
         ("none", blind.into())
     } else if target.settings.races && target.suppressions.is_none() {
         ("atomic", format!("synchronisation and atomics, {model}, and other memory accesses were checked for races"))
@@ -109,7 +110,8 @@ fn scheduling_points(campaign: &Campaign) -> (&'static str, String) {
 
 fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> String {
     let settings = campaign.target().settings;
-    let mut bounds = vec![if settings.spurious { "at most one spurious wake-up a run" } else { "no spurious wake-ups" }.into()];
+    let mut bounds =
+        vec![if settings.spurious { "at most one spurious wake-up a run" } else { "no spurious wake-ups" }.into()];
     bounds.extend(pass.findings.parked.then(|| match rules.spins {
         Some(rounds) => format!("a loop that waits let the others run after {}", counted(rounds.into(), "round")),
         None => "a loop whose local variables repeat was taken to wait for the others".into(),

@@ -1,0 +1,62 @@
+//! Tests what the reduction takes for granted: that threads share nothing but what their operations show.
+//!
+//! An atomic flag in uninstrumented code breaks that, and the search cannot always tell. Random schedules make no
+//! such assumption, so some follow a search that would otherwise count as complete.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use unthread_engine::format::event::{Event, tag};
+use unthread_engine::format::protocol::{Batch, Found, SearchSpec};
+use unthread_engine::job::{Job, Record};
+use unthread_engine::search::{Spec, StrategyName};
+use unthread_engine::strategy::Question;
+
+use crate::campaign::{Campaign, Lane};
+
+/// So many schedules are drawn, unless they take longer than [`TIME`].
+const SCHEDULES: u64 = 3_000;
+const TIME: Duration = Duration::from_secs(1);
+const BATCH: Duration = Duration::from_millis(40);
+
+/// Whether a random schedule failed in a way that the search had not found. That failure has then been reported.
+pub fn finds_more(campaign: &Campaign) -> Result<bool> {
+    let found = AtomicBool::new(false);
+    campaign.lanes(|lane| {
+        if lane.index() == 0 {
+            found.store(sample(campaign, lane)?, Relaxed);
+        }
+        Ok(())
+    })?;
+    Ok(found.into_inner())
+}
+
+fn sample(campaign: &Campaign, lane: &mut Lane<'_>) -> Result<bool> {
+    let seed = Some(StrategyName::Auto.seed_from([1; 16]));
+    lane.begin(SearchSpec::Sample(Spec { seed, ..Spec::default() }))?;
+    let (started, known) = (Instant::now(), campaign.failures());
+    let mut left = SCHEDULES;
+    while left > 0 && started.elapsed() < TIME && !campaign.is_stopped() {
+        let batch = lane.worker()?.batch(left, BATCH)?;
+        left = left.saturating_sub(batch.runs.max(1));
+        if let Some(found) = batch.failure
+            && is_within_bounds(campaign, &found)?
+        {
+            lane.account(Batch { failure: Some(found), ..Batch::default() })?;
+        }
+    }
+    Ok(campaign.failures() > known)
+}
+
+/// The search leaves out runs with a second spurious wake-up, and says so.
+fn is_within_bounds(campaign: &Campaign, found: &Found) -> Result<bool> {
+    let run = campaign.target().record(&Job { plan: found.job.plan.clone(), record: Record::Steps })?;
+    let is_spurious = |event: &&Event| {
+        let question = Question::ALL.get(usize::from(event.kind));
+        event.tag == tag::CHOICE
+            && event.second != 0
+            && matches!(question, Some(Question::Spurious | Question::WeakFailure))
+    };
+    Ok(run.processes.iter().all(|process| process.events.iter().filter(is_spurious).count() <= 1))
+}
