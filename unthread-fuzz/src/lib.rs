@@ -4,6 +4,7 @@ pub mod campaign;
 pub mod classic;
 pub mod commands;
 pub mod compile;
+pub mod events;
 pub mod exhaustive;
 pub mod explain;
 pub mod files;

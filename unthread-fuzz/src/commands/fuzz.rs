@@ -12,6 +12,7 @@ use unthread_engine::strategy::follow::Outline;
 
 use crate::campaign::sampling::{Sampling, random_seed};
 use crate::campaign::{Campaign, Style};
+use crate::events::PropertyArgs;
 use crate::options::{ProgramArgs, SearchArgs, read_schedule};
 use crate::seed_file;
 
@@ -35,10 +36,12 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "auto")]
     strategy: StrategyName,
     #[command(flatten)]
+    property: PropertyArgs,
+    #[command(flatten)]
     program: ProgramArgs,
 }
 
-pub fn run(Args { mut search, seed, seeds, schedule, strategy, program }: Args) -> Result<ExitCode> {
+pub fn run(Args { mut search, seed, seeds, schedule, strategy, property, program }: Args) -> Result<ExitCode> {
     if search.schedules.is_none() {
         search.time.get_or_insert(DEFAULT_TIME);
     }
@@ -56,9 +59,14 @@ pub fn run(Args { mut search, seed, seeds, schedule, strategy, program }: Args) 
         seeds_only: seeds.is_some() && strategy == StrategyName::Auto,
         near: schedule.as_ref().map(Outline::of),
     };
-    let campaign = Campaign::new(target, &search, Style::Sampling { seeds: seeds.clone() })?;
+    let campaign = Campaign::new(property.apply(target)?, &search, Style::Sampling { seeds: seeds.clone() })?;
     if let Some(path) = seeds.filter(|_| is_new) {
         campaign.warn(format!("there is no {} yet; the first failing seed will start it", path.display()));
     }
-    campaign.run(|campaign| sampling.search(campaign))?.finish()
+    let search = |campaign: &Campaign| {
+        let verdict = sampling.search(campaign)?;
+        campaign.target().property.iter().flat_map(|property| property.warnings()).for_each(|text| campaign.warn(text));
+        Ok(verdict)
+    };
+    campaign.run(search)?.finish()
 }

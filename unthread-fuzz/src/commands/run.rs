@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending, Stop};
 use unthread_engine::format::schedule::{self, Schedule};
@@ -16,6 +16,7 @@ use unthread_engine::strategy::follow;
 
 use super::CANNOT;
 use crate::campaign::sampling::random_seed;
+use crate::events::PropertyArgs;
 use crate::launch::{
     Channel, FILE_VARIABLE, Recording, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, aborts, cleanup,
     offset_from_environment, signals, variable,
@@ -41,6 +42,8 @@ pub struct Args {
     #[arg(long, value_name = "D", value_parser = duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
+    property: PropertyArgs,
+    #[command(flatten)]
     program: ProgramArgs,
 }
 
@@ -60,7 +63,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => args.program.target(Settings::default())?,
     };
     target.timeout = args.timeout.unwrap_or(target.timeout);
+    let target = args.property.apply(target)?;
     let Some(source) = source.or_else(|| variable(FILE_VARIABLE).is_none().then(draw)) else {
+        ensure!(target.property.is_none(), "--property needs a seed or a schedule, and not {FILE_VARIABLE}");
         // The library reads the entropy file, and explains a stop itself.
         let facts = target.attend(&Channel::new(0, None)?, None, args.timeout)?;
         return Ok(status(&target, facts));
@@ -73,17 +78,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let channel = Channel::new(option::QUIET, Some(&job))?;
     let started = Instant::now();
     let facts = target.attend(&channel, Some(&source), args.timeout)?;
-    let needs_report = match facts.ending {
+    if !needs_report(facts.ending) && target.property.is_none() {
+        return Ok(status(&target, facts));
+    }
+    let mut run = Recording::read(&channel, job, facts, started.elapsed())?;
+    if let Some(property) = &target.property {
+        property.judge(&mut run)?;
+        property.warnings().iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
+    }
+    if needs_report(run.facts.ending) {
+        terminal::show(explain::report(&target, &run, terminal::colour()));
+        terminal::say(format_args!("replay: {}", target.replay(&source, run.facts.ending)));
+    }
+    Ok(status(&target, run.facts))
+}
+
+fn needs_report(ending: Ending) -> bool {
+    match ending {
         Ending::Exited(_) => false,
         Ending::Signalled(signal) => CRASHES.contains(&signal.into()),
         Ending::Stopped(_) | Ending::TimedOut => true,
-    };
-    if needs_report {
-        let run = Recording::read(&channel, job, facts, started.elapsed())?;
-        terminal::show(explain::report(&target, &run, terminal::colour()));
-        terminal::say(format_args!("replay: {}", target.replay(&source, facts.ending)));
     }
-    Ok(status(&target, facts))
 }
 
 impl Args {

@@ -10,6 +10,7 @@ use unthread_engine::format::ending::Ending;
 use unthread_engine::job::{Job, Record};
 
 use crate::campaign::Failure;
+use crate::events::PropertyArgs;
 use crate::launch::{Source, signals};
 use crate::options::{CaptureArgs, ProgramArgs, SourceArgs, duration};
 use crate::terminal::counted;
@@ -31,12 +32,14 @@ pub struct Args {
     #[command(flatten)]
     capture: CaptureArgs,
     #[command(flatten)]
+    property: PropertyArgs,
+    #[command(flatten)]
     program: ProgramArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (target, plan) = args.source.load(&args.program)?;
-    let target = args.capture.apply(target)?;
+    let target = args.property.apply(args.capture.apply(target)?)?;
     let directory = args.output.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
     ensure!(directory.is_dir(), "cannot save {}: {} is no directory", args.output.display(), directory.display());
     signals::catch_interruptions();

@@ -10,7 +10,7 @@ use unthread_engine::job::{Job, Record};
 
 use crate::launch::signals;
 use crate::options::{CaptureArgs, ProgramArgs, SourceArgs};
-use crate::{explain, files, terminal, trace};
+use crate::{events, explain, files, logic, terminal, trace};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -36,6 +36,8 @@ enum Format {
     Html,
     /// JSON for the Perfetto trace viewer
     Perfetto,
+    /// The `unthread_event`s and their order, for `unthread check`
+    Poet,
 }
 
 impl Format {
@@ -58,11 +60,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let ending = recording.facts.ending;
     let explained = format == Format::Html && ending.is_failure();
     let diagnostic = explained.then(|| explain::investigate(&target, &recording, args.capture.runner));
+    let poet = (format == Format::Poet).then(|| events::trace(&recording)).transpose()?;
     let write = |stream: &mut dyn Write| {
         let mut out = BufWriter::new(stream);
         match format {
             Format::Text => trace::text::write(&recording, &mut out)?,
             Format::Perfetto => trace::perfetto::write(&recording, &mut out)?,
+            Format::Poet => poet.iter().try_for_each(|trace| logic::write_poet(trace, &mut out))?,
             Format::Html => {
                 let command = target.replay(&args.source.source(), ending);
                 trace::html::write(&recording, diagnostic.as_ref(), &command, &mut out)?;

@@ -11,6 +11,7 @@ use unthread_engine::job::{Facts, Job, Plan, Run, Runner};
 
 use super::process::{Process, Woken};
 use super::{Cancel, Channel, Recording, SEED_VARIABLE, Target};
+use crate::events::Property;
 
 /// How many lines of the program's stderr an error quotes.
 const QUOTED_LINES: usize = 5;
@@ -19,8 +20,11 @@ impl Target {
     /// Runs the job in a fresh process, with [`Target::input`] and its output captured.
     pub fn record(&self, job: &Job) -> Result<Recording> {
         let started = Instant::now();
-        let (channel, facts, [stdout, stderr]) = self.execute(job, &Cancel::default())?;
-        Ok(Recording { stdout, stderr, ..Recording::read(&channel, job.clone(), facts, started.elapsed())? })
+        let job = if self.property.is_some() { Property::logged(job) } else { job.clone() };
+        let (channel, facts, [stdout, stderr]) = self.execute(&job, &Cancel::default())?;
+        let mut recording = Recording { stdout, stderr, ..Recording::read(&channel, job, facts, started.elapsed())? };
+        self.property.as_ref().map_or(Ok(()), |property| property.judge(&mut recording))?;
+        Ok(recording)
     }
 
     fn execute(&self, job: &Job, cancel: &Cancel) -> Result<(Channel, Facts, [Vec<u8>; 2])> {
@@ -66,32 +70,33 @@ impl Target {
             ),
         }
     }
+
+    /// One run of the exec runner.
+    pub(super) fn run_afresh(&self, job: &Job, cancel: &Cancel) -> Result<Finished> {
+        let (channel, facts, [stdout, stderr]) = self.execute(job, cancel)?;
+        let events = if channel.slots_taken() > 0 { channel.events(0)? } else { Vec::new() };
+        Ok(Finished { facts, events, stdout, stderr })
+    }
 }
 
-pub(super) struct ExecRunner<'target> {
-    target: &'target Target,
-    cancel: &'target Cancel,
+/// For a search that stays in the driver, and has each run made by a function.
+pub(super) struct DriverRunner<Make> {
+    make: Make,
     started: Instant,
     last: Finished,
     /// Why a run could not be made. It ends the batch, whose reply then counts for nothing.
     pub error: Option<Error>,
 }
 
-impl<'target> ExecRunner<'target> {
-    pub fn new(target: &'target Target, cancel: &'target Cancel) -> Self {
-        ExecRunner { target, cancel, started: Instant::now(), last: no_run(), error: None }
-    }
-
-    fn try_run(&self, job: &Job) -> Result<Finished> {
-        let (channel, facts, [stdout, stderr]) = self.target.execute(job, self.cancel)?;
-        let events = if channel.slots_taken() > 0 { channel.events(0)? } else { Vec::new() };
-        Ok(Finished { facts, events, stdout, stderr })
+impl<Make: FnMut(&Job) -> Result<Finished>> DriverRunner<Make> {
+    pub fn new(make: Make) -> Self {
+        DriverRunner { make, started: Instant::now(), last: no_run(), error: None }
     }
 }
 
-impl Runner for ExecRunner<'_> {
+impl<Make: FnMut(&Job) -> Result<Finished>> Runner for DriverRunner<Make> {
     fn run(&mut self, job: &Job) -> Run<'_> {
-        self.last = self.try_run(job).unwrap_or_else(|error| {
+        self.last = (self.make)(job).unwrap_or_else(|error| {
             self.error = Some(error);
             no_run()
         });

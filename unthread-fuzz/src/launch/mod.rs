@@ -17,6 +17,7 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -33,6 +34,7 @@ pub use self::recording::{ProcessLog, Recording};
 pub use self::replay::{Source, quote};
 pub use self::worker::{Lost, RunnerKind, Worker};
 use crate::compile::suppressions;
+use crate::events::Property;
 use crate::home::Home;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -57,6 +59,8 @@ pub struct Target {
     pub offset: u8,
     pub home: Home,
     pub suppressions: Option<Suppressions>,
+    /// What a run must satisfy to pass.
+    pub property: Option<Arc<Property>>,
 }
 
 /// A file of races to overlook.
@@ -83,6 +87,7 @@ impl Target {
             timeout: DEFAULT_TIMEOUT,
             home: Home::find()?,
             suppressions: None,
+            property: None,
         })
     }
 

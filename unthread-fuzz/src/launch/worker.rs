@@ -11,7 +11,7 @@ use std::{error, fmt};
 use anyhow::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use unthread_engine::format::channel::option;
+use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::Ending;
 use unthread_engine::format::protocol::{
     Batch, Finished, Hello, MAX_MESSAGE, Request, Rules, SearchSpec, WORKER_VARIABLE, decode, encode,
@@ -20,9 +20,10 @@ use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Job;
 use unthread_engine::session::Session;
 
-use super::exec::ExecRunner;
+use super::exec::DriverRunner;
 use super::process::{Process, Woken};
 use super::{Cancel, Channel, Target, cleanup, variable};
+use crate::events::Property;
 
 /// A worker ends a late run itself. It has this much longer to say so.
 const GRACE: Duration = Duration::from_secs(3);
@@ -87,7 +88,8 @@ pub struct Worker {
 
 enum Server {
     Inside(Box<Remote>),
-    Here(Box<Session>),
+    /// Each run is a new process; or, so that a property can judge it here, one that another worker makes.
+    Here(Box<Session>, Option<Box<Worker>>),
 }
 
 impl Worker {
@@ -97,7 +99,13 @@ impl Worker {
     }
 
     pub fn cancellable(target: &Target, wanted: RunnerKind, cancel: Cancel) -> Result<Worker> {
-        let server = Server::Here(Box::default());
+        if target.property.is_some() {
+            let plain = Worker::cancellable(&Target { property: None, ..target.clone() }, wanted, cancel.clone())?;
+            let (runner, fallback) = (plain.runner, plain.fallback.clone());
+            let server = Server::Here(Box::default(), Some(Box::new(plain)));
+            return Ok(Worker { target: target.clone(), cancel, runner, fallback, server });
+        }
+        let server = Server::Here(Box::default(), None);
         let mut worker = Worker { target: target.clone(), cancel, runner: RunnerKind::Exec, fallback: None, server };
         if wanted == RunnerKind::Exec {
             return Ok(worker);
@@ -167,6 +175,18 @@ impl Worker {
         self.request(&Request::States(message))
     }
 
+    fn judged_run(&mut self, job: &Job, target: &Target, property: &Property) -> Result<Finished> {
+        let mut run = self.try_run(&Property::logged(job))?;
+        if run.facts.flags & fact::DESCENDANT_CHOSE == 0 {
+            property.judge_log(&mut run.facts, &run.events)?;
+        } else if run.facts.ending == Ending::Exited(0) {
+            // Only a fresh run gives the log of every process.
+            let fresh = target.record(job)?.facts;
+            (run.facts.ending, run.facts.signature) = (fresh.ending, fresh.signature);
+        }
+        Ok(run)
+    }
+
     fn request<Reply: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply> {
         match &mut self.server {
             Server::Inside(remote) => {
@@ -179,8 +199,11 @@ impl Worker {
                 }
                 Ok(reply)
             }
-            Server::Here(session) => {
-                let mut runner = ExecRunner::new(&self.target, &self.cancel);
+            Server::Here(session, plain) => {
+                let mut runner = DriverRunner::new(|job| match plain.as_mut().zip(self.target.property.as_ref()) {
+                    Some((plain, property)) => plain.judged_run(job, &self.target, property),
+                    None => self.target.run_afresh(job, &self.cancel),
+                });
                 let reply = session.serve(&encode(request), &mut runner);
                 runner.error.map_or_else(|| decode(&reply).ok_or_else(|| Error::msg("no search has begun")), Err)
             }

@@ -1,0 +1,133 @@
+//! `--property`: a formula that turns a passing run into a failing one.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::format::event::Event;
+use unthread_engine::format::report::{Clue, Report, Role};
+use unthread_engine::job::{Facts, Job, Record};
+
+use super::order::Ordered;
+use super::{ensure_whole, marking_slots};
+use crate::launch::{ProcessLog, Recording, Target};
+use crate::logic::{Cut, DEFAULT_MAX_WIDTH, Formula, check};
+
+/// How many of a witness's marks a report lists.
+const LISTED_MARKS: usize = 12;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct PropertyArgs {
+    /// Fail a run unless this file's past-time formula holds for its `unthread_event`s, as `check` judges it
+    #[arg(long, value_name = "FILE")]
+    property: Option<PathBuf>,
+}
+
+impl PropertyArgs {
+    pub fn apply(&self, target: Target) -> Result<Target> {
+        let load = |path: &PathBuf| {
+            anyhow::Ok(Arc::new(Property { formula: Formula::read(path)?, path: path.clone(), unseen: None.into() }))
+        };
+        Ok(Target { property: self.property.as_ref().map(load).transpose()?, ..target })
+    }
+}
+
+#[derive(Debug)]
+pub struct Property {
+    pub path: PathBuf,
+    formula: Formula,
+    /// The formula's propositions that no run has marked, once a run has been judged.
+    unseen: Mutex<Option<Vec<String>>>,
+}
+
+/// A false verdict.
+struct Violation {
+    run: Ordered,
+    witness: Option<Cut>,
+}
+
+impl Property {
+    /// The same job, with the log that a verdict needs.
+    pub fn logged(job: &Job) -> Job {
+        Job { plan: job.plan.clone(), record: job.record.max(Record::Steps) }
+    }
+
+    /// Judges a run that has one log.
+    pub fn judge_log(&self, facts: &mut Facts, events: &[Event]) -> Result<()> {
+        self.violation(facts, events).map(drop)
+    }
+
+    /// Judges each process that marked events, and makes the first that fails the culprit.
+    pub fn judge(&self, recording: &mut Recording) -> Result<()> {
+        if recording.processes.is_empty() {
+            recording.processes.push(ProcessLog { path: Vec::new(), report: None, events: Vec::new() });
+        }
+        let marking = marking_slots(recording);
+        for slot in if marking.is_empty() { vec![0] } else { marking } {
+            let log = &mut recording.processes[slot];
+            if let Some(violation) = self.violation(&mut recording.facts, &log.events)? {
+                self.explain(&violation, log.report.get_or_insert_default());
+                recording.culprit = Some(slot);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner);
+        let warning = |name| format!("no run marked the proposition `{name}`, so it was false everywhere");
+        unseen.iter().flatten().map(warning).collect()
+    }
+
+    /// A run that fails by itself, or that is dropped, keeps its ending.
+    fn violation(&self, facts: &mut Facts, events: &[Event]) -> Result<Option<Violation>> {
+        if facts.ending != Ending::Exited(0) {
+            return Ok(None);
+        }
+        let judged = || {
+            ensure_whole(facts.flags)?;
+            let run = Ordered::of(events, None)?;
+            anyhow::Ok((check(&run.trace, &self.formula, DEFAULT_MAX_WIDTH)?, run))
+        };
+        let (outcome, run) = judged().with_context(|| format!("cannot judge {}", self.path.display()))?;
+        let mut unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner);
+        unseen.get_or_insert_with(|| outcome.unmentioned.clone()).retain(|name| outcome.unmentioned.contains(name));
+        if outcome.verdict {
+            return Ok(None);
+        }
+        (facts.ending, facts.signature) = (Ending::Stopped(Stop::Property), 0);
+        Ok(Some(Violation { run, witness: outcome.witness }))
+    }
+
+    fn explain(&self, Violation { run, witness }: &Violation, report: &mut Report) {
+        report.headline = format!("property: the formula in {} is false", self.path.display());
+        let mut marks = Vec::new();
+        for event in witness.iter().flat_map(|cut| cut.events(&run.trace)) {
+            if let Ok(at) = run.marks.binary_search_by_key(&event.index, |mark| mark.index) {
+                let names: Vec<_> = event.propositions().into_iter().flatten().collect();
+                marks.push((&run.marks[at], format!("{{{}}}", names.join(", "))));
+            }
+        }
+        for (rank, (mark, set)) in marks.iter().enumerate().rev() {
+            let is_latest = || marks[rank + 1..].iter().all(|(later, _)| later.thread != mark.thread);
+            if let Some(site) = mark.site.filter(|_| set != "{}" && is_latest()) {
+                let text = format!("marks {set} after this");
+                let clue = Clue { role: Role::Culprit, thread: mark.thread, text, object: None, stack: vec![site] };
+                report.clues.insert(0, clue);
+            }
+        }
+        if !marks.is_empty() {
+            let skipped = marks.len().saturating_sub(LISTED_MARKS);
+            let listed = marks[skipped..].iter().map(|(mark, set)| match report.threads.get(mark.thread.index()) {
+                Some(thread) => format!("{thread} {set}"),
+                None => set.clone(),
+            });
+            let order: Vec<_> = (skipped > 0).then(|| "...".into()).into_iter().chain(listed).collect();
+            report
+                .help
+                .push(format!("this run's synchronisation lets the events come in this order: {}", order.join(", ")));
+        }
+        report.help.push("`unthread trace --format poet` writes the run for `unthread check`".into());
+    }
+}
