@@ -19,7 +19,7 @@ static void plain(void) {
 __attribute__((noinline)) static int is_set(void) { return flag; }
 
 static void call(void) {
-    while (!is_set()) pthread_getconcurrency();
+    while (!is_set()) sysconf(_SC_PAGESIZE);
 }
 
 static void backoff(void) {
