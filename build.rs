@@ -17,9 +17,10 @@ fn main() {
 
     println!("cargo::rustc-link-lib=dylib=gcc_s");
     println!("cargo::rustc-link-lib=dylib=c");
-    // `initfirst` puts us in control before any other library's constructor, and `-Bsymbolic`
+    // `initfirst` puts us in control before any other library's constructor, and `-Bsymbolic-functions`
     // keeps our calls to our own exports here when the program has a static copy too.
-    for argument in ["-soname,libunthread.so.0", "-z,defs", "-z,initfirst", "-z,nodelete", "-Bsymbolic"] {
+    // Plain `-Bsymbolic` would also hide that copy from `dlsym`, and both would take control.
+    for argument in ["-soname,libunthread.so.0", "-z,defs", "-z,initfirst", "-z,nodelete", "-Bsymbolic-functions"] {
         println!("cargo::rustc-cdylib-link-arg=-Wl,{argument}");
     }
 }
