@@ -32,9 +32,9 @@ pub fn violation(graph: &Graph, kind: Kind, truth: impl Fn(&Traits) -> Option<Tr
     );
     let owes = |state: u32| owing[state as usize];
     let places = if kind.fails_once_a_loop() {
-        fair_places(graph, graph.nodes(), owes)
+        fair_places(graph, graph.nodes(), owes, |_| u64::MAX)
     } else {
-        fair_places(graph, graph.nodes().filter(|&state| owes(state)), |_| true)
+        fair_places(graph, graph.nodes().filter(|&state| owes(state)), |_| true, |_| u64::MAX)
     }?;
     let prefix = watcher.shortest(|state, monitor| monitor == Monitor::Owing && places[state as usize] != NOWHERE)?;
     Some(close_loop(graph, prefix, &places, false))
@@ -62,24 +62,23 @@ pub fn livelock(graph: &Graph) -> Option<Lasso> {
     Some(close_loop(graph, graph.path_to(nearest as u32), &places, true))
 }
 
-/// Whether time can pass without end while a long wait is kept from timing out.
+/// Whether the other threads can go on fairly for ever while a long wait is kept from timing out.
 pub fn withholds_for_ever(graph: &Graph) -> bool {
     let withholds = |traits: &Traits| traits.flags & flag::WITHHELD != 0;
     if !graph.all_traits().iter().any(withholds) {
         return false;
     }
-    let mut looping = false;
-    Components::new(graph).split(graph.nodes().filter(|&state| withholds(graph.traits(state))), |component| {
-        looping |= graph.edges(component.states[0]).any(|edge| component.contains(edge.to));
-    });
-    looping
+    let region = graph.nodes().filter(|&state| withholds(graph.traits(state)));
+    fair_places(graph, region, |_| true, |traits| traits.enabled).is_some()
 }
 
 /// Numbers the states of each largest part of `region` that holds a fair loop through a `wanted` state.
+/// Fairness is owed only to the threads that are `entitled`.
 fn fair_places(
     graph: &Graph,
     region: impl Iterator<Item = u32> + Clone,
     wanted: impl Fn(u32) -> bool,
+    entitled: impl Fn(&Traits) -> u64,
 ) -> Option<Vec<u32>> {
     let mut places = Vec::new();
     let mut components = Components::new(graph);
@@ -88,8 +87,9 @@ fn fair_places(
         for &state in component.states {
             let inner = graph.edges(state).filter(|edge| component.contains(edge.to));
             moved = inner.fold(moved, |moved, edge| moved | graph.mover(edge.by));
-            always_weak &= graph.traits(state).weak;
-            sometimes_strong |= graph.traits(state).strong;
+            let traits = graph.traits(state);
+            always_weak &= traits.weak & entitled(traits);
+            sometimes_strong |= traits.strong & entitled(traits);
         }
         if always_weak & !moved != 0 || !component.states.iter().any(|&state| wanted(state)) {
             return;
@@ -99,7 +99,7 @@ fn fair_places(
             places.resize(graph.nodes().len(), NOWHERE);
             component.states.iter().for_each(|&state| places[state as usize] = component.number);
         } else if component.states.len() > 1 {
-            let harmless = |&state: &u32| graph.traits(state).strong & starved == 0;
+            let harmless = |&state: &u32| graph.traits(state).strong & entitled(graph.traits(state)) & starved == 0;
             unsettled.push(component.states.iter().copied().filter(harmless).collect());
         }
     };

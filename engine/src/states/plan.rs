@@ -41,7 +41,7 @@ pub struct Rules {
     pub symmetry: bool,
     /// A cycle of waits ends the run.
     pub deadlocks: bool,
-    /// A wait longer than this, in nanoseconds, times out only when no fair thread can move.
+    /// A wait may time out only if no fair thread can move this much sooner, in nanoseconds.
     pub slack: u64,
 }
 

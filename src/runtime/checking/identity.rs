@@ -28,8 +28,8 @@ pub enum Fairness {
 struct Record {
     fairness: Fairness,
     slot: u8,
-    /// Its pending wait is longer than the slack.
-    waits_long: bool,
+    /// What is left of its timed wait. Only the time in which no fair thread could run counts.
+    wait_left: u64,
     /// The condition wait that it is returning from has timed out.
     timed_out: bool,
     /// A hash of its pending operation and its chain of calls, or zero until one is needed.
@@ -104,15 +104,33 @@ pub fn note_step() {
     }
     let (record, deadline) = (record(me()), world().board[me()].deadline);
     record.position = 0;
-    record.waits_long = deadline != NEVER && deadline.saturating_sub(world().now()) > guide::rules().slack;
+    record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(world().now()) };
     if world().board[me()].op.kind.space() != Space::Memory {
         record.temporaries.clear();
     }
 }
 
+/// How long it is until this thread can move.
+#[inline]
+fn delay_of(id: ThreadId) -> u64 {
+    if world().needs_timeout(id) { record(id).wait_left } else { 0 }
+}
+
+/// How long it is until some fair thread can move.
+fn least_delay() -> u64 {
+    let is_due = |&id: &ThreadId| world().board.is_candidate(id) && record(id).fairness != Fairness::Unfair;
+    THREADS.get().slots.iter().copied().filter(is_due).map(delay_of).min().unwrap_or(NEVER)
+}
+
 /// The search has picked this thread, whose operation has yet to happen.
 #[inline]
 pub fn note_pick(id: ThreadId) {
+    if delay_of(id) > 0 {
+        let passed = delay_of(id).min(least_delay());
+        for &id in &THREADS.get().slots {
+            record(id).wait_left = record(id).wait_left.saturating_sub(passed);
+        }
+    }
     let (record, op) = (record(id), world().board[id].op);
     record.timed_out = op.kind == OpKind::CondWake && world().needs_timeout(id);
     if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
@@ -217,17 +235,16 @@ pub fn describe(traits: &mut Traits) -> Identity {
         if op.kind.space() == Space::Thread {
             add(Some(ThreadId(op.object as u32)), Fingerprint::START.and(name_of(id)).and(op.kind as u64));
         }
-        waits_long |= record(id).waits_long;
+        waits_long |= record(id).wait_left > guide::rules().slack;
     }
 
-    let is_long = |id| record(id).waits_long && world().needs_timeout(id);
-    let is_due = |&id: &ThreadId| board.is_candidate(id) && !is_long(id) && record(id).fairness != Fairness::Unfair;
-    let withholds = waits_long && threads.slots.iter().any(is_due);
+    let horizon = if waits_long { least_delay().saturating_add(guide::rules().slack) } else { NEVER };
+    let is_withheld = |id| waits_long && delay_of(id) > horizon;
     threads.order.clear();
     for (&id, sums) in threads.slots.iter().zip(&threads.sums) {
         let mut order = 0;
         if !is_gone(id) {
-            let part = thread_part(id).then(sums.observed).then(sums.rest);
+            let part = thread_part(id, is_withheld(id)).then(sums.observed).then(sums.rest);
             rest = rest.plus(part);
             order = part.0;
         }
@@ -248,7 +265,7 @@ pub fn describe(traits: &mut Traits) -> Identity {
             Fairness::Weak => traits.weak |= 1 << slot,
             Fairness::Strong => traits.strong |= 1 << slot,
         }
-        if withholds && is_long(id) {
+        if is_withheld(id) {
             traits.flags |= flag::WITHHELD;
         } else {
             traits.enabled |= 1 << slot;
@@ -259,15 +276,17 @@ pub fn describe(traits: &mut Traits) -> Identity {
 }
 
 #[inline]
-fn thread_part(id: ThreadId) -> Fingerprint {
+fn thread_part(id: ThreadId, is_withheld: bool) -> Fingerprint {
     let (record, thread, task) = (record(id), &world().board[id], task::of(id));
     if record.position == 0 {
         record.position = position_of(id);
     }
+    let waits_long = record.wait_left > guide::rules().slack && world().needs_timeout(id);
     let bits = [
         world().board.is_candidate(id),
         world().needs_timeout(id),
-        record.waits_long,
+        is_withheld,
+        waits_long,
         record.timed_out,
         task.cancel_requested,
     ];

@@ -71,11 +71,20 @@ fn ask(lane: &mut Lane<'_>, request: Request) -> Result<Reply> {
         .context("the worker's reply is damaged")
 }
 
-fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, options: Options, drawn: u32) -> Result<Verdict> {
+fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, mut options: Options, drawn: u32) -> Result<Verdict> {
     let mut counted_so_far = Counts::default();
     let mut request = Request::Start(options);
     loop {
         let (counts, more) = match ask(lane, request)? {
+            // What two visits to a state differed in may be how far a wait had come.
+            Reply::Finished(Verdict { withheld_timeouts: true, divergence: Some(_), limit: None, findings, .. })
+                if findings.is_empty() =>
+            {
+                options.rules.slack = ANY_SLACK;
+                counted_so_far = Counts::default();
+                request = Request::Start(options);
+                continue;
+            }
             Reply::Finished(verdict) => return Ok(verdict),
             Reply::Searching(counts) => (counts, true),
             Reply::Stopped(counts) => (counts, false),

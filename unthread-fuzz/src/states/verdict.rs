@@ -16,7 +16,10 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
     if options.rules.symmetry && !verdict.rules.symmetry {
         campaign.warn("--symmetry was not used, since fairness has to tell threads apart");
     }
-    if let Some(divergence) = &verdict.divergence {
+    if options.rules.slack != verdict.rules.slack {
+        campaign.warn("the clock is no part of a state, so this program's waits may time out at any moment");
+    }
+    if let Some(divergence) = verdict.divergence.as_ref().filter(|_| campaign.flags() & fact::OUTSIDE_INPUT == 0) {
         campaign.warn(unobserved_state(divergence));
     }
     let limits = limits(campaign, verdict, options);
@@ -110,7 +113,7 @@ fn coverage(campaign: &Campaign, verdict: &Verdict) -> String {
     parts.extend(verdict.rules.symmetry.then(|| "threads with one routine and argument as interchangeable".into()));
     if verdict.withheld_timeouts && verdict.rules.slack != ANY_SLACK {
         let slack = format_duration(verdict.rules.slack);
-        parts.push(format!("waits of over {slack} time out only when nothing else can happen (see --slack any)"));
+        parts.push(format!("timers run at most {slack} ahead of other threads (see --slack any)"));
     }
     parts.join("; ")
 }

@@ -1,0 +1,115 @@
+//! Programs that observe their state and use the rest of POSIX too, and the limits of a search.
+
+use c_tests::{Command, Program, each, explore};
+
+use crate::violations;
+
+fn program(name: &str) -> Command {
+    explore(Program::new("states/programs.c").build()).arg(name)
+}
+
+/// Each program, and how its broken variant fails.
+const PROGRAMS: &[(&str, &str)] = &[
+    ("semaphore", "signal"),
+    ("barriers", "signal"),
+    ("cycle", "deadlock"),
+    ("late_threads", "property"),
+    ("timeout", "signal"),
+    ("sleeper", "property"),
+    ("spinners", "livelock"),
+    ("pipes", "signal"),
+    ("sleeps", "signal"),
+    ("heartbeat", "signal"),
+    ("results", "signal"),
+    ("growing_heap", "signal"),
+    ("call_chains", "property"),
+    ("assumption", "property"),
+    ("locals_of_main", "property"),
+];
+
+#[test]
+fn correct_programs_are_proved_and_broken_ones_fail() {
+    each(PROGRAMS, |&(name, kind)| {
+        assert_eq!(program(name).passes()["complete"], true);
+        program(name).arg("broken").finds(kind).assert_replays();
+    });
+}
+
+#[test]
+fn every_runner_finds_the_same_states() {
+    each(&["barriers", "timeout", "late_threads"], |name| {
+        let states = ["snapshot", "fork", "exec"]
+            .map(|runner| program(name).options(["--runner", runner]).passes()["states"].take());
+        assert!(states.iter().all(|count| *count == states[0]), "{states:?}");
+    });
+}
+
+#[test]
+fn instrumented_code_switches_inside_a_statement() {
+    let atomics = || explore(Program::new("states/programs.c").instrumented().build()).arg("atomics");
+    assert_eq!(atomics().passes()["complete"], true);
+    atomics().arg("broken").finds("signal").assert_replays();
+}
+
+#[test]
+fn allowed_deadlocks_are_states_that_last() {
+    let failure = program("cycle").options(["--no-deadlocks"]).arg("broken").finds("property");
+    failure.assert_replays().assert_stderr_has("no thread can move");
+}
+
+#[test]
+fn unobserved_state_gives_a_warning_and_neither_a_proof_nor_a_failure() {
+    let output = program("hidden_counter").search();
+    output.assert_status(3).assert_stderr_has("unobserved").assert_stderr_has("\"count\"");
+}
+
+#[test]
+fn a_child_process_leaves_the_search_incomplete() {
+    program("forks").search().assert_status(3).assert_stderr_has("not complete: a child process");
+}
+
+#[test]
+fn every_shard_searches_the_whole_graph() {
+    let alone = program("barriers").passes();
+    for options in [["--shard", "0/2"], ["--shard", "1/2"], ["-j", "2"]] {
+        assert_eq!(program("barriers").options(options).passes()["states"], alone["states"]);
+    }
+}
+
+#[test]
+fn symmetry_merges_replicas_and_keeps_failures() {
+    let states = |command: Command| command.passes()["states"].as_u64().unwrap();
+    let (all, merged) = (states(program("replicas")), states(program("replicas").options(["--symmetry"])));
+    assert!(merged * 8 < all, "{merged} of {all}");
+    let steps = |command: Command| command.arg("broken").finds("property").json["steps"].take();
+    assert_eq!(steps(program("replicas")), steps(program("replicas").options(["--symmetry"])));
+    program("cycle").options(["--symmetry"]).search().assert_status(0).assert_stderr_has("--symmetry was not used");
+}
+
+#[test]
+fn a_search_that_is_cut_short_says_so() {
+    let limits = [["--max-depth", "50"], ["--max-memory", "100K"], ["--time", "200ms"], ["-n", "30"]];
+    each(&limits, |limit| {
+        let output = program("unbounded").options(limit).search();
+        let result = output.assert_status(3).assert_stderr_has("not complete").assert_stderr_has(limit[0]).json();
+        assert!(result["complete"] == false && result["states"].as_u64() > Some(0), "{output}");
+    });
+    assert_eq!(program("unbounded").options(limits[0]).search().json()["states"], 51);
+}
+
+#[test]
+fn keep_going_reports_each_failure_once() {
+    let output = program("two_invariants").options(["--keep-going"]).search();
+    let result = output.assert_status(1).json();
+    assert_eq!(violations(&result), ["clear", "few", "signal"]);
+    for failure in result["failures"].as_array().unwrap() {
+        let replay = c_tests::shell(failure["replay"].as_str().unwrap()).dir(&output.directory).output();
+        assert_eq!(failure["status"], replay.status);
+    }
+    assert_eq!(violations(&program("two_invariants").search().json()), ["clear"]);
+}
+
+#[test]
+fn a_predicate_may_not_lock() {
+    assert!(program("impure_predicate").finds("unsupported").text("message").contains("predicate"));
+}
