@@ -6,7 +6,11 @@
 
 static char *self;
 
+static void *idle(void *arg) { return arg; }
+
 static int be_child(void) {
+    /* These need the seed. */
+    for_each_letter("ab", idle);
     sigset_t mask;
     struct sigaction action;
     OK(pthread_sigmask(SIG_BLOCK, NULL, &mask));

@@ -18,6 +18,11 @@ fn entries() -> impl Iterator<Item = (*mut *const c_char, &'static CStr)> {
     }
 }
 
+/// Every `NAME=value`.
+pub fn all() -> impl Iterator<Item = &'static CStr> {
+    entries().map(|(_, entry)| entry)
+}
+
 fn value_in<'entry>(entry: &'entry CStr, name: &str) -> Option<&'entry CStr> {
     let rest = entry.to_bytes_with_nul().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?;
     CStr::from_bytes_with_nul(rest).ok()

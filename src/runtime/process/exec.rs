@@ -40,20 +40,12 @@ fn entries(array: usize) -> impl Iterator<Item = User<u8>> {
     slots.take_while(move |slot| array != 0 && slot.read() != 0).map(|slot| User::at(slot.read()))
 }
 
-fn all_variables() -> impl Iterator<Item = &'static CStr> {
-    unsafe extern "C" {
-        static environ: usize;
-    }
-    // SAFETY: glibc's array of C strings, or null.
-    entries(unsafe { environ }).map(|entry| unsafe { CStr::from_ptr(entry.as_ptr().cast()) })
-}
-
 pub fn remember_environment() {
     let is_ours = |entry: &&CStr| {
         let (name, value) = split(entry.to_bytes());
         name.starts_with(b"UNTHREAD_") && !value.is_empty() && name != PROCESS_VARIABLE.as_bytes()
     };
-    INHERITED.get().extend(all_variables().filter(is_ours).map(CString::from));
+    INHERITED.get().extend(environment::all().filter(is_ours).map(CString::from));
     let is_library =
         |path: &&[u8]| path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libunthread"));
     let library = environment::raw(PRELOAD).and_then(|list| libraries(list.to_bytes()).find(is_library));
