@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Clue, Object, Report, Role, ThreadInfo};
-use unthread_engine::model::{Illegal, Op, OpKind, Space, ThreadId};
+use unthread_engine::model::{Access, Illegal, Op, OpKind, Space, ThreadId};
 use unthread_engine::{Set, mix};
 
 use super::{backtrace, config, end, io, me, task, watchdog, world};
@@ -167,6 +167,36 @@ pub enum Subject {
     Object(&'static str, u64),
 }
 
+/// Who holds the object of an illegal operation, and who is in the way of it.
+fn add_users(report: &mut Report, what: Illegal, object: &Object) {
+    let is_read = |(address, _, access)| address == object.address && access == Access::Read;
+    let text = if world().held_rwlocks().any(is_read) { "holds {} for reading" } else { "holds {}" };
+    for holder in world().holders(object.address).take(LISTED) {
+        let (thread, stack) = (holder.thread, alloc::vec![holder.taken_at]);
+        report.clues.push(Clue { role: Role::Holding, thread, text: text.into(), object: Some(object.clone()), stack });
+    }
+    if !matches!(what, Illegal::DestroyInUse | Illegal::WaitWithTwoMutexes) {
+        return;
+    }
+    let concerns = |&id: &ThreadId| {
+        let op = world().board[id].op;
+        id != me() && (op.object == object.address || (op.kind == OpKind::CondWake && op.second == object.address))
+    };
+    for id in unfinished().filter(concerns).take(LISTED) {
+        let op = world().board[id].op;
+        let text = match op.kind {
+            _ if op.object != object.address => "waits on a condition variable, and will take {} again",
+            _ if !world().board.is_runnable(id) => {
+                add_waiter(report, id);
+                continue;
+            }
+            OpKind::Lock => "is about to take {}",
+            _ => continue,
+        };
+        report.clues.push(clue(Role::Waiting, id, text.into(), Some(object.clone())));
+    }
+}
+
 #[cold]
 pub fn illegal(what: Illegal, subject: Subject) -> ! {
     let (text, object) = match subject {
@@ -176,20 +206,7 @@ pub fn illegal(what: Illegal, subject: Subject) -> ! {
     let mut report = Report::new("illegal operation");
     report.clues.push(clue(Role::Culprit, me(), text, object.clone()));
     if let Some(object) = object {
-        let holder = world().held_mutexes().find(|&(address, ..)| address == object.address);
-        report.clues.extend(holder.map(|(address, thread, _)| {
-            let stack = alloc::vec![world().mutex_taken_at(address)];
-            Clue { role: Role::Holding, thread, text: "holds {}".into(), object: Some(object.clone()), stack }
-        }));
-        let waits_here =
-            |&id: &ThreadId| world().board[id].op.object == object.address && !world().board.is_runnable(id);
-        if matches!(what, Illegal::DestroyInUse | Illegal::WaitWithTwoMutexes) {
-            unfinished()
-                .filter(|&id| id != me())
-                .filter(waits_here)
-                .take(LISTED)
-                .for_each(|id| add_waiter(&mut report, id));
-        }
+        add_users(&mut report, what, &object);
     }
     report.help.push("UNTHREAD_STRICT=false (--no-strict) does as glibc does instead".into());
     end::stop(Stop::Illegal, report)

@@ -17,6 +17,14 @@ pub struct Blocker {
 }
 
 impl World {
+    /// The threads that hold the mutex or the read-write lock at `address`.
+    pub fn holders(&self, address: u64) -> impl Iterator<Item = Blocker> + '_ {
+        let mutex = self.mutexes.find(address).map(|id| &self.mutexes[id]);
+        let owner = mutex.and_then(|mutex| Some(Blocker { thread: mutex.owner?, taken_at: mutex.taken_at }));
+        let holds = self.rwlocks.find(address).into_iter().flat_map(|id| &self.rwlocks[id].holds);
+        owner.into_iter().chain(holds.map(|hold| Blocker { thread: hold.thread, taken_at: hold.taken_at }))
+    }
+
     /// The threads that `id` waits for, where its operation tells.
     pub fn blockers(&self, id: ThreadId) -> SmallVec<[Blocker; 2]> {
         let op = self.board[id].op;

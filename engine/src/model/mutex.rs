@@ -83,11 +83,6 @@ impl World {
         self.mutexes.ids().filter_map(held)
     }
 
-    /// Where the mutex at `address` was last locked.
-    pub fn mutex_taken_at(&self, address: u64) -> u64 {
-        self.mutexes.find(address).map_or(0, |id| self.mutexes[id].taken_at)
-    }
-
     /// Where the current thread has to wait before it can lock.
     #[inline]
     pub fn lock_gate(&self, id: MutexId) -> Gate {
