@@ -52,14 +52,31 @@ static void *take_part(void *letter) {
         OK(pthread_##kind##_init(__VA_ARGS__));                                   \
     } while (0)
 
-static void *die_holding(void *mutex) {
-    pid_t child = fork();
-    if (!child) _exit(pthread_mutex_lock(mutex));
-    RETURNS(0, exit_status_of(child));
-    RETURNS(EOWNERDEAD, pthread_mutex_lock(mutex));
-    OK(pthread_mutex_consistent(mutex));
-    OK(pthread_mutex_unlock(mutex));
+static void *end_holding(void *way) {
+    OK(pthread_mutex_lock(&shared->mutex));
+    if (*(char *)way == 'e') _exit(0);
+    if (*(char *)way == 'k') raise(SIGTERM);
     return NULL;
+}
+
+static void recover(void) {
+    RETURNS(EOWNERDEAD, pthread_mutex_lock(&shared->mutex));
+    OK(pthread_mutex_consistent(&shared->mutex));
+    OK(pthread_mutex_unlock(&shared->mutex));
+}
+
+/* The owner is a thread that returns, or any thread of a child that exits or is killed. */
+static void *outlive_owners(void *arg) {
+    join(spawn(end_holding, "r"));
+    recover();
+    for (int i = 0; i < 4; i++) {
+        char *way = i % 2 ? "k" : "e";
+        pid_t child = fork();
+        if (!child) i < 2 ? end_holding(way) : join(spawn(end_holding, way));
+        RETURNS(i % 2 ? 128 + SIGTERM : 0, exit_status_of(child));
+        recover();
+    }
+    return arg;
 }
 
 int main(void) {
@@ -90,6 +107,6 @@ int main(void) {
     OK(pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST));
     OK(pthread_mutex_destroy(&shared->mutex));
     OK(pthread_mutex_init(&shared->mutex, &robust));
-    die_holding(&shared->mutex);
-    join(spawn(die_holding, &shared->mutex));
+    outlive_owners(NULL);
+    join(spawn(outlive_owners, NULL));
 }

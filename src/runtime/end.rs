@@ -217,6 +217,7 @@ fn leave(stop: Stop) -> ! {
 pub fn die(number: c_int, report: impl FnOnce() -> Option<Report>) -> ! {
     worker::before_first_choice();
     if !mark_ended() {
+        super::process::robust::abandon_all();
         let _ = publish_facts();
         if let Some(report) = report().map(explain::completed) {
             let first = channel::header().is_none_or(|header| header.culprit_slot.load(Relaxed) == 0);

@@ -62,9 +62,6 @@ fn become_child() {
 
 /// Without syscall user dispatch we learn of glibc's `fork` through its handlers. Ours runs first in the child.
 pub fn start() {
-    extern "C" fn before() {
-        super::robust::inspect();
-    }
     extern "C" fn in_parent() {
         born(None);
     }
@@ -73,7 +70,7 @@ pub fn start() {
     }
     if !kernel::is_trapping() {
         // SAFETY: the library is never unloaded.
-        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
     }
 }
 
@@ -101,7 +98,6 @@ pub fn clone(call: &Call) -> isize {
         Ok(note) => note,
         Err(error) => return failure(error),
     };
-    super::robust::inspect();
     let frames = frames_of_caller();
     let pid = kernel::call(libc::SYS_clone, args);
     if pid == 0 {

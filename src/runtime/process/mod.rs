@@ -22,6 +22,7 @@ use crate::sys::syscall::failure;
 pub fn start() {
     exec::remember_environment();
     birth::start();
+    robust::start();
 }
 
 /// The process is about to end.

@@ -30,11 +30,7 @@ static LAYOUT: Global<Option<(usize, isize)>> = Global::new(None);
 static IN_USE: Global<bool> = Global::new(false);
 
 /// Learns the layout from the list that glibc has registered for the process's first thread.
-/// A `fork` registers another, so this comes before that.
-pub fn inspect() {
-    if LAYOUT.get().is_some() {
-        return;
-    }
+pub fn start() {
     let (mut head, mut size) = (0usize, 0usize);
     // SAFETY: the kernel writes one word to each.
     let known = unsafe { raw_syscall!(libc::SYS_get_robust_list, 0, &raw mut head, &raw mut size) } == 0;
@@ -50,7 +46,6 @@ fn head_of(thread: ThreadId) -> Option<User<Head>> {
 
 /// Before glibc works on a shared object for the running thread, which may be one that glibc did not make.
 pub fn prepare() {
-    inspect();
     let (Some(head), Some((_, word_offset))) = (head_of(me()), *LAYOUT.get()) else { return };
     *IN_USE.get() = true;
     if head.read().word_offset != word_offset {
@@ -77,7 +72,9 @@ pub fn abandon_all() {
 fn abandon_list(head: User<Head>, tid: u32) {
     let list = head.read();
     // The lowest bit of a link marks priority inheritance.
-    let entries = core::iter::successors(Some(list.first & !1), |&entry| (entry != 0).then(|| User::<usize>::at(entry).read() & !1));
+    let entries = core::iter::successors(Some(list.first & !1), |&entry| {
+        (entry != 0).then(|| User::<usize>::at(entry).read() & !1)
+    });
     let held = entries.take_while(|&entry| entry != 0 && entry != head.address()).take(MAX_HELD);
     for entry in held.collect::<Vec<_>>() {
         let address = entry.wrapping_add_signed(list.word_offset);
