@@ -5,7 +5,10 @@
 #include <sys/sendfile.h>
 #include <sys/uio.h>
 
-enum { SIZE = 6 << 20 };
+#ifndef SIZE
+#define SIZE (6 << 20)
+#endif
+
 static int ends[2];
 static unsigned char sent[SIZE], received[SIZE];
 static bool is_socket;

@@ -182,19 +182,9 @@ export! {
         }
         system_call(SYS_mq_notify, [queue, event.address()]) as c_int
     }
-}
 
-/// glibc makes kernel threads of its own for these, which no scheduler of ours would see.
-macro_rules! unsupported {
-    ($($name:ident $(| $alias:ident)*),*) => {
-        export! { $(fn $name $(| $alias)* () { end::unsupported(stringify!($name)) })* }
-    };
+    /// glibc makes kernel threads of its own for it, which no scheduler of ours would see.
+    fn getaddrinfo_a() {
+        end::unsupported("getaddrinfo_a")
+    }
 }
-
-unsupported!(
-    aio_read | aio_read64,
-    aio_write | aio_write64,
-    aio_fsync | aio_fsync64,
-    lio_listio | lio_listio64,
-    getaddrinfo_a
-);

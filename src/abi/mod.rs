@@ -15,6 +15,7 @@ mod machine;
 mod memory;
 mod mutex;
 mod process;
+mod requests;
 mod rwlock;
 mod semaphore;
 mod signal;

@@ -10,12 +10,16 @@ use crate::runtime::signal::calls::{self, SI_TKILL};
 use crate::runtime::signal::{Action, Info, LAST, bit};
 use crate::runtime::syscall::{self, Call};
 use crate::runtime::{me, task};
+use crate::sys::global::Global;
 use crate::sys::user::User;
 
 const SI_QUEUE: c_int = -1;
 const SIG_HOLD: usize = 2;
 /// glibc keeps these two for itself.
 const RESERVED: u64 = bit(32) | bit(33);
+
+/// The signals whose handlers `siginterrupt` has told not to restart calls.
+static INTERRUPTING: Global<u64> = Global::new(0);
 
 fn is_public(number: c_int) -> bool {
     (1..=LAST).contains(&number) && RESERVED & bit(number) == 0
@@ -91,7 +95,17 @@ export! {
     }
 
     fn signal | bsd_signal | ssignal(number: c_int, handler: usize) -> usize {
-        exchange_handler(number, handler, libc::SA_RESTART)
+        let interrupts = is_public(number) && *INTERRUPTING.get() & bit(number) != 0;
+        exchange_handler(number, handler, if interrupts { 0 } else { libc::SA_RESTART })
+    }
+
+    fn siginterrupt(number: c_int, interrupts: c_int) -> c_int {
+        let changed = exchange_action(number, None).and_then(|old| {
+            let set = |word: u64, bits: u64, on: bool| if on { word | bits } else { word & !bits };
+            *INTERRUPTING.get() = set(*INTERRUPTING.get(), bit(number), interrupts != 0);
+            exchange_action(number, Some(Action { flags: set(old.flags, libc::SA_RESTART as u64, interrupts == 0), ..old }))
+        });
+        through_errno(changed.err().unwrap_or(0))
     }
 
     fn sysv_signal | __sysv_signal(number: c_int, handler: usize) -> usize {

@@ -11,10 +11,13 @@ use super::{Time, attributes, is_waitable, until};
 use crate::runtime::explain::Subject;
 use crate::runtime::sync::Patience;
 use crate::runtime::time::Clock;
-use crate::runtime::{cancel, pinned, task, thread, world};
+use crate::runtime::{call_out, cancel, pinned, task, thread, world};
 use crate::sys::user::User;
 
 const NAME_SIZE: usize = 16;
+/// Where `__pthread_unwind_buf_t` and `_pthread_cleanup_buffer` keep the type of cancellation to go back to.
+const UNWIND_BUFFER_TYPE: usize = 88;
+const CLEANUP_BUFFER_TYPE: usize = 16;
 
 #[inline]
 pub fn with_thread(handle: pthread_t, body: impl FnOnce(ThreadId) -> c_int) -> c_int {
@@ -87,6 +90,26 @@ export! {
 
     fn pthread_setcanceltype(kind: c_int, old: User<c_int>) -> c_int {
         exchange_setting(kind, old, cancel::set_asynchronous)
+    }
+
+    fn __pthread_register_cancel_defer(buffer: User<u8>) {
+        buffer.field(UNWIND_BUFFER_TYPE).write(c_int::from(cancel::set_asynchronous(false)));
+        call_out(real!(__pthread_register_cancel), [buffer.address()]);
+    }
+
+    fn __pthread_unregister_cancel_restore(buffer: User<u8>) {
+        call_out(real!(__pthread_unregister_cancel), [buffer.address()]);
+        cancel::set_asynchronous(buffer.field::<c_int>(UNWIND_BUFFER_TYPE).read() != 0);
+    }
+
+    fn _pthread_cleanup_push_defer(buffer: User<u8>, routine: usize, argument: usize) {
+        call_out(real!(_pthread_cleanup_push), [buffer.address(), routine, argument]);
+        buffer.field(CLEANUP_BUFFER_TYPE).write(c_int::from(cancel::set_asynchronous(false)));
+    }
+
+    fn _pthread_cleanup_pop_restore(buffer: User<u8>, execute: usize) {
+        call_out(real!(_pthread_cleanup_pop), [buffer.address(), execute]);
+        cancel::set_asynchronous(buffer.field::<c_int>(CLEANUP_BUFFER_TYPE).read() != 0);
     }
 
     fn pthread_setname_np(handle: pthread_t, name: User<u8>) -> c_int {

@@ -7,27 +7,17 @@ use unthread_engine::model::{Gate, NEVER, OpKind};
 
 use super::attributes;
 use super::export::{system_call, through_errno};
+use super::requests::decode_notice;
+use crate::runtime::io::requests::Notice;
 use crate::runtime::signal::timers::{self, Notify};
-use crate::runtime::thread::{self, Attributes};
-use crate::runtime::{op, step, world};
+use crate::runtime::{op, step, thread, world};
 use crate::sys::user::User;
-
-/// Where `struct sigevent` has the function and the attributes of `SIGEV_THREAD`.
-const FUNCTION_OFFSET: usize = 16;
 
 /// What a timer's own thread needs in order to start a thread at each expiry, as glibc's helper does.
 struct Notifier {
     timer: c_int,
     expired: Gate,
-    function: usize,
-    value: usize,
-    stack_size: usize,
-}
-
-fn start_detached(stack_size: usize, routine: usize, argument: usize) -> Result<(), c_int> {
-    let mut handle: libc::pthread_t = 0;
-    let attributes = Attributes { detached: true, stack_size, signal_mask: Some(u64::MAX), ..Attributes::default() };
-    thread::create(User::at(&raw mut handle as usize), attributes, routine, argument)
+    notice: Notice,
 }
 
 extern "C" fn notify(notifier: Box<Notifier>) {
@@ -37,21 +27,18 @@ extern "C" fn notify(notifier: Box<Notifier>) {
         if !timers::exists(notifier.timer) {
             return;
         }
-        // As in glibc, an expiry for which no thread can be made is lost.
-        let _ = start_detached(notifier.stack_size, notifier.function, notifier.value);
+        notifier.notice.give();
     }
 }
 
 callback!(notifier_routine => notify);
 
 fn create_for_threads(clock: libc::clockid_t, event: User<libc::sigevent>) -> Result<c_int, c_int> {
-    let [function, given] = event.field::<[usize; 2]>(FUNCTION_OFFSET).read();
-    let stack_size = attributes::decode(User::at(given))?.stack_size;
+    let (notice, stack_size) = (decode_notice(event)?, attributes::decode(User::NULL)?.stack_size);
     let expired = world().board.new_gate(false);
     let timer = timers::create(clock, |_| Ok(Notify::Gate(expired)))?;
-    let notifier =
-        Notifier { timer, expired, function, value: event.read().sigev_value.sival_ptr as usize, stack_size };
-    start_detached(stack_size, notifier_routine as *const () as usize, Box::into_raw(Box::new(notifier)) as usize)?;
+    let notifier = Box::into_raw(Box::new(Notifier { timer, expired, notice }));
+    thread::start_helper(stack_size, notifier_routine as *const () as usize, notifier as usize)?;
     Ok(timer)
 }
 

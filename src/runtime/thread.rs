@@ -94,6 +94,13 @@ pub fn create(
     Ok(())
 }
 
+/// Starts a thread that glibc would start on the program's behalf. It is detached, and takes no signals.
+pub fn start_helper(stack_size: usize, routine: usize, argument: usize) -> Result<(), c_int> {
+    let mut handle: libc::pthread_t = 0;
+    let attributes = Attributes { detached: true, stack_size, signal_mask: Some(u64::MAX), ..Attributes::default() };
+    create(User::at(&raw mut handle as usize), attributes, routine, argument)
+}
+
 /// An entry with no caller, for a thread's own beginning and end. Backtraces end at it.
 pub fn outermost_entry() -> Entry {
     Entry { return_address: 1, ..Entry::default() }

@@ -38,6 +38,11 @@ fn is_inside_tcp(description: &Description) -> bool {
         && !description.exposed
 }
 
+/// Whether bytes have arrived at `fd` from an end in this process.
+pub fn has_arrivals(fd: c_int) -> bool {
+    table::known(fd).is_some_and(|description| is_inside_tcp(description)) && probe::queued(fd, libc::FIONREAD) > 0
+}
+
 /// After anything has happened to the end `id`: has each end see what the other has sent.
 pub fn deliver(id: Id) {
     let Some(this) = table::get(id).filter(|description| is_inside_tcp(description)) else { return };

@@ -10,6 +10,7 @@ mod multiplex;
 mod order;
 mod outside;
 mod probe;
+pub mod requests;
 mod signals;
 mod sockets;
 mod table;
@@ -288,5 +289,6 @@ pub fn passed_on(held: Option<&[u32]>) {
 /// In the child of a `fork`.
 pub fn after_fork() {
     waiting::forget_others();
+    requests::forget_all();
     passed_on(None);
 }

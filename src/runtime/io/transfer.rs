@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::table::{self, Description, Kind, Reach};
 use super::waiting::{self, Change, Condition, Doorbell, Terms};
-use super::{order, probe, signals, sockets, timer};
+use super::{loopback, order, outside, probe, signals, sockets, timer};
 use crate::runtime::syscall::{Call, to_kernel};
 use crate::runtime::{kernel, signal, world};
 use crate::sys::syscall::{check, failure};
@@ -209,9 +209,17 @@ pub fn write(call: &Call) -> isize {
     match &description.kind {
         // A lone thread has nobody to give way to.
         _ if description.standard && world().board.alive() == 1 => to_kernel(call),
-        Kind::Socket(_) => {
+        Kind::Socket(socket) => {
+            let is_tcp = socket.is_tcp;
             sockets::before_send(call);
-            in_pieces(call, POLLOUT, true, |done| try_socket(call, POLLOUT, done))
+            in_pieces(call, POLLOUT, true, |done| {
+                let result = try_socket(call, POLLOUT, done);
+                // How much TCP's buffers take depends on the real clock.
+                if is_tcp && result == failure(EAGAIN) {
+                    outside::note_input();
+                }
+                result
+            })
         }
         _ if flags_index(call).is_some() => to_kernel(call),
         Kind::Pipe => in_pieces(call, POLLOUT, true, |done| try_pipe(call, exposed, done)),
@@ -229,7 +237,11 @@ pub fn read(call: &Call) -> isize {
             let wants_all = flags(call) & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL;
             let result = in_pieces(call, POLLIN, wants_all && socket.is_stream, |done| try_socket(call, POLLIN, done));
             sockets::after_receive(call, result);
-            result
+            if result > 0 && flags(call) & (libc::MSG_PEEK | libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0 {
+                top_up(call, result as usize) as isize
+            } else {
+                result
+            }
         }
         Kind::File | Kind::Epoll(_) => to_kernel(call),
         _ if flags_index(call).is_some() => to_kernel(call),
@@ -239,6 +251,16 @@ pub fn read(call: &Call) -> isize {
     };
     table::known(fd).map_or_else(order::observe, |description| order::observe_from(description));
     result
+}
+
+/// TCP's window goes by the real clock, so a read takes all that has been sent, and not just what was let through.
+fn top_up(call: &Call, mut done: usize) -> usize {
+    while !parts(call, done).is_empty() && loopback::has_arrivals(call.int(0)) {
+        let Ok(more @ 1..) = check(try_socket(call, POLLIN, done)) else { break };
+        super::moved_data(call.int(0));
+        done += more;
+    }
+    done
 }
 
 /// Reads records of `size` bytes from a descriptor of our own making; `fill` says how many bytes it had.

@@ -115,12 +115,15 @@ impl Waiter {
 impl Awaited {
     fn topics(&self) -> SmallVec<[Topic; 2]> {
         let topic_of = |watch: &pollfd| match table::known(watch.fd) {
-            Some(Description { kind: Kind::Epoll(_), .. } | Description { kind: Kind::Socket(_), peer: None, .. }) | None => Topic::Descriptors,
+            Some(Description { kind: Kind::Epoll(_), .. } | Description { kind: Kind::Socket(_), peer: None, .. })
+            | None => Topic::Descriptors,
             Some(description) => Topic::Channel(description.channel()),
         };
         match self {
             Awaited::Descriptors(watched) => watched.iter().filter(|watch| watch.fd >= 0).map(topic_of).collect(),
-            Awaited::Condition(Condition { doorbell: Doorbell::Futex { address, .. }, .. }) => smallvec![Topic::Futex(*address)],
+            Awaited::Condition(Condition { doorbell: Doorbell::Futex { address, .. }, .. }) => {
+                smallvec![Topic::Futex(*address)]
+            }
             Awaited::Condition(_) | Awaited::Done(_) => smallvec![Topic::Conditions],
         }
     }
@@ -214,7 +217,10 @@ pub fn changed(change: Change) {
     };
     match change {
         _ if is_empty() => {}
-        Change::Channel(id) => [Topic::Channel(id), Topic::Descriptors, Topic::Conditions].into_iter().flat_map(listed_under).for_each(look),
+        Change::Channel(id) => [Topic::Channel(id), Topic::Descriptors, Topic::Conditions]
+            .into_iter()
+            .flat_map(listed_under)
+            .for_each(look),
         Change::Conditions => listed_under(Topic::Conditions).for_each(look),
         Change::Anything => everyone().for_each(look),
     }
