@@ -6,4 +6,7 @@ static __thread char zeros[64];
 
 __attribute__((constructor)) static void load(void) { sched_yield(); }
 
-int next(void) { return counter++ + zeros[counter % 64]++; }
+int next(void) {
+    int fresh = zeros[counter % 64]++;
+    return fresh + counter++;
+}
