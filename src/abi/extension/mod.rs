@@ -74,7 +74,7 @@ functions! {
 /// Answers `sysconf` for the header. Where there is no answer, the header does as it does without the library.
 pub fn lookup(name: c_int) -> Option<usize> {
     match name.checked_sub(interface::UNTHREAD_ENTRY_BASE).filter(|&entry| entry >= 0)? {
-        entry if entry == UNTHREAD_ENTRY_RUN as c_int => None,
+        entry if entry == UNTHREAD_ENTRY_RUN as c_int => Some(super::fuzzers::unthread_run as *const () as usize),
         entry if arch::is_controlled() || start::ensure_started() => find(entry),
         _ => None,
     }
