@@ -10,6 +10,7 @@ use super::distinct::Lookout;
 use super::gauge::Gauge;
 use super::portfolio::{Portfolio, Way};
 use super::profile::Profiles;
+use super::sweep::Sweep;
 use super::{Search, Spec, StrategyName};
 use crate::format::channel::fact;
 use crate::format::seed::Seed;
@@ -19,9 +20,9 @@ use crate::strategy::guided::{self, Steering, Watch};
 use crate::strategy::seeded::{Dice, Family, Summary};
 
 /// How `auto` begins. They are all seeds, so that a shallow bug comes with one.
-const PRELUDE: [Family; 11] = {
+const PRELUDE: [Family; 12] = {
     use Family::*;
-    [Classes, Classes, Uniform, Classes, Pos, Classes, Places, Classes, Pct, Classes, Cohorts]
+    [Stall, Classes, Stall, Uniform, Stall, Classes, Pos, Stall, Places, Classes, Pct, Cohorts]
 };
 
 /// So much of each end of the output goes into a fingerprint.
@@ -33,11 +34,13 @@ pub struct Campaign {
     opening: IntoIter<Seed>,
     random: Option<ChaCha8Rng>,
     drawn: u64,
-    /// Whether the portfolio chose the latest run, and whether that was a walk.
+    /// Whether the portfolio chose the latest run.
     was_allotted: bool,
-    was_walk: bool,
+    /// The family of the latest run, if it was a drawn seed.
+    family: Option<Family>,
     portfolio: Portfolio,
     gauge: Gauge,
+    sweep: Sweep,
     profiles: Profiles,
     corpus: Corpus,
     lookout: Lookout,
@@ -60,8 +63,9 @@ impl Campaign {
             random,
             drawn: 0,
             was_allotted: false,
-            was_walk: false,
+            family: None,
             gauge: Gauge::default(),
+            sweep: Sweep::default(),
             profiles: Profiles::default(),
             corpus: Corpus::default(),
             lookout: Lookout::default(),
@@ -90,8 +94,11 @@ impl Campaign {
         let scale = self.gauge.scale(dice);
         match self.way() {
             Way::Seeded(family) => {
-                self.was_walk = family == Family::Uniform;
-                Plan::Seed(family.seed(scale, bits))
+                self.family = Some(family);
+                Plan::Seed(match family {
+                    Family::Stall => self.sweep.aim().seed(scale, bits),
+                    _ => family.seed(scale, bits),
+                })
             }
             Way::Surw(pace) => {
                 let (steering, watch) = match self.profiles.select(pace, dice) {
@@ -119,7 +126,7 @@ fn fingerprint(run: &Run<'_>, summary: Summary) -> u64 {
 
 impl Search for Campaign {
     fn next(&mut self, job: &mut Job) -> bool {
-        (self.was_allotted, self.was_walk) = (false, false);
+        (self.was_allotted, self.family) = (false, None);
         if let Some(seed) = self.opening.next() {
             job.plan = Plan::Seed(seed);
         } else if let Some(random) = &mut self.random {
@@ -133,10 +140,15 @@ impl Search for Campaign {
 
     fn digest(&mut self, job: &Job, run: &Run<'_>) {
         let summary = Summary::from(run.facts.feedback);
-        self.gauge.measure(summary, run.facts.steps, self.was_walk);
+        self.gauge.measure(summary, run.facts.steps, self.family == Some(Family::Uniform));
+        if self.family == Some(Family::Stall) {
+            self.sweep.advance(summary.has_stalled);
+        }
         let fingerprint = fingerprint(run, summary);
-        self.lookout.see(fingerprint);
         let mut is_new = self.portfolio.is_fresh(fingerprint);
+        if self.lookout.see(is_new.then_some(fingerprint)) {
+            self.portfolio.note_discovery();
+        }
         match &job.plan {
             Plan::Guided(plan) if plan.watch == Watch::Pairs => is_new |= self.corpus.digest(plan, run.events),
             Plan::Guided(plan) if plan.watch == Watch::Profile => self.profiles.digest(run.events),

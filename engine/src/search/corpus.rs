@@ -33,8 +33,9 @@ enum Novelty {
 struct Entry {
     plan: Plan,
     novelty: Novelty,
-    /// The step that was new.
+    /// The step that was new, and the one at which its operation was announced.
     step: u64,
+    announced: u64,
     mutations: u64,
 }
 
@@ -55,13 +56,22 @@ struct Place {
 #[derive(Debug, Default)]
 pub struct Corpus {
     entries: Vec<Entry>,
-    pairs: Set<(Access, Access, bool)>,
+    pairs: Set<u64>,
     places: Map<Access, Place>,
     /// Places that were seen to use one object.
     rivals: Vec<Vec<Access>>,
     /// Places whose objects some other thread uses too.
     shared: Vec<Access>,
     reversals: VecDeque<Constraint>,
+}
+
+/// A seed for the rest of a run. What follows soon after a branch matters most, so it often expects a short one.
+fn sequel(scale: Option<Scale>, dice: &mut Dice) -> Seed {
+    use Family::*;
+    let family = dice.among(&[Uniform, Sticky, Sticky, Pos, Classes, Places, Pct, Pct, Pct]);
+    let shortened = |scale: Scale| Scale { length: (scale.length >> dice.below(4)).max(8), ..scale };
+    let scale = if family == Pct { scale.map(shortened) } else { scale };
+    family.seed(scale, Seed::from_words([dice.word(), dice.word()]))
 }
 
 impl Corpus {
@@ -79,13 +89,15 @@ impl Corpus {
             return steered(seed(dice, &[Family::Pos]), Steering::Constraints([reversal].into()));
         }
         let parent = self.choose_entry(dice);
-        let Entry { plan, step, .. } = &self.entries[parent];
+        let Entry { plan, step, announced, .. } = &self.entries[parent];
         if dice.one_in(2) {
-            let from = if dice.one_in(4) { dice.below(step + 1) } else { step + 1 };
+            // An operation at a new place shows what its thread had seen before. When it runs is still open.
+            let anywhere = dice.below(step + 1);
+            let from = dice.among(&[*announced, *announced, step + 1, anywhere]);
             let mut plan = plan.clone();
             plan.branches.retain(|&(step, _)| step < from);
             plan.branches.truncate(MAX_BRANCHES - 1);
-            plan.branches.push((from, seed(dice, &[Family::Uniform, Family::Pos, Family::Classes, Family::Places])));
+            plan.branches.push((from, sequel(scale, dice)));
             return plan;
         }
         let mut constraints = match &plan.steering {
@@ -132,30 +144,36 @@ impl Corpus {
 
     /// Says whether the run showed anything new.
     pub fn digest(&mut self, plan: &Plan, events: &[Event]) -> bool {
-        let mut best: Option<(Novelty, u64)> = None;
+        let mut best: Option<(Novelty, u64, u32)> = None;
         let mut fresh = Vec::new();
         for note in events.iter().filter_map(Note::decode) {
-            let Note::Pair(pair, step) = note else { continue };
-            if self.pairs.len() < MAX_PAIRS && self.pairs.insert((pair.from, pair.to, pair.crosses_threads)) {
+            let Note::Pair(pair, step, pending) = note else { continue };
+            if self.pairs.len() < MAX_PAIRS && self.pairs.insert(pair.key()) {
                 let novelty = self.learn(pair);
-                best = best.max(Some((novelty, step)));
+                best = best.max(Some((novelty, step, pending)));
                 fresh.push((pair, novelty));
             }
         }
         fresh.iter().for_each(|&(pair, novelty)| self.queue_reversals(pair, novelty));
-        let Some((novelty, step)) = best else { return false };
+        let Some((novelty, step, pending)) = best else { return false };
         if self.entries.len() == MAX_ENTRIES {
             let weariest = (0..MAX_ENTRIES).max_by_key(|&index| self.entries[index].fatigue());
             self.entries.remove(weariest.unwrap_or(0));
         }
-        self.entries.push(Entry { plan: plan.clone(), novelty, step, mutations: 0 });
+        self.entries.push(Entry {
+            plan: plan.clone(),
+            novelty,
+            step,
+            announced: step.saturating_sub(pending.into()),
+            mutations: 0,
+        });
         true
     }
 
     fn learn(&mut self, pair: Pair) -> Novelty {
         let (from, to) = (pair.from.anywhere(), pair.to.anywhere());
         let mut novelty = Novelty::Position;
-        if self.pairs.insert((from, to, pair.crosses_threads)) {
+        if self.pairs.insert(Pair { from, to, ..pair }.key()) {
             novelty = Novelty::Pair;
         }
         if !self.places.contains_key(&to) && self.places.len() < MAX_PLACES {

@@ -54,16 +54,17 @@ pub(super) struct Lookout {
 }
 
 impl Lookout {
+    /// Counts a run, and says whether it was new. One that is known not to be needs no fingerprint.
     #[inline]
-    pub fn see(&mut self, fingerprint: u64) {
+    pub fn see(&mut self, fingerprint: Option<u64>) -> bool {
         let Lookout { sample, unreported } = self;
         unreported.runs += 1;
-        if sample.insert(fingerprint) {
-            unreported.fresh.push((fingerprint, unreported.runs));
-            if unreported.fresh.len() > 2 * CAPACITY {
-                unreported.fresh.retain(|(print, _)| print.leading_zeros() >= sample.level);
-            }
+        let Some(fingerprint) = fingerprint.filter(|&print| sample.insert(print)) else { return false };
+        unreported.fresh.push((fingerprint, unreported.runs));
+        if unreported.fresh.len() > 2 * CAPACITY {
+            unreported.fresh.retain(|(print, _)| print.leading_zeros() >= sample.level);
         }
+        true
     }
 
     pub fn report(&mut self) -> Sightings {
@@ -120,7 +121,7 @@ mod tests {
         let mut tally = Tally::default();
         for schedules in workers {
             let mut lookout = Lookout::default();
-            schedules.clone().for_each(|number| lookout.see(crate::mix(crate::mix(1, number), 2)));
+            schedules.clone().for_each(|number| _ = lookout.see(Some(crate::mix(crate::mix(1, number), 2))));
             assert!(lookout.unreported.fresh.len() <= 2 * CAPACITY);
             tally.absorb(&postcard::to_allocvec(&lookout.report()).unwrap());
         }

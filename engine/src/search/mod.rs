@@ -7,6 +7,7 @@ mod gauge;
 mod portfolio;
 mod profile;
 mod spec;
+mod sweep;
 
 use alloc::vec::Vec;
 

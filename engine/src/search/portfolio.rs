@@ -1,7 +1,7 @@
 //! Shares the runs of a campaign among the ways of making one.
 //!
 //! Each has a base share, which shrinks while its runs show nothing new. That depends on counts alone, never on
-//! the clock, so a campaign repeats. The guided ways cost more, and shrink further.
+//! the clock, so a campaign repeats. The guided ways cost more, and all but stop once nothing has been new for long.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -17,25 +17,33 @@ pub enum Way {
     ReadsFrom,
 }
 
-const AUTO: [(Way, u32); 11] = [
-    (Way::Seeded(Family::Classes), 14),
-    (Way::ReadsFrom, 14),
-    (Way::Seeded(Family::Pct), 8),
-    (Way::Surw(Pace::Weighted), 8),
-    (Way::Seeded(Family::Pos), 5),
-    (Way::Seeded(Family::Places), 5),
-    (Way::Seeded(Family::Cohorts), 3),
-    (Way::Surw(Pace::Alternating), 2),
+const AUTO: [(Way, u32); 12] = [
+    (Way::ReadsFrom, 17),
+    (Way::Surw(Pace::Weighted), 12),
+    (Way::Seeded(Family::Pct), 9),
+    (Way::Seeded(Family::Stall), 6),
+    (Way::Seeded(Family::Classes), 6),
+    (Way::Seeded(Family::Pos), 3),
+    (Way::Seeded(Family::Places), 3),
+    (Way::Surw(Pace::Alternating), 3),
     (Way::Surw(Pace::Even), 2),
-    (Way::Seeded(Family::Uniform), 2),
+    (Way::Seeded(Family::Cohorts), 1),
+    (Way::Seeded(Family::Uniform), 1),
     (Way::Seeded(Family::Sticky), 1),
 ];
 
 /// The rate of a way whose every run is new.
 const FULL: u32 = 1 << 16;
-/// A rate is the mean over about this many runs.
-const MEMORY: u32 = 64;
-const RUNS_BETWEEN_REVIEWS: u32 = 64;
+/// A rate is the mean over about a quarter of its way's runs so far, and at most two to this power.
+const LONGEST_MEMORY: u32 = 7;
+/// What a way has when it shows nothing new, and what a guided one has once the whole campaign is spent.
+const FLOOR: u32 = FULL / 8;
+const SPENT_FLOOR: u32 = FLOOR / 256;
+/// A campaign is spent when it has gone on for this many times as long as its last discovery took, or `GRACE` did.
+const SPENT_AFTER: u64 = 16;
+const GRACE: u64 = 256;
+/// Shares are worked out again after this many runs, or a sixteenth of all so far.
+const RUNS_BETWEEN_REVIEWS: core::ops::RangeInclusive<u64> = 16..=1024;
 const RECENT: usize = 1 << 14;
 
 #[derive(Debug)]
@@ -43,6 +51,7 @@ struct Arm {
     way: Way,
     base: u32,
     rate: u32,
+    runs: u64,
     /// The end of its part of `0..2^32`.
     bound: u32,
 }
@@ -53,7 +62,9 @@ pub struct Portfolio {
     /// Goes round by the golden ratio, so that even a few runs are shared as the weights say.
     hand: u32,
     latest: usize,
-    runs: u32,
+    runs: u64,
+    next_review: u64,
+    last_discovery: u64,
     /// Parts of recent fingerprints, each at a place that the rest of it gives.
     recent: Box<[u32]>,
 }
@@ -67,8 +78,9 @@ impl Portfolio {
         };
         let mixed = AUTO.into_iter().filter(|(way, _)| !seeds_only || matches!(way, Way::Seeded(_)));
         let ways: Vec<_> = single.map_or_else(|| mixed.collect(), |way| [(way, 1)].into());
-        let arms = ways.into_iter().map(|(way, base)| Arm { way, base, rate: FULL, bound: 0 }).collect();
-        let mut portfolio = Portfolio { arms, hand, latest: 0, runs: 0, recent: alloc::vec![0; RECENT].into() };
+        let arms = ways.into_iter().map(|(way, base)| Arm { way, base, rate: FULL, runs: 0, bound: 0 }).collect();
+        let recent = alloc::vec![0; RECENT].into();
+        let mut portfolio = Portfolio { arms, hand, latest: 0, runs: 0, next_review: 0, last_discovery: 0, recent };
         portfolio.review();
         portfolio
     }
@@ -90,19 +102,29 @@ impl Portfolio {
     /// Says how the way that `next` gave has done.
     #[inline]
     pub fn reward(&mut self, was_new: bool) {
-        let rate = &mut self.arms[self.latest].rate;
-        *rate = *rate - rate.div_ceil(MEMORY) + if was_new { FULL / MEMORY } else { 0 };
-        self.runs = self.runs.wrapping_add(1);
-        if self.runs.is_multiple_of(RUNS_BETWEEN_REVIEWS) {
+        let Arm { rate, runs, .. } = &mut self.arms[self.latest];
+        *runs += 1;
+        let memory = (*runs / 4 + 4).ilog2().min(LONGEST_MEMORY);
+        *rate = *rate - rate.div_ceil(1 << memory) + if was_new { FULL >> memory } else { 0 };
+        self.runs += 1;
+        if self.runs >= self.next_review {
             self.review();
         }
     }
 
+    /// The latest run was unlike any before it.
+    pub fn note_discovery(&mut self) {
+        self.last_discovery = self.runs;
+    }
+
+    #[cold]
     fn review(&mut self) {
+        self.next_review =
+            self.runs + (self.runs / 16).clamp(*RUNS_BETWEEN_REVIEWS.start(), *RUNS_BETWEEN_REVIEWS.end());
+        let is_spent = self.runs / SPENT_AFTER > self.last_discovery.max(GRACE);
         let weight = |arm: &Arm| {
-            let floor = if matches!(arm.way, Way::Seeded(_)) { FULL / 4 } else { FULL / 128 };
-            let boost = if matches!(arm.way, Way::Seeded(_)) { 3 } else { 4 };
-            u64::from(arm.base) * u64::from(floor + arm.rate / 4 * boost)
+            let floor = if is_spent && !matches!(arm.way, Way::Seeded(_)) { SPENT_FLOOR } else { FLOOR };
+            u64::from(arm.base) * u64::from(floor + arm.rate)
         };
         let total: u64 = self.arms.iter().map(weight).sum();
         let mut so_far = 0;

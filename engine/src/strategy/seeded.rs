@@ -12,6 +12,7 @@ mod policy;
 mod pos;
 mod recipe;
 mod sampler;
+mod stall;
 mod temper;
 mod trace;
 mod walk;
@@ -22,6 +23,7 @@ pub(crate) use dice::{Dice, Odds};
 pub(crate) use parking::Parking;
 pub use recipe::{Family, Recipe, Scale};
 pub(crate) use sampler::{Guide, Sampler, Unguided};
+pub use stall::Aim;
 pub use trace::Summary;
 pub(crate) use trace::contested_object;
 

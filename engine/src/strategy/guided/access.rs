@@ -68,6 +68,14 @@ pub struct Pair {
     pub object: u32,
 }
 
+impl Pair {
+    /// The same for pairs that differ only in their object.
+    #[inline]
+    pub fn key(self) -> u64 {
+        (u64::from(self.from.0) << 32 | u64::from(self.to.0)) ^ u64::from(self.crosses_threads) << 63
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Latest {
     write: Access,
@@ -79,6 +87,10 @@ struct Latest {
 pub struct Accesses(Map<u64, Latest>);
 
 impl Accesses {
+    pub fn roomy() -> Accesses {
+        Accesses(Map::with_capacity_and_hasher(14, Default::default()))
+    }
+
     /// `id` is about to take its step.
     #[inline]
     pub fn record(&mut self, board: &Board, id: ThreadId) -> Option<Pair> {

@@ -22,8 +22,8 @@ pub struct Use {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Note {
-    /// A pair, and the number of the step that first made it.
-    Pair(Pair, u64),
+    /// A pair, the number of the step that first made it, and for how many steps that had been pending.
+    Pair(Pair, u64, u32),
     /// The next thread in the order of creation.
     Thread { name: u64, parent: ThreadId },
     /// Only of objects on which threads conflicted.
@@ -34,9 +34,9 @@ impl Note {
     fn encode(self) -> Event {
         let pack = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         match self {
-            Note::Pair(Pair { from, to, crosses_threads, object }, step) => {
+            Note::Pair(Pair { from, to, crosses_threads, object }, step, pending) => {
                 let words = [pack(from.bits(), to.bits()), step, pack(crosses_threads.into(), object)];
-                Event::new(tag::NOTE, 0, ThreadId::MAIN, words)
+                Event::new(tag::NOTE, 0, ThreadId(pending), words)
             }
             Note::Thread { name, parent } => Event::new(tag::NOTE, 1, parent, [name, 0, 0]),
             Note::Use(Use { thread, object, count, first }) => {
@@ -51,7 +51,8 @@ impl Note {
         match (event.tag, event.kind) {
             (tag::NOTE, 0) => {
                 let crosses_threads = event.site >> 32 != 0;
-                Some(Note::Pair(Pair { from: Access::from_bits(high), to: low, crosses_threads, object }, event.second))
+                let pair = Pair { from: Access::from_bits(high), to: low, crosses_threads, object };
+                Some(Note::Pair(pair, event.second, event.thread))
             }
             (tag::NOTE, 1) => Some(Note::Thread { name: event.object, parent: thread }),
             (tag::NOTE, 2) => Some(Note::Use(Use { thread, object, count: high, first: (low, event.second) })),
@@ -74,7 +75,9 @@ pub enum Watch {
 pub struct Watcher {
     watch: Watch,
     accesses: Accesses,
-    pairs: Set<(Access, Access, bool)>,
+    pairs: Set<u64>,
+    /// By thread: the step at which it announced its pending operation.
+    announced: Vec<u64>,
     uses: Vec<Use>,
     use_places: Map<(ThreadId, u32), u32>,
     /// By object: the first thread to use it, whether another did, and whether any wrote.
@@ -83,7 +86,12 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(watch: Watch) -> Watcher {
-        Watcher { watch, ..Watcher::default() }
+        if watch != Watch::Pairs {
+            return Watcher { watch, ..Watcher::default() };
+        }
+        // Growing from nothing would take a tenth of a short run.
+        let (pairs, announced) = (Set::with_capacity_and_hasher(56, Default::default()), Vec::with_capacity(8));
+        Watcher { watch, accesses: Accesses::roomy(), pairs, announced, ..Watcher::default() }
     }
 
     #[inline]
@@ -91,11 +99,16 @@ impl Watcher {
         if self.watch == Watch::Nothing {
             return;
         }
+        if self.announced.len() < board.ids().len() {
+            self.announced.resize(board.ids().len(), board.steps);
+        }
+        let announced = core::mem::replace(&mut self.announced[id.index()], board.steps + 1);
         let Some(pair) = self.accesses.record(board, id) else { return };
         if self.watch == Watch::Profile {
             self.count(pair, id, board[id].steps);
-        } else if self.pairs.len() < MAX_PAIRS && self.pairs.insert((pair.from, pair.to, pair.crosses_threads)) {
-            board.log.note(Note::Pair(pair, board.steps).encode());
+        } else if self.pairs.len() < MAX_PAIRS && self.pairs.insert(pair.key()) {
+            let pending = u32::try_from(board.steps - announced).unwrap_or(u32::MAX);
+            board.log.note(Note::Pair(pair, board.steps, pending).encode());
         }
     }
 

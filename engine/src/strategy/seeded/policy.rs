@@ -13,7 +13,7 @@ pub mod band {
     pub const GAVE_WAY: u64 = 1 << 61;
     /// Kept back by a guide.
     pub const HELD: u64 = 2 << 61;
-    /// Past one of PCT's change points.
+    /// Past one of PCT's change points, or stalled.
     pub const LOWERED: u64 = 3 << 61;
     pub const NORMAL: u64 = 4 << 61;
     pub const HURRIED: u64 = 5 << 61;
@@ -42,6 +42,19 @@ pub enum Tie {
     LastCome,
     Oldest,
     Newest,
+}
+
+impl Tie {
+    #[inline]
+    pub fn rank(self, bits: u64, id: ThreadId, context: &Context) -> u32 {
+        match self {
+            Tie::Random => bits as u32,
+            Tie::FirstCome => !context.contested as u32,
+            Tie::LastCome => context.contested as u32,
+            Tie::Oldest => !id.0,
+            Tie::Newest => id.0,
+        }
+    }
 }
 
 /// A random rank for each group, drawn when the group is first met. So it depends on no key's value.
@@ -73,13 +86,6 @@ impl Groups {
         } else {
             self.ranks.get(&key).copied().unwrap_or(fresh)
         };
-        let within = match self.tie {
-            Tie::Random => bits as u32,
-            Tie::FirstCome => !context.contested as u32,
-            Tie::LastCome => context.contested as u32,
-            Tie::Oldest => !id.0,
-            Tie::Newest => id.0,
-        };
-        band::NORMAL | u64::from(rank >> 3) << 32 | u64::from(within)
+        band::NORMAL | u64::from(rank >> 3) << 32 | u64::from(self.tie.rank(bits, id, context))
     }
 }

@@ -33,16 +33,16 @@ pub fn redraw_rivals(board: &mut Board, picked: ThreadId, context: &mut Context)
         return;
     }
     let (mut rivals, mut count) = ([picked; EXACT], 0);
-    board.candidates().filter(|&id| is_rival(board, id)).for_each(|id| {
-        rivals[count] = id;
-        count += 1;
+    board.candidates().for_each(|id| {
+        rivals[count % EXACT] = id;
+        count += usize::from(is_rival(board, id));
     });
     for &id in &rivals[..count] {
         rank(board, id, context);
     }
 }
 
-#[inline]
+#[inline(always)]
 fn conflict(one: &Op, other: &Op) -> bool {
     let meet = match (one.kind.space(), other.kind.space()) {
         (Space::Global, Space::Global) => true,

@@ -7,7 +7,7 @@
 //! Any other seed is hashed, and the hash draws the family and the scale. So every value is valid, and
 //! counting up from zero gives a mix. A later strategy takes a new family code, which nothing hands out today.
 
-use super::Dice;
+use super::{Aim, Dice};
 use crate::format::seed::Seed;
 use crate::mix;
 
@@ -29,12 +29,14 @@ pub enum Family {
     Places = 6,
     /// A priority for each class of operations, whichever thread is about to do one.
     Classes = 7,
+    /// Every thread stops in front of the class of operations that the first 16 random bits name.
+    Stall = 8,
 }
 
 impl Family {
-    pub const ALL: [Family; 7] = {
+    pub const ALL: [Family; 8] = {
         use Family::*;
-        [Uniform, Sticky, Pct, Pos, Cohorts, Places, Classes]
+        [Uniform, Sticky, Pct, Pos, Cohorts, Places, Classes, Stall]
     };
 
     /// What an untagged seed draws from.
@@ -53,6 +55,14 @@ impl Family {
         let head = u64::from_be_bytes([TAG[0], TAG[1], TAG[2], self as u8, length, places, 0, 0]);
         let [high, low] = bits.words();
         Seed::from_words([head | high & 0xffff, low])
+    }
+}
+
+impl Aim {
+    /// The seed that stalls this class, and has the last 64 of these bits.
+    #[inline]
+    pub fn seed(self, scale: Option<Scale>, bits: Seed) -> Seed {
+        Family::Stall.seed(scale, Seed::from_words([self.0.into(), bits.words()[1]]))
     }
 }
 
@@ -88,6 +98,7 @@ pub struct Recipe {
     pub scale: Scale,
     /// For how many contested steps a thread may be kept waiting, at first.
     pub(super) patience: u64,
+    pub(super) aim: Aim,
     pub(super) dice: Dice,
 }
 
@@ -99,14 +110,15 @@ impl Recipe {
         let [first, second, third, code, length, places, ..] = seed.0;
         let named = Family::ALL.get(usize::from(code.wrapping_sub(1))).filter(|_| [first, second, third] == TAG);
         let family = named.copied().unwrap_or_else(|| dice.among(&Family::MIX));
+        let aim = Aim(high as u16);
         if named.is_some() && length != 0 {
             let scale = Scale { length: expand(length), places: expand(places).max(1) };
-            return Recipe { family, scale, patience: 2 * scale.length + 64, dice };
+            return Recipe { family, scale, patience: 2 * scale.length + 64, aim, dice };
         }
         let length = dice.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
         let places = dice.among(&[6, 12, 24, 64]);
         let patience = dice.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]);
-        Recipe { family, scale: Scale { length, places }, patience, dice }
+        Recipe { family, scale: Scale { length, places }, patience, aim, dice }
     }
 }
 
@@ -124,10 +136,10 @@ mod tests {
     }
 
     #[test]
-    fn counting_gives_every_family() {
+    fn counting_gives_every_family_of_the_mix() {
         for shift in [0, 64, 120] {
             let families: Vec<_> = (0..64u128).map(|n| Recipe::of(Seed((n << shift).to_be_bytes())).family).collect();
-            assert!(Family::ALL.iter().all(|family| families.contains(family)), "{families:?}");
+            assert!(Family::MIX.iter().all(|family| families.contains(family)), "{families:?}");
         }
     }
 }

@@ -7,6 +7,7 @@
 use super::classes::Classes;
 use super::pct::Pct;
 use super::policy::{Context, band};
+use super::stall::{Aim, Stall};
 use super::temper::Temper;
 use super::trace::{Summary, Trace};
 use super::walk::Walk;
@@ -39,11 +40,12 @@ enum Policy {
     Pct(Pct),
     Pos,
     Classes(Classes),
+    Stall(Stall),
 }
 
 impl Policy {
     #[inline]
-    fn new(family: Family, scale: Scale, context: &mut Context) -> Policy {
+    fn new(family: Family, scale: Scale, aim: Aim, context: &mut Context) -> Policy {
         match family {
             Family::Uniform | Family::Sticky => {
                 let dice = &mut context.dice;
@@ -55,6 +57,7 @@ impl Policy {
             Family::Pct | Family::Cohorts | Family::Places => Policy::Pct(Pct::new(family, scale, context)),
             Family::Pos => Policy::Pos,
             Family::Classes => Policy::Classes(Classes::new(scale, context)),
+            Family::Stall => Policy::Stall(Stall::new(aim, context)),
         }
     }
 }
@@ -62,6 +65,7 @@ impl Policy {
 pub struct Sampler<G> {
     family: Family,
     scale: Scale,
+    aim: Aim,
     policy: Policy,
     context: Context,
     is_relief: bool,
@@ -70,7 +74,9 @@ pub struct Sampler<G> {
     phase_end: u64,
     /// The priority of the latest thread that gave way.
     back: u64,
+    /// What the policies of earlier phases have seen.
     places: u64,
+    has_stalled: bool,
     snoozed: Parking,
     held: Parking,
     trace: Trace,
@@ -80,18 +86,20 @@ pub struct Sampler<G> {
 impl<G: Guide> Sampler<G> {
     #[inline]
     pub fn new(recipe: Recipe, guide: G) -> Sampler<G> {
-        let Recipe { family, scale, patience, mut dice } = recipe;
+        let Recipe { family, scale, patience, aim, mut dice } = recipe;
         let mut context = Context { temper: Temper::draw(&mut dice), dice, contested: 0 };
         Sampler {
             family,
             scale,
-            policy: Policy::new(family, scale, &mut context),
+            aim,
+            policy: Policy::new(family, scale, aim, &mut context),
             context,
             is_relief: false,
             phase_length: patience,
             phase_end: patience,
             back: band::HELD,
             places: 0,
+            has_stalled: false,
             snoozed: Parking::default(),
             held: Parking::default(),
             trace: Trace::default(),
@@ -101,10 +109,10 @@ impl<G: Guide> Sampler<G> {
 
     /// Goes on from here as another seed says.
     pub fn switch_to(&mut self, board: &mut Board, recipe: Recipe) {
-        let Recipe { family, scale, patience, mut dice } = recipe;
+        let Recipe { family, scale, patience, aim, mut dice } = recipe;
         self.context = Context { temper: Temper::draw(&mut dice), dice, contested: self.context.contested };
-        (self.family, self.scale, self.is_relief, self.phase_length) = (family, scale, false, patience);
-        let policy = Policy::new(family, scale, &mut self.context);
+        (self.family, self.scale, self.aim, self.is_relief, self.phase_length) = (family, scale, aim, false, patience);
+        let policy = Policy::new(family, scale, aim, &mut self.context);
         self.begin_phase(board, policy);
     }
 
@@ -119,13 +127,13 @@ impl<G: Guide> Sampler<G> {
             Policy::Walk(RELIEF)
         } else {
             self.phase_length *= 2;
-            Policy::new(self.family, Scale { length: self.phase_length, ..self.scale }, &mut self.context)
+            Policy::new(self.family, Scale { length: self.phase_length, ..self.scale }, self.aim, &mut self.context)
         };
         self.begin_phase(board, policy);
     }
 
     fn begin_phase(&mut self, board: &mut Board, policy: Policy) {
-        self.places = self.places();
+        (self.places, self.has_stalled) = (self.places(), self.has_stalled());
         self.policy = policy;
         self.phase_end = self.context.contested + self.phase_length;
         self.held.release_all(board);
@@ -141,6 +149,10 @@ impl<G: Guide> Sampler<G> {
         if let Policy::Pct(pct) = &self.policy { self.places.max(pct.places()) } else { self.places }
     }
 
+    fn has_stalled(&self) -> bool {
+        self.has_stalled || matches!(&self.policy, Policy::Stall(stall) if stall.has_hit())
+    }
+
     #[inline]
     fn admit(&mut self, board: &mut Board, id: ThreadId) {
         match &mut self.policy {
@@ -149,6 +161,7 @@ impl<G: Guide> Sampler<G> {
             Policy::Pct(pct) => pct.admit(board, id, &mut self.context),
             Policy::Pos => pos::rank(board, id, &mut self.context),
             Policy::Classes(classes) => classes.rank(board, id, &mut self.context),
+            Policy::Stall(stall) => stall.rank(board, id, &mut self.context),
         }
     }
 
@@ -165,6 +178,7 @@ impl<G: Guide> Sampler<G> {
             Policy::Pct(pct) => pct.announced(board, me, context),
             Policy::Pos => pos::rank(board, me, context),
             Policy::Classes(classes) => classes.announced(board, me, context),
+            Policy::Stall(stall) => stall.rank(board, me, context),
         }
         if board.is_yielding() && context.dice.hits(context.temper.give_way) {
             self.back -= 1;
@@ -174,7 +188,7 @@ impl<G: Guide> Sampler<G> {
         match &mut self.policy {
             Policy::Pos => pos::redraw_rivals(board, id, &mut self.context),
             Policy::Pct(pct) => pct.picked(board, id),
-            Policy::Walk(_) | Policy::Classes(_) => {}
+            Policy::Walk(_) | Policy::Classes(_) | Policy::Stall(_) => {}
         }
         id
     }
@@ -244,8 +258,8 @@ impl<G: Guide> Strategy for Sampler<G> {
     }
 
     fn finish(&mut self, _board: &mut Board) -> Choice<Feedback> {
-        let fingerprint = self.trace.fingerprint;
-        Ok(Summary { fingerprint, contested: self.context.contested, places: self.places() }.into())
+        let (fingerprint, contested) = (self.trace.fingerprint, self.context.contested);
+        Ok(Summary { fingerprint, contested, places: self.places(), has_stalled: self.has_stalled() }.into())
     }
 
     fn forked(&mut self, _board: &mut Board, process: &[u32]) {

@@ -11,7 +11,7 @@ use crate::{Map, mix};
 const MAX_OBJECTS: usize = 1 << 12;
 /// Steps after this many add only which thread took them, which costs less and seldom splits a class.
 const MAX_STEPS: u64 = 1 << 14;
-const FIRST_OBJECTS: usize = 4;
+const FIRST_OBJECTS: usize = 6;
 
 /// What a sampler tells its campaign.
 #[derive(Clone, Copy, Debug)]
@@ -21,32 +21,46 @@ pub struct Summary {
     pub contested: u64,
     /// Places visited, if the policy counted them.
     pub places: u64,
+    /// Whether a policy that stalls one class has met it.
+    pub has_stalled: bool,
 }
 
 impl From<Feedback> for Summary {
     #[inline]
-    fn from([fingerprint, contested, places, _]: Feedback) -> Summary {
-        Summary { fingerprint, contested, places }
+    fn from([fingerprint, contested, places, has_stalled]: Feedback) -> Summary {
+        Summary { fingerprint, contested, places, has_stalled: has_stalled != 0 }
     }
 }
 
 impl From<Summary> for Feedback {
     #[inline]
     fn from(summary: Summary) -> Feedback {
-        [summary.fingerprint, summary.contested, summary.places, 0]
+        [summary.fingerprint, summary.contested, summary.places, summary.has_stalled.into()]
     }
 }
 
-/// What the operation races for, which is never zero. A release or a join only follows an order set elsewhere.
-#[inline]
-pub fn contested_object(op: &Op) -> Option<u64> {
+/// By kind: whether its object counts, and the top byte that keeps the spaces apart, or zero if it races for nothing.
+const CONTESTS: [(bool, u8); OpKind::ALL.len()] = {
     use OpKind::*;
-    match (op.kind, op.kind.space()) {
-        (Unlock | ReadUnlock | WriteUnlock | Finish | Join | BarrierLeave, _) | (_, Space::Local) => None,
-        (_, Space::Global) => Some(u64::MAX),
-        (_, Space::Thread) => Some(!op.object - 1),
-        (_, Space::Object | Space::Memory) => Some(op.object.max(1)),
+    let (mut table, mut index) = ([(false, 0); OpKind::ALL.len()], 0);
+    while index < table.len() {
+        table[index] = match (OpKind::ALL[index], OpKind::ALL[index].space()) {
+            (Unlock | ReadUnlock | WriteUnlock | Finish | Join | BarrierLeave, _) | (_, Space::Local) => (false, 0),
+            (_, Space::Global) => (false, 1),
+            (_, Space::Thread) => (true, 2),
+            (_, Space::Object | Space::Memory) => (true, 4),
+        };
+        index += 1;
     }
+    table
+};
+
+/// What the operation races for, which is never zero. A release or a join only follows an order set elsewhere.
+#[inline(always)]
+pub fn contested_object(op: &Op) -> Option<u64> {
+    // A table, since no processor can predict a jump on the kind of a step that was picked at random.
+    let (has_object, space) = CONTESTS[op.kind as usize];
+    (space != 0).then_some(if has_object { op.object } else { 0 } | u64::from(space) << 56)
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +75,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, thread: &Thread, number: u64) {
         let Some(object) = contested_object(&thread.op) else { return };
         let event = thread.name.wrapping_add(thread.steps).wrapping_add(1);
@@ -70,9 +84,7 @@ impl Trace {
         }
         let latest = self.latest_write(object);
         let follows = *latest;
-        if !thread.op.kind.only_reads() {
-            *latest = event;
-        }
+        *latest = core::hint::select_unpredictable(thread.op.kind.only_reads(), follows, event);
         self.add(event, follows);
     }
 
@@ -91,12 +103,19 @@ impl Trace {
         self.fingerprint = self.fingerprint.wrapping_add(mix(event, cause));
     }
 
-    #[inline]
+    #[inline(always)]
     fn latest_write(&mut self, object: u64) -> &mut u64 {
-        if let Some(slot) = self.first.iter_mut().find(|slot| slot.0 == object || slot.0 == 0) {
-            slot.0 = object;
-            return &mut slot.1;
+        match self.first.iter().position(|slot| slot.0 == object || slot.0 == 0) {
+            Some(index) => {
+                self.first[index].0 = object;
+                &mut self.first[index].1
+            }
+            None => self.latest_write_of_another(object),
         }
+    }
+
+    #[inline(never)]
+    fn latest_write_of_another(&mut self, object: u64) -> &mut u64 {
         if self.others.len() < MAX_OBJECTS {
             return self.others.entry(object).or_default();
         }
