@@ -2,6 +2,7 @@
 
 use core::ffi::{c_int, c_long};
 
+use super::memory::buffers;
 use super::sync::futex;
 use super::time::{self, Clock};
 use super::{end, io, kernel, me, pinned, process, signal, step, task, watchdog};
@@ -64,13 +65,16 @@ pub fn dispatch(call: &Call) -> isize {
         time::spend(COST);
     }
     super::probes::watch(call);
+    buffers::before(call);
     let handled = super::fuzzers::handle(call).or_else(|| threads(call));
     let handled = handled.or_else(|| clocks(call)).or_else(|| signal::calls::handle(call));
-    handled.or_else(|| io::handle(call)).or_else(|| process::handle(call)).unwrap_or_else(|| {
+    let result = handled.or_else(|| io::handle(call)).or_else(|| process::handle(call)).unwrap_or_else(|| {
         let result = to_kernel(call);
         watchdog::after_unmodelled_call(call, result);
         result
-    })
+    });
+    buffers::after(call, result);
+    result
 }
 
 /// Makes a call that we do not model. A handler may run for a signal that interrupts it.

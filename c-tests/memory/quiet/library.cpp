@@ -5,6 +5,7 @@
 #include <future>
 #include <iostream>
 #include <latch>
+#include <locale>
 #include <memory>
 #include <mutex>
 #include <semaphore>
@@ -24,6 +25,14 @@ static void futures() {
     together([&] { early.set_value({1, 2, 3}); }, [&] { late.set_value_at_thread_exit({4}); }, read, read,
              [&] { assert(second.get()[0] == 4); });
     assert(std::async(std::launch::async, [] { return std::string(40, 'x'); }).get().size() == 40);
+}
+
+// The promise's thread may drop the last reference to the result, inside libstdc++.
+static void thread_exit() {
+    std::promise<std::string> promise;
+    auto future = promise.get_future();
+    std::jthread setter([kept = std::move(promise)]() mutable { kept.set_value_at_thread_exit(std::string(50, 'x')); });
+    assert(future.get().size() == 50);
 }
 
 static void exceptions() {
@@ -67,6 +76,18 @@ static void pointers() {
     shared.reset();
 }
 
+static void atomic_pointers() {
+    std::atomic<std::shared_ptr<int>> current{std::make_shared<int>(1)};
+    auto read = [&] { assert(*current.load() > 0); };
+    together(read, read, [&] { current.store(std::make_shared<int>(2)); });
+}
+
+// This fills a cache in the classic locale, as every std::regex does.
+static void locales() {
+    auto narrow = [] { assert(std::use_facet<std::ctype<char>>(std::locale()).narrow('a', 0) == 'a'); };
+    together(narrow, narrow);
+}
+
 static void streams() {
     auto print = [] {
         std::ostringstream text;
@@ -100,7 +121,8 @@ static void waits() {
 int main(int argc, char **argv) {
     assert(argc == 2);
     const std::pair<std::string, void (*)()> parts[] = {{"futures", futures},   {"exceptions", exceptions},
-        {"initialisers", initialisers}, {"pointers", pointers}, {"streams", streams}, {"waits", waits}};
+        {"initialisers", initialisers}, {"pointers", pointers}, {"streams", streams}, {"waits", waits},
+        {"thread-exit", thread_exit}, {"atomic-pointers", atomic_pointers}, {"locales", locales}};
     for (auto &[name, part] : parts) {
         if (name == argv[1]) return part(), 0;
     }

@@ -12,6 +12,7 @@ fn assert_quiet(program: Program, parts: &[&str], schedules: u64) {
 #[test]
 fn the_standard_library() {
     let parts = ["futures", "exceptions", "initialisers", "pointers", "streams", "waits"];
+    let parts = [&parts[..], &["thread-exit", "atomic-pointers", "locales"]].concat();
     assert_quiet(instrumented("quiet/library.cpp"), &parts, 1_000);
     assert_quiet(instrumented("quiet/library.cpp").clang().flags(["-O0"]), &parts, 1_000);
 }

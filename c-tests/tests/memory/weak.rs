@@ -39,15 +39,21 @@ fn under_sequential_consistency_orders_make_no_difference() {
 #[test]
 fn algorithms_pass_and_fail_when_any_needed_order_is_weakened() {
     let algorithms = [("dekker", 1, "signal"), ("seqlock", 4, "signal"), ("deque", 4, "signal"), ("stack", 1, "race")];
+    let queues = [("ring", 3, "race"), ("hazard_queue", 2, "")];
     let builds: Vec<_> = algorithms
         .iter()
+        .chain(&queues)
         .flat_map(|&(name, needed, kind)| (0..=needed).map(move |weakened| (name, weakened, kind)))
         .collect();
     each(&builds, |&(name, weakened, kind)| {
         let program = instrumented(format!("lock_free/{name}.c")).define(&format!("WEAKEN={weakened}"));
         let search = fuzz(program.build(), 20_000).options(NO_SHRINK);
         if weakened == 0 {
-            search.passes();
+            assert_eq!(search.passes()["instrumented"], true);
+        } else if kind.is_empty() {
+            // A node that is freed too soon is a race in one order, and a use after free in the other.
+            let failure = search.search().assert_status(1).json()["failures"][0].take();
+            assert_eq!(failure["status"], 47, "{failure}");
         } else {
             search.finds(kind).assert_replays();
         }

@@ -1,12 +1,14 @@
 //! Libraries that are not instrumented, and order accesses in ways that we cannot see.
 
-use alloc::vec::Vec;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use unthread_engine::format::report::Module;
+use unthread_engine::memory::cell::{Conflict, Kind};
 use unthread_engine::memory::places::{Place, Places};
+use unthread_engine::memory::shadow::Shadow;
 
+use crate::runtime::{me, world};
 use crate::sys::syscall::peek;
 
 /// These run the program's code on threads of their own, so that any race might be none.
@@ -33,7 +35,18 @@ fn is_library(path: &[u8], name: &[u8]) -> bool {
 /// Whether a library may have ordered two accesses that seem to race.
 pub fn may_have_ordered(places: &Places, [later, earlier]: [Place; 2]) -> bool {
     let is_a_librarys = |place| places.stack(place).next().and_then(callee).is_some_and(may_synchronise);
-    is_a_librarys(later) || is_a_librarys(earlier) || destroys_exception(places, later)
+    is_a_librarys(later) || is_a_librarys(earlier) || is_cleanup(places, later)
+}
+
+/// Whether a race is one that libstdc++ has in its own headers, and that does no harm on this processor.
+pub fn is_tolerated(shadow: &Shadow, conflict: Conflict, size: u64) -> bool {
+    let [start, length] = CXX_CODE.each_ref().map(|word| word.load(Relaxed));
+    // The classic locale fills its caches as it goes, with the same values in every thread.
+    let is_its_own = conflict.address.wrapping_sub(start) < length;
+    // `atomic<shared_ptr>` keeps a lock in the lowest bit of its second word, and `load` gives that back with no order.
+    let lock = conflict.address + 8;
+    let is_under_bit_lock = || shadow.is_atomic(lock) && bytes::<1>(lock).is_some_and(|[low]| low & 7 == 1);
+    is_its_own || length != 0 && size == 8 && conflict.earlier.stamp.kind() == Kind::Read && is_under_bit_lock()
 }
 
 /// Whether the function at `address` is more than a way to one of ours. It may have jumped to `free` as
@@ -46,14 +59,21 @@ fn may_synchronise(address: u64) -> bool {
     file != ours && !name.is_empty() && !PLAIN.iter().any(|start| name.starts_with(start))
 }
 
-/// libstdc++ counts the references to an exception, and the last one's thread runs its destructor.
-fn destroys_exception(places: &Places, place: Place) -> bool {
-    // Its cleanup functions have no name, and neither has the start of a `std::thread`, which is outermost.
-    let is_cleanup = |(file, name): (&[u8], &[u8])| {
+/// libstdc++ counts the references to an exception or a future's state, and the last one's thread runs the destructor.
+fn is_cleanup(places: &Places, place: Place) -> bool {
+    /// The function that starts a `std::thread` is shorter than this.
+    const START_ROUTINE: u64 = 128;
+    let routine = world().board[me()].routine;
+    // Its cleanup functions have no name, and neither has that one.
+    let cleans_up = |(file, name): (&[u8], &[u8])| {
         is_library(file, CXX) && (name.is_empty() || name.starts_with(b"_ZNSt15__exception_ptr"))
     };
-    let sites: Vec<_> = places.stack(place).collect();
-    sites.into_iter().rev().skip(1).filter_map(describe).any(is_cleanup)
+    places.stack(place).filter(|site| site.wrapping_sub(routine) >= START_ROUTINE).filter_map(describe).any(cleans_up)
+}
+
+fn bytes<const N: usize>(address: u64) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    (peek(address as usize, &mut bytes) == N).then_some(bytes)
 }
 
 /// The file that `address` is in, and the exported function, which is empty if there is none.
@@ -68,10 +88,6 @@ fn describe(address: u64) -> Option<(&'static [u8], &'static [u8])> {
 
 /// The function that the call before `site` reaches through the global offset table, if it does.
 fn callee(site: u64) -> Option<u64> {
-    fn bytes<const N: usize>(address: u64) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        (peek(address as usize, &mut bytes) == N).then_some(bytes)
-    }
     let relative = |end: u64| Some(end.wrapping_add_signed(i32::from_le_bytes(bytes(end.wrapping_sub(4))?).into()));
     let slot = match bytes(site.wrapping_sub(6))? {
         // call *slot(%rip)

@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod atomic;
+pub mod buffers;
 pub mod calls;
 pub mod guard;
 pub mod heap;
@@ -280,6 +281,8 @@ pub fn spawned(child: ThreadId, stack: Range<usize>) {
         if child.0 >= MAX_THREADS {
             end::unsupported("more than two million threads in one run of an instrumented program");
         }
+        // A worker clears the facts for each run, and its snapshot comes after `new_world`.
+        channel::note(fact::INSTRUMENTED);
         state.running().shown_from = entry().stack as u64;
         state.threads.push(Thread::new(child));
         state.history.order(me(), child);

@@ -32,7 +32,9 @@ pub fn settle(size: u64, kind: Kind, place: Place) {
             state.racy.extend(places);
         } else if is_freed {
             end::stop(Stop::Memory, state.use_after_free(conflict, size, kind, place));
-        } else if !libraries::may_have_ordered(&state.places, places) {
+        } else if !libraries::is_tolerated(&state.shadow, conflict, size)
+            && !libraries::may_have_ordered(&state.places, places)
+        {
             end::stop(Stop::Race, state.race(conflict, size, kind, place));
         }
     }
