@@ -88,6 +88,11 @@ pub fn forbids_signals() -> bool {
     DEBUGGER.get().untold
 }
 
+/// Whether `unthread debug` makes this run, from files that last only as long as it does.
+pub fn is_driving() -> bool {
+    hooks::is_set(hooks::DEBUGGER)
+}
+
 /// Brings the state up to date. Since the last time, only the thread that ran can have finished.
 fn refresh() {
     let Debugger { state, threads, generation, .. } = DEBUGGER.get();
@@ -119,7 +124,7 @@ pub fn step() {
 /// Called when the run has failed and been reported, before the process ends.
 #[inline]
 pub fn failed() {
-    if hooks::is_set(hooks::DEBUGGER) {
+    if is_driving() {
         refresh();
         unthread_debugger_stop(Reason::Failed, &raw mut DEBUGGER.get().state);
     }

@@ -194,7 +194,9 @@ fn announce(culprit: bool, report: &Report) {
     channel::write_report(report, culprit);
     if !channel::has_option(option::QUIET) {
         say(report);
-        say(&config::how_to_repeat());
+        if !debugger::is_driving() {
+            say(&config::how_to_repeat());
+        }
     }
 }
 

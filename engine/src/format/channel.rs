@@ -42,10 +42,8 @@ pub const fn slot_offset(slot: u32) -> u64 {
 pub mod option {
     /// The driver explains a stop, so the library prints nothing.
     pub const QUIET: u32 = 1;
-    /// The debugger has been told to pass our signals on.
-    pub const DEBUGGER_KNOWS: u32 = 1 << 1;
     /// It is a search, so nobody will send the first process a signal.
-    pub const UNATTENDED: u32 = 1 << 2;
+    pub const UNATTENDED: u32 = 1 << 1;
 }
 
 /// Bits of [`Facts::flags`].
