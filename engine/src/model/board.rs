@@ -223,10 +223,16 @@ impl Board {
         self.steps - self.slice_start
     }
 
-    /// Whether picking another thread than the current one would be a preemption.
+    /// Whether the current thread neither waits nor gives way.
+    #[inline]
+    pub fn could_go_on(&self) -> bool {
+        self.is_runnable(self.current) && !self.is_yielding()
+    }
+
+    /// Whether picking another thread than the current one would cut its time slice short.
     #[inline]
     pub fn would_preempt(&self) -> bool {
-        self.is_runnable(self.current) && !self.is_yielding() && self.slice() < QUANTUM
+        self.could_go_on() && self.slice() < QUANTUM
     }
 
     /// The pick of a run without preemption: the current thread, or else the next runnable one in turn.

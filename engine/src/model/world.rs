@@ -131,7 +131,7 @@ impl World {
         let timed_out = !board.is_open(thread.home) && !thread.interrupted;
         let flags = [
             (flag::CHOSEN, board.candidate_count() > 1),
-            (flag::PREEMPTS, id != board.current() && board.would_preempt()),
+            (flag::PREEMPTS, id != board.current() && board.could_go_on()),
             (flag::DEVIATES, id != board.unpreempted()),
             (flag::TIMED, thread.deadline != NEVER),
             (flag::EARLY, early),

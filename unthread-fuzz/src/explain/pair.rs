@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use unthread_engine::format::ending::Ending;
+use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::schedule::{Part, Schedule};
 use unthread_engine::model::OpKind;
 use unthread_engine::strategy::follow::{Outline, Progress, Sketch, Turn};
@@ -35,12 +35,14 @@ struct Move {
     /// The steps that it could have come before.
     gap: std::ops::Range<usize>,
     preempted: bool,
+    /// It is the run's last turn and begins with a wake-up, which another thread may have stolen.
+    woke_late: bool,
 }
 
 pub fn deciding_pair(trials: &mut Trials, failing: &Schedule, deadline: Instant) -> Result<Option<Pair>> {
     let mut moves: Vec<Move> = failing.parts.iter().enumerate().flat_map(|(index, part)| moves(index, part)).collect();
-    moves.sort_by_key(|turn| std::cmp::Reverse((turn.preempted, turn.gap.end, turn.gap.start)));
-    let mut search = Search { trials, failing, deadline };
+    moves.sort_by_key(|turn| std::cmp::Reverse((turn.woke_late, turn.preempted, turn.gap.end, turn.gap.start)));
+    let mut search = Search { trials, failing, deadline, unhurried: true };
     let mut trivial = None;
     for turn in moves.iter().take(MOST_MOVES) {
         match search.overtake(turn)? {
@@ -64,10 +66,13 @@ fn moves(index: usize, part: &Part) -> Vec<Move> {
     // For each thread: its progress, the index after its last step, and whether it has finished.
     let mut threads = vec![(Progress::default(), 0, false); part.threads.len()];
     let mut moves = Vec::new();
-    let mut add = |thread: u32, (from, start, _): (Progress, usize, bool), end| {
+    let mut add = |thread: u32, (from, start, _): (Progress, usize, bool), end: usize| {
+        let rest = &part.steps[end..];
+        let woke_late = rest.first().is_some_and(|step| step.kind == OpKind::CondWake)
+            && rest.iter().all(|step| step.thread == thread && step.kind != OpKind::CondWait);
         let preempted = start > 0 && part.steps.get(start).is_some_and(|step| step.preempts);
         if start < end {
-            moves.push(Move { part: index, thread, from, gap: start..end, preempted });
+            moves.push(Move { part: index, thread, from, gap: start..end, preempted, woke_late });
         }
     };
     let mut start = 0;
@@ -89,6 +94,8 @@ struct Search<'a> {
     trials: &'a mut Trials,
     failing: &'a Schedule,
     deadline: Instant,
+    /// Until a thread is seen to spin, the end of a time slice must not bring in a failure of its own.
+    unhurried: bool,
 }
 
 impl Search<'_> {
@@ -98,7 +105,8 @@ impl Search<'_> {
             return Ok(None);
         }
         let part = &self.failing.parts[turn.part];
-        let mut outline = Outline { step_limit: 2 * self.failing.steps() as u64 + 20_000, ..Outline::of(self.failing) };
+        let step_limit = 2 * self.failing.steps() as u64 + 40_000;
+        let mut outline = Outline { step_limit, unhurried: self.unhurried, ..Outline::of(self.failing) };
         let mut turns = Sketch::of(&Part { steps: part.steps[..at].into(), ..part.clone() }).turns;
         let whole = &mut outline.parts[turn.part].turns;
         // The turn that is cut in two keeps its second half.
@@ -106,7 +114,14 @@ impl Search<'_> {
         turns.push(Turn { thread: turn.thread, until, early: false });
         turns.extend_from_slice(rest);
         *whole = turns;
-        let sample = self.trials.sample_if(outline, |facts| facts.ending == Ending::Exited(0))?;
+        let mut spins = false;
+        let sample = self.trials.sample_if(outline, |facts| {
+            spins = facts.ending == Ending::Stopped(Stop::Redundant);
+            facts.ending == Ending::Exited(0)
+        })?;
+        if spins && std::mem::take(&mut self.unhurried) {
+            return self.passing(turn, at, until);
+        }
         Ok(sample.map(|sample| sample.schedule))
     }
 

@@ -170,8 +170,8 @@ impl Shrinker<'_> {
         }
         self.trials_left -= 1;
         let failure = self.failure;
-        self.trials
-            .sample_if(Outline { step_limit: self.step_limit, ..candidate }, |facts| fails_alike(facts, &failure))
+        let candidate = Outline { step_limit: self.step_limit, unhurried: true, ..candidate };
+        self.trials.sample_if(candidate, |facts| fails_alike(facts, &failure))
     }
 
     fn keep(&mut self, sample: Sample) {

@@ -70,7 +70,7 @@ impl Trials {
     }
 
     /// The run that follows `outline`, if it is `wanted`.
-    pub fn sample_if(&mut self, outline: Outline, wanted: impl Fn(&Facts) -> bool) -> Result<Option<Sample>> {
+    pub fn sample_if(&mut self, outline: Outline, wanted: impl FnOnce(&Facts) -> bool) -> Result<Option<Sample>> {
         let settings = self.target.settings;
         self.run(outline, |facts, logs| wanted(&facts).then(|| Sample::from_logs(settings, facts, logs)))
     }

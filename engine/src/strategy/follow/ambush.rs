@@ -47,9 +47,10 @@ impl Lurking {
         Lurking { ambush: ambush.clone(), caught: Vec::new() }
     }
 
-    pub fn pick(&mut self, board: &Board) -> ThreadId {
+    /// `holds_on` says that the current thread runs on unless it is preempted.
+    pub fn pick(&mut self, board: &Board, holds_on: bool) -> ThreadId {
         let current = board.current();
-        if board.would_preempt() {
+        if holds_on {
             if !self.springs(Place::of(&board[current].op)) {
                 return current;
             }

@@ -115,12 +115,13 @@ impl<'plan> Loose<'plan> {
 
     fn follow(&mut self, board: &Board) -> ThreadId {
         let current = board.current();
+        let holds_on = if self.outline.unhurried { board.could_go_on() } else { board.would_preempt() };
         let mut gives_way = false;
         if let Some(role) = self.cast.role(current) {
             let held = self.roles[role].turn;
             if held != NO_TURN && self.turn_of(board, current) == held && board.is_runnable(current) {
                 let open = self.turns[held].until == Progress::OPEN;
-                gives_way = (open || self.outline.polite) && !board.would_preempt();
+                gives_way = (open || self.outline.polite) && !holds_on;
                 if !gives_way && self.steps > 0 {
                     return current;
                 }
@@ -137,7 +138,11 @@ impl<'plan> Loose<'plan> {
             }
         }
         let Some(turn) = self.turns.get_mut(best.0) else {
-            return self.lurking.as_mut().map_or_else(|| board.unpreempted(), |lurking| lurking.pick(board));
+            return match &mut self.lurking {
+                Some(lurking) => lurking.pick(board, holds_on),
+                None if holds_on => current,
+                None => board.unpreempted(),
+            };
         };
         turn.early = false;
         best.1

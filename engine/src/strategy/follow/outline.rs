@@ -75,6 +75,8 @@ pub struct Outline {
     pub parts: Vec<Sketch>,
     /// Whether a thread that yields gives way in the middle of its turn.
     pub polite: bool,
+    /// Whether time slices are endless, so that a long run needs no preemption. A spin then never ends.
+    pub unhurried: bool,
     /// A process that takes more steps is dropped as redundant. Zero is no limit.
     pub step_limit: u64,
     /// Zero follows the outline; any other number gives a random run near it.
