@@ -1,5 +1,6 @@
 //! Cancellation. Asynchronous cancellation acts at the target's next scheduling point of any kind.
 
+use unthread_engine::format::event::text;
 use unthread_engine::model::{OpKind, ThreadId};
 
 use super::{me, op, step, task, thread, world};
@@ -19,6 +20,9 @@ pub fn is_due() -> bool {
 
 /// Unwinds the running thread.
 pub fn act() -> ! {
+    if world().board.log.is_on() {
+        world().board.log.push_text(text::REMARK, me(), b"is cancelled");
+    }
     task::running().descriptor.leave_cancellable_call();
     thread::exit(CANCELED)
 }

@@ -4,6 +4,7 @@ pub mod debugger;
 mod excerpt;
 mod hunt;
 mod pair;
+mod remedy;
 mod report;
 mod shrink;
 pub mod story;

@@ -13,7 +13,7 @@ use unthread_engine::strategy::Question;
 use super::excerpt::{Mark, excerpts, line_of_text};
 use super::pair::Pair;
 use super::story::{Step, Story, printable};
-use super::summary;
+use super::{remedy, summary};
 use crate::launch::Recording;
 use crate::symbols::{Frame, debug_information_hint};
 use crate::terminal::counted;
@@ -79,8 +79,11 @@ pub fn headline(recording: &Recording) -> String {
 /// From the line that glibc's `assert` writes before it aborts.
 fn failed_assertion(recording: &Recording) -> Option<String> {
     let stderr = String::from_utf8_lossy(&recording.stderr);
-    let (_, condition) = stderr.lines().next_back()?.strip_suffix("' failed.")?.split_once(": Assertion `")?;
-    let aborted = recording.facts.ending == Ending::Signalled(libc::SIGABRT as u8);
+    // A shell around the program adds a line of its own, and exits with a status.
+    let mut last_lines = stderr.lines().rev().take(2);
+    let (_, condition) = last_lines.find_map(|line| line.strip_suffix("' failed.")?.split_once(": Assertion `"))?;
+    let aborted = recording.facts.ending == Ending::Signalled(libc::SIGABRT as u8)
+        || recording.culprit_report().is_some_and(|report| report.headline.ends_with("SIGABRT"));
     aborted.then(|| format!("assertion failed: {} (SIGABRT)", printable(condition)))
 }
 
@@ -191,7 +194,10 @@ impl Diagnostic {
             "the order of these two operations{} decides it; the other way round, the run passes",
             story.of_process()
         );
-        let group = Level::NOTE.primary_title(title).elements(excerpts(&marks));
+        let stacks = [("first", story.calls(&first.stack)), ("second", twin.calls(&second.stack))];
+        let stacks = stacks.iter().filter(|(_, calls)| calls.len() > 1);
+        let stacks = stacks.map(|(order, calls)| line_of_text(&format!("the {order} is in {}", chain(calls))));
+        let group = Level::NOTE.primary_title(title).elements(excerpts(&marks)).elements(stacks);
         self.sections.push(Section { group, lines: Vec::new() });
         self.frames.extend(marks.map(|mark| mark.frame));
         Some([pair.first].into_iter().chain(later).collect())
@@ -244,6 +250,8 @@ impl Diagnostic {
         if failure.facts.flags & fact::LOG_OVERFLOWED != 0 {
             advice.push((Level::NOTE, "the run was too long for its log, so its last steps are missing".into()));
         }
+        let culprit = stories.iter().find(|story| story.is_culprit);
+        advice.extend(culprit.and_then(remedy::remedy).map(|line| (Level::HELP, line)));
         let stated =
             failure.culprit_report().into_iter().flat_map(|report| report.help.iter().map(|line| printable(line)));
         advice.extend(stated.chain(debug_information_hint(&self.frames)).map(|line| (Level::HELP, line)));
@@ -259,21 +267,13 @@ fn callers(story: &Story, clue: &Clue) -> Option<String> {
     if calls.len() < 2 || clue.thread.index() >= story.threads.len() {
         return None;
     }
-    // Mostly a lock is taken in the very call in which its holder then waits.
+    // Mostly a lock is taken in a call that its holder is still in.
     let waits_there = |other: &Clue| {
-        other.role == Role::Waiting && other.thread == clue.thread && story.calls(&other.stack)[1..] == calls[1..]
+        other.role == Role::Waiting && other.thread == clue.thread && story.calls(&other.stack).ends_with(&calls[1..])
     };
     if clue.role == Role::Holding && story.report.clues.iter().any(waits_there) {
         return None;
     }
-    let call = |frame: &Frame| match (&frame.function, &frame.location) {
-        (Some(function), Some(at)) => {
-            format!("{function} ({}:{})", at.file.file_name().unwrap_or_default().display(), at.line)
-        }
-        _ => frame.place(),
-    };
-    let mut shown: Vec<String> = calls.iter().take(MOST_CALLS).map(call).collect();
-    shown.extend((calls.len() > MOST_CALLS).then(|| "...".into()));
     let what = match clue.role {
         Role::Culprit => "is in",
         Role::Waiting => "waits in",
@@ -282,5 +282,18 @@ fn callers(story: &Story, clue: &Clue) -> Option<String> {
         Role::Allocated => "allocated it in",
         Role::Freed => "freed it in",
     };
-    Some(format!("thread {} {what} {}", story.threads[clue.thread.index()].path, shown.join(" < ")))
+    Some(format!("thread {} {what} {}", story.threads[clue.thread.index()].path, chain(&calls)))
+}
+
+/// A stack in one line, innermost first.
+fn chain(calls: &[Frame]) -> String {
+    let call = |frame: &Frame| match (&frame.function, &frame.location) {
+        (Some(function), Some(at)) => {
+            format!("{function} ({}:{})", at.file.file_name().unwrap_or_default().display(), at.line)
+        }
+        _ => frame.place(),
+    };
+    let mut shown: Vec<String> = calls.iter().take(MOST_CALLS).map(call).collect();
+    shown.extend((calls.len() > MOST_CALLS).then(|| "...".into()));
+    shown.join(" < ")
 }

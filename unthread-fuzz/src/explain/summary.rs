@@ -66,7 +66,7 @@ pub fn table(story: &Story, deciding: &[usize]) -> Vec<String> {
         let stopped = story.running_before(index);
         if step.has(flag::PREEMPTS) {
             let (action, place) = match story.next_of(stopped, index) {
-                Some(next) => (format!("is preempted before it {}", story.intent(next)), story.place(next)),
+                Some(next) => (format!("is preempted {}", story.moment(next)), story.place(next)),
                 None => ("is preempted".into(), String::new()),
             };
             rows.push([String::new(), story.title(stopped), action, place]);
@@ -74,10 +74,15 @@ pub fn table(story: &Story, deciding: &[usize]) -> Vec<String> {
         if story.loop_start == Some(index) {
             rows.push(aside("--- the steps from here on repeat for ever ---".into()));
         }
-        if step.op.kind != OpKind::Resume || !step.details.is_empty() || deciding.contains(&index) {
+        let says_nothing = step.op.kind == OpKind::Resume && step.details.is_empty() && stopped == step.thread;
+        if !says_nothing || deciding.contains(&index) {
             let number = format!("{}{}", if deciding.contains(&index) { "> " } else { "" }, index + 1);
             rows.push([number, story.title(step.thread), story.account(step), story.place(step)]);
         }
+    }
+    let culprits = story.report.clues.iter().filter(|clue| clue.role == Role::Culprit);
+    for clue in culprits.filter(|clue| clue.thread.index() < story.threads.len() && !story.steps.is_empty()) {
+        rows.push([String::new(), story.title(clue.thread), story.predicate(clue), story.place_of(&clue.stack)]);
     }
     // The excerpts above have named the file.
     let file = |row: &[String; 4]| {

@@ -73,7 +73,7 @@ pub fn readable(symbol: &str) -> String {
             _ => {}
         }
     }
-    let name = name.replace(" const", "").replace("operator ", "operator\u{a0}");
+    let name = name.replace(" const", "").replace("}::operator()", "}").replace("operator ", "operator\u{a0}");
     // What stands before a space is the return type of a template.
     name.split_ascii_whitespace().next_back().unwrap_or(symbol).replace('\u{a0}', " ")
 }
@@ -90,7 +90,7 @@ mod tests {
             ("_ZN4Pool4workEv", "Pool::work"),
             ("_ZN12_GLOBAL__N_15totalE", "total"),
             ("_Z4pushIiEvRSt6vectorIT_SaIS1_EE", "push"),
-            ("_ZZN4PoolC4EiENKUlvE_clEv", "Pool::Pool::{lambda#1}::operator()"),
+            ("_ZZN4PoolC4EiENKUlvE_clEv", "Pool::Pool::{lambda#1}"),
             ("_ZN3LoglsEi", "Log::operator<<"),
             ("_ZN4bank8transfer17h0123456789abcdefE", "bank::transfer"),
         ] {

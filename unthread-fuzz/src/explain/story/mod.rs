@@ -27,6 +27,7 @@ pub struct Thread {
     pub born: Option<usize>,
     routine: u64,
     children: u32,
+    last: Option<Op>,
 }
 
 /// What happened during a step, after its operation.
@@ -45,7 +46,10 @@ pub enum Detail {
 #[derive(Clone, Debug)]
 pub struct Step {
     pub thread: ThreadId,
+    /// A `Resume` has the object of the operation that it follows.
     pub op: Op,
+    /// The thread's operation before this one.
+    pub follows: Option<OpKind>,
     pub flags: u16,
     /// Return addresses, innermost first.
     pub stack: Vec<u64>,
@@ -70,6 +74,11 @@ impl Step {
         let is_wanted =
             |detail: &Detail| matches!(*detail, Detail::Answer { question, value: 1.., .. } if question == wanted);
         self.details.iter().any(is_wanted)
+    }
+
+    /// Whether it takes the mutex back at the end of a wait on a condition variable.
+    pub fn ends_wait(&self) -> bool {
+        self.op.kind == OpKind::Lock && matches!(self.follows, Some(OpKind::CondWait | OpKind::CondWake))
     }
 
     /// Whether the operation took effect.
@@ -175,11 +184,16 @@ impl Story {
         let mut used = 1;
         let mut detail = None;
         match (event.tag, event.op()) {
-            (_, Some(op)) => {
+            (_, Some(mut op)) => {
                 let list = if event.tag == tag::STEP { &mut self.steps } else { &mut self.pending };
                 // A start routine's address is no return address.
                 let site = op.site + u64::from(op.kind == OpKind::Start);
-                list.push(Step { thread, op, flags: event.flags, stack: vec![site], details: Vec::new() });
+                let last = self.threads[thread.index()].last.replace(op);
+                if let Some(last) = last.filter(|_| op.kind == OpKind::Resume) {
+                    (op.object, op.second) = (last.object, last.second);
+                }
+                let follows = last.map(|last| last.kind);
+                list.push(Step { thread, op, follows, flags: event.flags, stack: vec![site], details: Vec::new() });
             }
             (tag::FRAMES, _) => {
                 if let Some(step) = self.pending.last_mut().or(self.steps.last_mut()) {
@@ -233,7 +247,11 @@ impl Story {
 
     /// The place of a step in few words, or nothing if it is not in the user's code.
     pub fn place(&self, step: &Step) -> String {
-        let frame = &self.calls(&step.stack)[0];
+        self.place_of(&step.stack)
+    }
+
+    pub fn place_of(&self, stack: &[u64]) -> String {
+        let frame = &self.calls(stack)[0];
         match &frame.location {
             _ if !frame.is_users => String::new(),
             Some(location) => format!("{}:{}", location.file.file_name().unwrap_or_default().display(), location.line),

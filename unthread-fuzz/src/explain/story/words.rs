@@ -24,7 +24,6 @@ fn phrase(kind: OpKind) -> Option<&'static str> {
     use OpKind::*;
     const PHRASES: &[(OpKind, &str)] = &[
         (Start, "starts"),
-        (Create, "returns from creating {}"),
         (Resume, "returns from the call"),
         (Finish, "finishes"),
         (Join, "joins {}"),
@@ -82,14 +81,45 @@ fn phrase(kind: OpKind) -> Option<&'static str> {
     PHRASES.iter().find(|(known, _)| *known == kind).map(|(_, phrase)| *phrase)
 }
 
+/// The call that a step ends, if the step is only the rest of one.
+fn ended_call(step: &Step) -> Option<&'static str> {
+    use OpKind::*;
+    match (step.op.kind, step.follows) {
+        (Create, _) => Some("creating {}"),
+        (Resume, Some(Unlock | ReadUnlock | WriteUnlock)) => Some("unlocking {}"),
+        (Resume, Some(Signal)) => Some("signalling {}"),
+        (Resume, Some(Broadcast)) => Some("broadcasting on {}"),
+        (Resume, Some(SemPost)) => Some("posting to {}"),
+        (Resume, Some(FutexWake)) => Some("waking waiters of {}"),
+        (Resume, Some(Cancel)) => Some("cancelling {}"),
+        (Resume, Some(Kill)) => Some("sending {}"),
+        _ => None,
+    }
+}
+
 impl Story {
+    fn completed(&self, phrase: &str, step: &Step) -> String {
+        phrase.replace("{}", self.operand(step).as_deref().unwrap_or("it"))
+    }
+
+    /// Where a thread stands whose next step this is, as in "before it locks `queue.lock`".
+    pub fn moment(&self, next: &Step) -> String {
+        match ended_call(next) {
+            Some(call) => format!("after {}", self.completed(call, next)),
+            None => format!("before it {}", self.intent(next)),
+        }
+    }
+
     /// What a step sets out to do, as in "locks `queue.lock`".
     pub fn intent(&self, step: &Step) -> String {
         if let Some(label) = step.texts(text::LABEL).next() {
             return format!("takes the step \"{label}\"");
         }
-        let phrase = phrase(step.op.kind).unwrap_or(step.op.kind.name());
-        phrase.replace("{}", self.operand(step).as_deref().unwrap_or("it"))
+        match ended_call(step) {
+            Some(call) => format!("goes on after {}", self.completed(call, step)),
+            None if step.ends_wait() => self.completed("relocks {}", step),
+            None => self.completed(phrase(step.op.kind).unwrap_or(step.op.kind.name()), step),
+        }
     }
 
     /// The intent, and what came of it.
@@ -97,7 +127,7 @@ impl Story {
         let action = self.intent(step);
         let sleeps = step.op.kind == OpKind::Sleep;
         match () {
-            () if step.has(flag::INTERRUPTED) => format!("is interrupted before it {action}"),
+            () if step.has(flag::INTERRUPTED) => format!("is interrupted {}", self.moment(step)),
             () if step.has(flag::EARLY) && sleeps => format!("{action} while others could still run"),
             () if step.has(flag::EARLY) => format!("{action}: timed out while others could still run"),
             () if step.has(flag::TIMED_OUT) && !sleeps => format!("{action}: timed out"),
@@ -113,7 +143,8 @@ impl Story {
 
     /// The thread, object, variable or descriptor that a step works on.
     pub fn operand(&self, step: &Step) -> Option<String> {
-        let (kind, object) = (step.op.kind, step.op.object);
+        let kind = step.follows.filter(|_| step.op.kind == OpKind::Resume).unwrap_or(step.op.kind);
+        let object = step.op.object;
         match kind.space() {
             Space::Object | Space::Memory => {
                 let name = self.object(kind.noun(), object, &step.stack);
