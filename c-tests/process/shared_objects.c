@@ -52,6 +52,17 @@ static void *take_part(void *letter) {
         OK(pthread_##kind##_init(__VA_ARGS__));                                   \
     } while (0)
 
+/* A condition variable of this process goes with a shared mutex too. */
+static void *take_turn(void *letter) {
+    static pthread_cond_t own = PTHREAD_COND_INITIALIZER;
+    OK(pthread_mutex_lock(&shared->mutex));
+    while (shared->turn % PARTIES != *(char *)letter - 'a') OK(pthread_cond_wait(&own, &shared->mutex));
+    shared->turn++;
+    OK(pthread_cond_broadcast(&own));
+    OK(pthread_mutex_unlock(&shared->mutex));
+    return NULL;
+}
+
 static void *end_holding(void *way) {
     OK(pthread_mutex_lock(&shared->mutex));
     if (*(char *)way == 'e') _exit(0);
@@ -100,6 +111,7 @@ int main(void) {
     OK(sem_wait(named));
     TIMES_OUT(-1, CLOCK_REALTIME, sem_timedwait(named, deadline));
     OK(sem_close(named));
+    for_each_letter("cba", take_turn);
 
     pthread_mutexattr_t robust;
     OK(pthread_mutexattr_init(&robust));

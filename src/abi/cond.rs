@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use libc::{EINVAL, clockid_t};
 use unthread_engine::model::{Illegal, Refusal};
 
-use super::export::{code, lock_code};
+use super::export::{code, errno_of, lock_code};
 use super::{Time, is_for_processes, is_waitable, mutex, until};
 use crate::runtime::explain::Subject;
 use crate::runtime::sync::Patience;
@@ -25,12 +25,10 @@ fn is_shared(cond: Cond) -> bool {
 
 /// With no clock it is the condition variable's own.
 pub fn wait(cond: Cond, mutex: Mutex, clock: Option<clockid_t>, time: Time) -> c_int {
-    if is_shared(cond) != mutex::is_shared(mutex) {
-        end::unsupported(
-            "pthread_cond_wait where only one of the condition variable and the mutex is in shared memory",
-        );
-    }
     if is_shared(cond) {
+        if !mutex::is_shared(mutex) {
+            end::unsupported("pthread_cond_wait on a condition variable that processes share, with a private mutex");
+        }
         let (cond, mutex, time) = (cond.address(), mutex.address(), time.address());
         return match clock {
             Some(clock) => shared::call(real!(pthread_cond_clockwait), [cond, mutex, clock as usize, time]),
@@ -42,6 +40,10 @@ pub fn wait(cond: Cond, mutex: Mutex, clock: Option<clockid_t>, time: Time) -> c
     let Patience::Until(deadline) = until(clock, time) else { return EINVAL };
     if !is_waitable(clock) {
         return EINVAL;
+    }
+    if mutex::is_shared(mutex) {
+        return cond::wait_with_shared(cond, mutex, deadline)
+            .unwrap_or_else(|refusal| errno_of(refusal, subject(cond)));
     }
     let result = cond::wait(cond, mutex, deadline);
     let about_mutex = result == Err(Refusal::Illegal(Illegal::UseAfterDestroy)) && mutex.kind().is_none();

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use libc::{EINVAL, ERANGE, ESRCH, clockid_t, pthread_t, sched_param};
-use unthread_engine::model::ThreadId;
+use unthread_engine::model::{OpKind, ThreadId};
 
 use super::export::code;
 use super::machine::affinity_code;
@@ -11,7 +11,7 @@ use super::{Time, attributes, is_waitable, until};
 use crate::runtime::explain::Subject;
 use crate::runtime::sync::Patience;
 use crate::runtime::time::Clock;
-use crate::runtime::{call_out, cancel, pinned, task, thread, world};
+use crate::runtime::{call_out, cancel, op, pinned, step, syscall, task, thread, time, world};
 use crate::sys::user::User;
 
 const NAME_SIZE: usize = 16;
@@ -26,6 +26,10 @@ pub fn with_thread(handle: pthread_t, body: impl FnOnce(ThreadId) -> c_int) -> c
 
 /// Like [`with_thread`], for what glibc asks the kernel, which knows no thread that has finished.
 fn with_living(handle: pthread_t, body: impl FnOnce(ThreadId) -> Result<(), c_int>) -> c_int {
+    if world().board.alive() > 1 {
+        step::point(op(OpKind::Shared, handle));
+    }
+    time::spend(syscall::COST);
     with_thread(handle, |id| if world().board[id].finished { ESRCH } else { body(id).err().unwrap_or(0) })
 }
 

@@ -10,7 +10,7 @@ use crate::sys::syscall::{failure, timespec};
 use crate::sys::user::User;
 
 /// What a system call costs in virtual time.
-const COST: u64 = 1_000;
+pub const COST: u64 = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {

@@ -48,9 +48,14 @@ struct Tasks {
     all: Vec<Task>,
     /// The latest thread with each `pthread_t`, of those beyond the scanned ones.
     by_descriptor: Option<Map<usize, ThreadId>>,
+    /// Those of the first `reviewed` threads that had not finished when [`living`] was last asked.
+    living: Vec<ThreadId>,
+    reviewed: usize,
 }
 
-static TASKS: Global<Tasks> = Global::new(Tasks { all: Vec::new(), by_descriptor: None });
+const NO_TASKS: Tasks = Tasks { all: Vec::new(), by_descriptor: None, living: Vec::new(), reviewed: 0 };
+
+static TASKS: Global<Tasks> = Global::new(NO_TASKS);
 
 impl Task {
     pub fn new(descriptor: Descriptor) -> Task {
@@ -102,7 +107,16 @@ pub fn add(task: Task) {
 
 /// Forgets every task, for a new world.
 pub fn clear() {
-    *TASKS.get() = Tasks { all: Vec::with_capacity(4), by_descriptor: None };
+    *TASKS.get() = Tasks { all: Vec::with_capacity(4), ..NO_TASKS };
+}
+
+/// The threads that have not finished, oldest first, in time that does not grow with those that have.
+pub fn living() -> Vec<ThreadId> {
+    let tasks = TASKS.get();
+    tasks.living.extend((tasks.reviewed..tasks.all.len()).map(|index| ThreadId(index as u32)));
+    tasks.reviewed = tasks.all.len();
+    tasks.living.retain(|&id| !super::world().board[id].finished);
+    tasks.living.clone()
 }
 
 /// The latest thread that had this `pthread_t`.

@@ -16,8 +16,11 @@ use unthread_engine::model::OpKind;
 pub use self::tree::{Patience, before_skipping_time, has_relatives, is_patient, let_children_settle, watch_children};
 use super::io::{self, Condition, Doorbell, Terms};
 use super::syscall::Call;
-use super::{kernel, op, step, world};
+use super::{kernel, op, step, time, world};
 use crate::sys::syscall::failure;
+
+/// What a new process costs in virtual time.
+const COST: u64 = 200_000;
 
 pub fn start() {
     exec::remember_environment();
@@ -35,6 +38,7 @@ pub fn before_exit() {
 /// The scheduling point before a process is started or replaced.
 pub fn point() {
     step::point(op(OpKind::Fork, 0));
+    time::spend(COST);
 }
 
 /// Carries out a call on processes; None leaves it to others.

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use unthread_engine::model::ThreadId;
 
-use crate::runtime::{io, me, pinned, task, world};
+use crate::runtime::{io, me, pinned, task};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
@@ -65,7 +65,7 @@ pub fn abandon(thread: ThreadId) {
 
 pub fn abandon_all() {
     if *IN_USE.get() {
-        world().board.ids().filter(|&id| !world().board[id].finished).for_each(abandon);
+        task::living().into_iter().for_each(abandon);
     }
 }
 

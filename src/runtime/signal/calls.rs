@@ -16,6 +16,8 @@ const SI_USER: c_int = 0;
 pub const SI_TKILL: c_int = -6;
 const SS_AUTODISARM: c_int = 1 << 31;
 const MINIMUM_STACK: usize = 2048;
+/// What a signal costs in virtual time: about what it takes to wake a real thread and run its handler.
+const COST: u64 = 20_000;
 
 /// Carries out a call about signals; None leaves it to others.
 pub fn handle(call: &Call) -> Option<isize> {
@@ -68,6 +70,7 @@ pub fn send(call: &Call, target: Option<ThreadId>, info: Info) -> Result<(), c_i
     if target != Some(me()) {
         announce(call, OpKind::Kill, info.number);
     }
+    time::spend(if call.is_trapped() { 0 } else { COST });
     if info.number == 0 || target.is_some_and(|id| world().board[id].finished) {
         return Ok(());
     }

@@ -127,7 +127,7 @@ fn set_action(number: c_int, action: Action) {
     signals.actions.push((number, action));
     if action.ignores(number) {
         signals.pending.retain(|info| info.number != number);
-        world().board.ids().for_each(|id| task::of(id).signals.pending.retain(|info| info.number != number));
+        task::living().into_iter().for_each(|id| task::of(id).signals.pending.retain(|info| info.number != number));
     }
     real::follow(number, action);
 }
@@ -204,7 +204,7 @@ pub fn send_to_thread(id: ThreadId, info: Info) -> Result<(), c_int> {
 
 /// Sends a signal to the process. One from outside comes at no particular step, so no choice is spent on it.
 pub fn send_to_process(info: Info, from_outside: bool) -> Result<(), c_int> {
-    let living = || world().board.ids().filter(|&id| !world().board[id].finished);
+    let living = || task::living().into_iter();
     let unwoken = |&id: &ThreadId| gate_awaiting(id, info.number).is_some_and(|gate| !world().board.is_open(gate));
     let mut willing: Vec<ThreadId> = living().filter(unwoken).collect();
     if willing.is_empty() {
@@ -221,15 +221,14 @@ pub fn send_to_process(info: Info, from_outside: bool) -> Result<(), c_int> {
 /// Whether a thread waits for a signal that something outside the process may well send.
 pub fn expected_from_outside(deadline: u64) -> bool {
     // In a search nobody is there to interrupt the first process.
-    let people =
-        deadline == NEVER && !(channel::is_root() && channel::has_option(option::UNATTENDED));
+    let people = deadline == NEVER && !(channel::is_root() && channel::has_option(option::UNATTENDED));
     if !process::has_relatives() && !people {
         return false;
     }
-    world().board.ids().any(|id| {
+    task::living().into_iter().any(|id| {
         let thread = &world().board[id];
         let sleeps_for_ever = thread.op.kind == OpKind::Sleep && thread.deadline == NEVER;
-        if thread.finished || !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever || watchdog::may_be_signalled(id)) {
+        if !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever || watchdog::may_be_signalled(id)) {
             return false;
         }
         let state = &task::of(id).signals;

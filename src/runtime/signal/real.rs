@@ -103,7 +103,7 @@ pub(super) fn follow(number: c_int, action: Action) {
         return;
     }
     let child_flags = action.flags & (libc::SA_NOCLDSTOP | libc::SA_NOCLDWAIT) as u64;
-    let blocked = crate::runtime::world().board.ids().any(|id| super::blocks(id, number));
+    let blocked = task::living().into_iter().any(|id| super::blocks(id, number));
     if action.has_handler() || (blocked && action.handler == libc::SIG_DFL) {
         install_ours(number, child_flags);
     } else {

@@ -207,7 +207,7 @@ pub fn ring(alarm: AlarmId) {
     timer.overruns = timer.overruns.saturating_add(missed.unwrap_or(0) as c_int);
     timer.set_alarm(index);
     let queued = |info: &Info| {
-        let threads = world().board.ids().flat_map(|id| &task::of(id).signals.pending);
+        let threads = task::living().into_iter().flat_map(|id| &task::of(id).signals.pending);
         threads
             .chain(&SIGNALS.get().pending)
             .any(|pending| pending.code == SI_TIMER && pending.origin[0] == info.origin[0])

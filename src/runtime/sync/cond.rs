@@ -1,12 +1,14 @@
 //! Condition variables.
 
-use unthread_engine::model::{ANY_WAITER, Acquired, Illegal, OpKind, QueueId, Refusal};
+use core::ffi::c_int;
+
+use unthread_engine::model::{ANY_WAITER, Acquired, Gate, Illegal, OpKind, QueueId, Refusal};
 use unthread_engine::strategy::Question;
 
 use super::mutex::{self, Lock, Mutex};
 use super::{DESTROYED, Patience};
 use crate::runtime::step::{self, Interruptions, Woken};
-use crate::runtime::{cancel, config, memory, op, world};
+use crate::runtime::{cancel, config, memory, op, shared, world};
 use crate::sys::user::User;
 
 /// The last word is zero, this, or `DESTROYED`. Freeing a block leaves it alone.
@@ -50,15 +52,7 @@ pub fn wait(cond: Cond, mutex: Mutex, deadline: u64) -> Result<Acquired, Refusal
     let (queue, lock) = (identify(cond)?, mutex.identify()?);
     let ticket = world().begin_cond_wait(queue, lock)?;
     mutex::unlocked(mutex, lock);
-    // Leaving at once covers every later spurious wake-up too, since the relock can be put off at will.
-    let spurious = config::settings().spurious && step::choose(Question::Spurious, 2) == 1;
-    let woken = if spurious {
-        Woken::Ready
-    } else {
-        let wake = op(OpKind::CondWake, cond.key()).with(mutex.key());
-        step::wait_interruptibly(wake, ticket, deadline, Interruptions::CANCELLATION)
-    };
-    let signalled = world().leave_queue(queue, ticket);
+    let (woken, signalled) = await_signal(cond, mutex, queue, ticket, deadline);
     let acquired = mutex::lock(mutex, Patience::ENDLESS);
     world().end_cond_wait(lock);
     match woken {
@@ -67,6 +61,38 @@ pub fn wait(cond: Cond, mutex: Mutex, deadline: u64) -> Result<Acquired, Refusal
         Woken::TimedOut if acquired == Ok(Acquired::Consistent) => Err(Refusal::TimedOut),
         _ => acquired,
     }
+}
+
+/// As [`wait`], with a mutex that processes share, which is glibc's. Gives an error number.
+pub fn wait_with_shared(cond: Cond, mutex: Mutex, deadline: u64) -> Result<c_int, Refusal> {
+    step::cancellation_point(op(OpKind::CondWait, cond.key()).with(mutex.key()));
+    let queue = identify(cond)?;
+    let ticket = world().enqueue(queue, ANY_WAITER);
+    let unlocked = shared::call(real!(pthread_mutex_unlock), [mutex.address()]);
+    if unlocked != 0 {
+        world().leave_queue(queue, ticket);
+        return Ok(unlocked);
+    }
+    let (woken, signalled) = await_signal(cond, mutex, queue, ticket, deadline);
+    Ok(match (woken, shared::call(real!(pthread_mutex_lock), [mutex.address()])) {
+        (Woken::Cancelled, _) if !signalled => cancel::act(),
+        (Woken::TimedOut, 0) => libc::ETIMEDOUT,
+        (_, locked) => locked,
+    })
+}
+
+/// Says why the wait ended, and whether it has taken a signal.
+#[inline(always)]
+fn await_signal(cond: Cond, mutex: Mutex, queue: QueueId, ticket: Gate, deadline: u64) -> (Woken, bool) {
+    // Leaving at once covers every later spurious wake-up too, since the relock can be put off at will.
+    let spurious = config::settings().spurious && step::choose(Question::Spurious, 2) == 1;
+    let woken = if spurious {
+        Woken::Ready
+    } else {
+        let wake = op(OpKind::CondWake, cond.key()).with(mutex.key());
+        step::wait_interruptibly(wake, ticket, deadline, Interruptions::CANCELLATION)
+    };
+    (woken, world().leave_queue(queue, ticket))
 }
 
 pub fn signal(cond: Cond) -> Result<(), Refusal> {
