@@ -51,7 +51,7 @@ def schedules() -> Iterator[Figure]:
 
 def threads() -> Iterator[Figure]:
     contend = build("bench/programs/contend.c")
-    operations = 2_000_000
+    operations = 6_000_000
 
     def nanoseconds(count: int) -> float:
         def seconds(work: int) -> float:

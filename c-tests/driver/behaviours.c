@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     if (MODE("breed")) breed();
     if (MODE("flee")) flee();
     if (MODE("flood"))
-        for (static char page[1 << 16];;) fwrite(page, 1, sizeof page, stdout), fwrite(page, 1, sizeof page, stderr);
+        for (char page[1 << 16] = {0};;) fwrite(page, 1, sizeof page, stdout), fwrite(page, 1, sizeof page, stderr);
 
     if (!lost) return 0;
     if (MODE("hang")) hang();

@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_long, c_void};
 
 use super::extension;
-use crate::runtime::{call_out, end, start};
+use crate::runtime::{call_out, end, finalisers, start};
 use crate::sys::real::{errno, set_errno};
 
 /// The name that `sysconf` knows the header's first function by.
@@ -35,20 +35,34 @@ pub fn is_second_copy() -> bool {
 
 /// Handlers run last to first, so this is called before anything else can register one.
 pub fn register_last_exit_handler() {
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(), argument: usize) -> c_int;
-    }
     extern "C" fn last(status: c_int) {
         end::after_exit_handlers(status);
     }
     callback!(handler => last);
-    // SAFETY: the handler takes a status and an argument, and the library is never unloaded.
-    unsafe { on_exit(handler, 0) };
+    // SAFETY: that is its type. The handler takes a status and an argument, and the library is never unloaded.
+    let on_exit = unsafe { core::mem::transmute::<usize, extern "C" fn(extern "C" fn(), usize) -> c_int>(real!(on_exit)) };
+    on_exit(handler, 0);
+}
+
+extern "C" fn run_file_finalisers() {
+    finalisers::run_for_files();
 }
 
 export! {
     fn __libc_start_main(main: usize, argc: usize, argv: usize, init: usize, fini: usize, loader_fini: usize) -> c_int {
+        callback!(finalise_files => run_file_finalisers);
+        let loader_fini = finalisers::replace_loaders(loader_fini, finalise_files as *const () as usize);
         call_out(real!(__libc_start_main), [start::wrap_main(main), argc, argv, init, fini, loader_fini]) as c_int
+    }
+
+    fn __cxa_atexit(handler: usize, argument: usize, file: usize) -> c_int {
+        finalisers::note_handler();
+        call_out(real!(__cxa_atexit), [handler, argument, file]) as c_int
+    }
+
+    fn on_exit(handler: usize, argument: usize) -> c_int {
+        finalisers::note_handler();
+        call_out(real!(on_exit), [handler, argument]) as c_int
     }
 
     fn exit(status: c_int) -> ! {

@@ -17,6 +17,9 @@ use crate::sys::address_space::{self, CHANNEL_HEADER, CHANNEL_JOB, CHANNEL_SLOT}
 use crate::sys::global::Global;
 use crate::sys::{environment, syscall};
 
+/// Events. Fresh pages for a log cost more than the steps that fill them.
+const SHORT_LOG: usize = 1 << 17;
+
 #[derive(Clone, Copy)]
 struct Slot {
     index: u32,
@@ -32,6 +35,7 @@ struct Channel {
     is_root: bool,
 }
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static CHANNEL: Global<Channel> =
     Global::new(Channel { header: None, path: None, mapped: None, taken: false, is_root: false });
 
@@ -165,7 +169,9 @@ pub unsafe fn log_at(address: usize) -> &'static mut [Event] {
 #[inline]
 pub fn take_log() -> &'static mut [Event] {
     // SAFETY: the slot stays mapped while this process has it, and a process has one log at a time.
-    slot().map_or(&mut [], |slot| unsafe { log_at(slot.address) })
+    let log = slot().map_or(&mut [][..], |slot| unsafe { log_at(slot.address) });
+    let room = if has_option(layout::option::SHORT_LOG) { SHORT_LOG.min(log.len()) } else { log.len() };
+    &mut log[..room]
 }
 
 /// Whether this process wrote the log that a search reads.

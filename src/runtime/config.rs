@@ -36,6 +36,7 @@ pub struct Config {
     pub verbose: bool,
 }
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static CONFIG: Global<Config> = Global::new(Config {
     settings: None,
     source: Source::Stdin,

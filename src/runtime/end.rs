@@ -10,15 +10,16 @@ use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::event::Event;
 use unthread_engine::format::report::{Report, Role};
 use unthread_engine::job::{Plan, Record};
-use unthread_engine::model::OpKind;
+use unthread_engine::model::{Op, OpKind};
 use unthread_engine::strategy::{Choice, Halt};
 
-use super::{call_out, channel, checking, config, debugger, explain, fuzzers, me, op, signal, start, step, world};
+use super::{call_out, channel, checking, config, debugger, explain, finalisers, fuzzers, me, op, signal, start, step, world};
 use crate::sys::global::Global;
 use crate::sys::{glibc, syscall};
 use crate::worker;
 
 /// Once this is set nothing is scheduled any more, and system calls go straight to the kernel.
+#[unsafe(link_section = ".data.unthread_hot")]
 static ENDED: Global<bool> = Global::new(false);
 
 #[inline]
@@ -39,6 +40,9 @@ pub fn exit(status: c_int) -> ! {
     if step::strategy().is_some() && !has_ended() {
         step::point(op(OpKind::Exit, 0));
     }
+    if worker::is_in_process() && finalisers::are_absent() {
+        after_exit_handlers(status);
+    }
     call_out(real!(exit), [status as usize]);
     unreachable!("exit returned")
 }
@@ -52,7 +56,9 @@ pub fn exit_point() {
 
 /// Runs after every other exit handler and destructor.
 pub fn after_exit_handlers(status: c_int) {
-    exit_point();
+    if world().board.alive() > 1 && !has_ended() {
+        step::point(Op::new(OpKind::Exit, 0, 0));
+    }
     worker::before_first_choice();
     flush_streams(|_| true);
     conclude(status as u8);
@@ -108,7 +114,8 @@ pub fn conclude(status: u8) {
 /// Tells the driver what this process came to, once. An error is the strategy's objection.
 #[inline]
 pub fn publish_facts() -> Choice<()> {
-    static PUBLISHED: Global<bool> = Global::new(false);
+    #[unsafe(link_section = ".data.unthread_hot")]
+static PUBLISHED: Global<bool> = Global::new(false);
     let Some(strategy) = step::strategy().filter(|_| !core::mem::replace(PUBLISHED.get(), true)) else { return Ok(()) };
     if world().board.log.is_on() {
         world().log_pending();

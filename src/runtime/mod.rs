@@ -9,6 +9,7 @@ pub mod debugger;
 pub mod end;
 pub mod entropy;
 pub mod explain;
+pub mod finalisers;
 pub mod fuzzers;
 pub mod hooks;
 pub mod io;
@@ -38,6 +39,7 @@ use crate::sys::arch::{self, Entry};
 use crate::sys::global::Global;
 use crate::sys::syscall::padded;
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static WORLD: Global<MaybeUninit<World>> = Global::new(MaybeUninit::uninit());
 
 /// The model. Take it again after every scheduling point.

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use super::{me, task, world};
 use crate::sys::PAGE;
 use crate::sys::address_space::{self, READ_WRITE, STACKS};
 use crate::sys::glibc::{self, Descriptor, Memory};
@@ -16,6 +17,9 @@ const SMALL: usize = 256 << 10;
 /// After this many stacks, tops are staggered so that they do not all compete for the same cache sets.
 const UNSTAGGERED: usize = 16;
 const STAGGER: usize = 7 * 64;
+
+/// So many threads are made ready before the first starts, which a snapshot then spares each run.
+const PREPARED: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Stack {
@@ -32,11 +36,14 @@ pub struct Stack {
 struct Stacks {
     next: usize,
     made: usize,
-    spare: Vec<Stack>,
+    spare: Vec<(Stack, Memory)>,
+    /// The memory of those that were made in advance.
+    early: Vec<Range<usize>>,
     main: Range<usize>,
 }
 
-static STATE: Global<Stacks> = Global::new(Stacks { next: STACKS.start, made: 0, spare: Vec::new(), main: 0..0 });
+#[unsafe(link_section = ".data.unthread_hot")]
+static STATE: Global<Stacks> = Global::new(Stacks { next: STACKS.start, made: 0, spare: Vec::new(), early: Vec::new(), main: 0..0 });
 
 impl Stack {
     pub fn supplied(memory: Range<usize>) -> Option<Stack> {
@@ -55,11 +62,17 @@ impl Stack {
     #[inline]
     pub fn obtain(size: usize, guard: usize) -> Option<(Stack, Memory)> {
         let state = STATE.get();
-        if let Some(index) = state.spare.iter().rposition(|stack| (stack.size, stack.guard) == (size, guard)) {
-            return Some((state.spare.swap_remove(index), Memory::Reused));
+        match state.spare.iter().rposition(|(stack, _)| (stack.size, stack.guard) == (size, guard)) {
+            Some(index) => Some(state.spare.swap_remove(index)),
+            None => Some((Stack::new(size, guard)?, Memory::Fresh)),
         }
+    }
+
+    #[inline(never)]
+    fn new(size: usize, guard: usize) -> Option<Stack> {
+        let state = STATE.get();
         let area = glibc::thread_area_size();
-        let extra = if size < SMALL + area { HEADROOM + area } else { 0 };
+        let extra = if size < SMALL + area { HEADROOM + area } else { PAGE };
         let usable = size.checked_add(extra)?.checked_next_multiple_of(PAGE)?;
         let guard_pages = guard.max(PAGE).checked_next_multiple_of(PAGE)?;
         let end = state.next.checked_add(guard_pages)?.checked_add(usable).filter(|&end| end <= STACKS.end)?;
@@ -71,19 +84,42 @@ impl Stack {
         state.made += 1;
         let stagger = state.made.saturating_sub(UNSTAGGERED) * STAGGER % PAGE;
         let (bottom, top) = (start + guard_pages, start + wanted.len());
-        Some((
-            Stack { bottom, top, size, guard, descriptor: Descriptor::below(top - stagger), supplied: false },
-            Memory::Fresh,
-        ))
+        Some(Stack { bottom, top, size, guard, descriptor: Descriptor::astride(top - stagger), supplied: false })
     }
 
     /// Keeps an ended thread's stack for a later one. That thread may still be running on it until its last switch.
     #[inline]
     pub fn give_back(self) {
         if !self.supplied {
-            STATE.get().spare.push(self);
+            STATE.get().spare.push((self, Memory::Reused));
         }
     }
+}
+
+/// Makes the first few stacks, with their descriptors and TLS.
+pub fn prepare(size: usize, guard: usize) {
+    for stack in core::iter::from_fn(|| Stack::new(size, guard)).take(PREPARED) {
+        STATE.get().early.push(stack.bottom..stack.top);
+        // SAFETY: the stack is new.
+        if unsafe { stack.descriptor.initialise(Memory::Fresh) } {
+            STATE.get().spare.insert(0, (stack, Memory::Prepared));
+        }
+    }
+}
+
+/// All stacks that may exist before the first choice.
+pub fn made_early() -> &'static [Range<usize>] {
+    &STATE.get().early
+}
+
+/// In the child of a `fork`, glibc has forgotten every thread but the running one.
+pub fn after_fork() {
+    for (stack, memory) in &mut STATE.get().spare {
+        stack.descriptor.mark_retired();
+        *memory = Memory::Reused;
+    }
+    let others = world().board.ids().filter(|&id| id != me()).filter_map(|id| task::of(id).stack.as_ref());
+    others.filter(|stack| !stack.supplied).for_each(|stack| stack.descriptor.mark_retired());
 }
 
 fn map(wanted: &Range<usize>, guard: usize) -> Option<usize> {

@@ -34,8 +34,11 @@ const DORMANT: u8 = 3;
 static STAGE: AtomicU8 = AtomicU8::new(NOT_STARTED);
 /// The thread pointer of the kernel thread that was taken.
 static FIRST_THREAD: Global<usize> = Global::new(0);
+#[unsafe(link_section = ".data.unthread_hot")]
 static STANDING_ASIDE: Global<bool> = Global::new(false);
+#[unsafe(link_section = ".data.unthread_hot")]
 static MAIN: Global<usize> = Global::new(0);
+static ARGUMENTS: Global<[usize; 3]> = Global::new([0; 3]);
 
 /// Starts the library unless that is done. Says whether the caller is now under control.
 pub fn ensure_started() -> bool {
@@ -172,6 +175,7 @@ pub fn after_fork(process: Vec<u32>) {
     kernel::resume_trapping();
     watchdog::after_fork();
     watchdog::forget_spinners(true);
+    stack::after_fork();
     pinned::set_leader(me());
     world().drop_other_threads();
     signal::after_fork();
@@ -189,10 +193,17 @@ pub fn wrap_main(main: usize) -> usize {
 }
 
 extern "C" fn enter_main(argc: c_int, argv: usize, envp: usize) -> c_int {
+    *ARGUMENTS.get() = [argc as usize, argv, envp];
+    // How many pages of the stack a run writes should not depend on the size of the environment.
+    // SAFETY: the floor is in this stack, and the function does not return.
+    unsafe { arch::call_below((arch::stack_pointer() - arch::RED_ZONE) & !(PAGE - 1), run_main) }
+}
+
+extern "C" fn run_main() -> ! {
     glibc::buffer_stdout(stdout_buffer);
     worker::before_main();
     arch::forget_entry();
-    let status = thread::call_unwindable(*MAIN.get(), [argc as usize, argv, envp]);
+    let status = thread::call_unwindable(*MAIN.get(), *ARGUMENTS.get());
     *MAIN.get() = status.unwrap_or(0);
     let leave = if status.is_some() { return_from_main } else { exit_main_thread };
     // SAFETY: the floor is zero or an address in this stack, and neither function returns.

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use unthread_engine::format::event::Event;
-use unthread_engine::model::{Gate, NEVER, Op, OpKind, Resumed, Standstill, ThreadId};
+use unthread_engine::model::{Gate, NEVER, Op, OpKind, Resumed, Standstill};
 use unthread_engine::strategy::{Question, Strategy};
 
 use super::{cancel, checking, end, explain, hooks, io, me, op, signal, start, task, time, world};
@@ -17,6 +17,7 @@ struct Scheduler {
     resumed: Resumed,
 }
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static SCHEDULER: Global<Scheduler> = Global::new(Scheduler { strategy: None, step_limit: 0, resumed: Resumed::Ready });
 
 /// What may end a wait early.
@@ -70,7 +71,7 @@ pub fn begun_strategy() -> &'static mut dyn Strategy {
 }
 
 /// A scheduling point before an operation that cannot block.
-#[inline]
+#[inline(always)]
 pub fn point(op: Op) {
     wait(op, Gate::OPEN, NEVER);
 }
@@ -90,11 +91,21 @@ pub fn after_release() {
 }
 
 /// Returns when `op` may happen, or has timed out. Signal handlers run meanwhile.
-#[inline]
+#[inline(always)]
 pub fn wait(op: Op, gate: Gate, deadline: u64) -> Resumed {
+    match attempt(op, gate, deadline) {
+        Resumed::Interrupted => wait_again(gate, deadline),
+        resumed => resumed,
+    }
+}
+
+#[cold]
+fn wait_again(gate: Gate, deadline: u64) -> Resumed {
+    let op = world().board[me()].op;
     loop {
+        attend(Interruptions::NONE);
         match attempt(op, gate, deadline) {
-            Resumed::Interrupted => drop(attend(Interruptions::NONE)),
+            Resumed::Interrupted => {}
             resumed => return resumed,
         }
     }
@@ -151,14 +162,26 @@ pub fn choose(question: Question, options: u32) -> u32 {
 }
 
 /// One try at `op`. If it is interrupted, the caller has to [`attend`].
-#[inline(never)]
+#[inline(always)]
 pub fn attempt(op: Op, gate: Gate, deadline: u64) -> Resumed {
-    let announcer = me();
     world().announce(op, gate, deadline);
-    let next = pick();
+    proceed()
+}
+
+/// Has the strategy pick, and returns when the running thread has been picked.
+#[inline(never)]
+fn proceed() -> Resumed {
+    if hooks::any() || !world().is_uneventful() || world().board.steps >= SCHEDULER.get().step_limit {
+        prepare_pick();
+    }
+    let previous = me();
+    let next = match strategy() {
+        Some(strategy) => strategy.pick(&mut world().board).unwrap_or_else(|halt| end::halt(*halt)),
+        None => previous,
+    };
     SCHEDULER.get().resumed = world().commit(next);
-    if next != announcer {
-        task::switch(announcer, next);
+    if next != previous {
+        task::switch(previous, next);
     }
     resumed()
 }
@@ -175,31 +198,25 @@ pub fn resumed() -> Resumed {
 
 /// Leaves the running thread, which has finished, for good.
 pub fn leave() -> ! {
-    let finished = me();
-    let next = pick();
-    SCHEDULER.get().resumed = world().commit(next);
-    task::switch(finished, next);
+    proceed();
     unreachable!("a finished thread was picked")
 }
 
-#[inline(always)]
-fn pick() -> ThreadId {
+#[inline(never)]
+fn prepare_pick() {
     if hooks::any() {
         hooks::before_pick();
     }
-    if let Some(cycle) = world().closed_cycle().filter(|_| !checking::tolerates_cycles()) {
+    if let Some(cycle) = world().closed_cycle()
+        && !checking::tolerates_cycles()
+    {
         explain::cycle(&cycle);
     }
     while let Some(standstill) = world().standstill() {
         get_past(standstill);
     }
-    let board = &mut world().board;
-    if board.steps >= SCHEDULER.get().step_limit {
+    if world().board.steps >= SCHEDULER.get().step_limit {
         explain::step_limit();
-    }
-    match strategy() {
-        Some(strategy) => strategy.pick(board).unwrap_or_else(|halt| end::halt(*halt)),
-        None => board.current(),
     }
 }
 

@@ -55,6 +55,7 @@ struct Tasks {
 
 const NO_TASKS: Tasks = Tasks { all: Vec::new(), by_descriptor: None, living: Vec::new(), reviewed: 0 };
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static TASKS: Global<Tasks> = Global::new(NO_TASKS);
 
 impl Task {

@@ -6,11 +6,11 @@ use core::ops::Range;
 
 use unthread_engine::model::{Joinability, Op, OpKind, Refusal, Resumed, ThreadId};
 
-use super::stack::Stack;
+use super::stack::{self, Stack};
 use super::step::{self, Interruptions, Woken};
 use super::sync::Patience;
 use super::task::{self, Task};
-use super::{call_out, cancel, checking, end, me, memory, op, pinned, signal, world};
+use super::{call_out, cancel, checking, end, finalisers, me, memory, op, pinned, signal, world};
 use crate::sys::arch::{self, Entry};
 use crate::sys::glibc::{self, Memory};
 use crate::sys::global::Global;
@@ -41,10 +41,14 @@ static MULTITHREADED: Global<bool> = Global::new(false);
 
 /// What comes before the first thread and is the same in every run, so that a snapshot includes it.
 #[cold]
-fn prepare_for_threads() {
+fn prepare_for_threads(attributes: &Attributes) {
     *MULTITHREADED.get() = true;
     glibc::become_multithreaded();
     glibc::load_unwinder();
+    finalisers::survey();
+    if attributes.supplied_stack.is_none() {
+        stack::prepare(attributes.stack_size, attributes.guard_size);
+    }
 }
 
 pub fn create(
@@ -54,7 +58,7 @@ pub fn create(
     argument: usize,
 ) -> Result<(), c_int> {
     if !*MULTITHREADED.get() {
-        prepare_for_threads();
+        prepare_for_threads(&attributes);
     }
     step::begun_strategy();
     let (stack, memory) = match attributes.supplied_stack {
@@ -63,7 +67,7 @@ pub fn create(
     };
     let descriptor = stack.descriptor;
     // SAFETY: the stack is this thread's alone, and `memory` says what it held.
-    if !unsafe { descriptor.initialise(memory) } {
+    if memory != Memory::Prepared && !unsafe { descriptor.initialise(memory) } {
         return Err(libc::EAGAIN);
     }
     let parent = task::running();
@@ -169,8 +173,9 @@ pub fn finish() -> ! {
         memory::finished();
         world().finish();
         signal::thread_finished(id);
-        if task::running().stack.is_some() {
-            // SAFETY: only a thread that was created has a stack, and it finishes once.
+        // Our own stacks stay mapped, so theirs can wait until they are used again.
+        if task::running().stack.as_ref().is_some_and(|stack| stack.supplied) {
+            // SAFETY: only a thread that was created has a stack.
             unsafe { task::running().descriptor.retire() };
         }
         if world().board[id].joinability == Joinability::Detached {

@@ -34,6 +34,7 @@ struct Clocks {
     last_read_at: u64,
 }
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static CLOCKS: Global<Clocks> = Global::new(Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 
+use super::PAGE;
 use super::arch::thread_pointer;
 use super::global::Global;
 use super::modules;
@@ -190,6 +191,14 @@ impl Descriptor {
         Descriptor((top - facts().descriptor_size) & !(facts().tls_align - 1))
     }
 
+    /// The like in whole pages, placed so that a thread with little on its stack writes only one of them.
+    #[inline]
+    pub fn astride(top: usize) -> Descriptor {
+        // The values of keys come after all that every thread changes.
+        let usually_written = facts().specific - KEYS_IN_A_BLOCK * size_of::<Key>();
+        Descriptor(Descriptor::below(top).0.min((top - PAGE - usually_written) & !(facts().tls_align - 1)))
+    }
+
     /// The descriptor and the static TLS; the stack grows down from its start.
     #[inline]
     pub fn area(self) -> Range<usize> {
@@ -205,7 +214,7 @@ impl Descriptor {
     /// Makes a new thread's descriptor and TLS. It calls the program's allocator.
     ///
     /// # Safety
-    /// The area must be unused memory: zeros if `Fresh`, and a [retired](Self::retire) descriptor if `Reused`.
+    /// The area must be unused memory: zeros if `Fresh`, and an ended thread's descriptor if `Reused`.
     pub unsafe fn initialise(self, memory: Memory) -> bool {
         let facts = facts();
         let running = Descriptor::running();
@@ -216,6 +225,7 @@ impl Descriptor {
             if memory == Memory::Reused {
                 // Nothing exported frees an ended thread's malloc cache, so the next thread inherits it.
                 own_tls.copy_to_nonoverlapping(kept.as_mut_ptr().cast(), facts.own_tls.1);
+                self.retire();
                 self.free_tls();
             }
             if memory != Memory::Fresh {
@@ -243,10 +253,10 @@ impl Descriptor {
         true
     }
 
-    /// Takes an ended thread out of glibc's sight.
+    /// Takes an ended thread out of glibc's sight, unless that has been done.
     ///
     /// # Safety
-    /// The descriptor must have been initialised, and not retired since.
+    /// The descriptor must have been initialised.
     pub unsafe fn retire(self) {
         let node = self.at::<ListNode>(facts().list);
         // SAFETY: the node is in the list.
@@ -254,6 +264,14 @@ impl Descriptor {
             (*(*node).next).previous = (*node).previous;
             (*(*node).previous).next = (*node).next;
         }
+        self.mark_retired();
+    }
+
+    /// For a thread that glibc has dropped by itself, as it does in the child of a `fork`.
+    pub fn mark_retired(self) {
+        let node = self.at::<ListNode>(facts().list);
+        // SAFETY: within a descriptor whose memory is still ours.
+        unsafe { node.write(ListNode { next: node, previous: node }) };
     }
 
     /// Frees what glibc allocated for the thread's TLS. It calls the program's allocator.
@@ -276,6 +294,14 @@ impl Descriptor {
     /// The area of restartable sequences, which the kernel updates whenever the process is preempted.
     pub fn written_by_kernel(self) -> Range<usize> {
         facts().rseq.map_or(0..0, |rseq| self.0.wrapping_add(rseq)..self.0.wrapping_add(rseq) + RSEQ_SIZE)
+    }
+
+    /// Stops the kernel from writing that area. No other thread has it registered either.
+    pub fn unregister_rseq(self) -> bool {
+        const UNREGISTER: usize = 1;
+        const SIGNATURE: usize = 0x5305_3053;
+        // SAFETY: glibc does without the area when it is marked as unregistered, which the kernel does.
+        unsafe { raw_syscall!(libc::SYS_rseq, self.written_by_kernel().start, RSEQ_SIZE, UNREGISTER, SIGNATURE) == 0 }
     }
 
     /// The id by which glibc's own locks know their owner.
@@ -317,6 +343,8 @@ impl Descriptor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
     Fresh,
+    /// A descriptor that has been initialised, and not yet used.
+    Prepared,
     Reused,
     /// Part of a stack that the program supplied.
     Unknown,

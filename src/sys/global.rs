@@ -2,6 +2,9 @@
 
 use core::cell::UnsafeCell;
 
+// The statics that a usual run writes are put in this section, so that a snapshot has one page of them to restore.
+core::arch::global_asm!(".pushsection .data.unthread_hot, \"aw\", @progbits", ".balign 4096", ".popsection");
+
 /// A static that only the controlled kernel thread uses.
 ///
 /// A reference from [`Global::get`] must not be kept across a scheduling point, a call into the

@@ -31,8 +31,10 @@ pub struct Heap {
     free: [*mut u8; CLASSES],
 }
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static RUN: Global<Heap> = Global::new(Heap::new());
 /// Null stands for [`RUN`].
+#[unsafe(link_section = ".data.unthread_hot")]
 static ACTIVE: Global<*mut Heap> = Global::new(null_mut());
 
 impl Heap {

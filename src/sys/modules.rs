@@ -8,6 +8,10 @@ use core::ops::Range;
 
 use libc::{Elf64_Phdr, dl_phdr_info};
 use unthread_engine::format::report::Module;
+use unthread_engine::mix;
+
+use super::arch;
+use super::user::User;
 
 /// Calls `visit` with each file and its program headers, the executable first.
 pub fn each(mut visit: impl FnMut(&dl_phdr_info, &[Elf64_Phdr])) {
@@ -68,4 +72,48 @@ fn executable_path() -> Vec<u8> {
     let length = unsafe { raw_syscall!(libc::SYS_readlink, c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len()) };
     path.truncate(length.max(0) as usize);
     path
+}
+
+/// A hash of which files are loaded where. It takes no lock, and so writes nothing.
+#[inline]
+pub fn fingerprint() -> u64 {
+    #[repr(C)]
+    struct LinkMap {
+        bias: u64,
+        name: usize,
+        dynamic: u64,
+        next: *const LinkMap,
+    }
+    #[repr(C)]
+    struct Debug {
+        /// It changes with a second namespace.
+        version: c_int,
+        first: *const LinkMap,
+    }
+    unsafe extern "C" {
+        static _r_debug: Debug;
+    }
+    // SAFETY: the loader keeps this list whole for debuggers, and no other thread runs while it is read.
+    unsafe {
+        let files = core::iter::successors(_r_debug.first.as_ref(), |file| file.next.as_ref());
+        files.fold(_r_debug.version as u64, |hash, file| mix(hash, file.dynamic ^ file.bias.rotate_left(32)))
+    }
+}
+
+/// Whether the file has code of its own to run when the process ends, besides what every compiler adds.
+pub fn has_destructors(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> bool {
+    const FINI: u64 = 13;
+    const FINI_ARRAY: u64 = 26;
+    const FINI_ARRAY_SIZE: u64 = 28;
+    let Some(dynamic) = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC) else { return false };
+    let at = |offset: u64| info.dlpi_addr.wrapping_add(offset) as usize;
+    // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
+    let entries = unsafe { core::slice::from_raw_parts(at(dynamic.p_vaddr) as *const [u64; 2], dynamic.p_memsz as usize / 16) };
+    let value = |tag| entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1]);
+    let array_is_standard = match (value(FINI_ARRAY), value(FINI_ARRAY_SIZE)) {
+        (None, _) | (_, Some(0)) => true,
+        (Some(array), Some(8)) => arch::is_standard_destructor(User::at(at(array)).read()),
+        _ => false,
+    };
+    !array_is_standard || value(FINI).is_some_and(|function| !arch::is_empty_fini(at(function)))
 }

@@ -285,6 +285,12 @@ pub fn is_in_process() -> bool {
     in_phase(Phase::InProcess).is_some()
 }
 
+/// Whether this is a run from the snapshot, and its mappings are still those.
+#[inline]
+pub fn has_mapped_nothing() -> bool {
+    in_phase(Phase::InProcess).is_some_and(|worker| !worker.undo.has_mappings())
+}
+
 #[inline]
 pub fn is_between_runs() -> bool {
     in_phase(Phase::BetweenRuns).is_some()

@@ -9,7 +9,8 @@ use core::ffi::c_int;
 use core::ops::Range;
 
 use crate::sys::address_space::{self, PRIVATE, READ_WRITE, WORKER_COPIES};
-use crate::sys::{PAGE, arch};
+use crate::sys::PAGE;
+use crate::sys::arch::{self, ZeroBlocks};
 
 /// The most pages that runs may write between them; a run that needs more is made in a fork.
 const CAPACITY: usize = 1 << 18;
@@ -38,8 +39,9 @@ struct Region {
 #[derive(Clone, Copy)]
 struct Written {
     page: usize,
-    /// Its first contents: at `room`, or the page of zeros, which then stays in the cache for all such pages.
+    /// Its first contents: at `room`, or the page of zeros.
     original: usize,
+    zeros: ZeroBlocks,
     room: usize,
     /// Runs in a row that left it as it was.
     idle: u32,
@@ -151,19 +153,20 @@ impl Pages {
     fn remember(&mut self, page: usize, pinned: bool) -> Option<()> {
         if self.live == self.written.len() {
             (self.live < CAPACITY).then_some(())?;
-            self.written.push(Written { page, original: 0, room: self.rooms + self.live * PAGE, idle: 0, pinned });
+            self.written.push(Written { page, original: 0, zeros: ZeroBlocks::default(), room: self.rooms + self.live * PAGE, idle: 0, pinned });
         }
         let room = self.written[self.live].room;
         // SAFETY: the page is readable, and the room is this entry's own.
-        let original = unsafe {
-            if (*(page as *const [u64; PAGE / 8])).iter().all(|&word| word == 0) {
-                ZEROS.0.as_ptr() as usize
+        let (original, zeros) = unsafe {
+            let zeros = ZeroBlocks::of(&*(page as *const _));
+            if zeros.are_all() {
+                (ZEROS.0.as_ptr() as usize, zeros)
             } else {
                 (room as *mut u8).copy_from_nonoverlapping(page as *const u8, PAGE);
-                room
+                (room, zeros)
             }
         };
-        self.written[self.live] = Written { page, original, room, idle: 0, pinned };
+        self.written[self.live] = Written { page, original, zeros, room, idle: 0, pinned };
         self.live += 1;
         Some(())
     }
@@ -184,7 +187,7 @@ impl Pages {
         let mut any_stale = false;
         for written in &mut self.written[..self.live] {
             // SAFETY: no run is under way, and the page has been made writable, unless it is still as it was.
-            let changed = unsafe { arch::restore_page(written.page, written.original) };
+            let changed = unsafe { arch::restore_page(written.page, written.original, written.zeros) };
             written.idle = if changed || written.pinned { 0 } else { written.idle + 1 };
             any_stale |= written.idle >= IDLE_RUNS;
         }

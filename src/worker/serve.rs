@@ -13,7 +13,7 @@ use unthread_engine::session::Session;
 
 use super::{Phase, Worker, fork};
 use crate::runtime::config::{self, Source};
-use crate::runtime::{channel, end, kernel, signal, watchdog};
+use crate::runtime::{channel, end, kernel, signal, stack, watchdog};
 use crate::sys::address_space::{self, READ_WRITE, RUN_HEAP, STDOUT_BUFFER, WORKER_STACK};
 use crate::sys::glibc::{self, Descriptor};
 use crate::sys::{PAGE, arch, heap, syscall};
@@ -101,11 +101,14 @@ fn take_snapshot(worker: &mut Worker, run_heap: Range<usize>) -> Result<(), &'st
         return Err("the addresses that Unthread uses are taken");
     }
     let mut own = alloc::vec![run_heap];
+    own.extend_from_slice(stack::made_early());
     // An empty buffer has nothing to put back.
     if glibc::streams().any(|stream| stream.holds_output_in(STDOUT_BUFFER)) {
         own.push(STDOUT_BUFFER..STDOUT_BUFFER + PAGE);
     }
-    worker.pages.track(&own, Descriptor::running().written_by_kernel()).ok_or("the program's memory cannot be write-protected")
+    let main = Descriptor(worker.start.1);
+    let pinned = if main.unregister_rseq() { 0..0 } else { main.written_by_kernel() };
+    worker.pages.track(&own, pinned).ok_or("the program's memory cannot be write-protected")
 }
 
 /// Sends a reply and takes the next request. None means that the driver has gone.

@@ -67,6 +67,11 @@ impl Undo {
         self.descriptors.contains(&fd)
     }
 
+    #[inline]
+    pub fn has_mappings(&self) -> bool {
+        !self.mappings.is_empty()
+    }
+
     /// Whether the run has mapped all of this.
     pub fn has_mapped(&self, start: usize, length: usize) -> bool {
         let wanted = pages(start, length);
@@ -75,6 +80,7 @@ impl Undo {
     }
 
     /// Records a call that has succeeded.
+    #[allow(non_upper_case_globals)]
     pub fn note(&mut self, number: c_long, args: &[usize; 6], result: usize) {
         use libc::*;
         match number {

@@ -40,6 +40,8 @@ pub const fn slot_offset(slot: u32) -> u64 {
 
 /// Bits of [`Header::options`].
 pub mod option {
+    /// Only the start of a long run is logged, since a single run is more likely to pass than to need a report.
+    pub const SHORT_LOG: u32 = 1 << 3;
     /// The driver explains a stop, so the library prints nothing.
     pub const QUIET: u32 = 1;
     /// It is a search, so nobody will send the first process a signal.

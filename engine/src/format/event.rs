@@ -179,8 +179,9 @@ impl Log {
     /// Writes an event even when the model's logging is off.
     #[inline]
     pub fn note(&mut self, event: Event) {
-        if let Some(slot) = self.events.get_mut(self.length) {
-            *slot = event;
+        match self.events.get_mut(self.length) {
+            Some(slot) => *slot = event,
+            None => self.on = false,
         }
         self.length += 1;
     }

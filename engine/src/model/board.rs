@@ -1,8 +1,8 @@
 //! The threads and which of them can run: all that a strategy sees.
 //!
-//! Each gate keeps its threads in a heap by priority, and the open gates that
-//! hold threads are in a heap by their best. While the current thread is enabled
-//! it stays out of both, so a step without a switch touches neither.
+//! The first few threads are bits in a mask at each gate, which is all that most tests need. For the
+//! crowd beyond them a gate has a heap by priority, and the open gates with a crowd are in a heap by
+//! their best. While the current thread is enabled it has no seat, so a step without a switch moves nothing.
 
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
@@ -28,12 +28,28 @@ impl Gate {
 
 const UNLISTED: u32 = u32::MAX;
 
+/// A set of the first few threads.
+type Few = u16;
+const FEW: usize = Few::BITS as usize;
+
+#[inline(always)]
+fn members(mut set: Few) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = core::num::NonZero::new(set)?.trailing_zeros();
+        set &= set - 1;
+        Some(lowest as usize)
+    })
+}
+
 /// Steps in a row after which even a run without preemption moves on, so that polling loops end.
 const QUANTUM: u64 = 10_000;
 
 #[derive(Clone, Debug)]
 struct GateState {
-    threads: Heap,
+    few: Few,
+    crowd: Heap,
+    /// How many are seated here in all.
+    seated: u32,
     open: bool,
     /// How many threads that wait here are seated at [`Gate::EARLY`].
     displaced: u32,
@@ -46,7 +62,10 @@ pub struct Board {
     threads: Vec<Thread>,
     gates: Vec<GateState>,
     spare_gates: Vec<Gate>,
-    /// The open gates that hold threads.
+    /// Those of the first few that are seated at open gates, and the priority of each of them.
+    few: Few,
+    priorities: [u64; FEW],
+    /// The open gates that have a crowd.
     listed: Heap,
     /// Threads seated at open gates.
     seated: u32,
@@ -171,8 +190,9 @@ impl Board {
     /// The candidates, in an order that depends on the run so far and on priorities, never on addresses.
     #[inline]
     pub fn candidates(&self) -> impl Iterator<Item = ThreadId> + '_ {
-        let seated = self.listed.entries().iter().flat_map(|gate| self.seated_at(gate.id));
-        self.aside.then_some(self.current).into_iter().chain(seated.map(|entry| ThreadId(entry.id)))
+        let crowd = self.listed.entries().iter().flat_map(|gate| self.crowd_at(gate.id)).map(|entry| entry.id);
+        let seated = members(self.few).map(|index| index as u32).chain(crowd);
+        self.aside.then_some(self.current).into_iter().chain(seated.map(ThreadId))
     }
 
     /// `candidates().nth(rank)`, in time that grows with the open gates and not with their threads.
@@ -181,8 +201,12 @@ impl Board {
         let Some(mut rank) = (rank as usize).checked_sub(usize::from(self.aside)) else {
             return self.current;
         };
+        for index in members(self.few) {
+            let Some(next) = rank.checked_sub(1) else { return ThreadId(index as u32) };
+            rank = next;
+        }
         for gate in self.listed.entries() {
-            let seated = self.seated_at(gate.id);
+            let seated = self.crowd_at(gate.id);
             match seated.get(rank) {
                 Some(entry) => return ThreadId(entry.id),
                 None => rank -= seated.len(),
@@ -192,21 +216,26 @@ impl Board {
     }
 
     /// The candidate of highest priority; the current thread wins a tie.
-    #[inline]
+    #[inline(always)]
     pub fn top(&self) -> ThreadId {
+        let mut best = (self.current, self[self.current].priority);
+        let mut is_vacant = !self.aside;
+        for index in members(self.few) {
+            let wins = core::mem::take(&mut is_vacant) | (self.priorities[index] > best.1);
+            best = core::hint::select_unpredictable(wins, (ThreadId(index as u32), self.priorities[index]), best);
+        }
         match self.listed.entries().first() {
-            Some(gate) if !self.aside || gate.key > self[self.current].priority => {
-                ThreadId(self.seated_at(gate.id)[0].id)
-            }
-            _ => self.current,
+            Some(gate) if is_vacant || gate.key > best.1 => ThreadId(self.crowd_at(gate.id)[0].id),
+            _ => best.0,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_priority(&mut self, id: ThreadId, priority: u64) {
         self[id].priority = priority;
-        if self[id].seat != Gate::NOWHERE {
-            self.reorder(id);
+        match self.priorities.get_mut(id.index()) {
+            Some(copy) => *copy = priority,
+            None => self.reorder(id),
         }
     }
 
@@ -242,16 +271,18 @@ impl Board {
             return self.current;
         }
         let turn = |id: &ThreadId| id.0.wrapping_sub(self.current.0).wrapping_sub(1);
-        let next = ThreadId(self.current.0 + 1);
-        if next.index() < self.threads.len() && self.is_runnable(next) {
-            return next;
+        // Among many, the next is near.
+        let (count, threads) = (self.runnable_count() as usize, self.threads.len());
+        if count * count > threads {
+            let mut in_turn = (self.current.index() + 1..threads).chain(0..threads).map(|index| ThreadId(index as u32));
+            return in_turn.find(|&id| self.is_runnable(id)).unwrap_or(self.current);
         }
         self.candidates().filter(|&id| !self.is_early(id)).min_by_key(turn).unwrap_or(self.current)
     }
 
     #[inline]
-    fn seated_at(&self, gate: u32) -> &[Entry] {
-        self.gates[gate as usize].threads.entries()
+    fn crowd_at(&self, gate: u32) -> &[Entry] {
+        self.gates[gate as usize].crowd.entries()
     }
 }
 
@@ -262,7 +293,7 @@ impl Board {
             self.gates[gate.0 as usize].open = open;
             return gate;
         }
-        self.gates.push(GateState { threads: Heap::default(), open, displaced: 0, position: UNLISTED });
+        self.gates.push(GateState { few: 0, crowd: Heap::default(), seated: 0, open, displaced: 0, position: UNLISTED });
         Gate(self.gates.len() as u32 - 1)
     }
 
@@ -277,37 +308,35 @@ impl Board {
     }
 
     pub fn is_awaited(&self, gate: Gate) -> bool {
-        !self.seated_at(gate.0).is_empty() || self.gates[gate.0 as usize].displaced > 0
+        self.gates[gate.0 as usize].seated + self.gates[gate.0 as usize].displaced > 0
     }
 
     /// Opens or closes a gate, and says whether any thread waits at it.
-    #[inline]
+    #[inline(always)]
     pub fn set_open(&mut self, gate: Gate, open: bool) -> bool {
         let state = &mut self.gates[gate.0 as usize];
-        let (seated, displaced) = (state.threads.entries().len() as u32, state.displaced);
-        let changed = core::mem::replace(&mut state.open, open) != open;
-        self.toggled[usize::from(open)] |= changed;
-        if seated + displaced == 0 {
-            return false;
-        }
-        if changed {
+        let (few, seated, displaced) = (state.few, state.seated, state.displaced);
+        let has_crowd = !state.crowd.entries().is_empty();
+        if core::mem::replace(&mut state.open, open) != open {
+            self.toggled[usize::from(open)] = true;
+            self.few ^= few;
             if open {
-                self.seated += seated;
-                self.early -= displaced;
+                (self.seated, self.early) = (self.seated + seated, self.early - displaced);
             } else {
-                self.seated -= seated;
-                self.early += displaced;
+                (self.seated, self.early) = (self.seated - seated, self.early + displaced);
             }
-            self.relist(gate);
+            if has_crowd {
+                self.relist(gate);
+            }
         }
-        true
+        seated + displaced != 0
     }
 
     /// Brings a gate's place among the open ones up to date.
-    #[inline]
+    #[inline(never)]
     fn relist(&mut self, gate: Gate) {
         let state = &mut self.gates[gate.0 as usize];
-        let best = state.threads.entries().first().filter(|_| state.open);
+        let best = state.crowd.entries().first().filter(|_| state.open);
         let entry = best.map(|best| Entry { key: best.key, id: gate.0 });
         let position = state.position;
         if entry.is_none() {
@@ -323,11 +352,15 @@ impl Board {
         }
     }
 
+    #[inline(never)]
     fn reorder(&mut self, id: ThreadId) {
         let Thread { seat, position, priority, .. } = self[id];
+        if seat == Gate::NOWHERE {
+            return;
+        }
         let threads = &mut self.threads;
         let moved = |id: u32, at| threads[id as usize].position = at;
-        self.gates[seat.0 as usize].threads.replace(position, Entry { key: priority, id: id.0 }, moved);
+        self.gates[seat.0 as usize].crowd.replace(position, Entry { key: priority, id: id.0 }, moved);
         self.relist(seat);
     }
 }
@@ -339,6 +372,8 @@ impl Board {
             threads: Vec::with_capacity(4),
             gates: Vec::with_capacity(8),
             spare_gates: Vec::new(),
+            few: 0,
+            priorities: [0; FEW],
             listed: Heap::default(),
             seated: 0,
             early: 0,
@@ -384,48 +419,77 @@ impl Board {
         self.seat(id, gate);
     }
 
+    #[inline(always)]
     pub(super) fn seat(&mut self, id: ThreadId, gate: Gate) {
-        let Thread { priority, home, .. } = self[id];
         self[id].seat = gate;
-        let threads = &mut self.threads;
         let state = &mut self.gates[gate.0 as usize];
-        state.threads.push(Entry { key: priority, id: id.0 }, |id, at| threads[id as usize].position = at);
-        if state.open {
-            self.seated += 1;
-            if self[id].position == 0 {
-                self.relist(gate);
-            }
+        state.seated += 1;
+        self.seated += u32::from(state.open);
+        if id.index() < FEW {
+            state.few |= 1 << id.0;
+            self.few |= Few::from(state.open) << id.0;
+        } else {
+            self.join_crowd(id, gate);
         }
         if gate == Gate::EARLY {
-            self.gates[home.0 as usize].displaced += 1;
-            self.early += u32::from(!self.is_open(home));
+            self.count_displaced(id, 1);
         }
     }
 
+    #[inline(always)]
     fn unseat(&mut self, id: ThreadId) {
-        let Thread { seat, position, home, .. } = self[id];
-        if seat == Gate::NOWHERE {
+        let seat = core::mem::replace(&mut self[id].seat, Gate::NOWHERE);
+        let Some(state) = self.gates.get_mut(seat.0 as usize) else {
             self.aside &= id != self.current;
             return;
-        }
-        self[id].seat = Gate::NOWHERE;
-        let threads = &mut self.threads;
-        let state = &mut self.gates[seat.0 as usize];
-        state.threads.remove(position, |id, at| threads[id as usize].position = at);
-        if state.open {
-            self.seated -= 1;
-            if position == 0 {
-                self.relist(seat);
-            }
+        };
+        state.seated -= 1;
+        self.seated -= u32::from(state.open);
+        if id.index() < FEW {
+            state.few &= !(1 << id.0);
+            self.few &= !(1 << id.0);
+        } else {
+            self.leave_crowd(id, seat);
         }
         if seat == Gate::EARLY {
-            self.gates[home.0 as usize].displaced -= 1;
-            self.early -= u32::from(!self.is_open(home));
+            self.count_displaced(id, -1);
         }
+    }
+
+    #[inline(never)]
+    fn join_crowd(&mut self, id: ThreadId, gate: Gate) {
+        let (entry, threads) = (Entry { key: self[id].priority, id: id.0 }, &mut self.threads);
+        self.gates[gate.0 as usize].crowd.push(entry, |id, at| threads[id as usize].position = at);
+        if self.is_open(gate) && self[id].position == 0 {
+            self.relist(gate);
+        }
+    }
+
+    #[inline(never)]
+    fn leave_crowd(&mut self, id: ThreadId, gate: Gate) {
+        let (position, threads) = (self[id].position, &mut self.threads);
+        self.gates[gate.0 as usize].crowd.remove(position, |id, at| threads[id as usize].position = at);
+        if self.is_open(gate) && position == 0 {
+            self.relist(gate);
+        }
+    }
+
+    #[inline(never)]
+    fn count_displaced(&mut self, id: ThreadId, change: i32) {
+        let home = self[id].home;
+        let state = &mut self.gates[home.0 as usize];
+        state.displaced = state.displaced.wrapping_add_signed(change);
+        self.early = self.early.wrapping_add_signed(if state.open { 0 } else { change });
+    }
+
+    /// Whether the current thread has announced an operation that needs no wait.
+    #[inline(always)]
+    pub(super) fn is_aside(&self) -> bool {
+        self.aside
     }
 
     /// Gives the current thread its seat, so that gates may change before the pick.
-    #[inline]
+    #[inline(always)]
     pub fn seat_current(&mut self) {
         if core::mem::take(&mut self.aside) {
             self.seat(self.current, self[self.current].home);
@@ -433,7 +497,7 @@ impl Board {
     }
 
     /// Makes the candidate `id` the running thread.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hand_over(&mut self, id: ThreadId) {
         if id == self.current && core::mem::take(&mut self.aside) {
             return;

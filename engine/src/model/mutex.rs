@@ -45,7 +45,7 @@ pub struct Mutex {
 
 impl World {
     /// The mutex at `address`. `looks_held` is what its memory says: a program may zero it in place of initialising it.
-    #[inline]
+    #[inline(always)]
     pub fn mutex(&mut self, address: u64, kind: MutexKind, looks_held: bool) -> MutexId {
         let id = self.mutexes.find_or_add(address, || Mutex {
             gate: self.board.new_gate(true),
@@ -58,15 +58,20 @@ impl World {
         });
         self.mutexes[id].kind = kind;
         if !looks_held && self.mutexes[id].owner.is_some() {
-            self.release(id);
+            self.forget_owner(id);
         }
         id
+    }
+
+    #[cold]
+    fn forget_owner(&mut self, id: MutexId) {
+        self.release(id);
     }
 
     /// Forgets what happened to an earlier mutex at `address`.
     pub fn reset_mutex(&mut self, address: u64) {
         if let Some(id) = self.mutexes.find(address) {
-            self.release(id);
+            self.forget_owner(id);
             self.mutexes[id].health = Health::Consistent;
             self.mutexes[id].lent = 0;
         }
@@ -92,7 +97,7 @@ impl World {
     }
 
     /// Locks if that needs no wait. A `patient` caller is told that relocking would be a deadlock.
-    #[inline]
+    #[inline(always)]
     pub fn try_lock(&mut self, id: MutexId, patient: bool) -> Result<Acquired, Refusal> {
         let me = self.board.current();
         let mutex = &mut self.mutexes[id];
@@ -115,7 +120,7 @@ impl World {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unlock(&mut self, id: MutexId) -> Result<(), Refusal> {
         self.check_owner(id, Illegal::UnlockNotHeld)?;
         let mutex = &mut self.mutexes[id];
@@ -143,7 +148,7 @@ impl World {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, id: MutexId) {
         let mutex = &mut self.mutexes[id];
         if let Some(owner) = mutex.owner.take() {

@@ -32,9 +32,10 @@ macro_rules! op_kinds {
                 match self { $(OpKind::$kind => $name,)* }
             }
 
-            #[inline]
+            #[inline(always)]
             pub const fn space(self) -> Space {
-                match self { $(OpKind::$kind => Space::$space,)* }
+                const SPACES: &[Space] = &[$(Space::$space,)*];
+                SPACES[self as usize]
             }
 
             /// What a message calls the object, or "" when there is none to name.

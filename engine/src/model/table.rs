@@ -32,15 +32,22 @@ const SCANNED: usize = 4;
 pub struct Table<T> {
     objects: Vec<(u64, T)>,
     beyond_scanned: Map<u64, u32>,
+    /// The object that was last asked for, which is likely the next too.
+    latest: u32,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Table { objects: Vec::new(), beyond_scanned: Map::default() }
+        Table { objects: Vec::new(), beyond_scanned: Map::default(), latest: 0 }
     }
 }
 
 impl<T> Table<T> {
+    /// For a kind that most programs have, so that the first few cost no allocation in each run.
+    pub fn with_room() -> Self {
+        Table { objects: Vec::with_capacity(SCANNED), ..Table::default() }
+    }
+
     #[inline]
     pub fn find(&self, address: u64) -> Option<Id<T>> {
         let scanned = self.objects.iter().take(SCANNED).position(|&(at, _)| at == address);
@@ -48,12 +55,19 @@ impl<T> Table<T> {
         index.map(|index| Id(index, PhantomData))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find_or_add(&mut self, address: u64, make: impl FnOnce() -> T) -> Id<T> {
-        self.find(address).unwrap_or_else(|| self.add(address, make()))
+        if self.objects.get(self.latest as usize).is_none_or(|&(at, _)| at != address) {
+            self.turn_to(address, make);
+        }
+        Id(self.latest, PhantomData)
     }
 
     #[inline(never)]
+    fn turn_to(&mut self, address: u64, make: impl FnOnce() -> T) {
+        self.latest = self.find(address).unwrap_or_else(|| self.add(address, make())).0;
+    }
+
     fn add(&mut self, address: u64, object: T) -> Id<T> {
         let index = self.objects.len();
         if index >= SCANNED {

@@ -52,7 +52,9 @@ pub enum Joinability {
     Joined,
 }
 
+/// Its size is a power of two, which makes finding one cheaper.
 #[derive(Clone, Debug)]
+#[repr(align(64))]
 pub struct Thread {
     /// The pending operation, or the latest while the thread runs.
     pub op: Op,

@@ -57,7 +57,7 @@ impl World {
             board: Board::new(),
             clock: Clock::new(settings.slack),
             strict: settings.strict,
-            mutexes: Table::default(),
+            mutexes: Table::with_room(),
             rwlocks: Table::default(),
             semaphores: Table::default(),
             onces: Table::default(),
@@ -69,18 +69,31 @@ impl World {
     }
 
     /// The current thread will do `op` once `gate` is open, or give up at `deadline`.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&mut self, op: Op, gate: Gate, deadline: u64) {
         let me = self.board.current();
-        self.board[me].op = op;
-        self.board[me].home = gate;
-        if deadline == NEVER && self.board.is_open(gate) {
-            return self.board.set_aside();
+        let thread = &mut self.board[me];
+        (thread.op, thread.home) = (op, gate);
+        if deadline == NEVER && (gate == Gate::OPEN || self.board.is_open(gate)) {
+            self.board.set_aside();
+        } else {
+            self.begin_wait(gate, deadline);
         }
+    }
+
+    #[inline(never)]
+    fn begin_wait(&mut self, gate: Gate, deadline: u64) {
+        let me = self.board.current();
         self.board.seat(me, gate);
         if deadline != NEVER {
             self.start_timeout(me, deadline);
         }
+    }
+
+    /// Whether there is neither a cycle nor a standstill to look for.
+    #[inline(always)]
+    pub fn is_uneventful(&self) -> bool {
+        self.board.is_aside() && self.clock.now < self.clock.next_change && self.clock.rung.is_empty()
     }
 
     /// Brings timers up to date, and says what has to happen before a strategy can pick.
@@ -96,29 +109,33 @@ impl World {
     }
 
     /// Lets the candidate `id` take its step.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, id: ThreadId) -> Resumed {
-        if self.board.log.is_on() {
-            self.log_step(id);
-        }
-        let deadline = self.board[id].deadline;
-        if deadline != NEVER && self.board.is_early(id) {
-            self.jump_to(deadline);
-        }
-        if deadline != NEVER {
-            self.cancel_timeout(id);
-        }
+        let thread = &self.board[id];
+        let is_plain = thread.deadline == NEVER && !thread.interrupted && !self.board.log.is_on();
+        let resumed = if is_plain { Resumed::Ready } else { self.end_wait(id) };
+        let thread = &mut self.board[id];
+        thread.steps += u64::from(thread.op.kind != OpKind::Resume);
+        thread.futile = false;
         self.board.hand_over(id);
         self.board.steps += 1;
         self.spend(STEP_COST);
         self.woke = false;
-        let thread = &mut self.board[id];
-        thread.steps += u64::from(thread.op.kind != OpKind::Resume);
-        thread.futile = false;
-        let home = thread.home;
-        if core::mem::take(&mut thread.interrupted) {
+        resumed
+    }
+
+    #[inline(never)]
+    fn end_wait(&mut self, id: ThreadId) -> Resumed {
+        if self.board.log.is_on() {
+            self.log_step(id);
+        }
+        if self.board.is_early(id) {
+            self.jump_to(self.board[id].deadline);
+        }
+        self.cancel_timeout(id);
+        if core::mem::take(&mut self.board[id].interrupted) {
             Resumed::Interrupted
-        } else if self.board.is_open(home) {
+        } else if self.board.is_ready(id) {
             Resumed::Ready
         } else {
             Resumed::TimedOut

@@ -32,7 +32,7 @@ pub trait Lock: Copy {
     fn mark(self, held: bool);
     fn mark_destroyed(self);
 
-    #[inline]
+    #[inline(always)]
     fn identify(self) -> Result<MutexId, Refusal> {
         let kind = self.kind().ok_or_else(destroyed)?;
         Ok(world().mutex(self.key(), kind, self.looks_held()))

@@ -21,6 +21,7 @@ const PATIENCE: u64 = 2_000 * MILLISECOND;
 const LONGEST_PATIENCE: u64 = 10_000 * MILLISECOND;
 
 /// The call that the library is making for the program.
+#[unsafe(link_section = ".data.unthread_hot")]
 static CALL: Global<Option<c_long>> = Global::new(None);
 
 pub struct Blocked {

@@ -19,6 +19,7 @@ struct Recent {
     steps: u64,
 }
 
+#[unsafe(link_section = ".data.unthread_hot")]
 static RECENT: Global<Recent> = Global::new(Recent { calls: [0; REMEMBERED], next: 0, repeats: 0, steps: 0 });
 
 pub fn after_unmodelled_call(call: &Call, result: isize) {

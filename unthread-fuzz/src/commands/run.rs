@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (_, schedule) => Plan::Follow(follow::Plan::Strict(schedule.unwrap_or_default())),
     };
     let job = Job { plan, record: Record::Report };
-    let channel = Channel::new(option::QUIET, Some(&job))?;
+    let channel = Channel::new(option::QUIET | option::SHORT_LOG, Some(&job))?;
     let started = Instant::now();
     let facts = target.attend(&channel, Some(&source), args.timeout)?;
     if !needs_report(facts.ending) && target.property.is_none() {

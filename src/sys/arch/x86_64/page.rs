@@ -23,14 +23,29 @@ fn has_avx2() -> bool {
     __cpuid(1).ecx & OSXSAVE != 0 && unsafe { _xgetbv(0) } & SSE_AND_AVX_STATE == SSE_AND_AVX_STATE && __cpuid_count(7, 0).ebx & AVX2 != 0
 }
 
+/// A bit for each block of a page that is all zeros, and so need not be read to be compared with.
+#[derive(Clone, Copy, Default)]
+pub struct ZeroBlocks(u16);
+
+impl ZeroBlocks {
+    pub fn of(page: &[u64; PAGE / 8]) -> ZeroBlocks {
+        let is_zero = |block: &[u64]| block.iter().fold(0, |any, word| any | word) == 0;
+        ZeroBlocks(page.chunks(BLOCK / 8).rfold(0, |bits, block| bits << 1 | u16::from(is_zero(block))))
+    }
+
+    pub fn are_all(self) -> bool {
+        self.0 == u16::MAX
+    }
+}
+
 /// Says whether anything differed.
 ///
 /// # Safety
-/// Both must be whole pages, and `page` must be writable where they differ.
+/// Both must be whole pages, `page` must be writable where they differ, and `zeros` must be the original's.
 #[inline]
-pub unsafe fn restore_page(page: usize, original: usize) -> bool {
+pub unsafe fn restore_page(page: usize, original: usize, zeros: ZeroBlocks) -> bool {
     // SAFETY: the caller's promise, and the processor has been asked.
-    unsafe { if *HAS_AVX2.get() { restore_with_avx2(page, original) } else { restore_plainly(page, original) } }
+    unsafe { if *HAS_AVX2.get() { restore_with_avx2(page, original, zeros) } else { restore_plainly(page, original) } }
 }
 
 unsafe fn restore_plainly(page: usize, original: usize) -> bool {
@@ -49,23 +64,29 @@ unsafe fn restore_plainly(page: usize, original: usize) -> bool {
 }
 
 #[target_feature(enable = "avx2")]
-unsafe fn restore_with_avx2(page: usize, original: usize) -> bool {
-    const LANES: usize = BLOCK / size_of::<__m256i>();
-    let mut changed = false;
-    for offset in (0..PAGE).step_by(BLOCK) {
-        let (block, original) = ((page + offset) as *mut __m256i, (original + offset) as *const __m256i);
-        // SAFETY: within the two pages, and aligned.
-        unsafe {
-            let wanted: [__m256i; LANES] = core::array::from_fn(|lane| original.add(lane).read());
-            let mut difference = _mm256_setzero_si256();
-            for (lane, &wanted) in wanted.iter().enumerate() {
-                difference = _mm256_or_si256(difference, _mm256_xor_si256(wanted, block.add(lane).read()));
-            }
-            if _mm256_testz_si256(difference, difference) == 0 {
-                wanted.iter().enumerate().for_each(|(lane, &wanted)| block.add(lane).write_volatile(wanted));
-                changed = true;
-            }
+unsafe fn restore_with_avx2(page: usize, original: usize, zeros: ZeroBlocks) -> bool {
+    type Block = [__m256i; BLOCK / size_of::<__m256i>()];
+    let restore = |offset: usize, wanted: Block| {
+        let block = (page + offset) as *mut Block;
+        // SAFETY: within the page, and aligned.
+        let lanes = unsafe { block.read() }.into_iter().zip(wanted);
+        let difference = lanes.fold(_mm256_setzero_si256(), |any, (is, was)| _mm256_or_si256(any, _mm256_xor_si256(is, was)));
+        let differs = _mm256_testz_si256(difference, difference) == 0;
+        if differs {
+            // SAFETY: as above, and the caller's promise. Lane by lane, or it would become a call.
+            (0..wanted.len()).for_each(|lane| unsafe { block.cast::<__m256i>().add(lane).write_volatile(wanted[lane]) });
         }
+        differs
+    };
+    let mut changed = false;
+    for index in 0..PAGE / BLOCK {
+        let offset = index * BLOCK;
+        changed |= if zeros.0 >> index & 1 != 0 {
+            restore(offset, [_mm256_setzero_si256(); _])
+        } else {
+            // SAFETY: within the original, and aligned.
+            restore(offset, unsafe { ((original + offset) as *const Block).read() })
+        };
     }
     changed
 }
