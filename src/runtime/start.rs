@@ -15,7 +15,7 @@ use unthread_engine::model::{ThreadId, World};
 use unthread_engine::strategy::Strategy;
 
 use super::config::{self, Source};
-use super::task::{self, Task};
+use super::task;
 use super::{WORLD, channel, checking, debugger, end, entropy, fuzzers, hooks, kernel, me, memory, pinned};
 use super::{process, signal, stack, step, thread, watchdog, world};
 use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
@@ -94,7 +94,7 @@ pub fn new_world() {
     WORLD.get().write(World::new(config::settings()));
     step::set_step_limit(config::settings().max_steps);
     task::clear();
-    task::add(Task::new(Descriptor::running()));
+    task::add(Descriptor::running());
     memory::new_world();
     checking::reset();
 }

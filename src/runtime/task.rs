@@ -59,7 +59,8 @@ const NO_TASKS: Tasks = Tasks { all: Vec::new(), by_descriptor: None, living: Ve
 static TASKS: Global<Tasks> = Global::new(NO_TASKS);
 
 impl Task {
-    pub fn new(descriptor: Descriptor) -> Task {
+    #[inline(always)]
+    fn new(descriptor: Descriptor) -> Task {
         Task {
             context: 0,
             descriptor,
@@ -97,18 +98,18 @@ pub fn running() -> &'static mut Task {
 }
 
 /// Adds the task of the newest thread.
-#[inline]
-pub fn add(task: Task) {
+#[inline(always)]
+pub fn add(descriptor: Descriptor) -> &'static mut Task {
     let tasks = TASKS.get();
     if tasks.all.len() >= SCANNED {
-        tasks.by_descriptor.get_or_insert_default().insert(task.descriptor.0, ThreadId(tasks.all.len() as u32));
+        tasks.by_descriptor.get_or_insert_default().insert(descriptor.0, ThreadId(tasks.all.len() as u32));
     }
-    tasks.all.push(task);
+    tasks.all.push_mut(Task::new(descriptor))
 }
 
 /// Forgets every task, for a new world.
 pub fn clear() {
-    *TASKS.get() = Tasks { all: Vec::with_capacity(4), ..NO_TASKS };
+    *TASKS.get() = Tasks { all: Vec::with_capacity(5), ..NO_TASKS };
 }
 
 /// The threads that have not finished, oldest first, in time that does not grow with those that have.

@@ -9,7 +9,7 @@ use unthread_engine::model::{Joinability, Op, OpKind, Refusal, Resumed, ThreadId
 use super::stack::{self, Stack};
 use super::step::{self, Interruptions, Woken};
 use super::sync::Patience;
-use super::task::{self, Task};
+use super::task;
 use super::{call_out, cancel, checking, end, finalisers, me, memory, op, pinned, signal, world};
 use crate::sys::arch::{self, Entry};
 use crate::sys::glibc::{self, Memory};
@@ -73,20 +73,14 @@ pub fn create(
     let parent = task::running();
     let (policy, priority) = attributes.scheduling.unwrap_or((parent.policy, parent.priority));
     let extent = stack.bottom..stack.top;
-    let task = Task {
-        // SAFETY: the memory below the TLS block is the unused stack.
-        context: unsafe { arch::new_context(descriptor.area().start, run) },
-        stack: Some(stack),
-        memory,
-        argument,
-        policy,
-        priority,
-        affinity: attributes.affinity.or_else(|| parent.affinity.clone()),
-        signals: signal::ThreadState::with_mask(attributes.signal_mask.unwrap_or(parent.signals.mask)),
-        returns_int: attributes.returns_int,
-        ..Task::new(descriptor)
-    };
-    task::add(task);
+    let affinity = attributes.affinity.or_else(|| parent.affinity.clone());
+    let mask = attributes.signal_mask.unwrap_or(parent.signals.mask);
+    let task = task::add(descriptor);
+    // SAFETY: the memory below the TLS block is the unused stack.
+    task.context = unsafe { arch::new_context(descriptor.area().start, run) };
+    (task.stack, task.memory, task.argument) = (Some(stack), memory, argument);
+    (task.policy, task.priority, task.affinity) = (policy, priority, affinity);
+    (task.signals.mask, task.returns_int) = (mask, attributes.returns_int);
     let child = world().spawn(routine as u64, attributes.detached);
     descriptor.set_tid(pinned::tid(child));
     // SAFETY: the new thread's own TLS, which `initialise` has made.

@@ -439,6 +439,15 @@ impl Stream {
         self.buffer_base as usize == buffer && self.write_pointer > self.write_base
     }
 
+    /// Lets `write` take what is buffered, if that is all that flushing the stream would do. It says whether it has.
+    #[inline]
+    pub fn drain(&mut self, write: impl FnOnce(&[u8]) -> bool) {
+        let is_plain = self.write_base == self.buffer_base && self.read[1].cast() == self.buffer_base;
+        if is_plain && self.unwritten().is_some_and(|bytes| !bytes.is_empty() && write(bytes)) {
+            self.write_pointer = self.write_base;
+        }
+    }
+
     /// Flushes without the stream's lock, which a suspended thread may hold.
     pub fn flush(&mut self) {
         // SAFETY: an open stream, and no other thread runs.

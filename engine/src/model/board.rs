@@ -315,21 +315,27 @@ impl Board {
     #[inline(always)]
     pub fn set_open(&mut self, gate: Gate, open: bool) -> bool {
         let state = &mut self.gates[gate.0 as usize];
-        let (few, seated, displaced) = (state.few, state.seated, state.displaced);
-        let has_crowd = !state.crowd.entries().is_empty();
-        if core::mem::replace(&mut state.open, open) != open {
-            self.toggled[usize::from(open)] = true;
-            self.few ^= few;
-            if open {
-                (self.seated, self.early) = (self.seated + seated, self.early - displaced);
-            } else {
-                (self.seated, self.early) = (self.seated - seated, self.early + displaced);
-            }
-            if has_crowd {
-                self.relist(gate);
+        let changed = core::mem::replace(&mut state.open, open) != open;
+        self.toggled[usize::from(open)] |= changed;
+        if state.seated == 0 && state.displaced == 0 {
+            return false;
+        }
+        if changed {
+            self.few ^= state.few;
+            self.seated = if open { self.seated + state.seated } else { self.seated - state.seated };
+            if state.displaced != 0 || !state.crowd.entries().is_empty() {
+                self.follow_gate(gate);
             }
         }
-        seated + displaced != 0
+        true
+    }
+
+    /// What a gate that has opened or closed means for early timers and for its crowd.
+    #[inline(never)]
+    fn follow_gate(&mut self, gate: Gate) {
+        let GateState { open, displaced, .. } = self.gates[gate.0 as usize];
+        self.early = if open { self.early - displaced } else { self.early + displaced };
+        self.relist(gate);
     }
 
     /// Brings a gate's place among the open ones up to date.
@@ -369,7 +375,7 @@ impl Board {
 impl Board {
     pub(super) fn new() -> Board {
         let mut board = Board {
-            threads: Vec::with_capacity(4),
+            threads: Vec::with_capacity(8),
             gates: Vec::with_capacity(8),
             spare_gates: Vec::new(),
             few: 0,

@@ -56,11 +56,19 @@ impl World {
             lent: 0,
             health: Health::Consistent,
         });
+        let mutex = &self.mutexes[id];
+        if mutex.kind != kind || (!looks_held && mutex.owner.is_some()) {
+            self.follow_memory(id, kind, looks_held);
+        }
+        id
+    }
+
+    #[cold]
+    fn follow_memory(&mut self, id: MutexId, kind: MutexKind, looks_held: bool) {
         self.mutexes[id].kind = kind;
         if !looks_held && self.mutexes[id].owner.is_some() {
             self.forget_owner(id);
         }
-        id
     }
 
     #[cold]

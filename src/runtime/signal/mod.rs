@@ -98,12 +98,6 @@ pub struct ThreadState {
     awaited: Option<(u64, Gate)>,
 }
 
-impl ThreadState {
-    pub fn with_mask(mask: u64) -> ThreadState {
-        ThreadState { mask, ..ThreadState::default() }
-    }
-}
-
 struct Signals {
     /// Those that the program or we have set; the others are as the process inherited them.
     actions: Vec<(c_int, Action)>,

@@ -58,6 +58,10 @@ impl Lock for Mutex {
     #[inline]
     fn kind(self) -> Option<MutexKind> {
         let word = kind_word(self).read();
+        if word == 0 {
+            return Some(MutexKind::default());
+        }
+        core::hint::cold_path();
         let relocking = match word & TYPE_MASK {
             libc::PTHREAD_MUTEX_RECURSIVE => MutexType::Recursive,
             libc::PTHREAD_MUTEX_ERRORCHECK => MutexType::ErrorChecking,
