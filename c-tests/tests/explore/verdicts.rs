@@ -1,0 +1,103 @@
+//! A failure is found, a correct program is cleared, and nothing less than a proof is called one.
+
+use std::collections::BTreeSet;
+
+use c_tests::*;
+
+use crate::oracle;
+
+fn habit(name: &str) -> Command {
+    let program = Program::new("explore/habits.c");
+    explore(if name == "busy" { program.instrumented() } else { program }.build()).arg(name)
+}
+
+#[track_caller]
+fn assert_cut_short(search: Command, limit: &str) {
+    let output = search.search();
+    let result = output.assert_status(3).assert_stderr_has("not complete: ").json();
+    assert!(result["complete"] == false && result["limits"].as_array().unwrap().contains(&json!(limit)), "{output}");
+}
+
+#[test]
+fn each_known_bug_is_found_and_its_fix_is_not_blamed() {
+    each(&sources("cases/bugs"), |path| {
+        let is_about_memory = ["refcount_reread", "lazy_init_no_recheck"]
+            .map(Some)
+            .contains(&path.file_stem().and_then(|stem| stem.to_str()));
+        let program = if is_about_memory { Program::new(path).instrumented() } else { Program::new(path) };
+        let output = explore(program.build()).options(["--no-shrink"]).search();
+        Failure { json: output.assert_status(1).json()["failures"][0].take(), output }.assert_replays();
+
+        let schedules = if read(path).contains("fork()") { "100" } else { "3000" };
+        let fixed = explore(program.define("FIXED").build()).options(["-n", schedules]).search();
+        assert!(matches!(fixed.status, 0 | 3), "{fixed}");
+    });
+}
+
+#[test]
+fn correct_programs_raise_no_alarm() {
+    each(&sources("cases/correct"), |path| {
+        let output = explore(Program::new(path).build()).options(["-n", "2000"]).search();
+        assert!(matches!(output.status, 0 | 3), "{output}");
+    });
+}
+
+#[test]
+fn loops_that_wait_end_and_hide_no_failure() {
+    each(&["busy", "yield", "sleep", "lock", "try", "timed"], |name| {
+        let bounded = habit(name).options(if *name == "timed" { &["--spins", "2"][..] } else { &[] });
+        assert_eq!(bounded.passes()["complete"], true);
+        bounded.arg("broken").options(["--no-shrink"]).finds("signal").assert_replays();
+    });
+}
+
+#[test]
+fn a_loop_that_nothing_can_end_is_a_livelock() {
+    habit("hopeless").options(["--max-steps", "100000", "--no-shrink"]).finds("livelock");
+}
+
+#[test]
+fn sharing_that_no_call_shows_does_not_pass_for_a_proof() {
+    let failure = habit("unseen").finds("deadlock");
+    assert_eq!(failure.output.json()["complete"], false);
+    failure.assert_replays();
+}
+
+#[test]
+fn a_program_that_does_not_repeat_itself_is_not_searched() {
+    habit("erratic").finds("nondeterministic");
+}
+
+#[test]
+fn a_search_that_leaves_something_out_says_so() {
+    assert_cut_short(oracle("mutex 6").options(["-n", "100"]), "stopped");
+    assert_cut_short(oracle("mutex 20").options(["--time", "100ms"]), "stopped");
+    assert_cut_short(oracle("mutex 2").options(["--max-depth", "5"]), "depth");
+    assert_cut_short(habit("endless").options(["--max-depth", "10"]), "depth");
+    assert_cut_short(oracle("mutex 6").options(["--max-memory", "1K"]), "memory");
+    assert_cut_short(habit("processes"), "processes");
+    assert_cut_short(habit("timed"), "spins");
+}
+
+#[test]
+fn the_verdict_says_what_was_covered() {
+    oracle("mutex 2").search().assert_status(0).assert_stderr_has("synchronisation only");
+    let output = oracle("readers 2").search();
+    let result = output.assert_status(0).assert_stderr_has("sequential consistency").json();
+    let fields = ["accesses", "memory_model", "limits", "options"].map(|name| result[name].clone());
+    let options =
+        json!({"reduction": "dpor", "preemptions": null, "max_depth": null, "spins": null, "deadlocks": true});
+    assert_eq!(fields, [json!("atomic"), json!("sc"), json!([]), options]);
+    oracle("mutex 2").options(["--preemptions", "1"]).search().assert_stderr_has("at most 1 preemption");
+}
+
+#[test]
+fn the_manual_shows_what_a_search_prints() {
+    let counter = Program::new(root().join("examples/counter.c")).build();
+    explore(counter).finds("signal").assert_replays();
+    let page = read(root().join("docs/exploring.md"));
+    let shown: BTreeSet<_> =
+        page.lines().filter(|line| line.starts_with("unthread: ") && !line.contains(" s, ")).collect();
+    let printed = oracle("mutex 6").search().stderr;
+    assert_eq!(shown, printed.lines().skip(1).collect());
+}
