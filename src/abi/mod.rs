@@ -11,6 +11,7 @@ pub mod extension;
 pub mod fuzzers;
 mod io;
 mod lifetime;
+mod lookup;
 mod machine;
 mod memory;
 mod mutex;

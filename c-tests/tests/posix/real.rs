@@ -111,3 +111,11 @@ fn libraries_with_thread_locals_load_from_several_threads() {
         crate::conforms(&loader, &[plugin.to_str().expect("a path in UTF-8")], 20);
     }
 }
+
+#[test]
+fn thread_functions_from_dlsym_are_ours() {
+    let library = Program::new("real/looks_up.c").flags(["-shared", "-fPIC"]).build();
+    let main = "void start_and_join(void);\nint main(void) { start_and_join(); }\n";
+    let program = Program::from_text("main.c", main).flags([library]).build();
+    assert_eq!(crate::conforms(&program, &[], 100), crate::texts(["ab", "ba"]));
+}
