@@ -108,17 +108,21 @@ impl Sampling {
             None => SearchSpec::Sample(spec),
         })?;
         let mut time = Duration::ZERO;
-        loop {
-            let status = lane.batch(time)?;
+        while let Some(schedules) = lane.allowance() {
+            let time_left = campaign.ledger().time_left();
+            let batch = lane.worker()?.batch(schedules, time.min(time_left))?;
+            // Now, since looking into a failure may be the end of the worker's search.
             let sightings = lane.exchange(Vec::new())?;
             let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
             tally.absorb(&sightings);
             campaign.set_note(format!("{}, the last new at {}", distinct(&tally), number(tally.last_new())));
-            if status != Status::Going {
-                return Ok(());
+            drop(tally);
+            if lane.account(batch)? != Status::Going {
+                break;
             }
             time = BATCH_TIME;
         }
+        Ok(())
     }
 }
 
