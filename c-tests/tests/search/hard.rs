@@ -19,7 +19,7 @@ fn found_after(search: Command) -> u64 {
 
 #[test]
 fn auto_finds_one_window_among_many_threads_or_late_in_a_run() {
-    each(&[("torn_pair.c", 25), ("half_registered.c", 100), ("late_window.c", 2_000)], |&(name, most)| {
+    each(&[("torn_pair.c", 6), ("half_registered.c", 56), ("late_window.c", 2_000)], |&(name, most)| {
         let program = program(&hard(name)).build();
         let campaign = |number| found_after(fuzz(&program, most).options(["--seed", &seed(number)]));
         let mut counts: Vec<u64> = (0..9).map(campaign).collect();

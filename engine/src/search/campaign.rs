@@ -150,7 +150,9 @@ impl Search for Campaign {
             self.portfolio.note_discovery();
         }
         match &job.plan {
-            Plan::Guided(plan) if plan.watch == Watch::Pairs => is_new |= self.corpus.digest(plan, run.events),
+            Plan::Guided(plan) if plan.watch == Watch::Pairs => {
+                is_new = self.corpus.digest(plan, run.events) || self.corpus.is_worthwhile(is_new);
+            }
             Plan::Guided(plan) if plan.watch == Watch::Profile => self.profiles.digest(run.events),
             _ => {}
         }

@@ -7,6 +7,7 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+use super::portfolio::is_spent;
 use crate::format::event::Event;
 use crate::format::seed::Seed;
 use crate::strategy::guided::{Access, Constraint, Note, Pair, Plan, Steering, Watch};
@@ -20,6 +21,8 @@ const MAX_POSITIONS: usize = 16;
 const MAX_REVERSALS: usize = 256;
 const MAX_CONSTRAINTS: usize = 6;
 const MAX_BRANCHES: usize = 24;
+/// How many times as long as the last new pair of places took the next may take.
+const HOPE: u64 = 6;
 
 /// What a run showed for the first time, by the mutations that it earns for each that the least earns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +66,8 @@ pub struct Corpus {
     /// Places whose objects some other thread uses too.
     shared: Vec<Access>,
     reversals: VecDeque<Constraint>,
+    runs: u64,
+    last_discovery: u64,
 }
 
 /// A seed for the rest of a run. What follows soon after a branch matters most, so it often expects a short one.
@@ -110,7 +115,8 @@ impl Corpus {
 
     fn choose_entry(&mut self, dice: &mut Dice) -> usize {
         let count = self.entries.len();
-        let drawn = [count - 1, dice.index(count), dice.index(count), dice.index(count), dice.index(count)];
+        let frontier = self.entries.iter().rposition(|entry| entry.novelty == Novelty::Place).unwrap_or(0);
+        let drawn = [frontier, count - 1, dice.index(count), dice.index(count), dice.index(count)];
         let freshest = drawn.into_iter().min_by_key(|&index| self.entries[index].fatigue()).unwrap_or(0);
         self.entries[freshest].mutations += 1;
         freshest
@@ -142,8 +148,15 @@ impl Corpus {
         Constraint { first, then, adjacent: !first.only_reads() && !dice.one_in(4) }
     }
 
+    /// Whether a run was worth its cost, given whether it was a new schedule.
+    /// Stages take ever longer to reach, so for a while after one every run counts.
+    pub fn is_worthwhile(&self, is_new: bool) -> bool {
+        self.runs < HOPE * self.last_discovery || is_new && !is_spent(self.runs, self.last_discovery)
+    }
+
     /// Says whether the run showed anything new.
     pub fn digest(&mut self, plan: &Plan, events: &[Event]) -> bool {
+        self.runs += 1;
         let mut best: Option<(Novelty, u64, u32)> = None;
         let mut fresh = Vec::new();
         for note in events.iter().filter_map(Note::decode) {
@@ -156,6 +169,9 @@ impl Corpus {
         }
         fresh.iter().for_each(|&(pair, novelty)| self.queue_reversals(pair, novelty));
         let Some((novelty, step, pending)) = best else { return false };
+        if novelty > Novelty::Position {
+            self.last_discovery = self.runs;
+        }
         if self.entries.len() == MAX_ENTRIES {
             let weariest = (0..MAX_ENTRIES).max_by_key(|&index| self.entries[index].fatigue());
             self.entries.remove(weariest.unwrap_or(0));

@@ -19,12 +19,12 @@ pub enum Way {
 
 const AUTO: [(Way, u32); 12] = [
     (Way::ReadsFrom, 17),
-    (Way::Surw(Pace::Weighted), 12),
-    (Way::Seeded(Family::Pct), 9),
-    (Way::Seeded(Family::Stall), 6),
+    (Way::Surw(Pace::Weighted), 11),
+    (Way::Seeded(Family::Pct), 8),
+    (Way::Seeded(Family::Places), 7),
     (Way::Seeded(Family::Classes), 6),
+    (Way::Seeded(Family::Stall), 4),
     (Way::Seeded(Family::Pos), 3),
-    (Way::Seeded(Family::Places), 3),
     (Way::Surw(Pace::Alternating), 3),
     (Way::Surw(Pace::Even), 2),
     (Way::Seeded(Family::Cohorts), 1),
@@ -39,12 +39,16 @@ const LONGEST_MEMORY: u32 = 7;
 /// What a way has when it shows nothing new, and what a guided one has once the whole campaign is spent.
 const FLOOR: u32 = FULL / 8;
 const SPENT_FLOOR: u32 = FLOOR / 256;
-/// A campaign is spent when it has gone on for this many times as long as its last discovery took, or `GRACE` did.
+/// A search is spent when it has gone on for this many times as long as its last discovery took, or `GRACE` did.
 const SPENT_AFTER: u64 = 16;
 const GRACE: u64 = 256;
 /// Shares are worked out again after this many runs, or a sixteenth of all so far.
 const RUNS_BETWEEN_REVIEWS: core::ops::RangeInclusive<u64> = 16..=1024;
 const RECENT: usize = 1 << 14;
+
+pub fn is_spent(runs: u64, last_discovery: u64) -> bool {
+    runs / SPENT_AFTER > last_discovery.max(GRACE)
+}
 
 #[derive(Debug)]
 struct Arm {
@@ -121,7 +125,7 @@ impl Portfolio {
     fn review(&mut self) {
         self.next_review =
             self.runs + (self.runs / 16).clamp(*RUNS_BETWEEN_REVIEWS.start(), *RUNS_BETWEEN_REVIEWS.end());
-        let is_spent = self.runs / SPENT_AFTER > self.last_discovery.max(GRACE);
+        let is_spent = is_spent(self.runs, self.last_discovery);
         let weight = |arm: &Arm| {
             let floor = if is_spent && !matches!(arm.way, Way::Seeded(_)) { SPENT_FLOOR } else { FLOOR };
             u64::from(arm.base) * u64::from(floor + arm.rate)

@@ -75,6 +75,18 @@ fn reads_from_fuzzing_finds_one_window_among_a_hundred_threads_in_a_few_runs() {
 }
 
 #[test]
+fn seeds_alone_open_each_window_of_a_long_routine_in_turn() {
+    let letters = "abcdefghij";
+    let writer: Vec<_> = letters.chars().zip(1..).map(|(letter, object)| Do::Mark(object, letter)).collect();
+    let program = Program::of_groups([(30, writer)]);
+    let spec = Spec { seeds_only: true, ..spec(StrategyName::Auto, 1) };
+    let stories: Vec<_> = runs(spec, &program).take(100).map(|(_, run)| run.story).collect();
+    for (before, after) in letters.chars().zip(letters.chars().skip(1)) {
+        assert!(stories.iter().any(|story| story.rfind(before) < story.find(after)), "{before} {after}");
+    }
+}
+
+#[test]
 fn no_strategy_leaves_the_possible_outcomes_or_misses_one() {
     let locked = |letter| vec![Do::Lock(1), Do::Mark(2, letter), Do::Mark(2, letter), Do::Unlock(1)];
     let program = Program::of(['a', 'b', 'c'].map(locked));
@@ -125,7 +137,12 @@ fn auto_turns_from_the_costly_strategies_once_nothing_is_new() {
     let guided: Vec<bool> =
         runs(spec(StrategyName::Auto, 5), &program).take(10_000).map(|run| seed_of(run).is_none()).collect();
     let share = |range: core::ops::Range<usize>| guided[range].iter().filter(|&&is_guided| is_guided).count();
-    assert!(share(0..100) > 25 && (1..50).contains(&share(9_000..10_000)), "{} {}", share(0..100), share(9_000..10_000));
+    assert!(
+        share(0..100) > 25 && (1..50).contains(&share(9_000..10_000)),
+        "{} {}",
+        share(0..100),
+        share(9_000..10_000)
+    );
 }
 
 #[test]
