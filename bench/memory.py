@@ -65,7 +65,7 @@ def sqlite() -> Iterator[Figure]:
     steps: list[Words] = [
         [debian_source("sqlite3") / "configure", "--disable-tcl"],
         ["make", "sqlite3.c"],
-        [UNTHREAD, "cc", "-g", "-O1", "-w", "-c", "sqlite3.c"],
+        [UNTHREAD, "cc", "-g", "-O0", "-w", "-c", "sqlite3.c"],
     ]
     if not (directory / "sqlite3.o").exists():
         for step in steps:

@@ -4,11 +4,14 @@
 //! for seq_cst fences. Both the modification order and the seq_cst order are the order of execution, so
 //! some legal outcomes never come (docs/memory.md); no illegal one does.
 
-use alloc::collections::VecDeque;
+use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use smallvec::SmallVec;
 
-use super::clock::{Clock, Epoch};
+use super::clock::{Clock, Epoch, Marks};
 use super::history::{History, Order};
 use crate::model::ThreadId;
 
@@ -24,40 +27,60 @@ struct Store {
     value: u128,
     /// What an acquiring reader learns.
     released: Clock,
-    /// The write and the reads of it. No load that one of them happens before can see an older store.
+    /// The write and the reads of it, and the first fence after one that was seq_cst.
+    /// No load that one of them happens before can see an older store.
+    witnesses: Marks,
+    crowd: Option<Box<Crowd>>,
+}
+
+/// What few stores have.
+#[derive(Clone, Debug, Default)]
+struct Crowd {
+    /// Those that have no place in [`Marks`].
     witnesses: SmallVec<[Epoch; 2]>,
     stale_readers: SmallVec<[ThreadId; 4]>,
-    /// How many seq_cst fences came before its first seq_cst write or read. Later fences see it.
-    ordered_at: u32,
 }
 
 impl Store {
-    #[inline]
+    #[inline(always)]
     fn new(value: u128, released: Clock) -> Store {
-        Store { value, released, witnesses: SmallVec::new(), stale_readers: SmallVec::new(), ordered_at: u32::MAX }
+        Store { value, released, witnesses: Marks::NONE, crowd: None }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_known_to(&self, clock: &Clock) -> bool {
-        self.witnesses.iter().any(|&witness| clock.covers(witness))
+        let covers_any = |seen: &[Epoch]| seen.len() == WITNESSES_KEPT || seen.iter().any(|&one| clock.covers(one));
+        clock.covers_any(&self.witnesses) || self.crowd.as_ref().is_some_and(|crowd| covers_any(&crowd.witnesses))
     }
 
-    #[inline]
+    #[inline(always)]
+    fn is_worn_out(&self, thread: ThreadId) -> bool {
+        self.crowd.as_ref().map(|crowd| &crowd.stale_readers).is_some_and(|readers| {
+            readers.len() == WITNESSES_KEPT || readers.iter().filter(|&&reader| reader == thread).count() == STALE_READS
+        })
+    }
+
+    #[inline(always)]
     fn witness(&mut self, history: &History, thread: ThreadId, order: Order) {
-        if order == Order::SeqCst {
-            self.ordered_at = self.ordered_at.min(history.fence_count());
+        let next_fence = history.fence_count().saturating_add(1);
+        self.witnesses.add_fence(select_unpredictable(order == Order::SeqCst, next_fence, u32::MAX));
+        if !self.witnesses.add(history.epoch(thread)) {
+            self.witness_in_crowd(history, thread);
         }
-        if self.witnesses.len() < WITNESSES_KEPT && !self.is_known_to(history.clock(thread)) {
-            self.witnesses.push(history.epoch(thread));
+    }
+
+    #[inline(never)]
+    fn witness_in_crowd(&mut self, history: &History, thread: ThreadId) {
+        if !self.is_known_to(history.clock(thread)) {
+            self.crowd.get_or_insert_default().witnesses.push(history.epoch(thread));
         }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Atomic {
-    newest: Store,
-    /// The stores before it, latest first.
-    older: VecDeque<Store>,
+    /// At least one, oldest first. Those too old to be seen go in batches.
+    stores: Vec<Store>,
     /// A bit, by id modulo 64, for each thread that heads a release sequence that reaches the newest store.
     heads: u64,
     /// Whether to keep older stores at all.
@@ -68,54 +91,46 @@ impl Atomic {
     /// An object that holds `value`, whose readers learn `released`.
     #[inline]
     pub fn new(value: u128, released: Clock, weak: bool) -> Atomic {
-        Atomic { newest: Store::new(value, released), older: VecDeque::new(), heads: 0, weak }
+        Atomic { stores: vec![Store::new(value, released)], heads: 0, weak }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn newest(&self) -> &Store {
+        &self.stores[self.stores.len() - 1]
+    }
+
+    #[inline(always)]
     pub fn value(&self) -> u128 {
-        self.newest.value
+        self.newest().value
     }
 
     /// How many stores, from the newest back, a load by `thread` may see.
-    #[inline]
+    #[inline(always)]
     pub fn visible(&self, history: &History, thread: ThreadId, order: Order) -> u32 {
-        if order == Order::SeqCst {
-            return 1;
-        }
         let (clock, fenced) = (history.clock(thread), history.fenced_view(thread));
-        let hides_older = |store: &Store| {
-            store.is_known_to(clock)
-                || store.ordered_at < clock.fence()
-                || store.witnesses.len() == WITNESSES_KEPT
-                || fenced.is_some_and(|view| store.is_known_to(view))
-        };
-        let is_worn_out = |store: &Store| {
-            let readers = &store.stale_readers;
-            readers.len() == WITNESSES_KEPT || readers.iter().filter(|&&reader| reader == thread).count() == STALE_READS
-        };
-        let (mut count, mut later) = (1, &self.newest);
-        for store in &self.older {
-            if hides_older(later) || is_worn_out(store) {
+        let most = if order == Order::SeqCst { 1 } else { STORES_KEPT };
+        let mut count = 1;
+        for [older, later] in self.stores.array_windows().rev().take(most - 1) {
+            if later.is_known_to(clock)
+                || fenced.is_some_and(|view| later.is_known_to(view))
+                || older.is_worn_out(thread)
+            {
                 break;
             }
-            (count, later) = (count + 1, store);
+            count += 1;
         }
         count
     }
 
     /// Reads the store that `age` others have followed, which must be less than [`Atomic::visible`].
-    #[inline]
+    #[inline(always)]
     pub fn load(&mut self, history: &mut History, thread: ThreadId, order: Order, age: u32) -> u128 {
-        let store = match age.checked_sub(1) {
-            None => &mut self.newest,
-            Some(index) => {
-                let store = &mut self.older[index as usize];
-                store.stale_readers.push(thread);
-                store
-            }
-        };
-        let me = &mut history.threads[thread.index()];
-        if order.acquires() { &mut me.clock } else { &mut me.unfenced }.join(&store.released);
+        let index = self.stores.len() - 1 - age as usize;
+        let store = &mut self.stores[index];
+        if age != 0 {
+            store.crowd.get_or_insert_default().stale_readers.push(thread);
+        }
+        history.threads[thread.index()].learn(&store.released, order);
         if self.weak {
             store.witness(history, thread, order);
         }
@@ -123,43 +138,51 @@ impl Atomic {
     }
 
     /// A store continues only its own thread's release sequence. C++20 dropped even that, but C11 has it.
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, history: &mut History, thread: ThreadId, order: Order, value: u128) {
         self.heads &= head_bit(thread);
         let carries_on = self.heads != 0 && !order.releases();
-        let inherited = if carries_on { self.newest.released.clone() } else { Clock::default() };
+        let inherited = if carries_on { self.newest().released.clone() } else { Clock::default() };
         self.append(history, thread, order, Store::new(value, inherited));
     }
 
     /// The read of a read-modify-write, which is of the newest store.
-    #[inline]
+    #[inline(always)]
     pub fn begin_update(&self, history: &mut History, thread: ThreadId, order: Order) {
-        let me = &mut history.threads[thread.index()];
-        if order.acquires() { &mut me.clock } else { &mut me.unfenced }.join(&self.newest.released);
+        history.threads[thread.index()].learn(&self.newest().released, order);
     }
 
     /// The write of a read-modify-write, which continues every release sequence.
-    #[inline]
+    #[inline(always)]
     pub fn end_update(&mut self, history: &mut History, thread: ThreadId, order: Order, value: u128) {
-        self.append(history, thread, order, Store::new(value, self.newest.released.clone()));
+        self.append(history, thread, order, Store::new(value, self.newest().released.clone()));
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, history: &mut History, thread: ThreadId, order: Order, mut store: Store) {
         let me = &history.threads[thread.index()];
-        store.released.join(if order.releases() { &me.clock } else { &me.fenced });
+        store.released.join(select_unpredictable(order.releases(), &me.clock, &me.fenced));
+        // While there is one thread, every later one starts with the newest store in view.
+        if !self.weak || history.threads.len() == 1 {
+            self.stores.clear();
+        } else if self.stores.len() == self.stores.capacity() {
+            self.make_room();
+        }
+        let store = self.stores.push_mut(store);
         if self.weak {
             store.witness(history, thread, order);
-        }
-        let previous = core::mem::replace(&mut self.newest, store);
-        // While there is one thread, every later one starts with the newest store in view.
-        if self.weak && history.threads.len() > 1 {
-            self.older.truncate(STORES_KEPT - 2);
-            self.older.push_front(previous);
         }
         if order.releases() {
             self.heads |= head_bit(thread);
             history.tick(thread);
+        }
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self) {
+        match self.stores.len() {
+            ..STORES_KEPT => self.stores.reserve_exact(self.stores.len() * 4),
+            length => drop(self.stores.drain(..length + 1 - STORES_KEPT)),
         }
     }
 }

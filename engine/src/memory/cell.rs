@@ -6,11 +6,12 @@
 use alloc::vec::Vec;
 
 use super::clock::{Clock, Epoch};
+use super::panel::Panel;
 use super::places::Place;
 use crate::model::ThreadId;
 
 /// How many threads a run can have before their accesses can no longer be told apart.
-pub const MAX_THREADS: u32 = 1 << 21;
+pub const MAX_THREADS: u32 = (1 << 21) - 1;
 /// How many unordered accesses to eight bytes are kept. Beyond that the oldest read or atomic access goes.
 const ACCESSES_KEPT: usize = 32;
 /// How many conflicts of one access are kept.
@@ -23,6 +24,8 @@ const FREES: u64 = 1 << 10;
 const THREAD_SHIFT: u32 = 11;
 /// Stands in a cell's second slot, whose place is then the index of a list.
 const SPILLED: u64 = FREES;
+/// An atomic write by no thread, which nothing is ordered after. Its place is the index of a [`Panel`].
+const STAND_IN: u64 = u64::MAX << THREAD_SHIFT | ATOMIC | WRITES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u64)]
@@ -71,6 +74,23 @@ impl Stamp {
     }
 
     #[inline]
+    pub(super) fn writes(self) -> bool {
+        self.has(WRITES)
+    }
+
+    /// Whether this access races with `later`, whose thread has this clock, or has freed its memory.
+    #[inline(always)]
+    fn conflicts_with(self, later: Stamp, clock: &Clock) -> bool {
+        let (either, both) = (self.0 | later.0, self.0 & later.0);
+        both & BYTES != 0 && either & WRITES != 0 && both & ATOMIC == 0 && !self.is_before(clock)
+    }
+
+    #[inline(always)]
+    fn is_before(self, clock: &Clock) -> bool {
+        !self.has(FREES) && clock.covers(self.epoch())
+    }
+
+    #[inline]
     pub(super) fn replaces_all(self) -> bool {
         self.0 & (WRITES | ATOMIC) == WRITES
     }
@@ -87,6 +107,18 @@ impl Stamp {
 pub struct Access {
     pub stamp: Stamp,
     pub place: Place,
+}
+
+impl Access {
+    pub(super) fn stand_in(panel: usize, bytes: u8) -> Access {
+        Access { stamp: Stamp(STAND_IN).on(bytes), place: Place(panel as u32) }
+    }
+
+    /// The panel that this stands in for, if any.
+    #[inline]
+    pub(super) fn panel(self) -> Option<usize> {
+        (self.stamp.0 & !BYTES == STAND_IN).then_some({ self.place }.0 as usize)
+    }
 }
 
 /// An earlier access that the current one races with, or that freed its memory.
@@ -113,12 +145,19 @@ impl Cell {
     }
 }
 
-/// What cells share: their lists, and the conflicts that they have found.
+/// What cells share.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ledger {
     lists: Vec<Vec<Access>>,
     spare: Vec<u32>,
+    pub findings: Findings,
+}
+
+/// The conflicts that accesses have run into, and the panels that may hold more.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Findings {
     pub conflicts: Vec<Conflict>,
+    pub panels: Vec<Panel>,
 }
 
 impl Ledger {
@@ -131,8 +170,8 @@ impl Ledger {
         let [mut first, mut second] = cell.0;
         let mut new = new;
         let stamp = new.stamp;
-        let keeps_first = meet(&mut first, stamp, &mut new, address, clock, &mut self.conflicts);
-        let keeps_second = meet(&mut second, stamp, &mut new, address, clock, &mut self.conflicts);
+        let keeps_first = meet(&mut first, stamp, &mut new, address, clock, &mut self.findings);
+        let keeps_second = meet(&mut second, stamp, &mut new, address, clock, &mut self.findings);
         cell.0 = match (keeps_first, keeps_second) {
             (false, false) => [new, Access::default()],
             (true, false) => [new, first],
@@ -147,19 +186,44 @@ impl Ledger {
             return;
         }
         list.push(cell.0[0]);
-        list.retain_mut(|old| meet(old, stamp, &mut new, address, clock, &mut self.conflicts));
+        list.retain_mut(|old| meet(old, stamp, &mut new, address, clock, &mut self.findings));
         cell.0[0] = new;
         if list.len() <= 1 {
             cell.0[1] = list.pop().unwrap_or_default();
             self.spare.push(index as u32);
         } else if list.len() >= ACCESSES_KEPT {
-            list.remove(list.iter().position(|old| !old.stamp.replaces_all()).unwrap_or(0));
+            list.remove(list.iter().position(|old| !old.stamp.replaces_all() && old.panel().is_none()).unwrap_or(0));
+        }
+    }
+
+    /// Checks `stamp` against the cell for `address`, and leaves that as it is.
+    #[inline]
+    pub fn check(&mut self, cell: &Cell, address: u64, stamp: Stamp, clock: &Clock) {
+        let listed = cell.list().map_or(&[][..], |index| &self.lists[index]);
+        for &old in cell.0.iter().chain(listed) {
+            if old.stamp.conflicts_with(stamp, clock) {
+                self.findings.note(address, old, stamp, clock);
+            }
+        }
+    }
+
+    /// Puts `new` into the cell, unless it is there, with no check.
+    pub fn add(&mut self, cell: &mut Cell, new: Access) {
+        if self.accesses(cell).any(|&old| old == new) {
+            return;
+        }
+        let [first, second] = cell.0;
+        cell.0[0] = new;
+        match cell.list() {
+            Some(index) => self.lists[index].push(first),
+            None if second.stamp.has(BYTES) => cell.0[1] = self.spill(&[second, first]),
+            None => cell.0[1] = first,
         }
     }
 
     fn spill(&mut self, accesses: &[Access]) -> Access {
         let index = self.spare.pop().unwrap_or_else(|| {
-            self.lists.push(Vec::new());
+            self.lists.push(Vec::with_capacity(5));
             self.lists.len() as u32 - 1
         });
         self.lists[index as usize].extend_from_slice(accesses);
@@ -197,22 +261,15 @@ impl Ledger {
 
 /// Compares `old` with the access `stamp`, which will be recorded as `new`. Says whether `old` is still needed.
 #[inline(always)]
-fn meet(
-    old: &mut Access,
-    stamp: Stamp,
-    new: &mut Access,
-    address: u64,
-    clock: &Clock,
-    found: &mut Vec<Conflict>,
-) -> bool {
+fn meet(old: &mut Access, stamp: Stamp, new: &mut Access, address: u64, clock: &Clock, found: &mut Findings) -> bool {
     let mut before = old.stamp;
     let (either, both) = (before.0 | stamp.0, before.0 & stamp.0);
     if both & BYTES != 0 {
-        let ordered = !before.has(FREES) && clock.covers(before.epoch());
+        let ordered = before.is_before(clock);
         if !ordered && either & WRITES != 0 && both & ATOMIC == 0 {
-            note(found, Conflict { address: address + u64::from(both.trailing_zeros()), earlier: *old });
+            found.note(address, *old, stamp, clock);
         }
-        // A plain read leaves an atomic one, which is the sign that the object's stores are still current.
+        // A plain read leaves an atomic one, which is the sign that the memory has held an atomic object.
         let as_strong = (before.0 ^ stamp.0) & ATOMIC == 0 && (stamp.has(WRITES) || !before.has(WRITES));
         if stamp.replaces_all() || ordered && as_strong {
             before.0 &= !(stamp.0 & BYTES);
@@ -226,10 +283,26 @@ fn meet(
     before.has(BYTES)
 }
 
-#[cold]
-fn note(found: &mut Vec<Conflict>, conflict: Conflict) {
-    let identity = |conflict: &Conflict| (conflict.earlier.place, conflict.earlier.stamp.kind());
-    if found.len() < CONFLICTS_KEPT && !found.iter().any(|known| identity(known) == identity(&conflict)) {
-        found.push(conflict);
+impl Findings {
+    /// The access `stamp`, to the cell for `address`, has run into `earlier`.
+    #[cold]
+    fn note(&mut self, address: u64, earlier: Access, stamp: Stamp, clock: &Clock) {
+        let Some(panel) = earlier.panel().map(|index| &mut self.panels[index]) else {
+            return add_conflict(&mut self.conflicts, address, earlier, stamp);
+        };
+        panel.checked = 0;
+        panel.is_alive &= !stamp.replaces_all();
+        // Other bytes of the object may have been overwritten since.
+        let stamp = Stamp(stamp.0 & (earlier.stamp.0 | !BYTES));
+        for &access in panel.latest.iter().filter(|access| access.stamp.conflicts_with(stamp, clock)) {
+            add_conflict(&mut self.conflicts, address, access, stamp);
+        }
+    }
+}
+
+fn add_conflict(found: &mut Vec<Conflict>, address: u64, earlier: Access, stamp: Stamp) {
+    let identity = |access: Access| (access.place, access.stamp.kind());
+    if found.len() < CONFLICTS_KEPT && !found.iter().any(|known| identity(known.earlier) == identity(earlier)) {
+        found.push(Conflict { address: address + u64::from((earlier.stamp.0 & stamp.0).trailing_zeros()), earlier });
     }
 }

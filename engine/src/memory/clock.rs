@@ -6,6 +6,8 @@ use alloc::rc::Rc;
 use crate::model::ThreadId;
 
 const NEAR: usize = 8;
+/// The threads that have a place among those.
+pub(super) const NEAR_THREADS: usize = NEAR - 1;
 const LEAF_BITS: u32 = 5;
 const BRANCH_BITS: u32 = 4;
 const LEAF: usize = 1 << LEAF_BITS;
@@ -23,6 +25,25 @@ pub struct Clock {
     /// The number of the latest seq_cst fence that happened before, and then the first threads' times.
     near: [u32; NEAR],
     far: Option<Rc<Node>>,
+}
+
+/// A fence and an epoch of each of the first threads, any of which may be missing.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Marks([u32; NEAR]);
+
+impl Marks {
+    pub const NONE: Marks = Marks([u32::MAX; NEAR]);
+
+    /// Keeps the earlier epoch of the thread. False if it has no place here.
+    #[inline(always)]
+    pub fn add(&mut self, epoch: Epoch) -> bool {
+        self.0.get_mut(epoch.thread.index() + 1).map(|time| *time = epoch.time.min(*time)).is_some()
+    }
+
+    #[inline(always)]
+    pub fn add_fence(&mut self, number: u32) {
+        self.0[0] = number.min(self.0[0]);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +70,11 @@ impl Clock {
         self.get(epoch.thread) >= epoch.time
     }
 
+    #[inline(always)]
+    pub(super) fn covers_any(&self, marks: &Marks) -> bool {
+        self.near.iter().zip(&marks.0).fold(false, |any, (time, mark)| any | (time >= mark))
+    }
+
     #[inline]
     pub fn set(&mut self, thread: ThreadId, time: u32) {
         match self.near.get_mut(thread.index() + 1) {
@@ -66,7 +92,7 @@ impl Clock {
         self.near[0] = number;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn join(&mut self, other: &Clock) {
         for (mine, &theirs) in self.near.iter_mut().zip(&other.near) {
             *mine = theirs.max(*mine);
@@ -76,6 +102,7 @@ impl Clock {
         }
     }
 
+    #[inline(never)]
     fn set_far(&mut self, index: usize, time: u32) {
         let mut root = self.far.take().unwrap_or_else(|| Node::empty(LEAF_BITS));
         while index >> root.bits() != 0 {
@@ -84,6 +111,7 @@ impl Clock {
         Node::set(self.far.insert(root), index, time);
     }
 
+    #[inline(never)]
     fn join_far(&mut self, theirs: &Rc<Node>) {
         let mut theirs = theirs.clone();
         let mut mine = self.far.take().unwrap_or_else(|| theirs.clone());

@@ -24,13 +24,8 @@ impl Order {
     /// Decodes `__ATOMIC_*`. The high bits are hints for lock elision, or mark a `__sync` builtin.
     #[inline]
     pub fn from_code(code: u32) -> Order {
-        match code & 0x7fff {
-            0 => Order::Relaxed,
-            1 | 2 => Order::Acquire,
-            3 => Order::Release,
-            4 => Order::AcqRel,
-            _ => Order::SeqCst,
-        }
+        use Order::*;
+        [Relaxed, Acquire, Acquire, Release, AcqRel, SeqCst][(code & 0x7fff).min(5) as usize]
     }
 
     #[inline]
@@ -53,6 +48,14 @@ pub(super) struct Knowledge {
     pub fenced: Clock,
     /// What relaxed loads have read, which the next acquire fence takes.
     pub unfenced: Clock,
+}
+
+impl Knowledge {
+    /// Takes in what a load with this order has read.
+    #[inline(always)]
+    pub fn learn(&mut self, released: &Clock, order: Order) {
+        core::hint::select_unpredictable(order.acquires(), &mut self.clock, &mut self.unfenced).join(released);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +94,7 @@ impl History {
     }
 
     /// Starts a new epoch. A time that has run out stays, which can hide a race but not invent one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn tick(&mut self, thread: ThreadId) {
         let me = &mut self.threads[thread.index()];
         me.time = me.time.saturating_add(1);
@@ -155,8 +158,11 @@ impl History {
     #[inline]
     pub(super) fn fenced_view(&self, thread: ThreadId) -> Option<&Clock> {
         let number = self.clock(thread).fence();
+        if number == 0 {
+            return None;
+        }
         let age = (self.fence_count() - number) as usize;
-        self.fences.get(self.fences.len().saturating_sub(age + 1)).filter(|_| number != 0)
+        self.fences.get(self.fences.len().saturating_sub(age + 1))
     }
 
     /// All that any thread has done so far: the most that an unseen release can have published.

@@ -6,8 +6,9 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::cell::{Access, Cell, Conflict, Ledger, Stamp};
+use super::cell::{Access, Cell, Conflict, Kind, Ledger, Stamp};
 use super::clock::Clock;
+use super::panel::Panel;
 use crate::Map;
 
 const CELL: u64 = 8;
@@ -38,12 +39,20 @@ pub struct Shadow {
     /// The index of each page.
     directory: Map<u64, u32>,
     ledger: Ledger,
+    /// How often cells have been cleared.
+    forgettings: u64,
 }
 
 impl Default for Shadow {
     fn default() -> Shadow {
         let directory = Map::with_capacity_and_hasher(14, Default::default());
-        Shadow { pages: Vec::with_capacity(8), recent: [0; RECENT], directory, ledger: Ledger::default() }
+        Shadow {
+            pages: Vec::with_capacity(8),
+            recent: [0; RECENT],
+            directory,
+            ledger: Ledger::default(),
+            forgettings: 0,
+        }
     }
 }
 
@@ -71,6 +80,60 @@ impl Shadow {
         }
     }
 
+    /// Makes the atomic object with this number, which is the next or was at this address before, a current one.
+    pub fn open_atomic(&mut self, object: usize, address: u64, size: u64) {
+        let is_current = object < self.ledger.findings.panels.len() && self.is_current(object, address);
+        let panels = &mut self.ledger.findings.panels;
+        panels.resize_with(panels.len().max(object + 1), Panel::default);
+        let latest = if is_current { panels[object].latest } else { Default::default() };
+        panels[object] = Panel { latest, checked: 0, is_alive: true, seen_at: self.forgettings };
+        let page = self.page(address / PAGE);
+        let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.ledger)[cell_index(address)];
+        self.ledger.add(cell, Access::stand_in(object, bytes(address, size.min(CELL))));
+    }
+
+    /// Whether an atomic object has had no plain write, and its memory no new life, since it was opened.
+    #[inline(always)]
+    pub fn is_current(&mut self, object: usize, address: u64) -> bool {
+        if self.ledger.findings.panels[object].seen_at != self.forgettings {
+            self.look_for_stand_in(object, address);
+        }
+        self.ledger.findings.panels[object].is_alive
+    }
+
+    #[inline(never)]
+    fn look_for_stand_in(&mut self, object: usize, address: u64) {
+        let is_there = self.entries(address).any(|access| access.panel() == Some(object));
+        let panel = &mut self.ledger.findings.panels[object];
+        (panel.is_alive, panel.seen_at) = (panel.is_alive && is_there, self.forgettings);
+    }
+
+    /// [`Shadow::record`] for an atomic access to a current object.
+    #[inline(always)]
+    pub fn record_atomic(&mut self, object: usize, address: u64, size: u64, access: Access, clock: &Clock) {
+        let Some(slot) = Panel::slot(access.stamp).filter(|_| size <= CELL - address % CELL) else {
+            return self.record_in_cells(address, size, access, clock);
+        };
+        let (panel, stamp) = (&mut self.ledger.findings.panels[object], access.stamp.on(bytes(address, size)));
+        panel.latest[slot] = Access { stamp, ..access };
+        if panel.checked & 1 << slot == 0 {
+            panel.checked |= 1 << slot;
+            self.check(address, stamp, clock);
+        }
+    }
+
+    #[inline(never)]
+    fn record_in_cells(&mut self, address: u64, size: u64, access: Access, clock: &Clock) {
+        self.record(address, size, access, clock);
+    }
+
+    #[inline(never)]
+    fn check(&mut self, address: u64, stamp: Stamp, clock: &Clock) {
+        let page = self.page(address / PAGE);
+        let cell = self.pages[page].lines[line_index(address)].cell(address);
+        self.ledger.check(cell, address & !(CELL - 1), stamp, clock);
+    }
+
     fn record_range(&mut self, start: u64, end: u64, access: Access, clock: &Clock) {
         for (start, end) in pieces(start, end, LINE) {
             let page = self.page(start / PAGE);
@@ -80,17 +143,31 @@ impl Shadow {
 
     #[inline]
     pub fn has_conflicts(&self) -> bool {
-        !self.ledger.conflicts.is_empty()
+        !self.ledger.findings.conflicts.is_empty()
     }
 
     /// What the accesses since the last call have run into.
     pub fn take_conflicts(&mut self) -> Vec<Conflict> {
-        core::mem::take(&mut self.ledger.conflicts)
+        core::mem::take(&mut self.ledger.findings.conflicts)
     }
 
     /// The accesses on record for the eight bytes around `address`.
     #[inline]
     pub fn accesses(&self, address: u64) -> impl Iterator<Item = &Access> {
+        self.entries(address).flat_map(|entry| {
+            let panel = entry.panel().map(|index| &self.ledger.findings.panels[index].latest[..]);
+            panel.unwrap_or(core::slice::from_ref(entry)).iter().filter(|&&access| access != Access::default())
+        })
+    }
+
+    /// Whether any of the eight bytes around `address` has been freed.
+    #[inline]
+    pub fn is_freed(&self, address: u64) -> bool {
+        self.entries(address).any(|access| access.stamp.kind() == Kind::Free)
+    }
+
+    #[inline]
+    fn entries(&self, address: u64) -> impl Iterator<Item = &Access> {
         self.cell(address).into_iter().flat_map(|cell| self.ledger.accesses(cell))
     }
 
@@ -121,6 +198,7 @@ impl Shadow {
     }
 
     fn forget_in(&mut self, index: usize, start: u64, end: u64) {
+        self.forgettings += 1;
         for (start, end) in pieces(start, end, LINE) {
             self.pages[index].lines[line_index(start)].forget(start, end, &mut self.ledger);
         }

@@ -30,7 +30,7 @@ pub enum Novelty {
 /// One thread's reads since it last changed anything or saw anything change.
 #[derive(Clone, Debug, Default)]
 pub struct Spin {
-    readings: SmallVec<[Reading; 2]>,
+    readings: SmallVec<[Reading; 4]>,
     /// The index of the reading that marks rounds.
     anchor: Option<u8>,
     /// Where the next read is likely to be found.
@@ -48,7 +48,7 @@ impl Spin {
         &self.readings
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, reading: Reading) -> Novelty {
         let is_same_read = |known: &Reading| known.place == reading.place && known.address == reading.address;
         let expected = Some(usize::from(self.cursor)).filter(|&at| self.readings.get(at).is_some_and(is_same_read));

@@ -106,8 +106,7 @@ pub fn for_caller(address: u64, size: u64, kind: Kind) {
 #[inline(never)]
 pub(super) fn object(address: u64) {
     let Some(state) = observing() else { return };
-    let is_freed = |state: &State| state.shadow.accesses(address).any(|access| access.stamp.kind() == Kind::Free);
-    if state.is_called_directly() && state.running().ignoring == 0 || is_freed(state) {
+    if state.is_called_directly() && state.running().ignoring == 0 || state.shadow.is_freed(address) {
         let place = state.place_of_call();
         if state.record(address, 1, Kind::AtomicRead, place) {
             report::settle(report::OBJECT, Kind::AtomicRead, place);

@@ -6,9 +6,10 @@ use core::sync::atomic::{self, Ordering};
 
 use unthread_engine::Map;
 use unthread_engine::memory::atomic::Atomic;
-use unthread_engine::memory::cell::Kind;
+use unthread_engine::memory::cell::{Access, Kind, Stamp};
 use unthread_engine::memory::clock::Clock;
 use unthread_engine::memory::history::Order;
+use unthread_engine::memory::places::Place;
 use unthread_engine::model::OpKind;
 use unthread_engine::strategy::Question;
 
@@ -107,9 +108,10 @@ pub fn fence(order: Order) {
 pub(super) fn published(at: User<u8>, value: u8) {
     if let Some(state) = observing() {
         let released = state.history.clock(me()).clone();
-        state.replace_object(Target::of(at), value.into(), released);
-        let place = state.place_of_call();
-        state.check(at.key(), 1, Kind::AtomicWrite, place);
+        let (index, place) = (state.replace_object(Target::of(at), value.into(), released), state.place_of_call());
+        if state.record_atomic(index, Target::of(at), Kind::AtomicWrite, place) {
+            report::settle(1, Kind::AtomicWrite, place);
+        }
         super::release(at.key());
     }
 }
@@ -147,7 +149,9 @@ fn read(target: Target, newest: u128, order: Order, may_be_stale: bool) -> u128 
     let Some(state) = super::state() else { return newest };
     let value = state.atomics.objects[index].1.load(&mut state.history, me(), order, age);
     let place = state.place_of_access(entry_position());
-    state.check(target.address, target.size, Kind::AtomicRead, place);
+    if state.record_atomic(index, target, Kind::AtomicRead, place) {
+        report::settle(target.size, Kind::AtomicRead, place);
+    }
     spin::read(target.address, target.size, value, place);
     value
 }
@@ -159,7 +163,7 @@ fn write(kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
     if kind == OpKind::Update {
         state.atomics.objects[index].1.begin_update(&mut state.history, me(), order);
     }
-    let conflicts = state.record(target.address, target.size, Kind::AtomicWrite, place);
+    let conflicts = state.record_atomic(index, target, Kind::AtomicWrite, place);
     let object = &mut state.atomics.objects[index].1;
     if kind == OpKind::Update {
         object.end_update(&mut state.history, me(), order, new);
@@ -178,16 +182,21 @@ fn write(kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
 impl State {
     /// The index of the object at `target`, brought up to date with `newest`, which is what memory holds.
     /// A store that we did not see, or one of another size, may have released anything.
-    #[inline]
+    #[inline(always)]
     fn object(&mut self, target: Target, newest: u128, suspect_first: bool) -> usize {
-        // Otherwise a plain write, or a new life of the memory, has replaced every store.
-        let has_past = self.shadow.is_atomic(target.address);
-        if has_past && let Some(&index) = self.atomics.indices.get(&target.address) {
+        if let Some(&index) = self.atomics.indices.get(&target.address) {
             let (known, object) = &self.atomics.objects[index];
-            if *known == target && object.value() == newest {
+            if *known == target && object.value() == newest && self.shadow.is_current(index, target.address) {
                 return index;
             }
         }
+        self.renew_object(target, newest, suspect_first)
+    }
+
+    #[inline(never)]
+    fn renew_object(&mut self, target: Target, newest: u128, suspect_first: bool) -> usize {
+        // Otherwise a plain write, or a new life of the memory, has replaced every store.
+        let has_past = self.shadow.is_atomic(target.address);
         let released = if has_past || suspect_first { self.history.everything() } else { Clock::default() };
         self.replace_object(target, newest, released)
     }
@@ -201,6 +210,15 @@ impl State {
             Some(old) => *old = object,
             None => objects.push(object),
         }
+        self.shadow.open_atomic(index, target.address, target.size);
         index
+    }
+
+    /// Says whether the access has run into others.
+    #[inline(always)]
+    fn record_atomic(&mut self, index: usize, target: Target, kind: Kind, place: Place) -> bool {
+        let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), place };
+        self.shadow.record_atomic(index, target.address, target.size, access, self.history.clock(me()));
+        self.shadow.has_conflicts()
     }
 }

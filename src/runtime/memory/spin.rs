@@ -45,7 +45,7 @@ pub struct Watch {
 }
 
 /// The scheduling point before an access or a fence.
-#[inline]
+#[inline(always)]
 pub fn point(op: Op) {
     if let Some(thread) = state().map(State::running) {
         let (watch, model) = (&mut thread.watch, &world().board[me()]);
@@ -65,7 +65,7 @@ pub fn point(op: Op) {
 }
 
 /// The running step has seen `value`, and changed nothing. Says whether the thread is stuck.
-#[inline]
+#[inline(always)]
 pub fn read(address: u64, size: u64, value: u128, place: Place) -> bool {
     let Some(thread) = state().map(State::running) else { return false };
     match thread.watch.spin.read(Reading { place, size: size as u8, address, value: fold(value) }) {
