@@ -3,6 +3,7 @@
 pub mod debugger;
 mod excerpt;
 mod hunt;
+mod last_words;
 mod pair;
 mod remedy;
 mod report;

@@ -1,6 +1,7 @@
 //! The report on a failure, in the style of a compiler's diagnostic.
 
 use std::ffi::CStr;
+use std::path::PathBuf;
 
 use annotate_snippets::{Group, Level, Renderer};
 use unthread_engine::format::channel::fact;
@@ -11,6 +12,7 @@ use unthread_engine::format::settings::format_duration;
 use unthread_engine::strategy::Question;
 
 use super::excerpt::{Mark, excerpts, line_of_text};
+use super::last_words::last_words;
 use super::pair::Pair;
 use super::story::{Step, Story, printable};
 use super::{remedy, summary};
@@ -57,34 +59,26 @@ pub struct Diagnostic {
 /// What failed, in one line.
 pub fn headline(recording: &Recording) -> String {
     let stated = recording.culprit_report().map(|report| printable(&report.headline));
-    failed_assertion(recording).or(stated.filter(|headline| !headline.is_empty())).unwrap_or_else(|| {
-        match recording.facts.ending {
-            Ending::Exited(status) => format!("the program exited with status {status}"),
-            Ending::Signalled(signal) => {
-                // SAFETY: `strsignal` gives a string for any number, which is copied before the next call.
-                let name = unsafe { CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().to_lowercase();
-                format!("the program was killed by signal {signal} ({name})")
+    last_words(recording).map(|words| words.headline).or(stated.filter(|headline| !headline.is_empty())).unwrap_or_else(
+        || {
+            match recording.facts.ending {
+                Ending::Exited(status) => format!("the program exited with status {status}"),
+                Ending::Signalled(signal) => {
+                    // SAFETY: `strsignal` gives a string for any number, which is copied before the next call.
+                    let name =
+                        unsafe { CStr::from_ptr(libc::strsignal(signal.into())) }.to_string_lossy().to_lowercase();
+                    format!("the program was killed by signal {signal} ({name})")
+                }
+                Ending::Stopped(stop) => format!("the run was stopped: {}", stop.kind()),
+                Ending::TimedOut => {
+                    format!(
+                        "the run was still going after {}",
+                        format_duration(recording.elapsed.as_secs().max(1) * 1_000_000_000)
+                    )
+                }
             }
-            Ending::Stopped(stop) => format!("the run was stopped: {}", stop.kind()),
-            Ending::TimedOut => {
-                format!(
-                    "the run was still going after {}",
-                    format_duration(recording.elapsed.as_secs().max(1) * 1_000_000_000)
-                )
-            }
-        }
-    })
-}
-
-/// From the line that glibc's `assert` writes before it aborts.
-fn failed_assertion(recording: &Recording) -> Option<String> {
-    let stderr = String::from_utf8_lossy(&recording.stderr);
-    // A shell around the program adds a line of its own, and exits with a status.
-    let mut last_lines = stderr.lines().rev().take(2);
-    let (_, condition) = last_lines.find_map(|line| line.strip_suffix("' failed.")?.split_once(": Assertion `"))?;
-    let aborted = recording.facts.ending == Ending::Signalled(libc::SIGABRT as u8)
-        || recording.culprit_report().is_some_and(|report| report.headline.ends_with("SIGABRT"));
-    aborted.then(|| format!("assertion failed: {} (SIGABRT)", printable(condition)))
+        },
+    )
 }
 
 impl Diagnostic {
@@ -150,6 +144,16 @@ impl Diagnostic {
 
     fn add_failure(&mut self, failure: &Recording, culprit: Option<&Story>) {
         let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(headline(failure)));
+        let has_clues = culprit.is_some_and(|story| !story.report.clues.is_empty());
+        if let location @ Some(_) = last_words(failure).and_then(|words| words.location).filter(|_| !has_clues) {
+            let frame = Frame { function: None, location, module: PathBuf::new(), offset: 0, is_users: true };
+            group = group.elements(excerpts(&[Mark {
+                frame,
+                label: "a thread panics".into(),
+                primary: true,
+                context: (0, 0),
+            }]));
+        }
         if let Some(story) = culprit {
             let clues = &story.report.clues[..story.report.clues.len().min(MOST_CLUES)];
             let mark = |clue: &Clue| Mark {

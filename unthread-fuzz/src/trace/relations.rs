@@ -89,6 +89,11 @@ pub fn arrows(story: &Story) -> Vec<Arrow> {
             CondWait => releases.insert(step.op.second, index),
             _ => None,
         };
+        // A thread is made just before its `Create` step, but that is where a reader looks for the arrow.
+        let child = step.op.object as usize;
+        if step.op.kind == Create && last_steps.get(child) == Some(&None) {
+            woken[child] = Some((index, Cause::Creation));
+        }
         for detail in &step.details {
             if let Detail::Woke(thread) = detail {
                 woken[thread.index()] = Some((index, Cause::WakeUp));

@@ -182,6 +182,13 @@ def view(thread: int) -> str | None:
     return None
 
 
+def thread_of_interest() -> int:
+    """The running thread, unless the run failed over others: the last to run may just have finished."""
+    running = LIBRARY.state().running
+    involved = [thread for thread, _ in RUN.get("clues", [])] if LIBRARY.reason == FAILED else []
+    return running if running in involved or not involved else involved[-1]
+
+
 def on_resume(_event: Any) -> None:
     LIBRARY.reason = None
     VIEW.registers = {}
@@ -193,11 +200,11 @@ def on_stop(_event: Any) -> None:
     LIBRARY.aim(0)
     state = LIBRARY.state()
     if LIBRARY.reason == FAILED:
-        print(f"Stopped at the failure, in thread {title(state.running)}: {RUN['verdict']}")
+        print(f"Stopped at the failure, in thread {title(thread_of_interest())}: {RUN['verdict']}")
     elif state.step <= len(STEPS):
         thread, words, _ = STEPS[state.step - 1]
         print(f"Stopped before step {state.step} of {len(STEPS)}: thread {title(thread)} {words}")
-    if view(state.running) is None:
+    if view(thread_of_interest()) is None:
         gdb.execute("frame")
 
 
@@ -395,15 +402,16 @@ def do_threads(_argument: str) -> None:
     if LIBRARY.reason == FAILED:
         doing.update(RUN.get("clues", []))
     width = max(len(title(thread)) for thread in range(state.thread_count))
+    marked = thread_of_interest()
     for thread in range(state.thread_count):
         words = "has finished" if LIBRARY.has_finished(thread) else doing.get(thread, "is running")
-        print(f"{'*' if thread == state.running else ' '} {title(thread):{width}}  {words}")
+        print(f"{'*' if thread == marked else ' '} {title(thread):{width}}  {words}")
 
 
 def find_thread(argument: str) -> int:
     name, state = argument.strip(), LIBRARY.state()
     if not name:
-        return state.running
+        return thread_of_interest()
     for thread, (path, full) in enumerate(THREADS[: state.thread_count]):
         if name == path or full.endswith((f'"{name}"', f"({name})")):
             return thread
@@ -445,7 +453,7 @@ def do_backtrace(argument: str) -> None:
         print(f"\nThread {title(thread)}{' ' + excuse if excuse else ':'}")
         if not excuse:
             print(users_backtrace(full), end="")
-    view(state.running)
+    view(thread_of_interest())
 
 
 @command
