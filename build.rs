@@ -23,4 +23,6 @@ fn main() {
     for argument in ["-soname,libunthread.so.0", "-z,defs", "-z,initfirst", "-z,nodelete", "-Bsymbolic-functions"] {
         println!("cargo::rustc-cdylib-link-arg=-Wl,{argument}");
     }
+    println!("cargo::rerun-if-changed=build/hot.ld");
+    println!("cargo::rustc-cdylib-link-arg=-T{}/build/hot.ld", std::env::var("CARGO_MANIFEST_DIR").expect("set by cargo"));
 }

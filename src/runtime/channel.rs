@@ -16,6 +16,7 @@ use super::{config, end};
 use crate::sys::address_space::{self, CHANNEL_HEADER, CHANNEL_JOB, CHANNEL_SLOT};
 use crate::sys::global::Global;
 use crate::sys::{environment, syscall};
+use crate::worker;
 
 /// Events. Fresh pages for a log cost more than the steps that fill them.
 const SHORT_LOG: usize = 1 << 17;
@@ -134,7 +135,9 @@ fn slot() -> Option<Slot> {
     if CHANNEL.get().taken {
         return CHANNEL.get().mapped;
     }
-    let index = header()?.slots_taken.fetch_add(1, Relaxed);
+    // A run from a snapshot has the channel to itself, and an atomic addition is a part of its cost worth saving.
+    let taken = &header()?.slots_taken;
+    let index = if worker::is_in_process() { taken.store(1, Relaxed); 0 } else { taken.fetch_add(1, Relaxed) };
     let address = map_slot(Some(index).filter(|&index| index < layout::SLOTS)?)?;
     CHANNEL.get().taken = true;
     // SAFETY: the slot is this process's alone, and both fields are within it.

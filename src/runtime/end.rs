@@ -132,7 +132,8 @@ static PUBLISHED: Global<bool> = Global::new(false);
     for (sum, &word) in
         header.feedback.iter().zip(feedback.as_ref().into_iter().flatten()).filter(|&(_, &word)| word != 0)
     {
-        sum.fetch_add(word, Relaxed);
+        // Only a run that is a process of its own can have descendants that add to it.
+        if worker::is_in_process() { sum.store(word, Relaxed) } else { _ = sum.fetch_add(word, Relaxed) }
     }
     if header.threads.load(Relaxed) < board.ids().len() as u32 {
         header.threads.store(board.ids().len() as u32, Relaxed);

@@ -112,6 +112,7 @@ fn wait_again(gate: Gate, deadline: u64) -> Resumed {
 }
 
 /// Like [`wait`], for a call that cancellation or a signal handler may end.
+#[inline]
 pub fn wait_interruptibly(op: Op, gate: Gate, deadline: u64, by: Interruptions) -> Woken {
     loop {
         if by.cancellation && cancel::is_due() {
@@ -197,6 +198,7 @@ pub fn resumed() -> Resumed {
 }
 
 /// Leaves the running thread, which has finished, for good.
+#[inline(always)]
 pub fn leave() -> ! {
     proceed();
     unreachable!("a finished thread was picked")

@@ -51,6 +51,7 @@ fn prepare_for_threads(attributes: &Attributes) {
     }
 }
 
+#[inline(always)]
 pub fn create(
     handle: User<libc::pthread_t>,
     attributes: Attributes,
@@ -131,6 +132,7 @@ pub fn base_frame() -> Range<usize> {
 }
 
 /// Calls a start routine or `main`. None means that it was left by `pthread_exit` or cancellation.
+#[inline(always)]
 pub fn call_unwindable(routine: usize, arguments: [usize; 3]) -> Option<usize> {
     let mut result = 0;
     // SAFETY: the program gave this function to be called so; unwinding ends in the C frame.
@@ -148,6 +150,7 @@ pub fn exit(result: usize) -> ! {
 }
 
 /// Ends the running thread, whose routine has returned or been unwound.
+#[inline(never)]
 pub fn finish() -> ! {
     task::running().exiting = true;
     arch::with_entry(outermost_entry(), || {
@@ -199,6 +202,7 @@ fn reclaim(id: ThreadId) {
     }
 }
 
+#[inline(always)]
 pub fn join(target: ThreadId, patience: Patience) -> Result<usize, Refusal> {
     let object = target.0.into();
     if patience == Patience::None {

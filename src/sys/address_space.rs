@@ -10,20 +10,22 @@ use core::ops::Range;
 use super::syscall::{check, read_file};
 
 const GIB: usize = 1 << 30;
+/// Some caches tell lines apart by the middle bits of their addresses, so regions must differ in those too.
+const SKEW: usize = 21 << 12;
 const BASE: usize = 0x2000_0000_0000;
 
-pub const RUN_HEAP: Range<usize> = BASE..BASE + 512 * GIB;
+pub const RUN_HEAP: Range<usize> = BASE + 13 * SKEW..BASE + 512 * GIB;
 pub const STACKS: Range<usize> = RUN_HEAP.end..RUN_HEAP.end + 8192 * GIB;
 /// What a snapshot leaves alone: everything from here on.
-pub const WORKER_HEAP: Range<usize> = STACKS.end..STACKS.end + 512 * GIB;
-pub const WORKER_STACK: usize = WORKER_HEAP.end + GIB;
-pub const WORKER_COPIES: usize = WORKER_STACK + GIB;
-pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB;
-pub const WATCHDOG: usize = SIGNAL_STACK + GIB;
-pub const CHANNEL_HEADER: usize = WATCHDOG + GIB;
-pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB;
-pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB;
-pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB;
+pub const WORKER_HEAP: Range<usize> = STACKS.end + SKEW..STACKS.end + SKEW + 512 * GIB;
+pub const WORKER_STACK: usize = WORKER_HEAP.end + GIB + SKEW;
+pub const WORKER_COPIES: usize = WORKER_STACK + GIB + SKEW;
+pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB + SKEW;
+pub const WATCHDOG: usize = SIGNAL_STACK + GIB + SKEW;
+pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
+pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
+pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;
+pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB + SKEW;
 pub const ALL: Range<usize> = BASE..STDOUT_BUFFER + GIB;
 
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;

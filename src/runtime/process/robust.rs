@@ -57,18 +57,21 @@ pub fn prepare() {
 
 /// Hands on what `thread` holds, as it is ending.
 #[inline]
+#[inline(always)]
 pub fn abandon(thread: ThreadId) {
     if *IN_USE.get() {
         head_of(thread).into_iter().for_each(|head| abandon_list(head, pinned::tid(thread) as u32));
     }
 }
 
+#[inline(always)]
 pub fn abandon_all() {
     if *IN_USE.get() {
         task::living().into_iter().for_each(abandon);
     }
 }
 
+#[cold]
 fn abandon_list(head: User<Head>, tid: u32) {
     let list = head.read();
     // The lowest bit of a link marks priority inheritance.

@@ -123,7 +123,7 @@ pub fn initialised(lock: impl Lock) {
     memory::object_made(lock.key());
 }
 
-#[inline]
+#[inline(always)]
 pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, Refusal> {
     match patience {
         Patience::Until(deadline) => {
@@ -148,7 +148,7 @@ pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, Refusal> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn unlock(lock: impl Lock) -> Result<(), Refusal> {
     step::point(op(OpKind::Unlock, lock.key()));
     memory::object_used(lock.key());

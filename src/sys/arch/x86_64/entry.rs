@@ -92,7 +92,7 @@ pub fn forget_entry() {
 }
 
 /// Makes `entry` the innermost for as long as `body` runs, for ways in that pass no shim.
-#[inline]
+#[inline(always)]
 pub fn with_entry<R>(mut entry: Entry, body: impl FnOnce() -> R) -> R {
     let slot = locals_of(super::thread_pointer()).cast::<usize>();
     // SAFETY: the thread's own TLS; `entry` lives until the old value is back.
