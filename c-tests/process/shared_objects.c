@@ -117,6 +117,7 @@ int main(void) {
     OK(pthread_mutexattr_init(&robust));
     OK(pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED));
     OK(pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST));
+    OK(pthread_mutexattr_setprotocol(&robust, PTHREAD_PRIO_INHERIT));
     OK(pthread_mutex_destroy(&shared->mutex));
     OK(pthread_mutex_init(&shared->mutex, &robust));
     outlive_owners(NULL);

@@ -56,6 +56,15 @@ fn decode(attributes: User<libc::pthread_mutexattr_t>) -> (c_int, c_int) {
     }
 }
 
+/// Priority inheritance would have the kernel look for the owner among its own threads.
+fn initialise_shared(mutex: Mutex, mut attributes: libc::pthread_mutexattr_t) -> c_int {
+    if decode(User::at(&raw mut attributes as usize)).0 & PRIORITY_INHERIT != 0 {
+        // SAFETY: a copy of the program's attributes.
+        unsafe { libc::pthread_mutexattr_setprotocol(&raw mut attributes, libc::PTHREAD_PRIO_NONE) };
+    }
+    call_out(real!(pthread_mutex_init), [mutex.address(), &raw const attributes as usize]) as c_int
+}
+
 fn lock_until(mutex: Mutex, clock: clockid_t, time: Time) -> c_int {
     if is_shared(mutex) {
         return shared::call(real!(pthread_mutex_clocklock), [mutex.address(), clock as usize, time.address()]);
@@ -71,7 +80,7 @@ fn has_ceiling(mutex: Mutex) -> bool {
 export! {
     fn pthread_mutex_init | __pthread_mutex_init(mutex: Mutex, attributes: User<libc::pthread_mutexattr_t>) -> c_int {
         if is_for_processes(mutex.address(), attributes, libc::pthread_mutexattr_getpshared) {
-            return call_out(real!(pthread_mutex_init), [mutex.address(), attributes.address()]) as c_int;
+            return initialise_shared(mutex, attributes.read());
         }
         let (kind, ceiling) = if attributes.is_null() { (0, 0) } else { decode(attributes) };
         initialise(mutex, kind, ceiling);

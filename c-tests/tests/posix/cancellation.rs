@@ -24,3 +24,8 @@ fn destructors_run() {
 fn the_process_outlives_a_cancelled_main() {
     assert_eq!(conforms(&built("posix/main_leaves.c"), &[], 20), texts(["cleanup key exit"]));
 }
+
+#[test]
+fn an_endless_computation_can_be_cancelled() {
+    conforms(&built("posix/cancel_computation.c"), &[], 3);
+}

@@ -34,3 +34,11 @@ fn clocks_of_relatives_keep_in_step() {
     command(&program).arg("10").output().assert_status(0);
     fuzz(&program, 2).arg("3600000").passes();
 }
+
+#[test]
+fn a_wait_for_a_handler_is_a_deadlock_only_once_no_child_can_signal() {
+    let program = built("process/signalled.c");
+    conforms(&program, &["ends"], 3);
+    conforms(&program, &["sends"], 3);
+    run(&program, 0).arg("fails").output().assert_status(41);
+}

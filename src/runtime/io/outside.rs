@@ -10,7 +10,7 @@ use unthread_engine::model::{NEVER, ThreadId};
 use super::table::Reach;
 use super::waiting::{self, Awaited, Doorbell};
 use super::{loopback, probe};
-use crate::runtime::{channel, end, hooks, kernel, me, process, time, world};
+use crate::runtime::{channel, end, hooks, kernel, me, process, signal, time, world};
 use crate::sys::global::Global;
 use crate::sys::syscall::{self, real_time, timespec};
 
@@ -120,7 +120,7 @@ pub fn standstill(deadline: u64, signals_expected: bool) -> bool {
         return wait_until(deadline, span);
     }
     if deadline == NEVER {
-        return if reach == Reach::Open { wait_for_strangers() } else { wait_for_stragglers() };
+        return if reach == Reach::Open { wait_for_strangers() } else { wait_for_relatives() || wait_for_stragglers() };
     }
     if is_polled() {
         return wait_until(deadline, span.min(POLLING_SLEEP));
@@ -140,15 +140,37 @@ fn wait_until(deadline: u64, limit: u64) -> bool {
     happened
 }
 
-fn wait_for_strangers() -> bool {
-    if wait_until(NEVER, SUSPICIOUS) {
-        return true;
-    }
+fn mention_deadlock() {
     let seconds = timespec(SUSPICIOUS).tv_sec;
     end::say(&format!(
         "no thread has run for {seconds} s. This is a deadlock, unless another process is to connect to this one or send it a signal"
     ));
-    wait_until(NEVER, NEVER)
+}
+
+fn wait_for_strangers() -> bool {
+    wait_until(NEVER, SUSPICIOUS) || {
+        mention_deadlock();
+        wait_until(NEVER, NEVER)
+    }
+}
+
+/// A handler may end a wait that is otherwise a deadlock, as when that of `SIGCHLD` writes to the process's own pipe.
+fn wait_for_relatives() -> bool {
+    let signals = signal::able_to_end_a_wait();
+    let is_in_vain = || !process::may_signal(signals);
+    for limit in [SUSPICIOUS, NEVER] {
+        if is_in_vain() {
+            break;
+        }
+        if limit == NEVER {
+            mention_deadlock();
+        }
+        note_input();
+        if wait_for_real(limit, true, is_in_vain) {
+            return true;
+        }
+    }
+    signal::has_arrivals()
 }
 
 /// The network stack has timers of its own, and must not be the cause of a false deadlock.

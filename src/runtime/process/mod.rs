@@ -13,7 +13,9 @@ use alloc::boxed::Box;
 
 use unthread_engine::model::OpKind;
 
-pub use self::tree::{Patience, before_skipping_time, has_relatives, is_patient, let_children_settle, watch_children};
+pub use self::tree::{
+    Patience, before_skipping_time, has_relatives, is_patient, let_children_settle, may_signal, watch_children,
+};
 use super::io::{self, Condition, Doorbell, Terms};
 use super::syscall::Call;
 use super::{kernel, op, step, time, world};

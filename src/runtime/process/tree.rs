@@ -96,6 +96,26 @@ fn depth() -> usize {
     config::get().process.iter().filter(|&&ordinal| ordinal != 0).count()
 }
 
+fn first_of_run() -> c_int {
+    // An orphan's line ends at a process that is not ours.
+    let ancestors =
+        core::iter::successors(Some(process_id()), |&pid| Some(Status::of(pid)?.parent).filter(|&parent| parent > 1));
+    ancestors.take(depth() + 1).last().unwrap_or_else(process_id)
+}
+
+/// Whether one of `signals` may yet come from a relative: any from one that is at work, or `SIGCHLD` from a child.
+pub fn may_signal(signals: u64) -> bool {
+    if signals == 0 || !has_relatives() {
+        return false;
+    }
+    let is_alive = |child| Status::of(child).is_some_and(|status| status.state != b'Z');
+    let may = (signals & signal::bit(libc::SIGCHLD) != 0 && children_of(process_id()).into_iter().any(is_alive))
+        || !all_others(first_of_run(), Status::is_at_rest);
+    // A child shows as ended a moment before its signal is sent, and this call waits for that.
+    has_children();
+    may
+}
+
 /// Whether there are children, if only ones that have ended.
 fn has_children() -> bool {
     const ANY: c_int = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
@@ -150,10 +170,7 @@ pub fn before_skipping_time(span: u64, wait: impl FnOnce(u64, &mut dyn FnMut() -
         return false;
     }
     let start = real_time();
-    // An orphan's line ends at a process that is not ours.
-    let ancestors =
-        core::iter::successors(Some(process_id()), |&pid| Some(Status::of(pid)?.parent).filter(|&parent| parent > 1));
-    let top = ancestors.take(depth() + 1).last().unwrap_or_else(process_id);
+    let top = first_of_run();
     let happened = wait(limit, &mut || all_others(top, Status::is_at_rest));
     ALLOWANCES.get().courtesy_spent += real_time() - start;
     happened

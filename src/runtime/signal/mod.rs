@@ -233,6 +233,19 @@ pub fn expected_from_outside(deadline: u64) -> bool {
     })
 }
 
+/// The signals whose handlers could run now and end a wait, by interrupting it or by what they may safely call.
+pub fn able_to_end_a_wait() -> u64 {
+    use OpKind::{FutexResume, IoWait, SemWait};
+    let living = task::living();
+    if !living.iter().any(|&id| matches!(world().board[id].op.kind, SemWait | IoWait | FutexResume)) {
+        return 0;
+    }
+    let handled = SIGNALS.get().actions.iter().filter(|(_, action)| action.has_handler()).map(|&(number, _)| number);
+    let is_fault = |number| number == libc::SIGPIPE || deliver::CRASHES.iter().any(|&(crash, _)| crash == number);
+    let is_heard = |&number: &c_int| !is_fault(number) && living.iter().any(|&id| !blocks(id, number));
+    handled.filter(is_heard).fold(0, |set, number| set | bit(number))
+}
+
 /// What was sent to a thread alone ends with it.
 #[inline]
 pub fn thread_finished(id: ThreadId) {

@@ -91,8 +91,8 @@ pub fn toil(loads: Vec<Span>) {
     if gives_way_to_outside(&loads) {
         return;
     }
-    if !holds_others_up() && !io::awaits_outside() {
-        // Only a signal can end it, so no order of steps is in question, only the count.
+    if world().board[me()].cancellable_anywhere || (!holds_others_up() && !io::awaits_outside()) {
+        // A signal or a cancellation is to end it, so no order of steps is in question, only the count.
         channel::note(fact::OUTSIDE_INPUT);
         return rest(loads);
     }
