@@ -92,6 +92,7 @@ impl From<Action> for Move {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Asleep {
     pub thread: ThreadId,
+    pub check: Check,
     pub classes: Classes,
 }
 

@@ -134,8 +134,9 @@ impl Explorer {
         let stack = &mut self.stack;
         for (depth, leg) in task.path.into_iter().enumerate() {
             let start = stack.sleepers.len() as u32;
-            stack.sleepers.extend(leg.sleepers.iter().map(|&Asleep { thread, classes }| Sleeper {
+            stack.sleepers.extend(leg.sleepers.iter().map(|&Asleep { thread, check, classes }| Sleeper {
                 thread,
+                check,
                 footprint: Footprint { classes, ..Footprint::default() },
                 foreign: true,
             }));

@@ -5,7 +5,7 @@ use core::ops::Range;
 
 use super::footprint::{Classes, Footprint};
 use super::note::flag;
-use super::plan::{Action, Answer, Asleep, Move, Plan};
+use super::plan::{Action, Answer, Asleep, Check, Move, Plan};
 use super::trace::{Index, Trace};
 use super::wakeup::{Forest, Node, Trees};
 use crate::model::ThreadId;
@@ -13,6 +13,7 @@ use crate::model::ThreadId;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sleeper {
     pub thread: ThreadId,
+    pub check: Check,
     pub footprint: Footprint,
     /// Whether its runs could not extend the wakeup trees here.
     pub foreign: bool,
@@ -20,7 +21,7 @@ pub(super) struct Sleeper {
 
 impl Sleeper {
     pub fn asleep(&self) -> Asleep {
-        Asleep { thread: self.thread, classes: self.footprint.classes }
+        Asleep { thread: self.thread, check: self.check, classes: self.footprint.classes }
     }
 }
 
@@ -202,7 +203,7 @@ impl Stack {
             frame.step = index;
             let earlier = frame.explored.map_or((Classes::LOCAL, false), |old| (old.footprint.classes, old.foreign));
             let footprint = Footprint { classes: step.footprint.classes | earlier.0, ..step.footprint };
-            frame.explored = Some(Sleeper { thread: step.thread, footprint, foreign: earlier.1 });
+            frame.explored = Some(Sleeper { thread: step.thread, check: step.check, footprint, foreign: earlier.1 });
             if at >= branch {
                 frame.width = step.width;
             }

@@ -215,8 +215,13 @@ impl<'plan> Walker<'plan> {
 
     #[cold]
     fn diverge(&mut self, board: &Board, thread: ThreadId, now: &str) -> Box<Halt> {
+        self.diverge_from(self.action(), board, thread, now)
+    }
+
+    #[cold]
+    fn diverge_from(&mut self, known: Action, board: &Board, thread: ThreadId, now: &str) -> Box<Halt> {
         self.exploring = false;
-        let before = match self.action() {
+        let before = match known {
             Action::Repeat { check, .. } => {
                 format!("could {}", OpKind::from_code(check.kind).map_or("run", OpKind::name))
             }
@@ -284,16 +289,22 @@ impl<'plan> Walker<'plan> {
         Ok(thread)
     }
 
-    fn put_to_sleep(&mut self, board: &mut Board) {
+    fn put_to_sleep(&mut self, board: &mut Board) -> Choice<()> {
         if self.saw_timer {
             self.find_ripe(board, board.current(), false);
         }
         for sleeper in self.plan.sleepers.iter().filter(|sleeper| sleeper.thread.index() < board.ids().len()) {
             let thread = &board[sleeper.thread];
             let Op { kind, object, second, .. } = thread.op;
+            // A sleeper does not run here, so nothing else would show that it has changed its mind.
+            if Check::of(&thread.op) != sleeper.check {
+                let known = Action::Repeat { thread: sleeper.thread, check: sleeper.check, object };
+                return Err(self.diverge_from(known, board, sleeper.thread, &format!("is about to {}", kind.name())));
+            }
             let footprint = Footprint::new(kind, object, second, thread.deadline != NEVER, sleeper.classes);
             self.sleepers.push((sleeper.thread, footprint));
         }
+        Ok(())
     }
 
     /// Makes a move that is a step.
@@ -307,7 +318,7 @@ impl<'plan> Walker<'plan> {
         let is_new = self.position >= self.plan.branch;
         let noting = is_new || self.plan.notes_all;
         if self.position == self.plan.branch {
-            self.put_to_sleep(board);
+            self.put_to_sleep(board)?;
         }
         self.alone = self.spins.eligible(board) == 0;
         let (picked, width) = match self.action() {
