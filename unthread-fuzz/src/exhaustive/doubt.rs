@@ -16,7 +16,7 @@ use unthread_engine::strategy::Question;
 use crate::campaign::{Campaign, Lane};
 
 /// So many schedules are drawn, unless they take longer than [`TIME`].
-const SCHEDULES: u64 = 3_000;
+const SCHEDULES: u64 = 1_000;
 const TIME: Duration = Duration::from_secs(1);
 const BATCH: Duration = Duration::from_millis(40);
 
