@@ -16,6 +16,6 @@ static void use(void) {
 }
 
 int main(void) {
-    block = calloc(1, sizeof *block);
+    block = calloc(1, sizeof *block); /* allocates */
     TOGETHER(use, use);
 }

@@ -35,9 +35,10 @@ fn assert_shows_marked(output: &Output, file: impl AsRef<Path>, word: &str) {
     let text = read(&path);
     let marked: Vec<_> = (1..).zip(text.lines()).filter(|(_, line)| is_marked(line)).collect();
     assert!(!marked.is_empty(), "no line of {} is marked {word}", path.display());
-    for (number, _) in marked {
+    for (number, line) in marked {
         let place = format!("{}:{number}", path.file_name().expect("a file").display());
-        assert!(output.stderr.contains(&place) || output.stdout.contains(&place), "no {place}: {output}");
+        let excerpt = format!("{number} | {line}");
+        assert!(output.stderr.contains(&place) || output.stderr.contains(&excerpt), "no {place}: {output}");
     }
 }
 

@@ -34,10 +34,9 @@ fn a_report_has_threads_stacks_and_the_name() {
 #[test]
 fn a_report_has_the_allocation_site_of_a_block() {
     let file = "verdicts/reference_count.c";
-    let allocation =
-        read(source("memory").join(file)).lines().position(|line| line.contains("calloc")).expect("a call") + 1;
     let output = run(instrumented(file).build(), 0).output();
-    output.assert_status(47).assert_stderr_has(&format!("reference_count.c:{allocation}"));
+    output.assert_status(47).assert_stderr_has("thread main allocated block");
+    assert_shows_marked(&output, file, "allocates");
 }
 
 #[test]

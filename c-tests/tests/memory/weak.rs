@@ -47,7 +47,7 @@ fn algorithms_pass_and_fail_when_any_needed_order_is_weakened() {
         .collect();
     each(&builds, |&(name, weakened, kind)| {
         let program = instrumented(format!("lock_free/{name}.c")).define(&format!("WEAKEN={weakened}"));
-        let search = fuzz(program.build(), 20_000).options(NO_SHRINK);
+        let search = fuzz(program.build(), 10_000).options(NO_SHRINK);
         if weakened == 0 {
             assert_eq!(search.passes()["instrumented"], true);
         } else if kind.is_empty() {

@@ -48,15 +48,20 @@ fn by_source(patterns: &Patterns, module: &Path, depth: usize, ranges: &mut Vec<
         Some(&verdict) => verdict,
         None => *verdicts.entry(name.into()).or_insert(names_match(patterns, name)),
     };
-    for (start, length, _) in loader.find_location_range(0, u64::MAX).ok()? {
-        // A call ends the row that it is in.
-        let Ok(mut frames) = loader.find_frames(start + length.saturating_sub(1)) else { continue };
-        let is_named = std::iter::from_fn(|| frames.next().ok().flatten()).take(depth).any(|frame| {
+    let mut is_named = |address: u64| {
+        let Ok(mut frames) = loader.find_frames(address) else { return false };
+        std::iter::from_fn(|| frames.next().ok().flatten()).take(depth).any(|frame| {
             let function = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             function.is_some_and(|name| judge(&name)) || frame.location.and_then(|at| at.file).is_some_and(&mut judge)
-        });
-        if is_named {
-            ranges.push(start..start + length);
+        })
+    };
+    for (start, length, _) in loader.find_location_range(0, u64::MAX).ok()? {
+        let row = start..start + length;
+        match (is_named(start), is_named(start + length.saturating_sub(1))) {
+            (true, true) => ranges.push(row),
+            (false, false) => {}
+            // gcc puts calls of its own into the row before, even one that ends an inlined function.
+            _ => ranges.extend(row.filter(|&address| is_named(address)).map(|address| address..address + 1)),
         }
     }
     Some(())
