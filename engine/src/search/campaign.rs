@@ -105,7 +105,9 @@ impl Campaign {
                     Some(selection) => (Steering::Surw(selection), Watch::Nothing),
                     None => (Steering::Nothing, Watch::Profile),
                 };
-                let seed = if watch == Watch::Profile { Family::Uniform } else { Family::Pos }.seed(scale, bits);
+                // The selected steps are uniform on any base. PCT switches least elsewhere, and so costs least.
+                let base = dice.among(&[Family::Pos, Family::Pct, Family::Pct, Family::Pct]);
+                let seed = if watch == Watch::Profile { Family::Uniform } else { base }.seed(scale, bits);
                 Plan::Guided(guided::Plan { seed, steering, branches: Vec::new(), watch })
             }
             Way::ReadsFrom => Plan::Guided(self.corpus.mutate(scale, dice)),

@@ -23,7 +23,7 @@ pub fn redraw_rivals(board: &mut Board, picked: ThreadId, context: &mut Context)
         return;
     }
     let is_rival = |board: &Board, id: ThreadId| {
-        id != picked && conflict(&op, &board[id].op) && board[id].priority() >= band::NORMAL
+        (id != picked) & conflict(&op, &board[id].op) & (board[id].priority() >= band::NORMAL)
     };
     if board.candidate_count() as usize > EXACT {
         let id = any_candidate(board, &mut context.dice);
@@ -42,18 +42,14 @@ pub fn redraw_rivals(board: &mut Board, picked: ThreadId, context: &mut Context)
     }
 }
 
+/// It has no branch, since none could be predicted.
 #[inline(always)]
 fn conflict(one: &Op, other: &Op) -> bool {
-    let meet = match (one.kind.space(), other.kind.space()) {
-        (Space::Global, Space::Global) => true,
-        (Space::Memory, Space::Memory) => {
-            other.object.wrapping_sub(one.object) < one.second.max(1)
-                || one.object.wrapping_sub(other.object) < other.second
-        }
-        (Space::Thread, Space::Thread) | (Space::Object | Space::Memory, Space::Object | Space::Memory) => {
-            one.object == other.object
-        }
-        _ => false,
-    };
-    meet && !(one.kind.only_reads() && other.kind.only_reads())
+    let spaces = [one.kind.space(), other.kind.space()];
+    let both = |space| (spaces[0] == space) & (spaces[1] == space);
+    let [first, second] = spaces.map(|space| (space == Space::Object) | (space == Space::Memory));
+    let overlap =
+        (other.object.wrapping_sub(one.object) < one.second) | (one.object.wrapping_sub(other.object) < other.second);
+    let is_same = (one.object == other.object) & (both(Space::Thread) | first & second);
+    (both(Space::Global) | both(Space::Memory) & overlap | is_same) & !(one.kind.only_reads() & other.kind.only_reads())
 }
