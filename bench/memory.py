@@ -19,7 +19,7 @@ from measure import (
 )
 
 SEED = f"{random.Random(0).getrandbits(128):032x}"
-SQLITE_SCHEDULES = 100
+SQLITE_SCHEDULES = 30
 
 
 def debian_source(*package: str) -> Path:

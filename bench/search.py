@@ -34,7 +34,7 @@ def medians(program: Path, strategy: str) -> tuple[float, float]:
     for index in range(CAMPAIGNS):
         results.append(campaign(program, strategy, index))
         misses = sum(schedules == math.inf for schedules, _ in results)
-        if misses >= CAMPAIGNS / 2 or misses == len(results) == 4:
+        if misses >= CAMPAIGNS / 2 or misses == len(results) == 3:
             return math.inf, math.inf
     schedules, seconds = zip(*results, strict=True)
     return statistics.median(schedules), statistics.median(seconds)

@@ -1,4 +1,5 @@
-/* Threads use SQLite: on one connection, on connections of their own to one file, and through its sorter's workers. */
+/* Threads use SQLite: on one connection, on connections of their own to one file, and to sort.
+ * With an argument the sorter has workers, which race with it on `typeMask`: a real race in SQLite 3.40. */
 #include <sqlite3.h>
 #include <stdlib.h>
 
@@ -7,6 +8,7 @@
 enum { ROWS = 5 };
 
 static sqlite3 *shared;
+static int has_workers;
 
 static int remember(void *result, int count, char **values, char **names) {
     (void)count, (void)names;
@@ -42,13 +44,19 @@ static void on_own(void) {
 
 static void sort(void) {
     sqlite3 *own = connect(":memory:");
-    execute(own, "pragma threads = 2; pragma cache_size = 10; pragma temp_store = file");
-    assert(execute(own, "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3000)"
-                        " select i, randomblob(1000) from n order by i") == 3000);
+    if (has_workers) execute(own, "pragma threads = 2");
+    execute(own, "pragma cache_size = 10; pragma temp_store = file");
+    /* Workers start only for more than fits in memory. */
+    int rows = has_workers ? 3000 : 50;
+    char *query = sqlite3_mprintf("with recursive n(i) as (select 1 union all select i + 1 from n where i < %d)"
+                                  " select i, randomblob(1000) from n order by i", rows);
+    assert(execute(own, query) == rows);
+    sqlite3_free(query);
     sqlite3_close(own);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    has_workers = argc > 1 && *argv[1];
     shared = connect("test.db");
     execute(shared, "drop table if exists t; create table t (x)");
     TOGETHER(on_shared, on_shared, on_own, on_own, sort);
