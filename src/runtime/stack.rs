@@ -43,7 +43,8 @@ struct Stacks {
 }
 
 #[unsafe(link_section = ".data.unthread_hot")]
-static STATE: Global<Stacks> = Global::new(Stacks { next: STACKS.start, made: 0, spare: Vec::new(), early: Vec::new(), main: 0..0 });
+static STATE: Global<Stacks> =
+    Global::new(Stacks { next: STACKS.start, made: 0, spare: Vec::new(), early: Vec::new(), main: 0..0 });
 
 impl Stack {
     pub fn supplied(memory: Range<usize>) -> Option<Stack> {
@@ -110,6 +111,20 @@ pub fn prepare(size: usize, guard: usize) {
 /// All stacks that may exist before the first choice.
 pub fn made_early() -> &'static [Range<usize>] {
     &STATE.get().early
+}
+
+/// Each mapping makes a `fork` slower, so this gives up all but a few of the spare stacks.
+pub fn before_fork() {
+    const KEPT: usize = 64;
+    let Stacks { spare, early, .. } = STATE.get();
+    let is_late = |(stack, _): &mut (Stack, Memory)| !early.contains(&(stack.bottom..stack.top));
+    for (stack, _) in spare.extract_if(KEPT.min(spare.len()).., is_late) {
+        // SAFETY: its thread has ended, and glibc forgets the descriptor first.
+        unsafe {
+            stack.descriptor.retire();
+            address_space::unmap(stack.bottom - stack.guard.max(PAGE).next_multiple_of(PAGE)..stack.top);
+        }
+    }
 }
 
 /// In the child of a `fork`, glibc has forgotten every thread but the running one.

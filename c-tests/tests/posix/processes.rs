@@ -42,3 +42,8 @@ fn a_wait_for_a_handler_is_a_deadlock_only_once_no_child_can_signal() {
     conforms(&program, &["sends"], 3);
     run(&program, 0).arg("fails").output().assert_status(41);
 }
+
+#[test]
+fn both_sides_of_a_fork_can_make_many_threads_again() {
+    conforms(&built("process/after_crowd.c"), &[], 5);
+}

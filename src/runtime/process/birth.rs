@@ -98,6 +98,7 @@ pub fn clone(call: &Call) -> isize {
         Ok(note) => note,
         Err(error) => return failure(error),
     };
+    crate::runtime::stack::before_fork();
     let frames = frames_of_caller();
     let pid = kernel::call(libc::SYS_clone, args);
     if pid == 0 {
