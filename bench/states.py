@@ -17,7 +17,7 @@ def explore(program: Path) -> Usage:
     return usage
 
 
-def spin(modulus: int) -> float:
+def spin(modulus: int, states: int) -> float:
     """Seconds to generate, compile and run the verifier. It searches depth first, which is SPIN's default."""
     directory = WORK / "spin"
     directory.mkdir(exist_ok=True)
@@ -26,9 +26,10 @@ def spin(modulus: int) -> float:
     compiled = timed(["cc", "-O2", "-DSAFETY", "-w", "pan.c", "-o", "pan"], cwd=directory)
     checked = timed([directory / "pan", "-m2000000"], cwd=directory)
     report = checked.stdout.decode()
+    # The counts differ a little, since a thread's start is a step in C and none in Promela.
     stored = re.search(r"(\d+) states, stored", report)
-    if "errors: 0" not in report or not stored or int(stored[1]) != modulus * (modulus + 1) ** 4:
-        raise RuntimeError(f"SPIN did not check every state:\n{report}")
+    if "errors: 0" not in report or not stored or abs(int(stored[1]) / states - 1) > 0.02:
+        raise RuntimeError(f"SPIN did not check the same {states} states:\n{report}")
     return generated.cpu_seconds + compiled.cpu_seconds + checked.cpu_seconds
 
 
@@ -36,7 +37,7 @@ def figures() -> Iterator[Figure]:
     small, large = (build("bench/programs/registers.c", f"-DMODULUS={m}") for m in (SMALL, LARGE))
     first = explore(small)
     states = first.json()["states"]
-    seconds, peer_seconds = side_by_side(lambda: explore(small).cpu_seconds, lambda: spin(SMALL))
+    seconds, peer_seconds = side_by_side(lambda: explore(small).cpu_seconds, lambda: spin(SMALL, states))
     name = f"explore, {states:,} states"
     yield Figure(name, seconds, "s", "SPIN", peer_seconds, at_most=1)
     yield Figure(f"{name}, memory", first.peak_megabytes * 1e6 / states, "bytes a state", at_most=200)

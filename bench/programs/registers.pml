@@ -1,10 +1,22 @@
 /* The model of registers.c. */
 byte shared;
 
-active [4] proctype update() {
-    byte seen;
+inline update(increment) {
     do
     :: seen = shared;
-       d_step { shared = (seen + _pid + 1) % MODULUS; seen = 0; assert(shared < MODULUS) }
+       d_step { shared = (seen + increment) % MODULUS; seen = 0; assert(shared < MODULUS) }
     od
+}
+
+proctype thread(byte increment) {
+    byte seen;
+    update(increment)
+}
+
+init {
+    byte seen;
+    run thread(1);
+    run thread(2);
+    run thread(3);
+    update(4)
 }

@@ -81,6 +81,10 @@ impl Heap {
             return self.grow(size + align).and_then(|()| self.carve_again(size, align));
         }
         self.next = block + size;
+        if size >= RETURNED && !ACTIVE.get().is_null() {
+            // SAFETY: the block is new. A search's large tables are read at random, which small pages make slow.
+            unsafe { raw_syscall!(libc::SYS_madvise, block, size, libc::MADV_HUGEPAGE) };
+        }
         let fresh_from = &mut self.extent().fresh_from;
         let fresh = block >= *fresh_from;
         *fresh_from = (*fresh_from).max(block + size);

@@ -22,9 +22,10 @@ pub fn walks(graph: &Graph) -> impl Iterator<Item = Vec<Edge>> {
     let count = graph.nodes().len() as u64;
     let states = move || (0..count).map(move |index| (index * STRIDE % count) as u32);
     // Some are long, to outlast a hidden counter.
-    let random = (0..RANDOM_WALKS).zip(states().cycle()).map(move |(number, state)| {
-        wander(graph, graph.path_to(state), number, 8 << (2 * number.trailing_ones()).min(9))
-    });
+    let random =
+        (0..RANDOM_WALKS.min(32 + u64::from(graph.edge_count()))).zip(states().cycle()).map(move |(number, state)| {
+            wander(graph, graph.path_to(state), number, 8 << (2 * number.trailing_ones()).min(9))
+        });
     // The search went on from each state only as it first came to it.
     let second_ways = states().flat_map(move |state| {
         let merging = graph.edges(state).filter(move |&edge| !graph.is_first_way(state, edge));

@@ -41,6 +41,8 @@ pub struct Graph {
     edges: Pile<Edge>,
     numbering: Numbering,
     observed: Set<u64>,
+    /// These go into `observed` together, so that their cache misses overlap.
+    uncounted: Vec<u64>,
     traits: Pool<Traits>,
     moves: Pool<Vec<Turn>>,
     /// States with a step that leads to no state: it failed or was dropped.
@@ -56,6 +58,7 @@ impl Default for Graph {
             edges: Pile::default(),
             numbering: Numbering::default(),
             observed: Set::default(),
+            uncounted: Vec::new(),
             traits: Pool::default(),
             moves: Pool::default(),
             leaky: Set::default(),
@@ -82,7 +85,8 @@ impl Graph {
     }
 
     pub fn observed_count(&self) -> usize {
-        self.observed.len()
+        let new: Set<u64> = self.uncounted.iter().copied().filter(|value| !self.observed.contains(value)).collect();
+        self.observed.len() + new.len()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -115,7 +119,10 @@ impl Graph {
 
     #[inline]
     pub fn count_observed(&mut self, observed: u64) {
-        self.observed.insert(observed);
+        self.uncounted.push(observed);
+        if self.uncounted.len() == 256 {
+            self.observed.extend(self.uncounted.drain(..));
+        }
     }
 
     #[inline]

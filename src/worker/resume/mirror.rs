@@ -1,31 +1,27 @@
-//! Two copies of every page that a run has written: as it is in the open state, and in the latest one queued.
+//! A copy of every page that a run has written, as it is in the open state and in the latest one queued.
 //!
 //! Most cache lines are the same in all states. The others are active, and only those are copied at each step.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use unthread_engine::Map;
+use unthread_engine::{Map, mix};
 
 use super::queue::Queue;
 use crate::sys::PAGE;
+use crate::sys::arch::{differing_words, vectorised};
 
 const LINE: usize = 64;
 const LINES: usize = PAGE / LINE;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
-pub struct Line(pub [u64; 8]);
+pub struct Line(pub [u32; 16]);
 
 impl Line {
     #[inline(always)]
-    fn minus(&self, other: &Line) -> Line {
-        Line(core::array::from_fn(|index| self.0[index] ^ other.0[index]))
-    }
-
-    #[inline(always)]
     fn differs(&self, other: &Line) -> bool {
-        self.minus(other).0.iter().fold(0, |any, word| any | word) != 0
+        differing_words(&self.0, &other.0) != 0
     }
 }
 
@@ -56,15 +52,43 @@ pub enum Strays {
     PutBack,
 }
 
-/// A line that is neither active nor dead is the same in memory and in both copies, between steps.
+/// The active lines, side by side. In their pages they would compete for the same few places in the cache.
+#[derive(Default)]
+struct Active {
+    addresses: Vec<usize>,
+    numbers: Vec<u32>,
+    open: Vec<Line>,
+    queued: Vec<Line>,
+    /// By a line's number: where it is in the above, if it is active.
+    places: Vec<u32>,
+}
+
+impl Active {
+    fn add(&mut self, address: usize, number: usize, open: Line, queued: Line) {
+        self.places[number] = self.addresses.len() as u32;
+        self.addresses.push(address);
+        self.numbers.push(number as u32);
+        self.open.push(open);
+        self.queued.push(queued);
+    }
+
+    #[cold]
+    fn add_of_page(&mut self, page: &mut Page, index: usize, mask: u64, resting: &[Line]) {
+        for line in lines_in(mask & !page.active) {
+            let number = index * LINES + line;
+            self.add(page.address + line * LINE, number, resting[number], resting[number]);
+        }
+        page.active |= mask;
+    }
+}
+
+/// A line that is neither active nor dead holds its resting value between steps.
 #[derive(Default)]
 pub struct Mirror {
     pages: Vec<Page>,
     numbers: Map<usize, usize>,
-    open: Vec<Line>,
-    queued: Vec<Line>,
-    /// The address and the number of each active line.
-    active: Vec<(usize, u32)>,
+    resting: Vec<Line>,
+    active: Active,
     /// For each stack, the part below its lowest stack pointer, and its top.
     stacks: Vec<(Range<usize>, usize)>,
     queue: Queue,
@@ -86,7 +110,7 @@ fn lines_in(mut mask: u64) -> impl Iterator<Item = usize> {
 
 impl Mirror {
     pub fn bytes(&self) -> usize {
-        self.pages.len() * 2 * PAGE + self.queue.bytes()
+        self.pages.len() * PAGE + self.active.open.len() * 2 * LINE + self.queue.bytes()
     }
 
     /// Adds a page unless it is there. So far it has held `original` in every state, or else zeros.
@@ -97,19 +121,10 @@ impl Mirror {
         // SAFETY: an original is a whole page.
         let line =
             |line: usize| original.map_or(Line::default(), |page| unsafe { *((page + line * LINE) as *const Line) });
-        self.open.extend((0..LINES).map(line));
-        self.queued.extend((0..LINES).map(line));
+        self.resting.extend((0..LINES).map(line));
+        self.active.places.resize(self.resting.len(), 0);
         let dead = self.stacks.iter().fold(0, |dead, (unused, _)| dead | mask_of(address, unused));
         self.pages.push(Page { address, active: 0, pinned: 0, dead, changed: 0 });
-    }
-
-    #[inline]
-    fn activate(&mut self, number: usize, mask: u64) {
-        let page = &mut self.pages[number];
-        let added =
-            lines_in(mask & !page.active).map(|line| (page.address + line * LINE, (number * LINES + line) as u32));
-        self.active.extend(added);
-        page.active |= mask;
     }
 
     /// Keeps what the mirror has of `range` active for good.
@@ -119,7 +134,7 @@ impl Mirror {
                 let mask = mask_of(address, &range);
                 self.pages[number].pinned |= mask;
                 self.pages[number].dead &= !mask;
-                self.activate(number, mask);
+                self.active.add_of_page(&mut self.pages[number], number, mask, &self.resting);
             }
         }
     }
@@ -149,24 +164,44 @@ impl Mirror {
         self.pin(lowest..top);
     }
 
-    /// Compares every line with the open state. Says whether an inactive one had changed.
-    pub fn scan(&mut self, strays: Strays) -> bool {
-        let mut any = false;
-        for number in 0..self.pages.len() {
-            let Page { address, active, dead, .. } = self.pages[number];
-            let open = &self.open[number * LINES..][..LINES];
+    /// Compares every line with the open state. Gives a hash of which inactive ones had changed, if any had.
+    pub fn scan(&mut self, strays: Strays) -> Option<u64> {
+        let mut found = None;
+        for (index, page) in self.pages.iter_mut().enumerate() {
+            let (address, resting) = (page.address, &self.resting[index * LINES..][..LINES]);
             // SAFETY: a page of the mirror, between runs.
             let line = |line: usize| unsafe { line_at(address + line * LINE) };
-            let changed = lines_in(!dead).filter(|&at| line(at).differs(&open[at])).fold(0, |mask, at| mask | 1 << at);
-            any |= changed & !active != 0;
-            if strays == Strays::PutBack {
-                lines_in(changed & !active).for_each(|at| *line(at) = open[at]);
-            } else {
-                self.pages[number].changed |= changed;
-                self.activate(number, changed);
+            let inactive = !(page.active | page.dead);
+            let changed = vectorised(
+                #[inline(always)]
+                || {
+                    let mut changed = 0;
+                    for at in lines_in(inactive) {
+                        if line(at).differs(&resting[at]) {
+                            changed |= 1 << at;
+                        }
+                    }
+                    changed
+                },
+            );
+            if changed != 0 && strays == Strays::PutBack {
+                lines_in(changed).for_each(|at| *line(at) = resting[at]);
+            } else if changed != 0 {
+                self.active.add_of_page(page, index, changed, &self.resting);
+            }
+            if changed != 0 {
+                found = Some(mix(found.unwrap_or(0) ^ address as u64, changed));
             }
         }
-        any
+        if strays == Strays::Activate {
+            let Active { addresses, numbers, open, .. } = &self.active;
+            for ((&address, &number), open) in addresses.iter().zip(numbers).zip(open) {
+                // SAFETY: a line of the mirror, between runs.
+                let changed = unsafe { line_at(address) }.differs(open);
+                self.pages[number as usize / LINES].changed |= u64::from(changed) << (number as usize % LINES);
+            }
+        }
+        found
     }
 
     /// Starts to note which lines [`Mirror::scan`] finds changed.
@@ -177,51 +212,68 @@ impl Mirror {
     /// Deactivates the lines that have not changed since [`Mirror::watch`].
     pub fn relax(&mut self) {
         self.put_back();
-        let Mirror { pages, open, queued, active, .. } = self;
-        active.retain(|&(_, number)| {
-            let (number, page) = (number as usize, &mut pages[number as usize / LINES]);
-            let bit = 1 << (number % LINES);
-            let stays = (page.changed | page.pinned) & bit != 0 || open[number].differs(&queued[number]);
-            page.active &= if stays { !0 } else { !bit };
-            stays
-        });
-        active.sort_unstable();
+        let Active { addresses, numbers, open, queued, places } = core::mem::take(&mut self.active);
+        self.active.places = places;
+        for (place, number) in numbers.into_iter().map(|number| number as usize).enumerate() {
+            let (page, bit) = (&mut self.pages[number / LINES], 1 << (number % LINES));
+            if (page.changed | page.pinned) & bit != 0 || open[place].differs(&queued[place]) {
+                self.active.add(addresses[place], number, open[place], queued[place]);
+            } else {
+                page.active &= !bit;
+                self.resting[number] = open[place];
+            }
+        }
     }
 
     /// Undoes a step that has changed only active lines.
     #[inline]
     pub fn put_back(&mut self) {
-        for &(address, number) in &self.active {
-            // SAFETY: a line of the mirror, between runs.
-            *unsafe { line_at(address) } = self.open[number as usize];
-        }
+        let Active { addresses, open, .. } = &self.active;
+        vectorised(
+            #[inline(always)]
+            || {
+                for (&address, open) in addresses.iter().zip(open) {
+                    // SAFETY: a line of the mirror, between runs.
+                    *unsafe { line_at(address) } = *open;
+                }
+            },
+        );
     }
 
     /// Queues the state that is in memory.
     #[inline]
     pub fn keep(&mut self) {
-        for &(address, number) in &self.active {
-            // SAFETY: a line of the mirror, between runs.
-            let (line, queued) = (unsafe { line_at(address) }, &mut self.queued[number as usize]);
-            if line.differs(queued) {
-                self.queue.add_line(number, &line.minus(queued));
-                *queued = *line;
-            }
-        }
-        self.queue.end_image();
+        let Mirror { active: Active { addresses, numbers, queued, .. }, queue, .. } = self;
+        let mut image = queue.begin_image(addresses.len());
+        let length = vectorised(
+            #[inline(always)]
+            move || {
+                for ((&address, &number), queued) in addresses.iter().zip(&*numbers).zip(queued) {
+                    // SAFETY: a line of the mirror, between runs.
+                    let line = unsafe { line_at(address) };
+                    let mask = differing_words(&line.0, &queued.0);
+                    if mask != 0 {
+                        image.add_line(number, mask, line);
+                        *queued = *line;
+                    }
+                }
+                image.end()
+            },
+        );
+        queue.push(length);
     }
 
     /// Opens the oldest state in the queue.
     #[inline]
     pub fn open_next(&mut self) {
-        let Mirror { pages, open, active, queue, .. } = self;
-        queue.take_image(|number, word, difference| {
-            let (page, line) = (&mut pages[number as usize / LINES], number as usize % LINES);
-            if page.active & 1 << line == 0 {
-                page.active |= 1 << line;
-                active.push((page.address + line * LINE, number));
+        let Mirror { pages, resting, active, queue, .. } = self;
+        let mut image = queue.take_image();
+        while let Some(number) = image.next_line() {
+            let (index, bit) = (number / LINES, 1 << (number % LINES));
+            if pages[index].active & bit == 0 {
+                active.add_of_page(&mut pages[index], index, bit, resting);
             }
-            open[number as usize].0[word] ^= difference;
-        });
+            image.apply(&mut active.open[active.places[number] as usize]);
+        }
     }
 }

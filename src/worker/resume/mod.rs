@@ -4,8 +4,8 @@
 //! own included, so threads, locks and the heap need no code here. What the kernel holds cannot be
 //! kept so, and a program that holds new descriptors or mappings across a step is replayed instead.
 //!
-//! Comparing all that memory costs ten times as much as a step. It is done for every new kind of
-//! step, and otherwise now and then; observed variables and stacks are copied at every step regardless.
+//! Comparing all that memory costs ten times as much as a step. It is done at first, for every new kind
+//! of step, and otherwise now and then; observed variables and stacks are copied at every step regardless.
 //! If a comparison finds a change that has gone unnoticed, the search starts again and compares for longer.
 
 mod mirror;
@@ -29,6 +29,8 @@ use crate::sys::glibc::Descriptor;
 use crate::sys::global::Global;
 use crate::sys::{PAGE, arch, heap};
 
+/// The first steps are all compared, so that a small search takes no chances.
+const CAREFUL_STEPS: u64 = 1 << 15;
 /// Steps between two comparisons.
 const SCAN_EVERY: u64 = 128;
 /// So many steps after a surprise are compared too.
@@ -61,6 +63,8 @@ pub struct Images {
     entered: bool,
     missed: bool,
     steps: u64,
+    /// The latest step that was compared.
+    compared_at: u64,
     /// Every step before this one is compared.
     careful_until: u64,
     /// The same, for the next search.
@@ -159,7 +163,7 @@ impl Server {
     pub(super) fn leave_images(&mut self) {
         if core::mem::take(&mut self.images.entered) {
             self.mirror_new_pages();
-            self.images.missed |= self.images.mirror.scan(Strays::Activate);
+            self.images.missed |= self.images.mirror.scan(Strays::Activate).is_some();
             self.return_to_snapshot();
         }
     }
@@ -193,25 +197,65 @@ impl Server {
         }
     }
 
+    /// Takes the step. None means that its state cannot be kept, and that the snapshot is back.
+    #[inline]
+    fn try_step(&mut self, job: &Job) -> Option<Ending> {
+        self.resume(job);
+        let is_fit = !self.are_stacks_stale()
+            && self.header.flags.load(Relaxed) & fact::INSTRUMENTED == 0
+            && (self.worker.undo.heap_end() == self.images.program_heap_end || self.mirror_program_heap())
+            && (!self.worker.pause.paused || (self.worker.undo.is_empty() && self.is_on_tracked_stack()));
+        let ending = self.worker.ending.filter(|_| is_fit);
+        if ending.is_none() {
+            // No comparison can tell any more what the steps before this one have changed.
+            self.images.missed |= self.images.compared_at + 1 < self.images.steps;
+            self.return_to_snapshot();
+        } else if !self.worker.pause.paused {
+            self.worker.undo.apply_but_heap();
+        }
+        ending
+    }
+
     /// Finds out what the step has changed, if that may be something new.
     #[inline]
-    fn learn(&mut self, kind: u64) {
+    fn learn(&mut self, job: &Job, kind: u64) -> Option<()> {
         let grown = self.mirror_new_pages();
         let images = &mut self.images;
         let pointer = PAUSED.get().0;
-        let is_new = images.kinds.insert(kind) | (pointer != 0 && images.mirror.is_deeper(pointer));
-        if is_new || grown {
+        let is_new = grown | images.kinds.insert(kind) | (pointer != 0 && images.mirror.is_deeper(pointer));
+        if is_new || images.steps < images.careful_until {
             images.mirror.use_stack(pointer, self.worker.pause.stack.clone());
+            return self.compare(job, is_new);
+        }
+        if images.steps.is_multiple_of(SCAN_EVERY) {
+            images.missed |= images.mirror.scan(Strays::Activate).is_some();
+            images.compared_at = images.steps;
+        }
+        Some(())
+    }
+
+    /// Activates the lines that the step has changed.
+    #[inline(never)]
+    fn compare(&mut self, job: &Job, is_new: bool) -> Option<()> {
+        let images = &mut self.images;
+        let is_alone = core::mem::replace(&mut images.compared_at, images.steps) + 1 == images.steps;
+        // Changes may be those of the steps before, unless this one makes them again.
+        let suspect = if is_alone { None } else { images.mirror.scan(Strays::PutBack) };
+        if suspect.is_some() {
+            self.try_step(job)?;
+        }
+        let images = &mut self.images;
+        let found = images.mirror.scan(Strays::Activate);
+        images.missed |= suspect.is_some() && suspect != found;
+        if found.is_some() {
+            images.careful_until = images.careful_until.max(images.steps + WARY_STEPS);
+        }
+        if is_new || found.is_some() {
             images.mirror.pin(Descriptor(self.worker.start.1).written_by_kernel());
             images.observed.extend(checking::observed_ranges());
             images.observed.iter().for_each(|range| images.mirror.pin(range.clone()));
         }
-        // A page's first write is noticed at once, so it is this step's doing.
-        let is_careful = is_new || grown || images.steps < images.careful_until;
-        if (is_careful || images.steps.is_multiple_of(SCAN_EVERY)) && images.mirror.scan(Strays::Activate) {
-            images.missed |= !is_careful;
-            images.careful_until = images.careful_until.max(images.steps + WARY_STEPS);
-        }
+        Some(())
     }
 }
 
@@ -235,7 +279,7 @@ impl Stepper for Server {
     fn begin(&mut self) -> bool {
         self.leave_images();
         self.images = Images {
-            careful_until: self.images.distrusted_until.max(WATCHED_STEPS),
+            careful_until: self.images.distrusted_until.max(CAREFUL_STEPS),
             heap_known: self.heap_start,
             program_heap_end: self.worker.undo.first_heap_end(),
             stacks_replaced: self.worker.pages.stacks_replaced,
@@ -246,8 +290,7 @@ impl Stepper for Server {
 
     #[inline]
     fn step(&mut self, job: &Job) -> Result<Run<'_>, Setback> {
-        let is_stale = |server: &Server| server.worker.pages.stacks_replaced != server.images.stacks_replaced;
-        if is_stale(self) {
+        if self.are_stacks_stale() {
             return Err(Setback::Unfit);
         }
         if !self.images.entered {
@@ -257,30 +300,15 @@ impl Stepper for Server {
             self.enter();
         }
         self.images.count_step();
-        if self.images.steps == self.images.watched_at {
-            // The steps before were not compared, so a stray line would be theirs.
-            self.images.missed |= self.images.mirror.scan(Strays::Activate);
-        }
-        self.resume(job);
+        let ending = self.try_step(job).ok_or(Setback::Unfit)?;
         let Pause { paused, kind, events, threads, .. } = self.worker.pause;
-        let flags = self.header.flags.load(Relaxed);
-        let is_fit = !is_stale(self)
-            && flags & fact::INSTRUMENTED == 0
-            && (self.worker.undo.heap_end() == self.images.program_heap_end || self.mirror_program_heap())
-            && (!paused || (self.worker.undo.is_empty() && self.is_on_tracked_stack()));
-        let Some(ending) = self.worker.ending.filter(|_| is_fit) else {
-            self.return_to_snapshot();
-            return Err(Setback::Unfit);
-        };
         let mut facts = self.header.facts(ending);
         let mut length = self.header.log_length.load(Relaxed) as usize;
         if paused {
             (facts.threads, length) = (threads, events);
-            self.learn(kind);
-        } else {
-            self.learn(mix(kind, ending.status(0).into()));
-            self.worker.undo.apply_but_heap();
         }
+        let kind = if paused { kind } else { mix(kind, ending.status(0).into()) };
+        self.learn(job, kind).ok_or(Setback::Unfit)?;
         if self.images.missed {
             return Err(self.distrust());
         }
@@ -310,6 +338,11 @@ impl Stepper for Server {
 }
 
 impl Server {
+    #[inline]
+    fn are_stacks_stale(&self) -> bool {
+        self.worker.pages.stacks_replaced != self.images.stacks_replaced
+    }
+
     #[inline]
     fn is_on_tracked_stack(&self) -> bool {
         !self.images.mirror.is_deeper(PAUSED.get().0) || self.worker.pages.tracks(PAUSED.get().0)

@@ -38,6 +38,29 @@ impl ZeroBlocks {
     }
 }
 
+/// A bit for each word in which two cache lines differ.
+#[inline(always)]
+pub fn differing_words(one: &[u32; 16], other: &[u32; 16]) -> u16 {
+    // SAFETY: each load is of a quarter of an array, and every x86-64 has SSE2.
+    unsafe {
+        let load = |words: &[u32; 16], quarter| _mm_loadu_si128(words.as_ptr().cast::<__m128i>().add(quarter));
+        let same = |quarter| _mm_cmpeq_epi32(load(one, quarter), load(other, quarter));
+        let bytes = _mm_packs_epi16(_mm_packs_epi32(same(0), same(1)), _mm_packs_epi32(same(2), same(3)));
+        !(_mm_movemask_epi8(bytes) as u16)
+    }
+}
+
+/// Does `work` with the widest vectors there are, if it is marked `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[target_feature(enable = "avx2")]
+    fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    // SAFETY: the processor has been asked.
+    if *HAS_AVX2.get() { unsafe { with_avx2(work) } } else { work() }
+}
+
 /// Says whether anything differed.
 ///
 /// # Safety
