@@ -238,6 +238,20 @@ static void *hoard(void *arg) {
 
 static void growing_heap(void) { run_threads(2, hoard); }
 
+/* It follows from `value`, so it need not be observed. Only its first cache line changes early in the search. */
+static _Alignas(128) int marks[32];
+
+static void *count_and_mark(void *arg) {
+    for (int *mine = arg ? &inside : &value; *mine < (arg ? 100 : 300); ++*mine) {
+        unthread_step("count");
+        assert(marks[16] == (value > 280 + broken));
+        if (!arg) marks[16 * (value == 280)] = 1;
+    }
+    return NULL;
+}
+
+static void late_change(void) { run_threads(2, count_and_mark); }
+
 static void helper(void) { unthread_step("same"); }
 
 /* Only the chain of calls tells these states apart. */
@@ -310,10 +324,10 @@ static const struct {
     const char *name;
     void (*run)(void);
 } programs[] = {
-    PROGRAM(semaphore),  PROGRAM(barriers),         PROGRAM(cycle),          PROGRAM(late_threads), PROGRAM(timeout),
-    PROGRAM(sleeper),    PROGRAM(spinners),         PROGRAM(atomics),        PROGRAM(pipes),        PROGRAM(forks),
-    PROGRAM(replicas),   PROGRAM(hidden_counter),   PROGRAM(call_chains),    PROGRAM(unbounded),
-    PROGRAM(assumption), PROGRAM(impure_predicate), PROGRAM(two_invariants), PROGRAM(sleeps), PROGRAM(heartbeat), PROGRAM(results), PROGRAM(growing_heap),
+    PROGRAM(semaphore), PROGRAM(barriers), PROGRAM(cycle), PROGRAM(late_threads), PROGRAM(timeout), PROGRAM(sleeper),
+    PROGRAM(spinners), PROGRAM(atomics), PROGRAM(pipes), PROGRAM(forks), PROGRAM(replicas), PROGRAM(hidden_counter),
+    PROGRAM(call_chains), PROGRAM(unbounded), PROGRAM(assumption), PROGRAM(impure_predicate), PROGRAM(two_invariants),
+    PROGRAM(sleeps), PROGRAM(heartbeat), PROGRAM(results), PROGRAM(growing_heap), PROGRAM(late_change),
 };
 
 int main(int argc, char **argv) {

@@ -22,6 +22,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("heartbeat", "signal"),
     ("results", "signal"),
     ("growing_heap", "signal"),
+    ("late_change", "signal"),
     ("call_chains", "property"),
     ("assumption", "property"),
     ("locals_of_main", "property"),
@@ -41,6 +42,19 @@ fn every_runner_finds_the_same_states() {
         let states = ["snapshot", "fork", "exec"]
             .map(|runner| program(name).options(["--runner", runner]).passes()["states"].take());
         assert!(states.iter().all(|count| *count == states[0]), "{states:?}");
+    });
+}
+
+#[test]
+fn the_compiler_and_its_optimiser_change_no_verdict() {
+    let pool = Program::new("states/pool.cpp").flags(["-O2"]);
+    each(&[pool.clone(), pool.clang()], |pool| {
+        assert_eq!(explore(pool.build()).passes()["observed_states"], 41);
+        explore(pool.build()).arg("broken").finds("property").assert_replays();
+    });
+    let queue = Program::new(c_tests::root().join("examples/queue.c")).define("RECHECK");
+    each(&[queue.clone().flags(["-O0"]), queue.flags(["-O2"]).clang()], |queue| {
+        assert_eq!(explore(queue.build()).options(["--no-spurious"]).passes()["observed_states"], 21);
     });
 }
 

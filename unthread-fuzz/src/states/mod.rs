@@ -77,9 +77,9 @@ fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, mut options: Options, 
     loop {
         let (counts, more) = match ask(lane, request)? {
             // What two visits to a state differed in may be how far a wait had come.
-            Reply::Finished(Verdict { withheld_timeouts: true, divergence: Some(_), limit: None, findings, .. })
-                if findings.is_empty() =>
-            {
+            Reply::Finished(Verdict {
+                withheld_timeouts: true, divergence: Some(_), limit: None, findings, ..
+            }) if findings.is_empty() => {
                 options.rules.slack = ANY_SLACK;
                 counted_so_far = Counts::default();
                 request = Request::Start(options);

@@ -126,8 +126,9 @@ fn unobserved_state(Divergence { state, slot }: &Divergence) -> String {
     let more = if state.values.len() > LISTED { ", ..." } else { "" };
     format!(
         "two visits to one state behaved differently, so something is unobserved and the search proves nothing\n  \
-         thread {thread} took the step {step} from the state {{{}{more}}}\n  \
-         help: pass every variable that lives across a step to unthread_observe, loop counters too",
+         thread {thread} went on from {step}, in the state {{{}{more}}}\n  \
+         help: pass every variable that lives across a step to unthread_observe, loop counters too\n  \
+         help: build C++ with -O2; without it, a hidden flag says where to go on after a destructor",
         state.values[..state.values.len().min(LISTED)].join(", ")
     )
 }
