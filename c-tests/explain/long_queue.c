@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <pthread.h>
 
-enum { ITEMS = 10000, SLOTS = 2 };
+enum { ITEMS = 12500, SLOTS = 2 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;

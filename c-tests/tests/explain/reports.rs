@@ -15,7 +15,7 @@ fn message(failure: &Failure) -> String {
 fn a_lost_update_names_the_gap_between_the_two_critical_sections() {
     let report = message(&pinned("counter", &counter(), "signal"));
     assert_has(&report, &["int seen = counter;", "counter = seen + 1;", "1 preemption"]);
-    assert_snapshot("../docs/report.txt", &format!("unthread: {report}"));
+    assert_snapshot("../docs/report.txt", &format!("unthread: {}", report.replace("c-tests/../", "")));
 }
 
 #[test]

@@ -272,8 +272,11 @@ fn callers(story: &Story, clue: &Clue) -> Option<String> {
         return None;
     }
     // Mostly a lock is taken in a call that its holder is still in.
+    let places = |calls: &[Frame]| calls.iter().map(Frame::place).collect::<Vec<_>>();
     let waits_there = |other: &Clue| {
-        other.role == Role::Waiting && other.thread == clue.thread && story.calls(&other.stack).ends_with(&calls[1..])
+        other.role == Role::Waiting
+            && other.thread == clue.thread
+            && places(&story.calls(&other.stack)).ends_with(&places(&calls[1..]))
     };
     if clue.role == Role::Holding && story.report.clues.iter().any(waits_there) {
         return None;
