@@ -11,27 +11,23 @@ const MAX_ENTRIES: usize = 8 << 20;
 const MAX_PROCESSES: usize = 256;
 /// How many levels are tried in each round. The next round looks between the neighbours of the widest.
 const SAMPLES: usize = 12;
+/// How far apart the levels of the survey are, which then costs a few percent of a sweep.
+const SURVEY_STRIDE: usize = 32;
 
 /// Whether a level from `first` on is found to have more than `limit` cuts.
 #[cold]
 pub(super) fn finds_wide_level(trace: &Trace, first: usize, limit: usize) -> bool {
     let Some(probe) = Probe::new(trace) else { return false };
-    let (mut low, mut high) = (first, trace.len());
-    loop {
-        let stride = (high - low).div_ceil(SAMPLES).max(1);
-        let mut widest = (0, low);
-        for level in (low..=high).step_by(stride) {
-            widest = widest.max((probe.width(level, limit + 1), level));
-            if widest.0 > limit {
-                return true;
-            }
-        }
-        // Close to a peak, the width hardly changes.
-        if stride == 1 || widest.0 < limit / (2 * SAMPLES) {
-            return false;
-        }
-        (low, high) = (widest.1.saturating_sub(stride - 1).max(low), (widest.1 + stride - 1).min(high));
+    if probe.climbs_past(first, trace.len(), limit) {
+        return true;
     }
+    // A long trace has many peaks.
+    let mut widths = [0; 3];
+    (first..=trace.len()).step_by(SURVEY_STRIDE).any(|level| {
+        widths = [widths[1], widths[2], probe.width(level, limit + 1)];
+        let is_past_peak = widths[1] > limit / 2 && widths[1] >= widths[0].max(widths[2]);
+        widths[2] > limit || (is_past_peak && probe.climbs_past(level.saturating_sub(2 * SURVEY_STRIDE), level, limit))
+    })
 }
 
 /// What follows from each count of one process's events.
@@ -85,6 +81,24 @@ impl Probe {
             }
         }
         Some(Probe { lanes, lengths: trace.lengths.clone() })
+    }
+
+    /// Whether the way to a peak between two levels meets one with more than `limit` cuts.
+    fn climbs_past(&self, mut low: usize, mut high: usize, limit: usize) -> bool {
+        loop {
+            let stride = (high - low).div_ceil(SAMPLES).max(1);
+            let mut widest = (0, low);
+            for level in (low..=high).step_by(stride) {
+                widest = widest.max((self.width(level, limit + 1), level));
+                if widest.0 > limit {
+                    return true;
+                }
+            }
+            if stride == 1 {
+                return false;
+            }
+            (low, high) = (widest.1.saturating_sub(stride - 1).max(low), (widest.1 + stride - 1).min(high));
+        }
     }
 
     /// The number of cuts in a level, up to `most`.
@@ -141,8 +155,20 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
 
-    use super::Probe;
+    use super::{Probe, finds_wide_level};
     use crate::logic::{Formula, Sweep, Trace};
+
+    #[test]
+    fn a_short_bulge_in_a_long_trace_is_found() {
+        let mut trace = Trace::default();
+        (0..3).for_each(|_| drop(trace.add_process("p")));
+        for length in [1; 500].into_iter().chain([40]).chain([5; 300]) {
+            (0..3 * length).for_each(|event| trace.push("e", &[event % 3], None).unwrap());
+            trace.push("meet", &[0, 1, 2], None).unwrap();
+        }
+        // The middle level of a cube with 41 points to a side.
+        assert_eq!([1260, 1261].map(|limit| finds_wide_level(&trace, 0, limit)), [true, false]);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
