@@ -21,7 +21,8 @@ struct Pool {
         for (;;) {
             std::unique_lock guard(lock);
             changed.wait(guard, [&] { return stopping || queued; });
-            if (broken ? stopping : !queued) return;
+            // Left to the destructor, both ways out could unlock at one position.
+            if (broken ? stopping : !queued) return guard.unlock();
             std::cout << jobs.front() << std::endl;
             jobs.pop_front();
             queued--;

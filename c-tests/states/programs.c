@@ -252,6 +252,43 @@ static void *count_and_mark(void *arg) {
 
 static void late_change(void) { run_threads(2, count_and_mark); }
 
+static __attribute__((noinline)) void watch(int *level) {
+    unthread_observe("level", level, sizeof *level);
+    unthread_always("few", below_three, level);
+    unthread_eventually_always("raised", is_set, level);
+    unthread_step("raise");
+    *level = !broken;
+    unthread_step("rest");
+}
+
+static __attribute__((noinline)) void watch_a_local(void) {
+    int level = 0;
+    watch(&level);
+}
+
+static __attribute__((noinline)) void reuse_the_stack(void) {
+    volatile int junk[64];
+    for (int i = 0; i < 64; i++) junk[i] = broken ? 1 : 99;
+    unthread_step("reuse");
+    (void)junk[0];
+}
+
+/* A property keeps its last truth once its argument is gone. */
+static void dead_frame(void) {
+    watch_a_local();
+    reuse_the_stack();
+    unthread_step("end");
+}
+
+static void freed_block(void) {
+    int *level = calloc(1, sizeof *level);
+    watch(level);
+    free(level);
+    int *volatile reused = malloc(sizeof *reused);
+    *reused = broken ? 1 : 99;
+    unthread_step("end");
+}
+
 static void helper(void) { unthread_step("same"); }
 
 /* Only the chain of calls tells these states apart. */
@@ -328,6 +365,7 @@ static const struct {
     PROGRAM(spinners), PROGRAM(atomics), PROGRAM(pipes), PROGRAM(forks), PROGRAM(replicas), PROGRAM(hidden_counter),
     PROGRAM(call_chains), PROGRAM(unbounded), PROGRAM(assumption), PROGRAM(impure_predicate), PROGRAM(two_invariants),
     PROGRAM(sleeps), PROGRAM(heartbeat), PROGRAM(results), PROGRAM(growing_heap), PROGRAM(late_change),
+    PROGRAM(dead_frame), PROGRAM(freed_block),
 };
 
 int main(int argc, char **argv) {

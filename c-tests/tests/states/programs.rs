@@ -23,6 +23,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("results", "signal"),
     ("growing_heap", "signal"),
     ("late_change", "signal"),
+    ("dead_frame", "property"),
+    ("freed_block", "property"),
     ("call_chains", "property"),
     ("assumption", "property"),
     ("locals_of_main", "property"),
@@ -47,9 +49,9 @@ fn every_runner_finds_the_same_states() {
 
 #[test]
 fn the_compiler_and_its_optimiser_change_no_verdict() {
-    let pool = Program::new("states/pool.cpp").flags(["-O2"]);
-    each(&[pool.clone(), pool.clang()], |pool| {
-        assert_eq!(explore(pool.build()).passes()["observed_states"], 41);
+    let pool = Program::new("states/pool.cpp");
+    each(&[pool.clone().flags(["-O0"]), pool.flags(["-O2"]).clang()], |pool| {
+        assert_eq!(explore(pool.build()).passes()["observed_states"], 31);
         explore(pool.build()).arg("broken").finds("property").assert_replays();
     });
     let queue = Program::new(c_tests::root().join("examples/queue.c")).define("RECHECK");

@@ -10,8 +10,8 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use unthread_engine::memory::cell::Kind;
 
-use crate::runtime::call_out;
 use crate::runtime::memory::{self, access, heap, libraries, local};
+use crate::runtime::{call_out, checking};
 use crate::sys::arch::route_shim;
 use crate::sys::user::User;
 
@@ -104,6 +104,18 @@ macro_rules! if_instrumented {
     };
 }
 
+macro_rules! if_instrumented_or_watched {
+    ($checked:path, $next:path) => {
+        test_and_jump!(
+            $checked,
+            $next,
+            ["movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {watched}]", "jne {checked}"],
+            flag = sym memory::INSTRUMENTED,
+            watched = sym checking::WATCHES_FREE
+        )
+    };
+}
+
 macro_rules! if_caller_is_instrumented {
     ($checked:path, $next:path) => {
         test_and_jump!(
@@ -162,8 +174,14 @@ const NO_LIMIT: usize = isize::MAX as usize;
 
 replace! {
     forward;
+    if_instrumented_or_watched {
+        fn free(block) {
+            checking::freed(block, || malloc_usable_size::NEXT.call([block]));
+            if memory::is_instrumented() { heap::free(block, find(&free::NEXT)) } else { forward(); }
+            0
+        }
+    }
     if_instrumented {
-        fn free(block) { heap::free(block, find(&free::NEXT)); 0 }
         fn malloc(size) { heap::allocated(forward(), size) }
         fn calloc(count, size) { heap::allocated(forward(), count.wrapping_mul(size)) }
         fn realloc(block, size) { heap::reallocate(block, size, [&malloc::NEXT, &NEXT, &free::NEXT].map(|next| find(next))) }

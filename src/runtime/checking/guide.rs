@@ -171,9 +171,6 @@ pub fn at_exit() {
 
 #[inline]
 fn describe(traits: &mut Traits) -> Identity {
-    if STATE.get().exiting.is_none() {
-        properties::evaluate();
-    }
     let mut identity = identity::describe(traits);
     let history = if observed::has_begun() { 0 } else { GUIDE.get().history };
     let exiting = STATE.get().exiting.is_some();

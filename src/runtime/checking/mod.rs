@@ -2,6 +2,7 @@
 
 mod awaits;
 mod claim;
+mod frame;
 mod guide;
 mod identity;
 mod observed;
@@ -20,14 +21,21 @@ use unthread_engine::model::{OpKind, ThreadId};
 use unthread_engine::states::{Kind, Purpose};
 use unthread_engine::strategy::Strategy;
 
+use self::frame::Frame;
 pub use self::identity::{Fairness, set_fairness};
 pub use self::observed::{forget, ranges as observed_ranges};
 use super::{call_out, channel, config, end, entry, explain, hooks, me, memory, op, step, task, world};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
+/// The allocator is asked for a block's size only if something of interest is this near.
+const LARGEST_BLOCK: usize = 1 << 30;
+
 /// If not zero, the main thread's stack above this address is left alone once `main` has returned.
 pub static STACK_FLOOR: Global<usize> = Global::new(0);
+
+/// Whether `free` has to tell [`freed`].
+pub static WATCHES_FREE: Global<bool> = Global::new(false);
 
 /// What decides the verdicts of this run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -180,13 +188,27 @@ pub fn observe(name: User<u8>, bytes: Range<usize>) {
     if config::job().is_some_and(|job| matches!(job.plan, Plan::Explore(_))) {
         end::stop(Stop::Redundant, Report::default());
     }
-    observed::add(text_at(name), bytes);
+    *WATCHES_FREE.get() = true;
+    // Unwinding is slow, and only a state's identity suffers from a dead local.
+    let frame = if STATE.get().judge == Judge::Run { None } else { Frame::holding(bytes.start) };
+    observed::add(text_at(name), bytes, frame);
 }
 
 pub fn declare(kind: Kind, name: User<u8>, p: Predicate, q: Predicate) {
     activate();
     channel::note(fact::PROPERTIES);
+    *WATCHES_FREE.get() |= p.argument != 0;
     properties::add(kind, text_at(name), p, q);
+}
+
+/// The program is about to free a block. What was observed there is forgotten, and properties of it stay as they were.
+pub fn freed(block: usize, size: impl FnOnce() -> usize) {
+    let mut watched = observed::ranges().map(|range| range.start).chain(properties::arguments());
+    if block != 0 && watched.any(|address| address.wrapping_sub(block) < LARGEST_BLOCK) {
+        let block = block..block + size();
+        observed::forget_within(&block);
+        properties::freeze_within(&block);
+    }
 }
 
 /// Called after each announcement or finish while `hooks::CHECKING` is set.
@@ -209,15 +231,13 @@ pub fn between_steps() {
     }
 }
 
-/// Takes in the present state. A search asks for the few that it needs.
+/// Takes in the present state.
 #[inline]
 fn look() {
     if world().board.log.is_on() {
         observed::log_changes();
     }
-    if STATE.get().judge != Judge::Search || STATE.get().exiting.is_some() {
-        properties::evaluate();
-    }
+    properties::evaluate();
     if STATE.get().judge != Judge::Search {
         properties::check_invariants();
     }

@@ -9,6 +9,7 @@ use unthread_engine::format::event::text;
 use unthread_engine::model::ThreadId;
 use unthread_engine::states::Fingerprint;
 
+use super::frame::Frame;
 use crate::runtime::{entry, me, task, world};
 use crate::sys::global::Global;
 use crate::sys::user::User;
@@ -23,6 +24,7 @@ struct Variable {
     bytes: Range<usize>,
     /// The thread whose stack or TLS holds it.
     owner: Option<ThreadId>,
+    frame: Option<Frame>,
     /// Tells it from other variables, but not from the same local of another thread.
     key: Fingerprint,
     /// The value in the log.
@@ -50,17 +52,28 @@ pub fn depth_in(thread: ThreadId, address: usize) -> Option<usize> {
     (frames.start..top).contains(&address).then(|| top - address)
 }
 
-pub fn add(name: &[u8], bytes: Range<usize>) {
+pub fn add(name: &[u8], bytes: Range<usize>, frame: Option<Frame>) {
     *BEGUN.get() = true;
     forget(bytes.start);
     let local = world().board.ids().find_map(|thread| Some((thread, depth_in(thread, bytes.start)?)));
     let (owner, place) = local.map_or((None, bytes.start), |(thread, depth)| (Some(thread), depth));
     let key = Fingerprint::START.and_bytes(name).and(place as u64);
-    VARIABLES.get().push(Variable { name: String::from_utf8_lossy(name).into(), bytes, owner, key, logged: None });
+    VARIABLES.get().push(Variable {
+        name: String::from_utf8_lossy(name).into(),
+        bytes,
+        owner,
+        frame,
+        key,
+        logged: None,
+    });
 }
 
 pub fn forget(address: usize) {
     VARIABLES.get().retain(|variable| variable.bytes.start != address);
+}
+
+pub fn forget_within(block: &Range<usize>) {
+    VARIABLES.get().retain(|variable| !block.contains(&variable.bytes.start));
 }
 
 pub fn ranges() -> impl Iterator<Item = Range<usize>> {
@@ -75,7 +88,10 @@ pub fn forget_locals() {
 #[inline]
 pub fn forget_dead_frames() {
     let (thread, top) = (Some(me()), entry().stack);
-    let is_dead = |variable: &Variable| variable.owner == thread && variable.bytes.start < top;
+    let is_dead = |variable: &Variable| {
+        variable.owner == thread
+            && (variable.bytes.start < top || variable.frame.as_ref().is_some_and(Frame::has_ended))
+    };
     // A signal handler may be on another stack.
     if VARIABLES.get().iter().any(is_dead) && task::stack_bounds(me()).contains(&top) {
         VARIABLES.get().retain(|variable| !is_dead(variable));

@@ -11,6 +11,7 @@ use unthread_engine::model::ThreadId;
 use unthread_engine::states::notes::Reading;
 use unthread_engine::states::{Fingerprint, Kind, Monitor, Truth};
 
+use super::frame::Frame;
 use super::{Predicate, claim, observed};
 use crate::runtime::{end, entry, me};
 use crate::sys::global::Global;
@@ -26,6 +27,10 @@ pub struct Property {
     q: Predicate,
     declared_by: ThreadId,
     site: usize,
+    /// The call whose local its argument is.
+    frame: Option<Frame>,
+    /// Its argument is gone, so its last truth lasts.
+    frozen: bool,
     truth: Truth,
     pub monitor: Monitor,
 }
@@ -52,18 +57,29 @@ pub fn add(kind: Kind, name: &[u8], p: Predicate, q: Predicate) {
         q,
         declared_by: me(),
         site: entry().return_address,
+        frame: Frame::holding(p.argument),
+        frozen: false,
         truth: Truth { p: true, q: true },
         monitor: Monitor::default(),
     };
     match PROPERTIES.get().iter_mut().find(|known| known.hash == hash) {
-        Some(known) => (known.p, known.q) = (p, q),
+        Some(known) => (known.p, known.q, known.frame, known.frozen) = (p, q, property.frame, false),
         None => PROPERTIES.get().push(property),
     }
 }
 
-/// A property of a thread's locals holds once they are gone.
+pub fn arguments() -> impl Iterator<Item = usize> {
+    all().iter().map(|property| property.p.argument)
+}
+
+pub fn freeze_within(block: &Range<usize>) {
+    PROPERTIES.get().iter_mut().for_each(|property| property.frozen |= block.contains(&property.p.argument));
+}
+
+/// A start routine's last step may well have set its local, so a property of that holds once the thread has ended.
 pub fn retire(stack: &Range<usize>) {
     for property in PROPERTIES.get().iter_mut().filter(|property| stack.contains(&property.p.argument)) {
+        property.frozen |= property.frame.take().is_some();
         (property.p.function, property.q.function) = (0, 0);
     }
 }
@@ -71,10 +87,11 @@ pub fn retire(stack: &Range<usize>) {
 #[inline]
 pub fn evaluate() {
     for index in 0..all().len() {
-        let Property { p, q, kind, .. } = all()[index];
-        let truth = Truth { p: p.holds(), q: kind == Kind::LeadsTo && q.holds() };
+        let Property { p, q, kind, frame, frozen, truth, .. } = all()[index];
+        let frozen = frozen || frame.as_ref().is_some_and(Frame::has_ended);
+        let truth = if frozen { truth } else { Truth { p: p.holds(), q: kind == Kind::LeadsTo && q.holds() } };
         let property = &mut PROPERTIES.get()[index];
-        property.truth = truth;
+        (property.truth, property.frozen) = (truth, frozen);
         property.monitor = property.monitor.after(kind, Some(truth));
     }
 }

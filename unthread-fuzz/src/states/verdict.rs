@@ -128,7 +128,7 @@ fn unobserved_state(Divergence { state, slot }: &Divergence) -> String {
         "two visits to one state behaved differently, so something is unobserved and the search proves nothing\n  \
          thread {thread} went on from {step}, in the state {{{}{more}}}\n  \
          help: pass every variable that lives across a step to unthread_observe, loop counters too\n  \
-         help: build C++ with -O2; without it, a hidden flag says where to go on after a destructor",
+         help: in C++, call unlock() before an early return, or a hidden flag says where to go on after the destructor",
         state.values[..state.values.len().min(LISTED)].join(", ")
     )
 }
