@@ -17,7 +17,7 @@ enum { PAGE = 4096, PAGES = 512, LARGE = 8 << 20 };
 
 static volatile char zeroed[PAGES][PAGE], initialised[PAGES / 8][PAGE] = {{1}};
 static __thread volatile int local;
-static char *const fixed = (char *)0x200000000000;
+static char *const fixed = (char *)0x100000000000;
 
 static void on_signal(int number) { (void)number; }
 
