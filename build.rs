@@ -24,5 +24,8 @@ fn main() {
         println!("cargo::rustc-cdylib-link-arg=-Wl,{argument}");
     }
     println!("cargo::rerun-if-changed=build/hot.ld");
-    println!("cargo::rustc-cdylib-link-arg=-T{}/build/hot.ld", std::env::var("CARGO_MANIFEST_DIR").expect("set by cargo"));
+    println!(
+        "cargo::rustc-cdylib-link-arg=-T{}/build/hot.ld",
+        std::env::var("CARGO_MANIFEST_DIR").expect("set by cargo")
+    );
 }

@@ -4,7 +4,7 @@ SECTIONS {
     .text.hot : {
         *(.text.*7Session5serve* .text.*Campaign*4next* .text.*Campaign*6digest* .text.*ChaCha8Core*generate*)
         *(.text.*drop_in_place*job..Plan* .text.*serve..Server*Runner*3run* .text.*5serve5begin*)
-        *(.text.*5Pages7restore* .text.*restore_with_avx2* .text.*6Worker7go_home* .text.*6worker7capture*)
+        *(.text.*5Pages7restore* .text.*restore_hot* .text.*6Worker7go_home* .text.*6worker7capture*)
         *(.text.*x86_647context* .text.*x86_645entry* .text.*4Heap4take* .text.memcpy .text.memset)
         *(.text.*7runtime5start14begin_choosing* .text.*7runtime5start10begin_with* .text.*7runtime7channel4slot*)
         *(.text.*8strategy6seeded* .text.*Sampler*Strategy* .text.*RawTable*6insert*)

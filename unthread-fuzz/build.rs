@@ -14,20 +14,10 @@ fn main() {
         return;
     }
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    for input in [
-        "src",
-        "engine",
-        "include",
-        "build.rs",
-        "Cargo.toml",
-        "Cargo.lock",
-    ] {
+    for input in ["src", "engine", "include", "build.rs", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
-    println!(
-        "cargo::rustc-env=BUNDLED_LIBRARY={}",
-        build_library(&root).display()
-    );
+    println!("cargo::rustc-env=BUNDLED_LIBRARY={}", build_library(&root).display());
     println!("cargo::rustc-cfg=bundled");
 }
 
@@ -35,21 +25,8 @@ fn build_library(root: &Path) -> PathBuf {
     let target = variable("TARGET");
     let directory = Path::new(&variable("OUT_DIR")).join("library");
     let status = Command::new(variable("CARGO"))
-        .args([
-            "build",
-            "--locked",
-            "--profile",
-            "library",
-            "-p",
-            "unthread",
-        ])
-        .args([
-            "--features",
-            "standalone",
-            "--target",
-            &target,
-            "--target-dir",
-        ])
+        .args(["build", "--locked", "--profile", "library", "-p", "unthread"])
+        .args(["--features", "standalone", "--target", &target, "--target-dir"])
         .arg(&directory)
         .current_dir(root)
         // These are meant for the driver. A shared build directory would also be locked.

@@ -40,7 +40,8 @@ pub fn register_last_exit_handler() {
     }
     callback!(handler => last);
     // SAFETY: that is its type. The handler takes a status and an argument, and the library is never unloaded.
-    let on_exit = unsafe { core::mem::transmute::<usize, extern "C" fn(extern "C" fn(), usize) -> c_int>(real!(on_exit)) };
+    let on_exit =
+        unsafe { core::mem::transmute::<usize, extern "C" fn(extern "C" fn(), usize) -> c_int>(real!(on_exit)) };
     on_exit(handler, 0);
 }
 

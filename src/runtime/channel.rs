@@ -137,7 +137,12 @@ fn slot() -> Option<Slot> {
     }
     // A run from a snapshot has the channel to itself, and an atomic addition is a part of its cost worth saving.
     let taken = &header()?.slots_taken;
-    let index = if worker::is_in_process() { taken.store(1, Relaxed); 0 } else { taken.fetch_add(1, Relaxed) };
+    let index = if worker::is_in_process() {
+        taken.store(1, Relaxed);
+        0
+    } else {
+        taken.fetch_add(1, Relaxed)
+    };
     let address = map_slot(Some(index).filter(|&index| index < layout::SLOTS)?)?;
     CHANNEL.get().taken = true;
     // SAFETY: the slot is this process's alone, and both fields are within it.

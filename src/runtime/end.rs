@@ -13,7 +13,9 @@ use unthread_engine::job::{Plan, Record};
 use unthread_engine::model::{Op, OpKind};
 use unthread_engine::strategy::{Choice, Halt};
 
-use super::{call_out, channel, checking, config, debugger, explain, finalisers, fuzzers, me, op, signal, start, step, world};
+use super::{
+    call_out, channel, checking, config, debugger, explain, finalisers, fuzzers, me, op, signal, start, step, world,
+};
 use crate::sys::global::Global;
 use crate::sys::{glibc, syscall};
 use crate::worker;
@@ -115,7 +117,7 @@ pub fn conclude(status: u8) {
 #[inline]
 pub fn publish_facts() -> Choice<()> {
     #[unsafe(link_section = ".data.unthread_hot")]
-static PUBLISHED: Global<bool> = Global::new(false);
+    static PUBLISHED: Global<bool> = Global::new(false);
     let Some(strategy) = step::strategy().filter(|_| !core::mem::replace(PUBLISHED.get(), true)) else { return Ok(()) };
     if world().board.log.is_on() {
         world().log_pending();

@@ -108,8 +108,10 @@ pub fn has_destructors(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> bool {
     let Some(dynamic) = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC) else { return false };
     let at = |offset: u64| info.dlpi_addr.wrapping_add(offset) as usize;
     // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
-    let entries = unsafe { core::slice::from_raw_parts(at(dynamic.p_vaddr) as *const [u64; 2], dynamic.p_memsz as usize / 16) };
-    let value = |tag| entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1]);
+    let entries =
+        unsafe { core::slice::from_raw_parts(at(dynamic.p_vaddr) as *const [u64; 2], dynamic.p_memsz as usize / 16) };
+    let value =
+        |tag| entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1]);
     let array_is_standard = match (value(FINI_ARRAY), value(FINI_ARRAY_SIZE)) {
         (None, _) | (_, Some(0)) => true,
         (Some(array), Some(8)) => arch::is_standard_destructor(User::at(at(array)).read()),

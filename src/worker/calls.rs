@@ -29,7 +29,8 @@ fn undoable_if(condition: bool) -> Verdict {
 }
 
 fn vectors(address: usize, count: usize) -> impl Iterator<Item = iovec> {
-    (0..count.min(UIO_MAXIOV as usize)).map(move |index| User::<iovec>::at(address).field(index * size_of::<iovec>()).read())
+    (0..count.min(UIO_MAXIOV as usize))
+        .map(move |index| User::<iovec>::at(address).field(index * size_of::<iovec>()).read())
 }
 
 fn capture_all(fd: c_int, pieces: impl Iterator<Item = iovec>) -> Verdict {
@@ -44,7 +45,8 @@ fn judge_open(path: usize, flags: c_int) -> Verdict {
     let is = |wanted: &dyn Fn(&[u8]) -> bool| path != 0 && wanted(User::<u8>::at(path).text());
     let reads_only = flags & (O_ACCMODE | O_CREAT | O_TRUNC) == O_RDONLY;
     // What the kernel says of this process would show the worker.
-    let about_us = is(&|path| path.starts_with(b"/proc/self/") || path.starts_with(b"/dev/fd") || path.starts_with(b"/dev/std"));
+    let about_us =
+        is(&|path| path.starts_with(b"/proc/self/") || path.starts_with(b"/dev/fd") || path.starts_with(b"/dev/std"));
     undoable_if((reads_only && !about_us) || is(&|path| SINKS.contains(&path)))
 }
 
@@ -59,11 +61,38 @@ pub fn judge(worker: &mut Worker, number: c_long, args: &[usize; 6]) -> Verdict 
         SYS_writev if matches!(fd, 1 | 2) => capture_all(fd, vectors(args[1], args[2])),
         SYS_fstat | SYS_fcntl | SYS_ioctl | SYS_close if fd == worker.socket => Verdict::Answered(failure(EBADF)),
 
-        SYS_stat | SYS_lstat | SYS_fstat | SYS_newfstatat | SYS_statx | SYS_statfs | SYS_fstatfs | SYS_access
-        | SYS_faccessat | SYS_faccessat2 | SYS_readlink | SYS_readlinkat | SYS_getcwd | SYS_uname | SYS_sysinfo
-        | SYS_getuid | SYS_geteuid | SYS_getgid | SYS_getegid | SYS_getgroups | SYS_getresuid | SYS_getresgid
-        | SYS_getrlimit | SYS_getrusage | SYS_getpriority | SYS_clock_getres | SYS_sched_get_priority_min
-        | SYS_sched_get_priority_max | SYS_membarrier | SYS_getsockname | SYS_getpeername | SYS_getsockopt => Verdict::Harmless,
+        SYS_stat
+        | SYS_lstat
+        | SYS_fstat
+        | SYS_newfstatat
+        | SYS_statx
+        | SYS_statfs
+        | SYS_fstatfs
+        | SYS_access
+        | SYS_faccessat
+        | SYS_faccessat2
+        | SYS_readlink
+        | SYS_readlinkat
+        | SYS_getcwd
+        | SYS_uname
+        | SYS_sysinfo
+        | SYS_getuid
+        | SYS_geteuid
+        | SYS_getgid
+        | SYS_getegid
+        | SYS_getgroups
+        | SYS_getresuid
+        | SYS_getresgid
+        | SYS_getrlimit
+        | SYS_getrusage
+        | SYS_getpriority
+        | SYS_clock_getres
+        | SYS_sched_get_priority_min
+        | SYS_sched_get_priority_max
+        | SYS_membarrier
+        | SYS_getsockname
+        | SYS_getpeername
+        | SYS_getsockopt => Verdict::Harmless,
         SYS_prlimit64 if args[2] == 0 => Verdict::Harmless,
         SYS_fcntl if matches!(args[1] as c_int, F_GETFD | F_GETFL | F_GETPIPE_SZ) => Verdict::Harmless,
         SYS_ioctl if matches!(args[1] as u32 as Ioctl, TCGETS | TIOCGWINSZ | FIONREAD) => Verdict::Harmless,
@@ -76,8 +105,13 @@ pub fn judge(worker: &mut Worker, number: c_long, args: &[usize; 6]) -> Verdict 
         SYS_brk => undoable_if(args[0] == 0 || args[0] >= undo.first_heap_end()),
         SYS_mmap => {
             let flags = args[3] as c_int;
-            let writes_a_file = flags & MAP_SHARED != 0 && flags & MAP_ANONYMOUS == 0 && args[2] as c_int & PROT_WRITE != 0;
-            undoable_if(!writes_a_file && flags & MAP_GROWSDOWN == 0 && (flags & MAP_FIXED == 0 || undo.has_mapped(args[0], args[1])))
+            let writes_a_file =
+                flags & MAP_SHARED != 0 && flags & MAP_ANONYMOUS == 0 && args[2] as c_int & PROT_WRITE != 0;
+            undoable_if(
+                !writes_a_file
+                    && flags & MAP_GROWSDOWN == 0
+                    && (flags & MAP_FIXED == 0 || undo.has_mapped(args[0], args[1])),
+            )
         }
         SYS_munmap | SYS_mprotect | SYS_madvise | SYS_mincore => undoable_if(undo.has_mapped(args[0], args[1])),
         SYS_mremap => undoable_if(undo.has_mapped(args[0], args[1]) && args[3] as c_int & !MREMAP_MAYMOVE == 0),
@@ -95,12 +129,11 @@ pub fn judge(worker: &mut Worker, number: c_long, args: &[usize; 6]) -> Verdict 
         SYS_sendmsg => undoable_if(undo.has_opened(fd) && User::<msghdr>::at(args[1]).read().msg_controllen == 0),
         SYS_fcntl if matches!(args[1] as c_int, F_SETOWN | F_SETLEASE | F_NOTIFY) => Verdict::Lasting,
         SYS_ioctl if !matches!(args[1] as u32 as Ioctl, FIONBIO | FIOCLEX | FIONCLEX) => Verdict::Lasting,
-        SYS_close | SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_write | SYS_writev | SYS_pwrite64
-        | SYS_pwritev | SYS_pwritev2 | SYS_lseek | SYS_getdents64 | SYS_dup | SYS_fcntl | SYS_ioctl | SYS_flock
-        | SYS_fadvise64 | SYS_ftruncate | SYS_fsync | SYS_fdatasync | SYS_sendto | SYS_recvfrom | SYS_recvmsg
-        | SYS_shutdown | SYS_setsockopt | SYS_epoll_ctl | SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => {
-            undoable_if(undo.has_opened(fd) || fd < 0)
-        }
+        SYS_close | SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_write | SYS_writev
+        | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_lseek | SYS_getdents64 | SYS_dup | SYS_fcntl | SYS_ioctl
+        | SYS_flock | SYS_fadvise64 | SYS_ftruncate | SYS_fsync | SYS_fdatasync | SYS_sendto | SYS_recvfrom
+        | SYS_recvmsg | SYS_shutdown | SYS_setsockopt | SYS_epoll_ctl | SYS_epoll_wait | SYS_epoll_pwait
+        | SYS_epoll_pwait2 => undoable_if(undo.has_opened(fd) || fd < 0),
         _ => Verdict::Lasting,
     }
 }
@@ -115,16 +148,19 @@ pub fn prepare_buffers(worker: &Worker, number: c_long, args: &[usize; 6]) {
             unsafe { (page as *mut u8).write_volatile((page as *const u8).read_volatile()) };
         }
     };
-    let touch_vectors = |address, count| vectors(address, count).for_each(|piece| touch(piece.iov_base as usize, piece.iov_len));
+    let touch_vectors =
+        |address, count| vectors(address, count).for_each(|piece| touch(piece.iov_base as usize, piece.iov_len));
     match number {
-        SYS_brk | SYS_mmap | SYS_munmap | SYS_mprotect | SYS_madvise | SYS_open | SYS_openat | SYS_write | SYS_writev
-        | SYS_pwritev2 | SYS_sendto | SYS_close => return,
+        SYS_brk | SYS_mmap | SYS_munmap | SYS_mprotect | SYS_madvise | SYS_open | SYS_openat | SYS_write
+        | SYS_writev | SYS_pwritev2 | SYS_sendto | SYS_close => return,
         SYS_read | SYS_pread64 | SYS_getdents64 | SYS_readlink => return touch(args[1], args[2]),
         SYS_recvfrom => touch(args[1], args[2]),
         SYS_readlinkat => touch(args[2], args[3]),
         SYS_getcwd => touch(args[0], args[1]),
         SYS_poll | SYS_ppoll => touch(args[0], args[1].saturating_mul(size_of::<pollfd>())),
-        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => touch(args[1], args[2] as u32 as usize * size_of::<epoll_event>()),
+        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => {
+            touch(args[1], args[2] as u32 as usize * size_of::<epoll_event>())
+        }
         SYS_readv | SYS_preadv | SYS_preadv2 => touch_vectors(args[1], args[2]),
         SYS_recvmsg => {
             let message = User::<msghdr>::at(args[1]).read();

@@ -95,7 +95,16 @@ fn supervise(worker: &mut Worker, child: c_int, streams: [c_int; 2]) -> Ending {
 fn has_ended(child: c_int) -> bool {
     let mut info = [0 as c_int; 32];
     // SAFETY: the kernel writes one `siginfo_t`, whose first word stays zero while the child lives.
-    unsafe { raw_syscall!(libc::SYS_waitid, libc::P_PID, child, info.as_mut_ptr(), libc::WEXITED | libc::WNOHANG | libc::WNOWAIT, 0) };
+    unsafe {
+        raw_syscall!(
+            libc::SYS_waitid,
+            libc::P_PID,
+            child,
+            info.as_mut_ptr(),
+            libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
+            0
+        )
+    };
     info[0] != 0
 }
 
@@ -108,7 +117,9 @@ fn collect(worker: &mut Worker, polled: &mut [libc::pollfd], timeout: u64) -> bo
         // SAFETY: the kernel writes within the buffer, and only the bytes that it wrote are read.
         unsafe {
             match raw_syscall!(libc::SYS_read, entry.fd, buffer.as_mut_ptr(), size_of_val(&buffer)) {
-                length @ 1.. => worker.output.append(stream, core::slice::from_raw_parts(buffer.as_ptr().cast(), length as usize)),
+                length @ 1.. => {
+                    worker.output.append(stream, core::slice::from_raw_parts(buffer.as_ptr().cast(), length as usize))
+                }
                 _ => entry.fd = -1,
             }
         }

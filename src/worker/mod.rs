@@ -113,7 +113,11 @@ impl Worker {
 
 fn parse_request(text: &str) -> Option<(c_int, bool, u64)> {
     let mut fields = text.split(',');
-    Some((fields.next()?.parse().ok()?, fields.next()? != "fork", fields.next()?.parse::<u64>().ok()?.saturating_mul(1_000_000)))
+    Some((
+        fields.next()?.parse().ok()?,
+        fields.next()? != "fork",
+        fields.next()?.parse::<u64>().ok()?.saturating_mul(1_000_000),
+    ))
 }
 
 /// Makes this process a worker, if the driver asks for that.
@@ -231,7 +235,8 @@ pub fn completed(number: c_long, args: &[usize; 6], result: isize) {
 /// Takes output for descriptor 1 or 2, and says whether it did.
 #[inline]
 pub fn capture(fd: c_int, bytes: &[u8]) -> bool {
-    let capturing = worker().filter(|worker| matches!(worker.phase, Phase::Prefix | Phase::InProcess) && matches!(fd, 1 | 2));
+    let capturing =
+        worker().filter(|worker| matches!(worker.phase, Phase::Prefix | Phase::InProcess) && matches!(fd, 1 | 2));
     capturing.map(|worker| worker.on_own_heap(|worker| worker.output.append(fd as usize - 1, bytes))).is_some()
 }
 

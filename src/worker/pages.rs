@@ -8,14 +8,14 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::ops::Range;
 
-use crate::sys::address_space::{self, PRIVATE, READ_WRITE, WORKER_COPIES};
 use crate::sys::PAGE;
-use crate::sys::arch::{self, ZeroBlocks};
+use crate::sys::address_space::{self, PRIVATE, READ_WRITE, WORKER_COPIES};
+use crate::sys::arch::{self, Blocks};
 
 /// The most pages that runs may write between them; a run that needs more is made in a fork.
 const CAPACITY: usize = 1 << 18;
 /// Protecting a page and taking its fault again costs about as much as comparing it this many times.
-const IDLE_RUNS: u32 = 256;
+const IDLE_RUNS: u64 = 256;
 
 #[repr(align(4096))]
 struct ZeroPage([u8; PAGE]);
@@ -41,10 +41,8 @@ struct Written {
     page: usize,
     /// Its first contents: at `room`, or the page of zeros.
     original: usize,
-    zeros: ZeroBlocks,
+    blocks: Blocks,
     room: usize,
-    /// Runs in a row that left it as it was.
-    idle: u32,
     /// The kernel writes it, so it must never be protected.
     pinned: bool,
 }
@@ -58,6 +56,7 @@ pub struct Pages {
     /// The first `live` are in use, and the others keep their rooms. It never grows past its capacity, as faults cannot allocate.
     written: Vec<Written>,
     live: usize,
+    restores: u64,
     rooms: usize,
     /// The lowest page of the main stack. While it is read-only the stack cannot grow unseen.
     stack_floor: usize,
@@ -147,26 +146,36 @@ impl Pages {
             return Fault::Beyond;
         }
         let Some(protection) = self.protection_of(page) else { return Fault::Foreign };
-        if self.remember(page, false).is_some() && protect(page..page + PAGE, protection) { Fault::Absorbed } else { Fault::Beyond }
+        if self.remember(page, false).is_some() && protect(page..page + PAGE, protection) {
+            Fault::Absorbed
+        } else {
+            Fault::Beyond
+        }
     }
 
     fn remember(&mut self, page: usize, pinned: bool) -> Option<()> {
         if self.live == self.written.len() {
             (self.live < CAPACITY).then_some(())?;
-            self.written.push(Written { page, original: 0, zeros: ZeroBlocks::default(), room: self.rooms + self.live * PAGE, idle: 0, pinned });
+            self.written.push(Written {
+                page,
+                original: 0,
+                blocks: Blocks::default(),
+                room: self.rooms + self.live * PAGE,
+                pinned,
+            });
         }
         let room = self.written[self.live].room;
         // SAFETY: the page is readable, and the room is this entry's own.
-        let (original, zeros) = unsafe {
-            let zeros = ZeroBlocks::of(&*(page as *const _));
-            if zeros.are_all() {
-                (ZEROS.0.as_ptr() as usize, zeros)
+        let (original, blocks) = unsafe {
+            let blocks = Blocks::of(&*(page as *const _));
+            if blocks.are_all_zero() {
+                (ZEROS.0.as_ptr() as usize, blocks)
             } else {
                 (room as *mut u8).copy_from_nonoverlapping(page as *const u8, PAGE);
-                (room, zeros)
+                (room, blocks)
             }
         };
-        self.written[self.live] = Written { page, original, zeros, room, idle: 0, pinned };
+        self.written[self.live] = Written { page, original, blocks, room, pinned };
         self.live += 1;
         Some(())
     }
@@ -184,14 +193,12 @@ impl Pages {
     /// Puts every page back as it first was.
     #[inline]
     pub fn restore(&mut self) {
-        let mut any_stale = false;
         for written in &mut self.written[..self.live] {
             // SAFETY: no run is under way, and the page has been made writable, unless it is still as it was.
-            let changed = unsafe { arch::restore_page(written.page, written.original, written.zeros) };
-            written.idle = if changed || written.pinned { 0 } else { written.idle + 1 };
-            any_stale |= written.idle >= IDLE_RUNS;
+            unsafe { arch::restore_page(written.page, written.original, &mut written.blocks) };
         }
-        if any_stale {
+        self.restores += 1;
+        if self.restores.is_multiple_of(IDLE_RUNS) {
             self.protect_stale();
         }
     }
@@ -199,9 +206,10 @@ impl Pages {
     #[cold]
     fn protect_stale(&mut self) {
         for index in (0..self.live).rev() {
-            let Written { page, idle, .. } = self.written[index];
+            let Written { page, pinned, ref mut blocks, .. } = self.written[index];
+            let is_stale = !blocks.cool_down() && !pinned;
             let read_only = self.protection_of(page).map(|protection| protection & !libc::PROT_WRITE);
-            if idle >= IDLE_RUNS && read_only.is_some_and(|read_only| protect(page..page + PAGE, read_only)) {
+            if is_stale && read_only.is_some_and(|read_only| protect(page..page + PAGE, read_only)) {
                 self.forget(index);
             }
         }
@@ -235,11 +243,20 @@ impl Pages {
         }
         // SAFETY: the range is in the part of the address space that is kept for stacks, and is now free.
         let mapped = unsafe {
-            let start = raw_syscall!(libc::SYS_mmap, range.start, range.len(), libc::PROT_NONE, PRIVATE | libc::MAP_FIXED, -1isize, 0);
+            let start = raw_syscall!(
+                libc::SYS_mmap,
+                range.start,
+                range.len(),
+                libc::PROT_NONE,
+                PRIVATE | libc::MAP_FIXED,
+                -1isize,
+                0
+            );
             raw_syscall!(libc::SYS_madvise, range.start, range.len(), libc::MADV_NOHUGEPAGE);
             start as usize == range.start
         };
-        let added = mapped && protect(range.start + guard..range.end, if tracked { libc::PROT_READ } else { READ_WRITE });
+        let added =
+            mapped && protect(range.start + guard..range.end, if tracked { libc::PROT_READ } else { READ_WRITE });
         self.stacks.extend(added.then_some((range, guard)));
         added
     }

@@ -46,7 +46,7 @@ pub fn begin(worker: &mut Worker) {
     clock_function();
     // SAFETY: zero only asks. glibc remembers the answer, so no run asks while the heap is larger for another's sake.
     unsafe { libc::sbrk(0) };
-    arch::detect_page_features();
+    arch::detect_vectors();
     let stack = address_space::map(WORKER_STACK, STACK_SIZE, READ_WRITE).unwrap_or_else(|| end::out_of_memory());
     worker.start.1 = arch::thread_pointer();
     // SAFETY: the stack is new, and the program's context is kept for the runs to resume.
@@ -59,7 +59,8 @@ fn clock_function() -> usize {
 
 extern "C" fn serve() -> ! {
     let worker = super::worker().expect("only a worker serves");
-    let (Some(header), Some(slot), Some(job_area)) = (channel::header(), channel::map_slot(0), channel::job_area()) else {
+    let (Some(header), Some(slot), Some(job_area)) = (channel::header(), channel::map_slot(0), channel::job_area())
+    else {
         end::out_of_memory()
     };
     worker.phase = Phase::BetweenRuns;
@@ -74,7 +75,18 @@ extern "C" fn serve() -> ! {
     // SAFETY: glibc's function has this type.
     let clock = unsafe { core::mem::transmute::<usize, extern "C" fn(_, &mut _) -> _>(clock_function()) };
     let socket = worker.socket;
-    let mut server = Server { worker, header, slot, job_area, clock, snapshots, heap_start, images: Default::default(), failed_tries: 0, forks_before_next_try: 0 };
+    let mut server = Server {
+        worker,
+        header,
+        slot,
+        job_area,
+        clock,
+        snapshots,
+        heap_start,
+        images: Default::default(),
+        failed_tries: 0,
+        forks_before_next_try: 0,
+    };
     let mut session = Session::default();
     let mut reply = encode(&hello);
     // An idle worker has nothing to watch.
@@ -154,7 +166,8 @@ impl Server {
 
     fn run_in_fork(&mut self, job: &Job) -> Ending {
         self.begin_run(job);
-        let length = postcard::to_slice(job, self.job_area).map_or_else(|_| end::out_of_memory(), |written| written.len());
+        let length =
+            postcard::to_slice(job, self.job_area).map_or_else(|_| end::out_of_memory(), |written| written.len());
         self.header.job_length.store(length as u32, Relaxed);
         self.header.flags.store(fact::FORKED, Relaxed);
         fork::run(self.worker, self.header)

@@ -110,7 +110,8 @@ impl Undo {
     fn unmapped(&mut self, gone: Range<usize>) {
         while let Some(index) = self.mappings.iter().position(|ours| ours.start < gone.end && gone.start < ours.end) {
             let ours = self.mappings.swap_remove(index);
-            self.mappings.extend([ours.start..gone.start, gone.end..ours.end].into_iter().filter(|rest| !rest.is_empty()));
+            self.mappings
+                .extend([ours.start..gone.start, gone.end..ours.end].into_iter().filter(|rest| !rest.is_empty()));
         }
     }
 

@@ -15,10 +15,8 @@ const LIBRARY: &str = "libunthread.so.0";
 
 /// The library and the header, when `build.rs` has put them inside this executable.
 #[cfg(bundled)]
-const BUNDLE: Option<(&[u8], &str)> = Some((
-    include_bytes!(env!("BUNDLED_LIBRARY")),
-    include_str!("../../include/unthread.h"),
-));
+const BUNDLE: Option<(&[u8], &str)> =
+    Some((include_bytes!(env!("BUNDLED_LIBRARY")), include_str!("../../include/unthread.h")));
 #[cfg(not(bundled))]
 const BUNDLE: Option<(&[u8], &str)> = None;
 
@@ -63,25 +61,15 @@ fn beside_executable() -> Result<PathBuf> {
     let executable = env::current_exe().context("cannot tell where this executable is")?;
     let commands = executable.parent().unwrap_or(&executable);
     let installed = commands.with_file_name("lib").join("unthread");
-    let found = [commands, &installed]
-        .into_iter()
-        .find(|place| place.join(LIBRARY).exists());
-    found.map(Path::to_owned).with_context(|| {
-        format!(
-            "{LIBRARY} is in neither {} nor {}",
-            commands.display(),
-            installed.display()
-        )
-    })
+    let found = [commands, &installed].into_iter().find(|place| place.join(LIBRARY).exists());
+    found
+        .map(Path::to_owned)
+        .with_context(|| format!("{LIBRARY} is in neither {} nor {}", commands.display(), installed.display()))
 }
 
 /// `LD_PRELOAD`, `LD_LIBRARY_PATH` and `-Wl,` split or expand at these, and have no quoting.
 fn suits_the_loader(path: &Path) -> bool {
-    !path
-        .as_os_str()
-        .as_encoded_bytes()
-        .iter()
-        .any(|byte| b" :;,$".contains(byte))
+    !path.as_os_str().as_encoded_bytes().iter().any(|byte| b" :;,$".contains(byte))
 }
 
 fn unpack((library, header): (&[u8], &str), directory: &Path) -> io::Result<()> {
@@ -91,10 +79,7 @@ fn unpack((library, header): (&[u8], &str), directory: &Path) -> io::Result<()> 
     fs::write(directory.join(LIBRARY), library)?;
     fs::File::open(directory.join(LIBRARY))?.sync_all()?;
     symlink(LIBRARY, directory.join("libunthread.so"))?;
-    symlink(
-        Path::new("..").join(LIBRARY),
-        directory.join("tsan/libtsan.so.2"),
-    )
+    symlink(Path::new("..").join(LIBRARY), directory.join("tsan/libtsan.so.2"))
 }
 
 /// The home that `make` makes for `key`, in the first cache that can hold it.
@@ -110,36 +95,20 @@ fn cached(key: &impl Hash, make: impl Fn(&Path) -> io::Result<()>) -> Result<Pat
         Some(env::temp_dir().join(format!("unthread-cache-{user}"))),
     ];
     let mut refusals = String::new();
-    for cache in caches
-        .into_iter()
-        .flatten()
-        .filter(|cache| cache.is_absolute())
-    {
+    for cache in caches.into_iter().flatten().filter(|cache| cache.is_absolute()) {
         match fill(&cache, &name, user, &make) {
             Ok(()) => return Ok(cache.join(name)),
             Err(error) => refusals += &format!("\n  {}: {error}", cache.display()),
         }
     }
-    Err(anyhow!(
-        "no place to keep the library; set XDG_CACHE_HOME to one{refusals}"
-    ))
+    Err(anyhow!("no place to keep the library; set XDG_CACHE_HOME to one{refusals}"))
 }
 
-fn fill(
-    cache: &Path,
-    name: &str,
-    user: u32,
-    make: impl Fn(&Path) -> io::Result<()>,
-) -> io::Result<()> {
+fn fill(cache: &Path, name: &str, user: u32, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
     if !suits_the_loader(cache) {
-        return Err(io::Error::other(
-            "the loader cannot take a path with a space or any of :;,$",
-        ));
+        return Err(io::Error::other("the loader cannot take a path with a space or any of :;,$"));
     }
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(cache)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(cache)?;
     // Code is loaded from here, so nobody else may have been able to put it there.
     let data = fs::symlink_metadata(cache)?;
     if data.uid() != user || data.mode() & 0o022 != 0 {

@@ -38,14 +38,21 @@ fn saved(directory: &Path, prefix: &str) -> Vec<PathBuf> {
 #[test]
 fn afl_finds_a_deadlock_that_replays_in_any_build() {
     let plain = Program::new(example("afl.c")).linked().build();
-    each(&[("-DFORKING", true), ("-DFORKING", false), ("-DPERSISTENT", true), ("-DPERSISTENT", false)], |&(mode, file)| {
-        let directory = scratch();
-        let program = afl_build(directory.path(), &example("afl.c"), &[mode]);
-        let crashes = afl_fuzz(directory.path(), &program, file, 20_000);
-        for program in [&program, &plain] {
-            command(program).env("UNTHREAD_FILE", &crashes[0]).output().assert_status(41).assert_stderr_has("deadlock");
-        }
-    });
+    each(
+        &[("-DFORKING", true), ("-DFORKING", false), ("-DPERSISTENT", true), ("-DPERSISTENT", false)],
+        |&(mode, file)| {
+            let directory = scratch();
+            let program = afl_build(directory.path(), &example("afl.c"), &[mode]);
+            let crashes = afl_fuzz(directory.path(), &program, file, 20_000);
+            for program in [&program, &plain] {
+                command(program)
+                    .env("UNTHREAD_FILE", &crashes[0])
+                    .output()
+                    .assert_status(41)
+                    .assert_stderr_has("deadlock");
+            }
+        },
+    );
 }
 
 #[test]

@@ -111,9 +111,9 @@ impl Header {
         for field in [&self.slots_taken, &self.stop, &self.culprit_slot, &self.flags, &self.threads, &self.log_length] {
             field.store(0, Relaxed);
         }
-        for field in [&self.steps, &self.signature].into_iter().chain(&self.feedback) {
-            field.store(0, Relaxed);
-        }
+        self.steps.store(0, Relaxed);
+        self.signature.store(0, Relaxed);
+        self.feedback.iter().for_each(|word| word.store(0, Relaxed));
     }
 
     /// What the run came to, given how its first process ended.

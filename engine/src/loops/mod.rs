@@ -12,8 +12,8 @@ mod x86_64;
 
 use core::ops::Range;
 
-pub use self::effect::{Machine, Span};
 use self::effect::{Effect, Places, TIME};
+pub use self::effect::{Machine, Span};
 
 /// The most instructions in a lap.
 pub const LONGEST: usize = 1 << 16;
@@ -211,7 +211,8 @@ impl Lap {
         let flickering = self.flickering_cells(private);
         let outermost = self.quiet_steps(flickering).map(|(_, step)| step.stack).max()?;
         let candidates = || self.quiet_steps(flickering).filter(|(_, step)| step.stack == outermost);
-        let next_after = |previous: &u64| candidates().map(|(_, step)| step.instruction).filter(|at| at > previous).min();
+        let next_after =
+            |previous: &u64| candidates().map(|(_, step)| step.instruction).filter(|at| at > previous).min();
         let visits = |instruction: u64| candidates().filter(move |(_, step)| step.instruction == instruction);
         let rarest = core::iter::successors(next_after(&0), next_after).min_by_key(|&at| visits(at).count())?;
         visits(rarest).min_by_key(|(_, step)| step.registers).map(|(index, _)| index)

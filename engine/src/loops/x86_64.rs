@@ -40,8 +40,16 @@ struct Decoder<'a> {
 }
 
 pub fn decode(code: &[u8], machine: &Machine) -> Option<Effect> {
-    let mut decoder =
-        Decoder { code, at: 0, machine, rex: 0, selector: 0, narrow: false, segment_base: 0, effect: Effect::default() };
+    let mut decoder = Decoder {
+        code,
+        at: 0,
+        machine,
+        rex: 0,
+        selector: 0,
+        narrow: false,
+        segment_base: 0,
+        effect: Effect::default(),
+    };
     match decoder.opcode()? {
         0x0f => decoder.byte().and_then(|opcode| decoder.two_byte(opcode))?,
         opcode => decoder.one_byte(opcode)?,
@@ -310,9 +318,9 @@ impl Decoder<'_> {
             // Fences.
             0xae if self.selector == 0 && *self.code.get(self.at)? >= 0xe8 => self,
             0x31 => self.uses(TIME).sets(1 << RAX | 1 << RDX),
-            0x40..=0x4f => {
-                self.operands(word, 0).map(|(target, source)| self.update(target).read(source).uses(condition(opcode)))?
-            }
+            0x40..=0x4f => self
+                .operands(word, 0)
+                .map(|(target, source)| self.update(target).read(source).uses(condition(opcode)))?,
             0x80..=0x8f => self.uses(condition(opcode)).steers(),
             0x90..=0x9f => self.operands(1, 0).map(|(_, target)| self.uses(condition(opcode)).write(target))?,
             0xba => {

@@ -293,7 +293,14 @@ impl Board {
             self.gates[gate.0 as usize].open = open;
             return gate;
         }
-        self.gates.push(GateState { few: 0, crowd: Heap::default(), seated: 0, open, displaced: 0, position: UNLISTED });
+        self.gates.push(GateState {
+            few: 0,
+            crowd: Heap::default(),
+            seated: 0,
+            open,
+            displaced: 0,
+            position: UNLISTED,
+        });
         Gate(self.gates.len() as u32 - 1)
     }
 

@@ -119,7 +119,7 @@ impl World {
         thread.futile = false;
         self.board.hand_over(id);
         self.board.steps += 1;
-        self.spend(STEP_COST);
+        self.clock.now = self.clock.now.max(self.clock.now.wrapping_add(STEP_COST));
         self.woke = false;
         resumed
     }

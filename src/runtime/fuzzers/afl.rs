@@ -62,7 +62,8 @@ pub fn continued() {
     }
     // Threads that outlive an iteration keep their world, and get only new bytes.
     let board = &world().board;
-    let is_gone = |id| board[id].finished && matches!(board[id].joinability, Joinability::Joined | Joinability::Detached);
+    let is_gone =
+        |id| board[id].finished && matches!(board[id].joinability, Joinability::Joined | Joinability::Detached);
     let holds_nothing = world().held_mutexes().next().is_none() && world().held_rwlocks().next().is_none();
     if me() == ThreadId::MAIN && board.ids().skip(1).all(is_gone) && holds_nothing {
         let mask = crate::runtime::task::running().signals.mask;

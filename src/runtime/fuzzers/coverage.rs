@@ -16,7 +16,10 @@ const SLOTS: usize = 1 << 13;
 enum Map {
     None,
     /// AFL++ gives each guard a place in its map, and counts when `trace` is called with it.
-    Guards { guards: &'static mut [u32], trace: extern "C" fn(*mut u32) },
+    Guards {
+        guards: &'static mut [u32],
+        trace: extern "C" fn(*mut u32),
+    },
     /// libFuzzer reads and clears these itself.
     Counters(&'static mut [u8]),
 }

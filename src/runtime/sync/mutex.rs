@@ -127,10 +127,13 @@ pub fn initialised(lock: impl Lock) {
 pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, Refusal> {
     match patience {
         Patience::Until(deadline) => {
-            let gate = lock.kind().map_or(Gate::OPEN, |kind| {
-                let id = world().mutex(lock.key(), kind, lock.looks_held());
-                world().lock_gate(id)
-            });
+            let gate = match lock.kind() {
+                Some(kind) => {
+                    let id = world().mutex(lock.key(), kind, lock.looks_held());
+                    world().lock_gate(id)
+                }
+                None => Gate::OPEN,
+            };
             step::wait(op(OpKind::Lock, lock.key()), gate, deadline)
         }
         _ => step::wait(op(OpKind::TryLock, lock.key()), Gate::OPEN, NEVER),

@@ -65,7 +65,8 @@ pub fn after_fork() {
     let mut event = [0; 16];
     event[2] = signal::TICK;
     // SAFETY: the kernel reads 64 bytes, and writes the timer's id.
-    let made = unsafe { raw_syscall!(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, event.as_ptr(), &raw mut watch.timer) };
+    let made =
+        unsafe { raw_syscall!(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, event.as_ptr(), &raw mut watch.timer) };
     if check(made).is_err() {
         watch.timer = -1;
     }

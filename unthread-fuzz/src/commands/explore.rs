@@ -20,7 +20,9 @@ pub enum Reduction {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "The exit status is 0 when every schedule passed, 1 when one failed, and 3 when a limit came first.")]
+#[command(
+    after_help = "The exit status is 0 when every schedule passed, 1 when one failed, and 3 when a limit came first."
+)]
 pub struct Args {
     #[command(flatten)]
     pub search: SearchArgs,

@@ -2,10 +2,10 @@
 
 use alloc::boxed::Box;
 
-use crate::{Map, mix};
 use crate::model::{Board, ThreadId};
 use crate::strategy::guided::{Access, Accesses};
 use crate::strategy::{Choice, Feedback, Question, Strategy};
+use crate::{Map, mix};
 
 const COUNTED: u64 = 32;
 

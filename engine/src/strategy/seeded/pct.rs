@@ -5,7 +5,7 @@
 
 use super::policy::{Context, Groups, Tie, band};
 use super::{Family, Scale};
-use crate::model::{Board, OpKind, ThreadId};
+use crate::model::{Board, OpKind, Thread, ThreadId};
 use crate::{Set, mix};
 
 const MAX_POINTS: usize = 9;
@@ -20,6 +20,19 @@ struct Places {
     seen: Set<u64>,
     /// Site and object of the latest step, which tell apart the callers of a wrapper.
     latest: (u64, u64),
+}
+
+impl Places {
+    /// The time, now that `thread` has announced its operation.
+    #[inline(never)]
+    fn visit(&mut self, thread: &Thread) -> u64 {
+        if self.seen.len() < MAX_PLACES {
+            let (site, object) = self.latest;
+            let kind = (thread.op.kind as u64) << 1 | u64::from(object == thread.op.object);
+            self.seen.insert(mix(mix(thread.routine, site), thread.op.site ^ kind << 48));
+        }
+        self.seen.len() as u64
+    }
 }
 
 #[derive(Debug)]
@@ -58,20 +71,10 @@ impl Pct {
     }
 
     /// The running thread has announced its next operation.
-    #[inline]
+    #[inline(always)]
     pub fn announced(&mut self, board: &mut Board, me: ThreadId, context: &mut Context) {
         let thread = &board[me];
-        let now = match &mut self.places {
-            None => context.contested - self.start,
-            Some(places) => {
-                if places.seen.len() < MAX_PLACES {
-                    let (site, object) = places.latest;
-                    let kind = (thread.op.kind as u64) << 1 | u64::from(object == thread.op.object);
-                    places.seen.insert(mix(mix(thread.routine, site), thread.op.site ^ kind << 48));
-                }
-                places.seen.len() as u64
-            }
-        };
+        let now = self.places.as_mut().map_or(context.contested - self.start, |places| places.visit(thread));
         if self.remaining > 0 && self.points[self.remaining - 1] <= now && !context.temper.hurries(thread.op.kind) {
             self.remaining -= 1;
             board.set_priority(me, band::within(band::LOWERED, context.dice.word()));

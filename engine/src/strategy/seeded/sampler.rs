@@ -20,6 +20,9 @@ const RELIEF: Walk = Walk { stay: Odds::all_but_one_in(4), early: Odds::one_in(8
 
 /// Steers a ranking by keeping threads back. When only such threads can run, one does.
 pub trait Guide {
+    /// Whether it ever holds a thread.
+    const STEERS: bool = true;
+
     /// Whether `id`, which ranks highest, should wait. It is then parked until the guide releases it.
     fn holds(&mut self, _board: &Board, _id: ThreadId) -> bool {
         false
@@ -33,8 +36,11 @@ pub trait Guide {
 
 pub struct Unguided;
 
-impl Guide for Unguided {}
+impl Guide for Unguided {
+    const STEERS: bool = false;
+}
 
+#[repr(u8)]
 enum Policy {
     Walk(Walk),
     Pct(Pct),
@@ -194,8 +200,14 @@ impl<G: Guide> Sampler<G> {
     }
 
     /// The candidate of highest priority that neither the temper nor the guide keeps back.
-    #[inline]
+    #[inline(always)]
     fn best(&mut self, board: &mut Board) -> ThreadId {
+        let has_early = board.runnable_count() != board.candidate_count();
+        if G::STEERS || has_early || !self.snoozed.threads().is_empty() { self.best_unheld(board) } else { board.top() }
+    }
+
+    #[inline(never)]
+    fn best_unheld(&mut self, board: &mut Board) -> ThreadId {
         if !self.snoozed.threads().is_empty() {
             self.rouse(board, 2);
         }

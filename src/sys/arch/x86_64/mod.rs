@@ -4,12 +4,14 @@ mod context;
 mod crt;
 mod entry;
 mod kernel;
-mod page;
+mod restore;
 mod signal;
+mod vectors;
 
 pub use context::*;
 pub use crt::*;
 pub use entry::*;
 pub use kernel::*;
-pub use page::*;
+pub use restore::*;
 pub use signal::*;
+pub use vectors::*;
