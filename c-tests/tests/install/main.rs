@@ -1,5 +1,6 @@
 //! Each way to install Unthread, and each recipe for using it from a build.
 
+mod manual;
 mod recipes;
 mod ways;
 

@@ -129,3 +129,14 @@ fn keep_going_reports_each_failure_once() {
 fn a_predicate_may_not_lock() {
     assert!(program("impure_predicate").finds("unsupported").text("message").contains("predicate"));
 }
+
+#[test]
+fn input_from_a_pipe_reaches_the_search_of_states() {
+    let text = r#"#include <stdio.h>
+        #include <unthread.h>
+        static int letter;
+        int main(void) { unthread_observe("letter", &letter, sizeof letter); letter = getchar(); return letter == 'x'; }"#;
+    let search = explore(Program::from_text("reads.c", text).build()).options(["--stdin", "-"]);
+    search.clone().stdin("y").passes();
+    search.stdin("x").finds("exit").assert_replays();
+}

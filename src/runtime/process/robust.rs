@@ -56,7 +56,6 @@ pub fn prepare() {
 }
 
 /// Hands on what `thread` holds, as it is ending.
-#[inline]
 #[inline(always)]
 pub fn abandon(thread: ThreadId) {
     if *IN_USE.get() {

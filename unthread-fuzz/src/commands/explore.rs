@@ -72,11 +72,15 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes.filter(|&bytes| bytes > 0).ok_or("it takes a size above zero, such as 512M or 8G")
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
     let target = args.program.target(Settings { memory_model: MemoryModel::Sc, ..Settings::default() })?;
-    let campaign = Campaign::new(target, &args.search, Style::Exhaustive { allows_deadlocks: args.no_deadlocks })?;
+    // A pipe can be read only once, and a second search may follow.
+    let target = args.search.capture.apply(target)?;
+    args.search.capture.stdin = None;
+    let style = Style::Exhaustive { allows_deadlocks: args.no_deadlocks };
+    let campaign = Campaign::new(target.clone(), &args.search, style)?;
     match campaign.run(|campaign| exhaustive::search(campaign, &args)) {
-        Err(error) if error.is::<Observes>() => crate::states::explore(&args),
+        Err(error) if error.is::<Observes>() => crate::states::explore(target, &args),
         concluded => concluded?.finish(),
     }
 }

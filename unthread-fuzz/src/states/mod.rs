@@ -17,14 +17,14 @@ use crate::campaign::{Campaign, Lane, Style};
 use crate::commands::explore::Args;
 use crate::exhaustive::memory_limit;
 use crate::files;
+use crate::launch::Target;
 use crate::options::SearchArgs;
 use crate::terminal::counted;
 
 /// How long the worker searches between two looks at the time limit and at Ctrl-C.
 const SLICE_MICROSECONDS: u64 = 100_000;
 
-pub fn explore(args: &Args) -> Result<ExitCode> {
-    let mut target = args.program.target(Settings { memory_model: MemoryModel::Sc, ..Settings::default() })?;
+pub fn explore(mut target: Target, args: &Args) -> Result<ExitCode> {
     let asked = target.settings;
     // The clock is no part of a state, so the search decides for itself when a wait may time out.
     target.settings = Settings { slack: ANY_SLACK, memory_model: MemoryModel::Sc, ..asked };
