@@ -40,7 +40,7 @@ fn correct_programs_are_proved_and_broken_ones_fail() {
 
 #[test]
 fn every_runner_finds_the_same_states() {
-    each(&["barriers", "timeout", "late_threads"], |name| {
+    each(&["barriers", "timeout", "late_threads", "heartbeat"], |name| {
         let states = ["snapshot", "fork", "exec"]
             .map(|runner| program(name).options(["--runner", runner]).passes()["states"].take());
         assert!(states.iter().all(|count| *count == states[0]), "{states:?}");

@@ -177,6 +177,8 @@ fn position_of(id: ThreadId) -> u64 {
     let place = |address: u64| observed::depth_in(id, address as usize).map_or(address, |depth| depth as u64);
     let object = match (op.kind, op.kind.space()) {
         _ if thread.finished => return 1,
+        // The step after the exit handlers, whose chain of calls depends on the runner.
+        (OpKind::Exit, _) if op.site == 0 => return 4,
         (OpKind::Step | OpKind::Await, _) => {
             Fingerprint::START.and_bytes(text_at(User::at(op.object as usize))).short()
         }

@@ -61,6 +61,8 @@ pub struct Images {
     mirror: Mirror,
     /// Memory holds a state of the search, not the snapshot.
     entered: bool,
+    /// The open state is no longer the program's start.
+    has_moved_on: bool,
     missed: bool,
     steps: u64,
     /// The latest step that was compared.
@@ -293,6 +295,11 @@ impl Stepper for Server {
         if self.are_stacks_stale() {
             return Err(Setback::Unfit);
         }
+        if !self.images.has_moved_on {
+            // The start may use stack that no later state does, and only the snapshot holds that.
+            self.leave_images();
+            self.images.careful_until = self.images.careful_until.max(self.images.steps + 2);
+        }
         if !self.images.entered {
             if !self.worker.undo.move_heap_end(self.images.program_heap_end) {
                 return Err(Setback::Unfit);
@@ -324,6 +331,7 @@ impl Stepper for Server {
 
     #[inline]
     fn open_next(&mut self) {
+        self.images.has_moved_on = true;
         self.images.mirror.open_next();
     }
 
