@@ -466,3 +466,9 @@ pub fn buffer_stdout(make: impl FnOnce() -> Option<(Range<usize>, c_int)>) {
         }
     }
 }
+
+/// glibc's own `clock_gettime`. By that name the next one may be a sanitizer's, which has yet to start.
+pub fn clock_function() -> usize {
+    static PRIVATE: super::real::Real = super::real::Real::new("__clock_gettime\0");
+    PRIVATE.find().unwrap_or_else(|| real!(clock_gettime))
+}

@@ -43,7 +43,7 @@ pub struct Server {
 #[cold]
 pub fn begin(worker: &mut Worker) {
     signal::catch_broken_pipes();
-    clock_function();
+    glibc::clock_function();
     // SAFETY: zero only asks. glibc remembers the answer, so no run asks while the heap is larger for another's sake.
     unsafe { libc::sbrk(0) };
     arch::detect_vectors();
@@ -51,10 +51,6 @@ pub fn begin(worker: &mut Worker) {
     worker.start.1 = arch::thread_pointer();
     // SAFETY: the stack is new, and the program's context is kept for the runs to resume.
     unsafe { arch::switch(&raw mut worker.start.0, arch::new_context(stack + STACK_SIZE, serve)) };
-}
-
-fn clock_function() -> usize {
-    real!(clock_gettime)
 }
 
 extern "C" fn serve() -> ! {
@@ -73,7 +69,7 @@ extern "C" fn serve() -> ! {
     let hello = Hello { no_snapshot: take_snapshot(worker, run_heap).err().map(Into::into) };
     let snapshots = hello.no_snapshot.is_none();
     // SAFETY: glibc's function has this type.
-    let clock = unsafe { core::mem::transmute::<usize, extern "C" fn(_, &mut _) -> _>(clock_function()) };
+    let clock = unsafe { core::mem::transmute::<usize, extern "C" fn(_, &mut _) -> _>(glibc::clock_function()) };
     let socket = worker.socket;
     let mut server = Server {
         worker,
