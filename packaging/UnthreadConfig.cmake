@@ -37,7 +37,7 @@ if(NOT TARGET Unthread::Command)
   set_target_properties(Unthread::Static PROPERTIES
     IMPORTED_LOCATION "${_unthread_prefix}/lib/libunthread.a"
     INTERFACE_LINK_LIBRARIES Unthread::Header
-    INTERFACE_LINK_OPTIONS "LINKER:--undefined=pthread_create")
+    INTERFACE_LINK_OPTIONS "LINKER:--undefined=unthread_yield")
 
   unset(_unthread_prefix)
 endif()

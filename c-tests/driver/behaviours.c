@@ -10,8 +10,9 @@
 #include <unistd.h>
 #include <unthread.h>
 
+/* A computation, since a spin would be reported as such. */
 static void hang(void) {
-    for (volatile int forever = 1; forever;) {}
+    for (volatile unsigned long count = 1; count; count++) {}
 }
 
 /* 63 processes that never end. Some leave their group, and all shrug off a polite signal. */
@@ -81,7 +82,7 @@ int main(int argc, char **argv) {
     counter = 1;
     if (MODE("overrun")) {
         char *volatile block = malloc(24), *volatile next = malloc(24);
-        memset(block, 0xa5, (size_t)atoi(argv[2]));
+        for (int at = atoi(argv[2]); at--;) ((volatile char *)block)[at] = (char)0xa5;
         free(next);
         free(block);
     }

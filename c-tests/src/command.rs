@@ -94,6 +94,10 @@ impl Command {
         options.any(|option| option.starts_with(prefix))
     }
 
+    pub(crate) fn has_exactly(&self, option: &str) -> bool {
+        self.head.iter().any(|given| given == option)
+    }
+
     /// The command for std, for a test that signals it or needs pipes. It leads a process
     /// group; its streams and its time are the caller's to manage.
     pub fn to_std(&self) -> process::Command {

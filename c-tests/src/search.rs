@@ -37,7 +37,7 @@ impl Command {
         if !self.has_option("-j") {
             search = search.options(["-j1"]);
         }
-        if self.has_option("fuzz") && !self.has_option("--seed") {
+        if self.has_exactly("fuzz") && !self.has_exactly("--seed") {
             search = search.options(["--seed", &seed(0)]);
         }
         search.output()

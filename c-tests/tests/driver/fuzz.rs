@@ -180,7 +180,7 @@ fn sanitizers_report_what_only_some_schedules_do() {
         failure.assert_replays().assert_stderr_has("signed integer overflow");
 
         let address = program.clone().flags(["-fsanitize=address"]).build();
-        fuzz(&address, 30).arg("pass").passes();
+        assert_eq!(fuzz(&address, 30).arg("pass").passes()["warnings"], json!([]));
         let failure = fuzz(&address, 1000).args(["overrun", "25"]).options(["--no-shrink"]).finds("exit");
         failure.assert_replays().assert_stderr_has("heap-buffer-overflow");
     });

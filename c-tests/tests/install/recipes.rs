@@ -78,7 +78,7 @@ fn pkg_config_and_the_cmake_targets_link_the_library() {
 fn the_static_library_links_beside_rust_and_under_a_programs_own_symbols() {
     let directory = scratch();
     let rust = r#"fn main() { std::thread::sleep(std::time::Duration::from_secs(86_400)) }"#;
-    shell(r#"rustc - -o rust -Clink-arg=-Wl,-u,pthread_create -Clink-arg="$0" && ./rust"#)
+    shell(r#"rustc - -o rust -Clink-arg=-Wl,-u,unthread_yield -Clink-arg="$0" && ./rust"#)
         .arg(bin("libunthread.a"))
         .stdin(rust)
         .env("UNTHREAD_SEED", seed(0))

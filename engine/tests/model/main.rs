@@ -13,7 +13,7 @@ fn seeded(cases: u32) -> Config {
 }
 
 fn add_threads(world: &mut World) {
-    (1..THREADS).for_each(|_| drop(world.spawn(0, false)));
+    (1..THREADS).for_each(|_| _ = world.spawn(0, false));
 }
 
 fn announce(world: &mut World, kind: OpKind, object: u64, gate: Gate) {

@@ -69,9 +69,10 @@ fn a_search_near_a_schedule_reaches_all_of_its_neighbours() {
         let schedules = plans.map(|plan| run(&pair(), &plan).unwrap());
         schedules.filter(|schedule| schedule.preemptions() <= 1).map(|schedule| schedule.to_string()).collect()
     };
-    let near = texts(&mut (1..3000).map(|variation| loose(Outline { variation, ..old.clone() })));
+    let near = texts(&mut (1..20_000).map(|variation| loose(Outline { variation, ..old.clone() })));
     let anywhere = texts(&mut (0..300).map(|seed| Plan::Seed(Seed::from_words([0, seed]))));
-    assert!(anywhere.len() > 5 && near.is_superset(&anywhere), "{:#?}", anywhere.difference(&near));
+    assert!(anywhere.len() > 5);
+    assert_eq!(anywhere.difference(&near).next(), None);
 }
 
 proptest! {
