@@ -29,7 +29,9 @@ def debian_source(*package: str) -> Path:
 
 def stack() -> Iterator[Figure]:
     program = build("c-tests/memory/lock_free/stack.c", instrumented=True)
-    ours, peer = side_by_side(lambda: schedules_a_second([program], "--time", "2s"), shuttle_counter)
+    ours, peer = side_by_side(
+        lambda: schedules_a_second([program], "--time", "2s"), shuttle_counter
+    )
     yield Figure("lock-free stack", ours, "schedules/s", "Shuttle's counter", peer, at_least=0.6)
 
 
@@ -49,10 +51,15 @@ def compare_pigz(name: str, size: int, *options: str) -> Iterator[Figure]:
 def pigz() -> Iterator[Figure]:
     source = debian_source("pigz", "trixie")
     files = [*source.glob("*.c"), *source.glob("zopfli/src/zopfli/*.c")]
-    compilers: dict[str, Words] = {"unthread": [UNTHREAD, "cc"], "tsan": ["cc", "-fsanitize=thread"]}
+    compilers: dict[str, Words] = {
+        "unthread": [UNTHREAD, "cc"],
+        "tsan": ["cc", "-fsanitize=thread"],
+    }
     for name, compiler in compilers.items():
         output = WORK / f"pigz-{name}"
-        subprocess.run([*compiler, "-g", "-O2", "-w", *files, "-o", output, "-lz", "-lm"], check=True)
+        subprocess.run(
+            [*compiler, "-g", "-O2", "-w", *files, "-o", output, "-lz", "-lm"], check=True
+        )
     yield from compare_pigz("instrumented pigz", 30_000_000)
     # The usual levels spend their time in zlib, which is not instrumented. This one does not.
     yield from compare_pigz("instrumented pigz -11", 140_000, "-11", "-I2", "-b32")
@@ -72,8 +79,12 @@ def sqlite() -> Iterator[Figure]:
             subprocess.run(step, cwd=directory, check=True, capture_output=True)
     flags = [f"-I{directory}", str(directory / "sqlite3.o"), "-lm"]
     program = build("c-tests/memory/sqlite.c", *flags, instrumented=True)
-    usage = timed([UNTHREAD, "fuzz", "-j1", "-n", str(SQLITE_SCHEDULES), "--", program], cwd=directory)
-    yield Figure("instrumented SQLite, with no report", SQLITE_SCHEDULES / usage.cpu_seconds, "schedules/s")
+    usage = timed(
+        [UNTHREAD, "fuzz", "-j1", "-n", str(SQLITE_SCHEDULES), "--", program], cwd=directory
+    )
+    yield Figure(
+        "instrumented SQLite, with no report", SQLITE_SCHEDULES / usage.cpu_seconds, "schedules/s"
+    )
 
 
 def figures() -> Iterator[Figure]:

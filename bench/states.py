@@ -37,10 +37,14 @@ def figures() -> Iterator[Figure]:
     small, large = (build("bench/programs/registers.c", f"-DMODULUS={m}") for m in (SMALL, LARGE))
     first = explore(small)
     states = first.json()["states"]
-    seconds, peer_seconds = side_by_side(lambda: explore(small).cpu_seconds, lambda: spin(SMALL, states))
+    seconds, peer_seconds = side_by_side(
+        lambda: explore(small).cpu_seconds, lambda: spin(SMALL, states)
+    )
     name = f"explore, {states:,} states"
     yield Figure(name, seconds, "s", "SPIN", peer_seconds, at_most=1)
-    yield Figure(f"{name}, memory", first.peak_megabytes * 1e6 / states, "bytes a state", at_most=200)
+    yield Figure(
+        f"{name}, memory", first.peak_megabytes * 1e6 / states, "bytes a state", at_most=200
+    )
 
     usage = explore(large)
     more_states = usage.json()["states"]

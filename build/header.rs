@@ -9,12 +9,14 @@ const COMMITTED: &str = "include/unthread.h";
 
 /// The header that the sources give.
 fn render() -> String {
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.style = cbindgen::Style::Type;
-    config.no_includes = true;
-    config.tab_width = 4;
-    config.documentation_style = cbindgen::DocumentationStyle::C99;
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        style: cbindgen::Style::Type,
+        no_includes: true,
+        tab_width: 4,
+        documentation_style: cbindgen::DocumentationStyle::C99,
+        ..Default::default()
+    };
     config.export.include = ["unthread_predicate", "unthread_fairness_t", "unthread_entry_t"].map(String::from).into();
     let bindings = cbindgen::Builder::new().with_config(config).with_src(INTERFACE).generate();
     let mut declarations = Vec::new();

@@ -45,7 +45,7 @@ lint: $(LINTERS)/bin/mypy
 	$(CARGO) clippy -p unthread --features standalone --profile library-quick -- -D warnings
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
-	for directory in bench posixtestsuite; do $(LINTERS)/bin/mypy --strict $$directory || exit; done
+	for directory in bench posixtestsuite unthread-fuzz/src/explain/debugger; do $(LINTERS)/bin/mypy --strict $$directory || exit; done
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # BENCH names modules in bench/; the default is all of them.

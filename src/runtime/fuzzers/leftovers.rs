@@ -53,9 +53,8 @@ fn free_lock(address: u64) {
 pub fn forget_frames(stack: Range<usize>) {
     let length = stack.len().min(POISONED_DEPTH) & !7;
     // SAFETY: the function has this type; null is None.
-    if let Some(unpoison) =
-        unsafe { core::mem::transmute::<usize, Option<extern "C" fn(usize, usize)>>(*UNPOISON.get()) }
-    {
+    let unpoison = unsafe { core::mem::transmute::<usize, Option<extern "C" fn(usize, usize)>>(*UNPOISON.get()) };
+    if let Some(unpoison) = unpoison {
         unpoison((stack.end & !7) - length, length);
     }
 }

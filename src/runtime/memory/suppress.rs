@@ -108,9 +108,7 @@ fn output_of<'word>(words: impl Iterator<Item = &'word CStr>) -> Option<Vec<u8>>
 fn succeeds(child: isize) -> bool {
     let mut status: c_int = 0;
     // SAFETY: the kernel writes one `int`.
-    while child > 0
-        && unsafe { raw_syscall!(libc::SYS_wait4, child, &raw mut status, libc::__WALL) }
-            == syscall::failure(libc::EINTR)
-    {}
+    let mut wait = || unsafe { raw_syscall!(libc::SYS_wait4, child, &raw mut status, libc::__WALL) };
+    while child > 0 && wait() == syscall::failure(libc::EINTR) {}
     child > 0 && status == 0
 }

@@ -136,6 +136,10 @@ class Library(gdb.Breakpoint):
         return dict(zip(ENTRY_REGISTERS, words, strict=False))
 
 
+def executable() -> str | None:
+    return gdb.selected_inferior().progspace.filename
+
+
 def title(thread: int) -> str:
     return THREADS[thread][1] if thread < len(THREADS) else f"#{thread}"
 
@@ -261,7 +265,7 @@ def run_to(step: int) -> None:
             quietly("kill")
         LIBRARY.address = 0
         LIBRARY.stop_before = step
-        if gdb.current_progspace().filename != EXECUTABLE:
+        if executable() != EXECUTABLE:
             quietly("file " + shlex.quote(EXECUTABLE or ""))
         if not any(PROCESS):
             gdb.execute("run")
@@ -462,7 +466,7 @@ def do_report(_argument: str) -> None:
     print(RUN["report"] or RUN["verdict"])
 
 
-EXECUTABLE = gdb.current_progspace().filename
+EXECUTABLE = executable()
 VIEW = View()
 gdb.unwinder.register_unwinder(None, VIEW, replace=True)
 for setting in (
@@ -477,9 +481,10 @@ for setting in (
     "handle all nostop noprint pass",
 ):
     quietly(setting)
-LIBRARY: Library
-# Made quietly, since gdb remarks that the function is not loaded yet.
-quietly("python LIBRARY = Library()")
+# Made inside a quiet command, since gdb remarks that the function is not loaded yet.
+MADE: list[Library] = []
+quietly("python MADE.append(Library())")
+LIBRARY = MADE[0]
 for stepper in ("next", "step", "until"):
     quietly(f"define hook-{stepper}\npython leave_library()\nend")
 gdb.events.cont.connect(on_resume)
