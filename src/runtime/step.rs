@@ -166,7 +166,14 @@ pub fn choose(question: Question, options: u32) -> u32 {
 #[inline(always)]
 pub fn attempt(op: Op, gate: Gate, deadline: u64) -> Resumed {
     world().announce(op, gate, deadline);
-    proceed()
+    if world().board.is_leased() { proceed_on_lease() } else { proceed() }
+}
+
+/// The same step as [`proceed`] would take, at half the cost.
+#[inline(never)]
+fn proceed_on_lease() -> Resumed {
+    let is_plain = !hooks::any() && world().board.steps < SCHEDULER.get().step_limit;
+    if is_plain && world().commit_leased() { Resumed::Ready } else { proceed() }
 }
 
 /// Has the strategy pick, and returns when the running thread has been picked.

@@ -78,10 +78,20 @@ pub struct Board {
     slice_start: u64,
     /// Steps taken by all threads.
     pub steps: u64,
+    pub lease: Lease,
     pub log: Log,
     /// Whether some gate has closed (`[0]`) or opened (`[1]`) since a strategy last cleared this.
     pub toggled: [bool; 2],
     pub probes: Probes,
+}
+
+/// When the strategy would pick the current thread if that could go on, and so need not be asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lease {
+    /// Whenever there is no other candidate.
+    pub while_alone: bool,
+    /// Also before this step.
+    pub until: u64,
 }
 
 /// What only the library can see of the program.
@@ -258,6 +268,12 @@ impl Board {
         self.is_runnable(self.current) && !self.is_yielding()
     }
 
+    /// Whether the [`Lease`] covers this pick, provided that the current thread could go on.
+    #[inline(always)]
+    pub fn is_leased(&self) -> bool {
+        self.lease.while_alone && (self.steps < self.lease.until || self.candidate_count() == 1)
+    }
+
     /// Whether picking another thread than the current one would cut its time slice short.
     #[inline]
     pub fn would_preempt(&self) -> bool {
@@ -395,6 +411,7 @@ impl Board {
             aside: false,
             slice_start: 0,
             steps: 0,
+            lease: Lease::default(),
             log: Log::default(),
             toggled: [false; 2],
             probes: Probes { output: || 0, locals: || 0, is_fixed: |_| false },

@@ -21,7 +21,7 @@ mod table;
 mod thread;
 mod world;
 
-pub use board::{Board, Gate, Probes};
+pub use board::{Board, Gate, Lease, Probes};
 pub use clock::{AlarmId, NEVER};
 pub use deadlock::Blocker;
 pub use mutex::{Acquired, MutexKind, MutexType};

@@ -56,6 +56,12 @@ impl World {
             lent: 0,
             health: Health::Consistent,
         });
+        self.revisit_mutex(id, kind, looks_held)
+    }
+
+    /// [`Self::mutex`], for one that has been found before.
+    #[inline(always)]
+    pub fn revisit_mutex(&mut self, id: MutexId, kind: MutexKind, looks_held: bool) -> MutexId {
         let mutex = &self.mutexes[id];
         if mutex.kind != kind || (!looks_held && mutex.owner.is_some()) {
             self.follow_memory(id, kind, looks_held);

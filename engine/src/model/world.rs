@@ -114,14 +114,31 @@ impl World {
         let thread = &self.board[id];
         let is_plain = thread.deadline == NEVER && !thread.interrupted && !self.board.log.is_on();
         let resumed = if is_plain { Resumed::Ready } else { self.end_wait(id) };
+        self.board.hand_over(id);
+        self.count_step(id);
+        resumed
+    }
+
+    /// Commits the current thread's step, if it is leased and nothing else needs doing.
+    #[inline(always)]
+    pub fn commit_leased(&mut self) -> bool {
+        let goes_on = self.is_uneventful() && !self.board.log.is_on() && !self.board.is_yielding();
+        if goes_on {
+            let me = self.board.current();
+            self.board.hand_over(me);
+            self.count_step(me);
+        }
+        goes_on
+    }
+
+    #[inline(always)]
+    fn count_step(&mut self, id: ThreadId) {
         let thread = &mut self.board[id];
         thread.steps += u64::from(thread.op.kind != OpKind::Resume);
         thread.futile = false;
-        self.board.hand_over(id);
         self.board.steps += 1;
         self.clock.now = self.clock.now.max(self.clock.now.wrapping_add(STEP_COST));
         self.woke = false;
-        resumed
     }
 
     #[inline(never)]

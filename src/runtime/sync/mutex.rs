@@ -125,21 +125,20 @@ pub fn initialised(lock: impl Lock) {
 
 #[inline(always)]
 pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, Refusal> {
+    let mut known = None;
     match patience {
         Patience::Until(deadline) => {
-            let gate = match lock.kind() {
-                Some(kind) => {
-                    let id = world().mutex(lock.key(), kind, lock.looks_held());
-                    world().lock_gate(id)
-                }
-                None => Gate::OPEN,
-            };
+            known = lock.identify().ok();
+            let gate = known.map_or(Gate::OPEN, |id| world().lock_gate(id));
             step::wait(op(OpKind::Lock, lock.key()), gate, deadline)
         }
         _ => step::wait(op(OpKind::TryLock, lock.key()), Gate::OPEN, NEVER),
     };
     memory::object_used(lock.key());
-    let id = lock.identify()?;
+    let id = match known {
+        Some(id) => world().revisit_mutex(id, lock.kind().ok_or_else(destroyed)?, lock.looks_held()),
+        None => lock.identify()?,
+    };
     match world().try_lock(id, patience != Patience::None) {
         Ok(acquired) => {
             lock.mark(true);

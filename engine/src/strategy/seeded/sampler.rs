@@ -17,6 +17,9 @@ use crate::model::{Board, ThreadId};
 use crate::strategy::{Choice, Feedback, Question, Strategy};
 
 const RELIEF: Walk = Walk { stay: Odds::all_but_one_in(4), early: Odds::one_in(8) };
+/// After so many steps, the cost of a pick matters more than its care.
+const LONG_RUN: u64 = 1 << 14;
+const BURST_BITS: u64 = 8;
 
 /// Steers a ranking by keeping threads back. When only such threads can run, one does.
 pub trait Guide {
@@ -78,6 +81,7 @@ pub struct Sampler<G> {
     phase_length: u64,
     /// In contested steps.
     phase_end: u64,
+    burst_start: u64,
     /// The priority of the latest thread that gave way.
     back: u64,
     /// What the policies of earlier phases have seen.
@@ -103,6 +107,7 @@ impl<G: Guide> Sampler<G> {
             is_relief: false,
             phase_length: patience,
             phase_end: patience,
+            burst_start: 0,
             back: band::HELD,
             places: 0,
             has_stalled: false,
@@ -171,7 +176,43 @@ impl<G: Guide> Sampler<G> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn next(&mut self, board: &mut Board) -> ThreadId {
+        let me = board.current();
+        if board.candidate_count() == 1 && board.is_candidate(me) { me } else { self.decide(board) }
+    }
+
+    #[inline(never)]
+    fn pick_in_short_run(&mut self, board: &mut Board) -> Choice<ThreadId> {
+        let id = self.next(board);
+        self.trace.step(&board[id]);
+        self.guide.picked(board, id, &mut self.held);
+        Ok(id)
+    }
+
+    /// Here a relief goes in bursts, whose lengths are of every order of magnitude up to a limit.
+    #[inline(never)]
+    fn pick_in_long_run(&mut self, board: &mut Board) -> Choice<ThreadId> {
+        if board.is_leased() && board.could_go_on() {
+            return Ok(board.current());
+        }
+        if self.is_relief {
+            let burst_end = core::mem::take(&mut board.lease.until).min(board.steps);
+            self.context.contested += burst_end.saturating_sub(self.burst_start);
+        }
+        let id = self.next(board);
+        self.trace.pick_in_long_run(&board[id], board.steps);
+        self.guide.picked(board, id, &mut self.held);
+        board.lease.while_alone = !G::STEERS;
+        if self.is_relief && !G::STEERS {
+            let longest = 1 << self.context.dice.below(BURST_BITS + 1);
+            self.burst_start = board.steps + 1;
+            board.lease.until = self.burst_start + self.context.dice.below(longest);
+        }
+        Ok(id)
+    }
+
+    #[inline(always)]
     fn decide(&mut self, board: &mut Board) -> ThreadId {
         self.context.contested += u64::from(board.candidate_count() > 1);
         if self.context.contested > self.phase_end {
@@ -256,11 +297,7 @@ impl<G: Guide> Strategy for Sampler<G> {
 
     #[inline]
     fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        let me = board.current();
-        let id = if board.candidate_count() == 1 && board.is_candidate(me) { me } else { self.decide(board) };
-        self.trace.step(&board[id], board.steps);
-        self.guide.picked(board, id, &mut self.held);
-        Ok(id)
+        if board.steps > LONG_RUN { self.pick_in_long_run(board) } else { self.pick_in_short_run(board) }
     }
 
     fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {

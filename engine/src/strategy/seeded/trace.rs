@@ -9,8 +9,6 @@ use crate::{Map, mix};
 
 /// Objects after this many count as one.
 const MAX_OBJECTS: usize = 1 << 12;
-/// Steps after this many add only which thread took them, which costs less and seldom splits a class.
-const MAX_STEPS: u64 = 1 << 14;
 const FIRST_OBJECTS: usize = 6;
 
 /// What a sampler tells its campaign.
@@ -76,16 +74,19 @@ pub struct Trace {
 
 impl Trace {
     #[inline(always)]
-    pub fn step(&mut self, thread: &Thread, number: u64) {
+    pub fn step(&mut self, thread: &Thread) {
         let Some(object) = contested_object(&thread.op) else { return };
         let event = thread.name.wrapping_add(thread.steps).wrapping_add(1);
-        if number > MAX_STEPS {
-            return self.add(event, number);
-        }
         let latest = self.latest_write(object);
         let follows = *latest;
         *latest = core::hint::select_unpredictable(thread.op.kind.only_reads(), follows, event);
         self.add(event, follows);
+    }
+
+    /// Adds only which thread took the step. That costs less, and two long runs are hardly ever of one class.
+    #[inline(always)]
+    pub fn pick_in_long_run(&mut self, thread: &Thread, number: u64) {
+        self.add(thread.name, number);
     }
 
     pub fn answer(&mut self, thread: &Thread, answer: u32) {
