@@ -42,7 +42,7 @@ const SPENT_FLOOR: u32 = FLOOR / 256;
 /// A search is spent when it has gone on for this many times as long as its last discovery took, or `GRACE` did.
 const SPENT_AFTER: u64 = 16;
 const GRACE: u64 = 256;
-/// A guided run takes about twice as long, which matters in a search of more runs than this: it then counts twice.
+/// A guided run takes about twice as long, and mostly finds its bugs early. After so many runs its share is quartered.
 const THRIFTY_AFTER: u64 = 1 << 15;
 /// Shares are worked out again after this many runs, or a sixteenth of all so far.
 const RUNS_BETWEEN_REVIEWS: core::ops::RangeInclusive<u64> = 16..=1024;
@@ -131,7 +131,8 @@ impl Portfolio {
         let weight = |arm: &Arm| {
             let is_guided = !matches!(arm.way, Way::Seeded(_));
             let floor = if is_spent && is_guided { SPENT_FLOOR } else { FLOOR };
-            (u64::from(arm.base) * u64::from(floor + arm.rate)) >> u32::from(is_guided && self.runs > THRIFTY_AFTER)
+            let thrift = if is_guided && self.runs > THRIFTY_AFTER { 4 } else { 1 };
+            u64::from(arm.base) * u64::from(floor + arm.rate) / thrift
         };
         let total: u64 = self.arms.iter().map(weight).sum();
         let mut so_far = 0;
