@@ -10,8 +10,7 @@ from pathlib import Path
 from measure import ROOT, WORK, Figure, Words
 
 SOURCE = ROOT / "c-tests" / "fuzzers" / "alternation.c"
-CAMPAIGNS = 5
-MOST_RUNS = 200_000
+MOST_RUNS = 80_000
 AFL_SWITCHES = (
     "NO_UI",
     "SKIP_CPUFREQ",
@@ -25,8 +24,8 @@ def link(compiler: str, *flags: str) -> Path:
     program = WORK / f"alternation-{compiler}"
     library = ROOT / "bin"
     linking = [f"-L{library}", f"-Wl,-rpath,{library},--no-as-needed", "-lunthread"]
-    command: Words = [compiler, "-O1", "-I", ROOT / "include", *flags, SOURCE, "-o", program]
-    subprocess.run([*command, *linking], check=True, capture_output=True)
+    command: Words = [compiler, "-O1", "-DCHORES", "-I", ROOT / "include", *flags, SOURCE]
+    subprocess.run([*command, "-o", program, *linking], check=True, capture_output=True)
     return program
 
 
@@ -58,9 +57,9 @@ def afl_runs(program: Path, coverage: str, seed: int) -> int:
     return min(found, default=MOST_RUNS)
 
 
-def gain(name: str, runs: Callable[[Path, str, int], int], program: Path) -> Figure:
+def gain(name: str, runs: Callable[[Path, str, int], int], program: Path, campaigns: int) -> Figure:
     covered, blind = (
-        statistics.median(runs(program, coverage, seed) for seed in range(1, CAMPAIGNS + 1))
+        statistics.median(runs(program, coverage, seed) for seed in range(1, campaigns + 1))
         for coverage in ("true", "false")
     )
     peer = "without it, stopped at" if blind >= MOST_RUNS else "without it"
@@ -68,5 +67,5 @@ def gain(name: str, runs: Callable[[Path, str, int], int], program: Path) -> Fig
 
 
 def figures() -> Iterator[Figure]:
-    yield gain("libFuzzer", libfuzzer_runs, link("clang", "-fsanitize=fuzzer"))
-    yield gain("AFL++", afl_runs, link("afl-clang-fast", "-DWITH_MAIN", "-DPERSISTENT"))
+    yield gain("libFuzzer", libfuzzer_runs, link("clang", "-fsanitize=fuzzer"), 11)
+    yield gain("AFL++", afl_runs, link("afl-clang-fast", "-DWITH_MAIN", "-DPERSISTENT"), 3)

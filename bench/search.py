@@ -13,6 +13,8 @@ SINGLE = ("random", "pct", "pos", "surw", "reads-from")
 CAMPAIGNS = 20
 MOST_SCHEDULES = 30_000
 MOST_SECONDS = 1
+# A run of this bug takes as long as thousands of any other.
+PATIENCE = {"million_steps": 10}
 TARGETS = {"torn_pair": 25, "half_registered": 100, "late_window": 2_000}
 
 
@@ -21,7 +23,8 @@ def campaign(program: Path, strategy: str, index: int) -> tuple[float, float]:
     bits = hashlib.sha256(f"{program.name} {index}".encode()).hexdigest()
     # The seed is the first schedule too, so it is the same kind for every strategy: a uniform walk.
     options = ["--strategy", strategy, "--seed", f"5eeded010000{bits[:20]}", "--no-shrink"]
-    limits = ["-n", str(MOST_SCHEDULES), "--time", f"{MOST_SECONDS}s"]
+    seconds = PATIENCE.get(program.name.partition("-")[0], MOST_SECONDS)
+    limits = ["-n", str(MOST_SCHEDULES), "--time", f"{seconds}s"]
     command: Words = [UNTHREAD, "fuzz", "-j1", "--json", *options, *limits, "--", program]
     result = timed(command, statuses=(0, 1)).json()
     if not result["failures"]:
@@ -45,7 +48,7 @@ def cell(schedules: float, seconds: float) -> str:
 
 
 def figures() -> Iterator[Figure]:
-    print(f"Medians of {CAMPAIGNS} campaigns; - is none in {MOST_SCHEDULES:,} or {MOST_SECONDS} s.")
+    print(f"Medians of {CAMPAIGNS} campaigns; - is none in {MOST_SCHEDULES:,} or in time.")
     print(f"{'':20}" + "".join(f"{name:>18}" for name in (*SINGLE, "auto")))
     verdicts = []
     for source in sorted([*HARD.glob("*.c"), *HARD.glob("*.cpp")]):
