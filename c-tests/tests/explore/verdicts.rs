@@ -101,3 +101,17 @@ fn the_manual_shows_what_a_search_prints() {
     let printed = oracle("mutex 6").search().stderr;
     assert_eq!(shown, printed.lines().skip(1).collect());
 }
+
+#[test]
+fn threads_that_back_off_from_each_others_locks_finish() {
+    let text = "#include <mutex>
+        #include <thread>
+        int main() {
+            std::mutex left, right;
+            auto take = [](std::mutex *first, std::mutex *second) { std::scoped_lock both(*first, *second); };
+            std::jthread one(take, &left, &right), two(take, &right, &left), three(take, &left, &right);
+        }";
+    let search = explore(Program::from_text("back_off.cpp", text).build()).options(["--max-steps", "5000"]);
+    assert_eq!(search.clone().options(["--spins", "1"]).passes()["complete"], true);
+    assert_eq!(search.passes()["complete"], true);
+}

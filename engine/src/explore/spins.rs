@@ -6,6 +6,7 @@
 
 use smallvec::SmallVec;
 
+use super::footprint::releases;
 use crate::model::{Board, OpKind, ThreadId};
 use crate::{Map, mix};
 
@@ -60,6 +61,8 @@ pub(super) enum Judge {
 pub(super) struct Spins {
     places: Map<u64, Place>,
     parked: SmallVec<[ThreadId; 4]>,
+    /// Threads that give way once they have released their locks.
+    backing_off: SmallVec<[ThreadId; 4]>,
     revived: ThreadId,
     revived_steps: u32,
     pub ever_parked: bool,
@@ -71,7 +74,17 @@ impl Spins {
     /// Looks at what the current thread has announced, and says whether that parks it.
     #[inline]
     pub fn watch(&mut self, board: &Board, timed_out: bool, rounds: Option<u32>, judge: Judge) -> bool {
-        let gives_way = timed_out || board.is_yielding();
+        let mut gives_way = timed_out || board.is_yielding();
+        if gives_way || !self.backing_off.is_empty() {
+            let me = board.current();
+            gives_way |= self.backing_off.contains(&me);
+            self.backing_off.retain(|thread| *thread != me);
+            // Parked with the lock that another thread tries for, two such threads would defeat each other for ever.
+            if gives_way && releases(board[me].op.kind) {
+                self.backing_off.push(me);
+                return false;
+            }
+        }
         (gives_way || board[board.current()].steps >= UNWATCHED_STEPS) && self.visit(board, gives_way, rounds, judge)
     }
 
