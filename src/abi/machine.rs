@@ -88,7 +88,8 @@ export! {
         pinned::fill_random(buffer.bytes(length));
     }
 
-    fn arc4random() -> u32 {
+    // The other is `std::random_device`'s, which would ask the processor.
+    fn arc4random | _ZNSt13random_device9_M_getvalEv() -> u32 {
         let mut bytes = [0; 4];
         pinned::fill_random(&mut bytes);
         u32::from_le_bytes(bytes)

@@ -39,3 +39,12 @@ fn inputs_are_the_same_whatever_the_seed() {
     assert_eq!(fuzz(&program, 20).outcomes().len(), 1);
     run(&program, 0).options(["--cpus", "70"]).output().assert_stdout_has("70 70 70\n");
 }
+
+#[test]
+fn a_random_device_is_pinned_too() {
+    let text = r#"#include <cstdio>
+        #include <random>
+        int main() { std::random_device device; unsigned first = device(); std::printf("%u", first); return first == device(); }"#;
+    let program = Program::from_text("device.cpp", text).build();
+    run(&program, 0).output().assert_status(0).assert_stdout(&run(&program, 1).output().stdout);
+}
