@@ -1,6 +1,7 @@
 #!/bin/sh
-# Runs the thread tests on a later Debian release, with its glibc and its compilers,
-# against the commands and libraries built here. Needs root and debootstrap.
+# Runs the thread and POSIX tests on a later Debian release, with its glibc and its compilers,
+# against the commands and libraries built here. The real programs, which need many packages, are left out.
+# Needs root and debootstrap.
 set -eu
 release=${RELEASE:-trixie}
 root=$PWD/target/$release
@@ -12,7 +13,7 @@ if [ ! -e "$root/complete" ]; then
     touch "$root/complete"
 fi
 
-tests=$(cargo test -p c-tests --test threads --no-run 2>&1 | sed -n 's/.*Executable.*(\(.*\))$/\1/p')
+tests=$(cargo test -p c-tests --test threads --test posix --no-run 2>&1 | sed -n 's/.*Executable.*(\(.*\))$/\1/p')
 mkdir -p "$root$PWD" "$root/built" target/c-tests
 
 # The mounts belong to a private namespace, and go with it.
@@ -23,5 +24,5 @@ unshare --mount sh -euc '
     mount --rbind /proc "$1/proc"
     mount --rbind /dev "$1/dev"
     chroot "$1" getconf GNU_LIBC_VERSION
-    chroot "$1" "$2"
-' sh "$root" "$(realpath "$tests")"
+    for group in $2; do chroot "$1" "$PWD/$group" --skip real::; done
+' sh "$root" "$tests"

@@ -127,14 +127,18 @@ pub fn before_fork() {
     }
 }
 
-/// In the child of a `fork`, glibc has forgotten every thread but the running one.
-pub fn after_fork() {
+/// In the child of a `fork`, glibc has to forget every thread but the running one.
+/// Just after the system call it has yet to, and later versions walk the list first, which must then be whole.
+pub fn after_fork(are_listed: bool) {
+    // SAFETY: each of these stacks has had a thread, or was prepared for one.
+    let forget =
+        |stack: &Stack| if are_listed { unsafe { stack.descriptor.retire() } } else { stack.descriptor.mark_retired() };
     for (stack, memory) in &mut STATE.get().spare {
-        stack.descriptor.mark_retired();
+        forget(stack);
         *memory = Memory::Reused;
     }
     let others = world().board.ids().filter(|&id| id != me()).filter_map(|id| task::of(id).stack.as_ref());
-    others.filter(|stack| !stack.supplied).for_each(|stack| stack.descriptor.mark_retired());
+    others.filter(|stack| !stack.supplied).for_each(forget);
 }
 
 fn map(wanted: &Range<usize>, guard: usize) -> Option<usize> {

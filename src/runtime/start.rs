@@ -175,7 +175,6 @@ pub fn after_fork(process: Vec<u32>) {
     kernel::resume_trapping();
     watchdog::after_fork();
     watchdog::forget_spinners(true);
-    stack::after_fork();
     pinned::set_leader(me());
     world().drop_other_threads();
     signal::after_fork();

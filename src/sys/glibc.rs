@@ -326,10 +326,14 @@ impl Descriptor {
         unsafe { *self.cancelhandling() = *self.cancelhandling() & !CANCEL_DISABLED | u32::from(!enabled) }
     }
 
-    /// Whether glibc is making a system call that is a cancellation point. Versions from 2.41 on do not say.
-    pub fn in_cancellable_call(self) -> bool {
-        // SAFETY: within a live descriptor.
-        unsafe { *self.cancelhandling() & CANCEL_ASYNCHRONOUS != 0 }
+    /// Whether the system call that has been trapped with this stack pointer is one of glibc's cancellation points.
+    /// Before 2.41 glibc sets a bit around such a call. Since then it leaves the address of the bits above the return address.
+    pub fn in_cancellable_call(self, stack: usize) -> bool {
+        // SAFETY: within a live descriptor, and within the frames of a running thread.
+        unsafe {
+            *self.cancelhandling() & CANCEL_ASYNCHRONOUS != 0
+                || *((stack + 8) as *const *mut u32) == self.cancelhandling()
+        }
     }
 
     /// Undoes what glibc does around a system call that is a cancellation point, when that call is left by unwinding.

@@ -12,8 +12,9 @@ use super::table::Reach;
 use super::waiting::{self, Change, Condition, Doorbell, Terms};
 use super::{order, probe, table, transfer};
 use crate::runtime::sync::futex;
-use crate::runtime::syscall::{Call, to_kernel};
+use crate::runtime::syscall::{Call, Origin, to_kernel};
 use crate::runtime::{end, kernel, memory, op, step, task, time};
+use crate::sys::arch::SignalContext;
 use crate::sys::syscall::{failure, timespec};
 use crate::sys::user::User;
 
@@ -184,6 +185,9 @@ fn wait_on_word(call: &Call, word: User<u32>, expected: u32, deadline: u64) -> i
         doorbell: Doorbell::Futex { address: word.address(), expected },
         attempt: Box::new(move || (word.read() != expected).then_some(0)),
     };
-    let cancellable = task::running().descriptor.in_cancellable_call();
+    let cancellable = match call.origin {
+        Origin::Trapped(context) => task::running().descriptor.in_cancellable_call(SignalContext::at(context).stack()),
+        Origin::Symbol => false,
+    };
     waiting::for_condition(call, condition, Terms { timeout: libc::ETIMEDOUT, cancellable, ..Terms::until(deadline) })
 }

@@ -8,7 +8,7 @@ use core::ffi::c_int;
 use core::ops::Range;
 
 use crate::runtime::syscall::{Call, Origin};
-use crate::runtime::{config, end, entry, io, kernel, me, start, task};
+use crate::runtime::{config, end, entry, io, kernel, me, stack, start, task};
 use crate::sys::address_space::{self, READ_WRITE};
 use crate::sys::arch::SignalContext;
 use crate::sys::global::Global;
@@ -66,6 +66,7 @@ pub fn start() {
         born(None);
     }
     extern "C" fn in_child() {
+        stack::after_fork(false);
         crate::sys::arch::with_entry(crate::runtime::thread::outermost_entry(), become_child);
     }
     if !kernel::is_trapping() {
@@ -98,10 +99,11 @@ pub fn clone(call: &Call) -> isize {
         Ok(note) => note,
         Err(error) => return failure(error),
     };
-    crate::runtime::stack::before_fork();
+    stack::before_fork();
     let frames = frames_of_caller();
     let pid = kernel::call(libc::SYS_clone, args);
     if pid == 0 {
+        stack::after_fork(true);
         become_child();
         FAMILY.get().note = note.map(|note| (note, frames));
         if let (Origin::Trapped(context), 1..) = (call.origin, stack) {
