@@ -286,7 +286,9 @@ impl Campaign {
         } else if self.ledger().discards_too_much() {
             self.warn("the search gave up, as unthread_assume drops nearly every run");
         }
-        if schedules > 0 && self.threads() < 2 {
+        // A run that is killed never tells how many it had.
+        let was_killed = self.ledger().failures.iter().any(|failure| failure.kind == "timeout");
+        if schedules > 0 && self.threads() < 2 && !was_killed {
             self.warn("the program never had two threads, so there was no order of threads to vary");
         }
     }
