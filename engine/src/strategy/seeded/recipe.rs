@@ -111,13 +111,15 @@ impl Recipe {
         let named = Family::ALL.get(usize::from(code.wrapping_sub(1))).filter(|_| [first, second, third] == TAG);
         let family = named.copied().unwrap_or_else(|| dice.among(&Family::MIX));
         let aim = Aim(high as u16);
+        // A walk that was asked for by name stays uniform to the end.
+        let at_least = if named == Some(&Family::Uniform) { u64::MAX } else { 0 };
         if named.is_some() && length != 0 {
             let scale = Scale { length: expand(length), places: expand(places).max(1) };
-            return Recipe { family, scale, patience: 2 * scale.length + 64, aim, dice };
+            return Recipe { family, scale, patience: at_least.max(2 * scale.length + 64), aim, dice };
         }
         let length = dice.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
         let places = dice.among(&[6, 12, 24, 64]);
-        let patience = dice.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]);
+        let patience = at_least.max(dice.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
         Recipe { family, scale: Scale { length, places }, patience, aim, dice }
     }
 }

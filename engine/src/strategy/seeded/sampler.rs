@@ -20,6 +20,8 @@ const RELIEF: Walk = Walk { stay: Odds::all_but_one_in(4), early: Odds::one_in(8
 /// After so many steps, the cost of a pick matters more than its care.
 const LONG_RUN: u64 = 1 << 14;
 const BURST_BITS: u64 = 8;
+/// A step in a burst costs a fraction of a ranked one, so a long run's relief has this many times the steps.
+const LONG_RELIEF: u64 = 4;
 
 /// Steers a ranking by keeping threads back. When only such threads can run, one does.
 pub trait Guide {
@@ -129,10 +131,6 @@ impl<G: Guide> Sampler<G> {
 
     #[cold]
     fn next_phase(&mut self, board: &mut Board) {
-        if self.family == Family::Uniform {
-            self.phase_end = u64::MAX;
-            return;
-        }
         self.is_relief = !self.is_relief;
         let policy = if self.is_relief {
             Policy::Walk(RELIEF)
@@ -146,7 +144,8 @@ impl<G: Guide> Sampler<G> {
     fn begin_phase(&mut self, board: &mut Board, policy: Policy) {
         (self.places, self.has_stalled) = (self.places(), self.has_stalled());
         self.policy = policy;
-        self.phase_end = self.context.contested + self.phase_length;
+        let stretch = if self.is_relief && board.steps > LONG_RUN { LONG_RELIEF } else { 1 };
+        self.phase_end = self.context.contested.saturating_add(self.phase_length.saturating_mul(stretch));
         self.held.release_all(board);
         self.snoozed.release_all(board);
         for id in board.ids() {
