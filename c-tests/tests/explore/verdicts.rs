@@ -115,3 +115,17 @@ fn threads_that_back_off_from_each_others_locks_finish() {
     assert_eq!(search.clone().options(["--spins", "1"]).passes()["complete"], true);
     assert_eq!(search.passes()["complete"], true);
 }
+
+#[test]
+fn threads_that_lower_their_flags_for_each_other_finish() {
+    let text = "#include <pthread.h>
+        static _Atomic int flags[2];
+        static void *enter(void *second) {
+            for (flags[!!second] = 1; flags[!second]; flags[!!second] = 1) flags[!!second] = 0;
+            flags[!!second] = 0;
+            return 0;
+        }
+        int main(void) { pthread_t other; pthread_create(&other, 0, enter, flags); enter(0); pthread_join(other, 0); }";
+    let search = explore(Program::from_text("polite.c", text).instrumented().build());
+    assert_eq!(search.options(["--max-steps", "100000", "--preemptions", "2"]).passes()["complete"], true);
+}

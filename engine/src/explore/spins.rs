@@ -18,6 +18,9 @@ const POLLING_ROUNDS: u32 = 8;
 const UNWATCHED_STEPS: u64 = 16;
 /// The steps that a revived thread gets if it is not seen to wait, before it is another's turn.
 const REVIVED_STEPS: u32 = 1_000;
+/// After so many revivals half of them end at an arbitrary step, so that threads cannot dodge each other for ever.
+const REGULAR_REVIVALS: u64 = 16;
+const LONGEST_IRREGULAR_TURN: u64 = 24;
 /// The most visits to one operation that a round of a loop may have and still be recognised.
 const LONGEST_ROUND: u32 = 8;
 
@@ -65,6 +68,9 @@ pub(super) struct Spins {
     backing_off: SmallVec<[ThreadId; 4]>,
     revived: ThreadId,
     revived_steps: u32,
+    revivals: u64,
+    /// What is left of an irregular turn, or zero.
+    steps_left: u64,
     pub ever_parked: bool,
     /// Whether a thread was parked only for the number of its rounds.
     pub worn_out: bool,
@@ -74,6 +80,11 @@ impl Spins {
     /// Looks at what the current thread has announced, and says whether that parks it.
     #[inline]
     pub fn watch(&mut self, board: &Board, timed_out: bool, rounds: Option<u32>, judge: Judge) -> bool {
+        if self.steps_left > 0 && matches!(judge, Judge::Counts) {
+            self.steps_left -= 1;
+            self.parked.extend((self.steps_left == 0).then(|| board.current()));
+            return self.steps_left == 0;
+        }
         let mut gives_way = timed_out || board.is_yielding();
         if gives_way || !self.backing_off.is_empty() {
             let me = board.current();
@@ -150,6 +161,10 @@ impl Spins {
         let runnable = self.parked.iter().copied().filter(|&thread| board.is_runnable(thread));
         self.revived = runnable.min_by_key(turn).unwrap_or(board.current());
         self.revived_steps = 0;
+        self.revivals += 1;
+        let bits = mix(self.revivals, LONGEST_IRREGULAR_TURN);
+        let is_irregular = self.revivals > REGULAR_REVIVALS && bits >> 63 == 0;
+        self.steps_left = if is_irregular { 1 + bits % LONGEST_IRREGULAR_TURN } else { 0 };
         self.release(self.revived);
         self.revived
     }
