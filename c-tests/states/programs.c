@@ -326,6 +326,26 @@ static void replicas(void) {
     pthread_exit(NULL);
 }
 
+static void *count_once(void *arg) {
+    pthread_mutex_lock(&locks[0]);
+    value++;
+    pthread_mutex_unlock(&locks[0]);
+    return arg;
+}
+
+/* The usual shape: they are joined in order. The broken one looks at the count after the first join. */
+static void joined_replicas(void) {
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, count_once, NULL);
+    for (int i = 0; i < 4; i++) {
+        pthread_join(threads[i], NULL);
+        if (!broken || i > 0) continue;
+        int seen = value;
+        unthread_step("look");
+        assert(value == seen);
+    }
+}
+
 static void unbounded(void) {
     for (;; value++) unthread_step("count");
 }
@@ -365,7 +385,7 @@ static const struct {
     PROGRAM(spinners), PROGRAM(atomics), PROGRAM(pipes), PROGRAM(forks), PROGRAM(replicas), PROGRAM(hidden_counter),
     PROGRAM(call_chains), PROGRAM(unbounded), PROGRAM(assumption), PROGRAM(impure_predicate), PROGRAM(two_invariants),
     PROGRAM(sleeps), PROGRAM(heartbeat), PROGRAM(results), PROGRAM(growing_heap), PROGRAM(late_change),
-    PROGRAM(dead_frame), PROGRAM(freed_block),
+    PROGRAM(joined_replicas), PROGRAM(dead_frame), PROGRAM(freed_block),
 };
 
 int main(int argc, char **argv) {

@@ -103,6 +103,14 @@ fn symmetry_merges_replicas_and_keeps_failures() {
 }
 
 #[test]
+fn symmetry_survives_joins_in_order_unless_something_comes_between_them() {
+    let (plain, symmetric) = (program("joined_replicas"), program("joined_replicas").options(["--symmetry"]));
+    let [all, merged] = [&plain, &symmetric].map(|search| search.passes()["states"].as_u64().unwrap());
+    assert!(merged * 4 < all, "{merged} of {all}");
+    symmetric.arg("broken").finds("signal").output.assert_stderr_has("--symmetry was not used");
+}
+
+#[test]
 fn a_search_that_is_cut_short_says_so() {
     let limits = [["--max-depth", "50"], ["--max-memory", "100K"], ["--time", "200ms"], ["-n", "30"]];
     each(&limits, |limit| {

@@ -62,9 +62,9 @@ pub fn livelock(graph: &Graph) -> Option<Lasso> {
     Some(close_loop(graph, graph.path_to(nearest as u32), &places, true))
 }
 
-/// Whether the other threads can go on fairly for ever while a long wait is kept from timing out.
-pub fn withholds_for_ever(graph: &Graph) -> bool {
-    let withholds = |traits: &Traits| traits.flags & flag::WITHHELD != 0;
+/// Whether the other threads can go on fairly for ever while the step that `withheld` flags is kept back.
+pub fn withholds_for_ever(graph: &Graph, withheld: u16) -> bool {
+    let withholds = |traits: &Traits| traits.flags & withheld != 0;
     if !graph.all_traits().iter().any(withholds) {
         return false;
     }

@@ -30,6 +30,10 @@ pub mod flag {
     pub const CROWDED: u16 = 1 << 4;
     /// The last step asked more questions than can be explored.
     pub const ENDLESS_QUESTIONS: u16 = 1 << 5;
+    /// Under symmetry, a join waits for more threads than its own.
+    pub const JOIN_WITHHELD: u16 = 1 << 6;
+    /// Under symmetry, the program has joined some interchangeable threads and not the others.
+    pub const LOPSIDED: u16 = 1 << 7;
 }
 
 /// A property, by a hash that every run agrees on, and its truth in one state.

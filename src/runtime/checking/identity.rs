@@ -11,7 +11,7 @@ use unthread_engine::model::{Joinability, NEVER, OpKind, Space, ThreadId};
 use unthread_engine::states::notes::{Identity, Traits, flag};
 use unthread_engine::states::{Fingerprint, MAX_THREADS};
 
-use super::{guide, observed, position, properties, steps, text_at};
+use super::{guide, joins, observed, position, properties, steps, text_at};
 use crate::runtime::{me, task, world};
 use crate::sys::global::Global;
 use crate::sys::user::User;
@@ -32,6 +32,8 @@ struct Record {
     wait_left: u64,
     /// The condition wait that it is returning from has timed out.
     timed_out: bool,
+    /// The thread that its last step joined, under symmetry.
+    joined: Option<ThreadId>,
     /// A hash of its pending operation and its chain of calls, or zero until one is needed.
     position: u64,
     /// What each site read last, since the thread last did anything but access memory. That may
@@ -132,6 +134,7 @@ pub fn note_pick(id: ThreadId) {
         }
     }
     let (record, op) = (record(id), world().board[id].op);
+    record.joined = joins::target(id);
     record.timed_out = op.kind == OpKind::CondWake && world().needs_timeout(id);
     if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
         let value = Fingerprint::START.and_bytes(User::<u8>::at(op.object as usize).bytes(op.second as usize)).short();
@@ -189,9 +192,15 @@ fn position_of(id: ThreadId) -> u64 {
     mix(mix(object, op.kind as u64), chain) | 2
 }
 
+/// The threads that are not gone, and some that are.
+#[inline]
+pub fn seated() -> impl Iterator<Item = ThreadId> {
+    THREADS.get().slots.iter().copied()
+}
+
 /// Threads that may change places have the same one.
 #[inline]
-fn name_of(id: ThreadId) -> u64 {
+pub fn name_of(id: ThreadId) -> u64 {
     let role = mix(world().board[id].routine, task::of(id).argument as u64);
     if guide::rules().symmetry { role } else { role.wrapping_add(record(id).slot.into()) }
 }
@@ -235,7 +244,12 @@ pub fn describe(traits: &mut Traits) -> Identity {
     for &id in threads.slots.iter().filter(|&&id| !board[id].finished) {
         let op = board[id].op;
         if op.kind.space() == Space::Thread {
-            add(Some(ThreadId(op.object as u32)), Fingerprint::START.and(name_of(id)).and(op.kind as u64));
+            let (target, fact) = (ThreadId(op.object as u32), Fingerprint::START.and(name_of(id)).and(op.kind as u64));
+            if guide::rules().symmetry && matches!(op.kind, OpKind::Create | OpKind::Join) {
+                add(Some(id), fact.and(name_of(target)));
+            } else {
+                add(Some(target), fact);
+            }
         }
         waits_long |= record(id).wait_left > guide::rules().slack;
     }
@@ -259,9 +273,10 @@ pub fn describe(traits: &mut Traits) -> Identity {
 
     (traits.enabled, traits.weak, traits.strong) = (0, 0, 0);
     traits.flags = if threads.slots.len() > MAX_THREADS { flag::CROWDED } else { 0 };
-    for (slot, &(_, id)) in
-        threads.order.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| board.is_candidate(*id))
-    {
+    if guide::rules().symmetry {
+        threads.order.iter().for_each(|&(_, id)| traits.flags |= joins::flags(id, record(id).joined));
+    }
+    for (slot, &(_, id)) in threads.order.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| can_move(*id)) {
         match record(id).fairness {
             Fairness::Unfair => {}
             Fairness::Weak => traits.weak |= 1 << slot,
@@ -278,23 +293,23 @@ pub fn describe(traits: &mut Traits) -> Identity {
 }
 
 #[inline]
+fn can_move(id: ThreadId) -> bool {
+    world().board.is_candidate(id) && !joins::must_wait(id)
+}
+
+#[inline]
 fn thread_part(id: ThreadId, is_withheld: bool) -> Fingerprint {
     let (record, thread, task) = (record(id), &world().board[id], task::of(id));
     if record.position == 0 {
         record.position = position_of(id);
     }
     let waits_long = record.wait_left > guide::rules().slack && world().needs_timeout(id);
-    let bits = [
-        world().board.is_candidate(id),
-        world().needs_timeout(id),
-        is_withheld,
-        waits_long,
-        record.timed_out,
-        task.cancel_requested,
-    ];
-    let small = bits
-        .iter()
-        .fold((thread.joinability as u64) << 2 | record.fairness as u64, |all, &bit| all << 1 | u64::from(bit));
+    let bits =
+        [can_move(id), world().needs_timeout(id), is_withheld, waits_long, record.timed_out, task.cancel_requested];
+    let is_anonymous = guide::rules().symmetry && thread.joinability == Joinability::BeingJoined;
+    let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
+    let small =
+        bits.iter().fold((joinability as u64) << 2 | record.fairness as u64, |all, &bit| all << 1 | u64::from(bit));
     let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
     // A result that waits to be joined is nowhere that the program could observe.
     Fingerprint::START.and(name_of(id)).and(task.result as u64).and(record.position).and(temporaries)

@@ -5,6 +5,7 @@ mod claim;
 mod frame;
 mod guide;
 mod identity;
+mod joins;
 mod observed;
 mod position;
 mod properties;

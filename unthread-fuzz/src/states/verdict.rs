@@ -14,7 +14,7 @@ const LISTED: usize = 16;
 pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> campaign::Verdict {
     let Counts { states, observed_states, transitions, depth, .. } = verdict.counts;
     if options.rules.symmetry && !verdict.rules.symmetry {
-        campaign.warn("--symmetry was not used, since fairness has to tell threads apart");
+        campaign.warn("--symmetry was not used, since fairness or the program's joins tell the threads apart");
     }
     if options.rules.slack != verdict.rules.slack {
         campaign.warn("the clock is no part of a state, so this program's waits may time out at any moment");
@@ -110,7 +110,9 @@ fn coverage(campaign: &Campaign, verdict: &Verdict) -> String {
     }];
     parts.push("sequential consistency".into());
     parts.extend(campaign.target().settings.spurious.then(|| "at most one spurious wake-up a run".into()));
-    parts.extend(verdict.rules.symmetry.then(|| "threads with one routine and argument as interchangeable".into()));
+    parts.extend(verdict.rules.symmetry.then(|| {
+        "threads with one routine and argument as interchangeable, and joined once all of them had finished".into()
+    }));
     if verdict.withheld_timeouts && verdict.rules.slack != ANY_SLACK {
         let slack = format_duration(verdict.rules.slack);
         parts.push(format!("timers run at most {slack} ahead of other threads (see --slack any)"));

@@ -125,9 +125,9 @@ impl Checker {
             return false;
         }
         let is_settled = self.machine.stepper(runner).is_none_or(|stepper| stepper.settle().is_ok());
-        if options.rules.symmetry && (self.has_liveness() || liveness::livelock(&self.graph).is_some()) {
+        if options.rules.symmetry && self.tells_threads_apart() {
             options.rules.symmetry = false;
-        } else if !self.halted && liveness::withholds_for_ever(&self.graph) {
+        } else if !self.halted && liveness::withholds_for_ever(&self.graph, flag::WITHHELD) {
             options.rules.slack = ANY_SLACK;
         } else if is_settled {
             return false;
@@ -138,6 +138,13 @@ impl Checker {
 
     fn start_again(&mut self, options: Options) {
         *self = Checker { counts: Counts { depth: 0, ..self.counts }, ..Checker::new(options) };
+    }
+
+    fn tells_threads_apart(&self) -> bool {
+        self.has_liveness()
+            || self.graph.all_traits().iter().any(breaks_symmetry)
+            || liveness::livelock(&self.graph).is_some()
+            || liveness::withholds_for_ever(&self.graph, flag::JOIN_WITHHELD)
     }
 
     fn has_liveness(&self) -> bool {
@@ -192,6 +199,10 @@ impl Checker {
         let to = self.graph.add_state(by, identity, &self.traits);
         self.graph.count_observed(identity.observed);
         self.graph.add_edge(Edge { by, to });
+        if breaks_symmetry(&self.traits) {
+            self.halted = true;
+            return;
+        }
         if self.graph.all_traits().len() > known_traits {
             let path = self.graph.path_to(to);
             self.judge_invariants(runner, &path, &self.traits.readings.clone());
@@ -325,4 +336,9 @@ impl Checker {
         self.turns.push(Turn::Pick(self.untried.trailing_zeros() as u8));
         self.untried &= self.untried - 1;
     }
+}
+
+/// Whether keeping joins back has changed what the program can do.
+fn breaks_symmetry(traits: &Traits) -> bool {
+    traits.flags & flag::LOPSIDED != 0 || (traits.flags & flag::JOIN_WITHHELD != 0 && traits.enabled == 0)
 }
