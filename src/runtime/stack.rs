@@ -130,9 +130,14 @@ pub fn before_fork() {
 /// In the child of a `fork`, glibc has to forget every thread but the running one.
 /// Just after the system call it has yet to, and later versions walk the list first, which must then be whole.
 pub fn after_fork(are_listed: bool) {
-    // SAFETY: each of these stacks has had a thread, or was prepared for one.
-    let forget =
-        |stack: &Stack| if are_listed { unsafe { stack.descriptor.retire() } } else { stack.descriptor.mark_retired() };
+    let forget = |stack: &Stack| {
+        if are_listed {
+            // SAFETY: each of these stacks has had a thread, or was prepared for one.
+            unsafe { stack.descriptor.retire() }
+        } else {
+            stack.descriptor.mark_retired()
+        }
+    };
     for (stack, memory) in &mut STATE.get().spare {
         forget(stack);
         *memory = Memory::Reused;
