@@ -39,7 +39,8 @@ fn the_page_opens_at_the_failure_and_works_by_key_and_by_click() {
 #[test]
 fn a_hundred_thousand_steps_cost_only_the_rows_in_view() {
     let program = Program::new("explain/long_queue.c").flags(["-DNDEBUG", "-w"]).build();
-    let mut page = open(unthread(["trace", "--seed", &seed(3)]).program(program));
+    // A uniform walk, which has a wake-up every few steps.
+    let mut page = open(unthread(["trace", "--seed", "5eeded01000000000000000000000003"]).program(program));
     assert_eq!(page.text("#verdict"), "the run passed");
     page.press("g 9 9 9 9 9 Enter ArrowDown");
     assert_has(&page.text("#heading"), &["Step 100,000"]);
