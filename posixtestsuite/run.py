@@ -9,11 +9,13 @@ import fnmatch
 import hashlib
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -30,6 +32,9 @@ NEVER_RUN = {"pthread_cond_init/1-2", "pthread_cond_init/2-2"}
 SETTINGS = ["--slack", "0", "--no-strict", "--no-spurious"]
 VERDICTS = {1: "fail", 2: "unresolved", 4: "unsupported", 5: "untested"}
 FEWEST_PASSES = 410
+# Some tests use one name for their shared memory or semaphore, so all that name any take turns.
+NAMES_AN_OBJECT = re.compile(rb"shm_open|sem_open|sem_unlink")
+NAMES = threading.Lock()
 
 
 def fetch_tests() -> dict[str, Path]:
@@ -86,9 +91,10 @@ class Runner:
         directory.mkdir(parents=True)
         directory.chmod(0o777)
         executable = shutil.copy(built, directory)
-        for launcher in self.launchers:
-            if fault := self.launch([*launcher, str(executable)], directory):
-                return fault
+        with NAMES if NAMES_AN_OBJECT.search(source.read_bytes()) else contextlib.nullcontext():
+            for launcher in self.launchers:
+                if fault := self.launch([*launcher, str(executable)], directory):
+                    return fault
         return None
 
     def launch(self, command: list[str], directory: Path) -> str | None:
