@@ -3,6 +3,7 @@
 //! A ranking can starve the thread that a polling loop waits for. So it lasts only for a phase, of
 //! about twice the expected run. A fair walk as long follows, then a new ranking for twice that, and
 //! so on. No run takes more than a few times the steps of a fair one, and a late window stays in reach.
+//! In a long run the walk goes in bursts, and lasts longer.
 
 use super::classes::Classes;
 use super::pct::Pct;
