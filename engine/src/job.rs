@@ -1,15 +1,15 @@
 //! One run, as seen from outside it: a [`Job`] goes in and a [`Run`] comes out.
 //!
-//! Nothing else passes between a search and its runs, so every search works on every runner.
+//! Every search therefore works on every runner. A [`Stepper`] is an optional shortcut for the search of states.
 
 use alloc::boxed::Box;
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::ending::Ending;
-use crate::format::event::Event;
+use crate::format::facts::Facts;
 use crate::format::seed::Seed;
-use crate::strategy::{Feedback, Strategy, follow, guided, seeded};
+use crate::model::event::Event;
+use crate::strategy::{Strategy, dpor, follow, guided, seeded, states};
 
 /// Where a run's choices come from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,9 +20,9 @@ pub enum Plan {
     /// Sampling that uses what earlier runs have shown.
     Guided(guided::Plan),
     /// A branch of an exhaustive search.
-    Explore(crate::explore::Plan),
+    Explore(dpor::Plan),
     /// A way to one state of a program that observes its state. The library follows it.
-    States(crate::states::Plan),
+    States(states::Plan),
 }
 
 impl Plan {
@@ -57,19 +57,6 @@ pub struct Job {
     pub record: Record,
 }
 
-/// What every run yields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Facts {
-    pub ending: Ending,
-    /// Bits from [`crate::format::channel::fact`].
-    pub flags: u32,
-    pub threads: u32,
-    pub steps: u64,
-    /// Tells failures with one ending apart by where they happened, whatever the schedule and the runner.
-    pub signature: u64,
-    pub feedback: Feedback,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'runner> {
     pub facts: Facts,
@@ -87,7 +74,34 @@ pub trait Runner {
     fn microseconds(&self) -> u64;
 
     /// A way to go on from a state without replaying the way to it, if this runner has one.
-    fn stepper(&mut self) -> Option<&mut dyn crate::states::Stepper> {
+    fn stepper(&mut self) -> Option<&mut dyn Stepper> {
         None
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RestoreError {
+    /// This program's states cannot be restored. The steps so far were right.
+    Unsupported,
+    /// Some step may have begun from a wrong state. The next search will be more careful.
+    MissedWrite,
+}
+
+/// A runner that can keep a queue of states, and take a step from the one that is open.
+pub trait Stepper {
+    /// Empties the queue and opens the program's start. False if there can be no steps.
+    fn begin(&mut self) -> bool;
+
+    /// Runs a probe whose script begins at the open state.
+    fn step(&mut self, job: &Job) -> Result<Run<'_>, RestoreError>;
+
+    /// Queues the state that the last step led to.
+    fn keep(&mut self);
+
+    fn open_next(&mut self);
+
+    /// Makes sure of the steps so far.
+    fn settle(&mut self) -> Result<(), RestoreError>;
+
+    fn bytes(&self) -> u64;
 }

@@ -1,20 +1,21 @@
 //! Everything about a run that needs no coroutine and no I/O: what is enabled,
 //! what is illegal, who runs next, and how that is written down.
+//!
+//! The layers, lowest first: [`model`], [`memory`], [`loops`], [`mod@format`], [`strategy`], [`job`], [`search`],
+//! [`server`]. A module imports only the layers before it.
 
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
 
-pub mod explore;
 pub mod format;
 pub mod job;
 pub mod loops;
 pub mod memory;
 pub mod model;
 pub mod search;
-pub mod session;
-pub mod states;
+pub mod server;
 pub mod strategy;
 
 /// A hash map whose layout depends on its keys alone.

@@ -8,7 +8,7 @@ use unthread_engine::model::{Joinability, ThreadId};
 
 use super::thread::with_thread;
 use crate::runtime::thread::Attributes;
-use crate::runtime::{call_out, pinned, task, world};
+use crate::runtime::{call_out, model, pinned, task};
 use crate::sys::PAGE;
 use crate::sys::global::Global;
 use crate::sys::user::User;
@@ -96,7 +96,7 @@ fn describe(id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
             (stack.end.next_multiple_of(PAGE), (stack.len() & !(PAGE - 1)).max(libc::PTHREAD_STACK_MIN), 0)
         }
     };
-    let detached = world().board[id].joinability == Joinability::Detached;
+    let detached = model().threads[id].joinability == Joinability::Detached;
     let parameters = libc::sched_param { sched_priority: task.priority };
     // SAFETY: the program's object, set by glibc's functions.
     unsafe {

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use libc::{EINVAL, clockid_t};
-use unthread_engine::model::{Illegal, Refusal};
+use unthread_engine::model::{Illegal, SyncError};
 
 use super::export::{code, errno_of, lock_code};
 use super::{Time, is_for_processes, is_waitable, mutex, until};
@@ -42,11 +42,10 @@ pub fn wait(cond: Cond, mutex: Mutex, clock: Option<clockid_t>, time: Time) -> c
         return EINVAL;
     }
     if mutex::is_shared(mutex) {
-        return cond::wait_with_shared(cond, mutex, deadline)
-            .unwrap_or_else(|refusal| errno_of(refusal, subject(cond)));
+        return cond::wait_with_shared(cond, mutex, deadline).unwrap_or_else(|error| errno_of(error, subject(cond)));
     }
     let result = cond::wait(cond, mutex, deadline);
-    let about_mutex = result == Err(Refusal::Illegal(Illegal::UseAfterDestroy)) && mutex.kind().is_none();
+    let about_mutex = result == Err(SyncError::Illegal(Illegal::UseAfterDestroy)) && mutex.kind().is_none();
     lock_code(result, if about_mutex { mutex::subject(mutex) } else { subject(cond) })
 }
 

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use unthread_engine::model::{Acquired, Refusal};
+use unthread_engine::model::{Acquired, SyncError};
 
 use crate::runtime::explain::{self, Subject};
 use crate::runtime::start;
@@ -62,34 +62,34 @@ pub extern "C" fn route() {
 
 /// The error number of a refusal; an illegal operation on `subject` stops the run.
 #[cold]
-pub fn errno_of(refusal: Refusal, subject: Subject) -> c_int {
-    match refusal {
-        Refusal::Busy => libc::EBUSY,
-        Refusal::TimedOut => libc::ETIMEDOUT,
-        Refusal::Interrupted => libc::EINTR,
-        Refusal::Deadlock => libc::EDEADLK,
-        Refusal::NotOwner => libc::EPERM,
-        Refusal::TooMany => libc::EAGAIN,
-        Refusal::Overflow => libc::EOVERFLOW,
-        Refusal::Invalid => libc::EINVAL,
-        Refusal::NoSuchThread => libc::ESRCH,
-        Refusal::NotRecoverable => libc::ENOTRECOVERABLE,
-        Refusal::Illegal(what) => explain::illegal(what, subject),
+pub fn errno_of(error: SyncError, subject: Subject) -> c_int {
+    match error {
+        SyncError::Busy => libc::EBUSY,
+        SyncError::TimedOut => libc::ETIMEDOUT,
+        SyncError::Interrupted => libc::EINTR,
+        SyncError::Deadlock => libc::EDEADLK,
+        SyncError::NotOwner => libc::EPERM,
+        SyncError::TooMany => libc::EAGAIN,
+        SyncError::Overflow => libc::EOVERFLOW,
+        SyncError::Invalid => libc::EINVAL,
+        SyncError::NoSuchThread => libc::ESRCH,
+        SyncError::NotRecoverable => libc::ENOTRECOVERABLE,
+        SyncError::Illegal(what) => explain::illegal(what, subject),
     }
 }
 
 /// A result as the pthread functions give it.
 #[inline]
-pub fn code(result: Result<(), Refusal>, subject: Subject) -> c_int {
-    result.map_or_else(|refusal| errno_of(refusal, subject), |()| 0)
+pub fn code(result: Result<(), SyncError>, subject: Subject) -> c_int {
+    result.map_or_else(|error| errno_of(error, subject), |()| 0)
 }
 
 #[inline]
-pub fn lock_code(result: Result<Acquired, Refusal>, subject: Subject) -> c_int {
+pub fn lock_code(result: Result<Acquired, SyncError>, subject: Subject) -> c_int {
     match result {
         Ok(Acquired::Consistent) => 0,
         Ok(Acquired::OwnerDied) => libc::EOWNERDEAD,
-        Err(refusal) => errno_of(refusal, subject),
+        Err(error) => errno_of(error, subject),
     }
 }
 

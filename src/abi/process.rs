@@ -9,7 +9,7 @@ use unthread_engine::model::OpKind;
 use super::export::system_call;
 use super::io::system_calls;
 use crate::runtime::process::{self, birth, exec};
-use crate::runtime::{call_out, entry, kernel, op, signal, step, world};
+use crate::runtime::{call_out, entry, kernel, model, op, signal, step};
 use crate::sys::user::User;
 
 unsafe extern "C" {
@@ -89,7 +89,7 @@ export! {
 
     /// What `pthread_atfork` calls.
     fn __register_atfork(before: usize, in_parent: usize, in_child: usize, library: usize) -> c_int {
-        if world().board.alive() > 1 {
+        if model().threads.alive() > 1 {
             process::point();
         }
         call_out(real!(__register_atfork), [before, in_parent, in_child, library]) as c_int

@@ -10,7 +10,7 @@ use unthread_engine::model::NEVER;
 use super::export::through_errno;
 use super::{Time, attributes};
 use crate::runtime::io::requests::{self, Block, Notice, Request, Work};
-use crate::runtime::{kernel, thread, time, world};
+use crate::runtime::{kernel, model, thread, time};
 use crate::sys::user::User;
 
 /// Where `struct sigevent` has the function and the attributes of `SIGEV_THREAD`.
@@ -111,7 +111,7 @@ export! {
         requests::point();
         let error = requests::error(block);
         if error == EINPROGRESS {
-            world().mark_futile();
+            model().mark_no_progress();
         }
         error
     }

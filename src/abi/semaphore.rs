@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_uint};
 
 use libc::clockid_t;
-use unthread_engine::model::Refusal;
+use unthread_engine::model::SyncError;
 
 use super::export::{code, through_errno};
 use super::{Time, is_waitable, until};
@@ -13,8 +13,8 @@ use crate::runtime::sync::semaphore::{self, Semaphore};
 use crate::runtime::{call_out, cancel, shared};
 use crate::sys::user::User;
 
-fn finish(result: Result<(), Refusal>, semaphore: Semaphore) -> c_int {
-    let result = result.map_err(|refusal| if refusal == Refusal::Busy { Refusal::TooMany } else { refusal });
+fn finish(result: Result<(), SyncError>, semaphore: Semaphore) -> c_int {
+    let result = result.map_err(|error| if error == SyncError::Busy { SyncError::TooMany } else { error });
     through_errno(code(result, Subject::Object("semaphore", semaphore.key())))
 }
 

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use unthread_engine::model::OpKind;
 
 use crate::runtime::syscall::{self, Call, Origin};
-use crate::runtime::{call_out, kernel, memory, op, step, task, world};
+use crate::runtime::{call_out, kernel, memory, model, op, step, task};
 use crate::sys::glibc;
 use crate::worker;
 
@@ -15,7 +15,7 @@ fn try_lock(stream: usize) -> c_int {
     if result == 0 {
         memory::acquire(stream as u64)
     } else {
-        world().mark_futile()
+        model().mark_no_progress()
     }
     result
 }

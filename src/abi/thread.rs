@@ -11,7 +11,7 @@ use super::{Time, attributes, is_waitable, until};
 use crate::runtime::explain::Subject;
 use crate::runtime::sync::Patience;
 use crate::runtime::time::Clock;
-use crate::runtime::{call_out, cancel, op, pinned, step, syscall, task, thread, time, world};
+use crate::runtime::{call_out, cancel, model, op, pinned, step, syscall, task, thread, time};
 use crate::sys::user::User;
 
 const NAME_SIZE: usize = 16;
@@ -26,11 +26,11 @@ pub fn with_thread(handle: pthread_t, body: impl FnOnce(ThreadId) -> c_int) -> c
 
 /// Like [`with_thread`], for what glibc asks the kernel, which knows no thread that has finished.
 fn with_living(handle: pthread_t, body: impl FnOnce(ThreadId) -> Result<(), c_int>) -> c_int {
-    if world().board.alive() > 1 {
+    if model().threads.alive() > 1 {
         step::point(op(OpKind::Shared, handle));
     }
     time::spend(syscall::COST);
-    with_thread(handle, |id| if world().board[id].finished { ESRCH } else { body(id).err().unwrap_or(0) })
+    with_thread(handle, |id| if model().threads[id].finished { ESRCH } else { body(id).err().unwrap_or(0) })
 }
 
 #[inline]

@@ -3,27 +3,27 @@
 use alloc::boxed::Box;
 use core::ffi::c_int;
 
-use unthread_engine::model::{Gate, NEVER, OpKind};
+use unthread_engine::model::{NEVER, OpKind, WaitQueue};
 
 use super::attributes;
 use super::export::{system_call, through_errno};
 use super::requests::decode_notice;
 use crate::runtime::io::requests::Notice;
 use crate::runtime::signal::timers::{self, Notify};
-use crate::runtime::{op, step, thread, world};
+use crate::runtime::{model, op, step, thread};
 use crate::sys::user::User;
 
 /// What a timer's own thread needs in order to start a thread at each expiry, as glibc's helper does.
 struct Notifier {
     timer: c_int,
-    expired: Gate,
+    expired: WaitQueue,
     notice: Notice,
 }
 
 extern "C" fn notify(notifier: Box<Notifier>) {
     loop {
         step::wait(op(OpKind::Sleep, 0), notifier.expired, NEVER);
-        world().board.set_open(notifier.expired, false);
+        model().threads.set_open(notifier.expired, false);
         if !timers::exists(notifier.timer) {
             return;
         }
@@ -35,8 +35,8 @@ callback!(notifier_routine => notify);
 
 fn create_for_threads(clock: libc::clockid_t, event: User<libc::sigevent>) -> Result<c_int, c_int> {
     let (notice, stack_size) = (decode_notice(event)?, attributes::decode(User::NULL)?.stack_size);
-    let expired = world().board.new_gate(false);
-    let timer = timers::create(clock, |_| Ok(Notify::Gate(expired)))?;
+    let expired = model().threads.new_wait_queue(false);
+    let timer = timers::create(clock, |_| Ok(Notify::WaitQueue(expired)))?;
     let notifier = Box::into_raw(Box::new(Notifier { timer, expired, notice }));
     thread::start_helper(stack_size, notifier_routine as *const () as usize, notifier as usize)?;
     Ok(timer)

@@ -3,10 +3,10 @@
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_void};
 
-use unthread_engine::format::event::{Event, tag};
 use unthread_engine::model::ThreadId;
+use unthread_engine::model::event::{Event, tag};
 
-use super::{me, start, task, world};
+use super::{me, model, start, task};
 use crate::sys::arch::{self, Entry};
 use crate::sys::syscall::padded;
 
@@ -74,8 +74,8 @@ pub fn above(entry: &Entry, depth: usize) -> Vec<u64> {
 pub fn of(thread: ThreadId) -> Vec<u64> {
     match task::entry_of(thread) {
         Some(entry) => above(entry, REPORT_DEPTH),
-        None if world().board[thread].finished => Vec::new(),
-        None => alloc::vec![world().board[thread].routine + 1],
+        None if model().threads[thread].finished => Vec::new(),
+        None => alloc::vec![model().threads[thread].routine + 1],
     }
 }
 
@@ -84,6 +84,6 @@ pub fn log_step() {
     let stack = above(super::entry(), STEP_DEPTH);
     for frames in stack.get(1..).unwrap_or_default().chunks(3) {
         let frames = core::array::from_fn(|index| frames.get(index).copied().unwrap_or(0));
-        world().board.log.push(Event::new(tag::FRAMES, 0, me(), frames));
+        model().threads.log.push(Event::new(tag::FRAMES, 0, me(), frames));
     }
 }

@@ -1,9 +1,9 @@
 //! Cancellation. Asynchronous cancellation acts at the target's next scheduling point of any kind.
 
-use unthread_engine::format::event::text;
+use unthread_engine::model::event::text;
 use unthread_engine::model::{OpKind, ThreadId};
 
-use super::{me, op, step, task, thread, world};
+use super::{me, model, op, step, task, thread};
 
 const CANCELED: usize = usize::MAX;
 
@@ -20,8 +20,8 @@ pub fn is_due() -> bool {
 
 /// Unwinds the running thread.
 pub fn act() -> ! {
-    if world().board.log.is_on() {
-        world().board.log.push_text(text::REMARK, me(), b"is cancelled");
+    if model().threads.log.is_on() {
+        model().threads.log.push_text(text::REMARK, me(), b"is cancelled");
     }
     task::running().descriptor.leave_cancellable_call();
     thread::exit(CANCELED)
@@ -43,7 +43,7 @@ pub fn act_if_asynchronous() {
 
 pub fn request(target: ThreadId) {
     step::point(op(OpKind::Cancel, target.0.into()));
-    if world().board[target].finished {
+    if model().threads[target].finished {
         return;
     }
     let task = task::of(target);
@@ -52,7 +52,7 @@ pub fn request(target: ThreadId) {
         return act_if_asynchronous();
     }
     if (task.cancel_asynchronous || task.at_cancellation_point) && is_due_for(target) {
-        world().interrupt(target);
+        model().interrupt(target);
         step::after_release();
     }
 }
@@ -60,7 +60,7 @@ pub fn request(target: ThreadId) {
 /// `pthread_testcancel`, which a loop may call with nothing else.
 pub fn poll() {
     step::cancellation_point(op(OpKind::TestCancel, me().0.into()));
-    world().mark_futile();
+    model().mark_no_progress();
 }
 
 /// Gives the old state.
@@ -81,7 +81,7 @@ pub fn set_asynchronous(asynchronous: bool) -> bool {
 
 fn mode_changed() {
     let task = task::running();
-    world().board[me()].cancellable_anywhere =
+    model().threads[me()].cancellable_anywhere =
         task.cancel_asynchronous && !task.exiting && task.descriptor.cancel_enabled();
     act_if_asynchronous();
 }

@@ -8,9 +8,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::{self as layout, Header};
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::event::Event;
 use unthread_engine::format::report::Report;
 use unthread_engine::job::Job;
+use unthread_engine::model::event::Event;
 
 use super::{config, end};
 use crate::sys::address_space::{self, CHANNEL_HEADER, CHANNEL_JOB, CHANNEL_SLOT};

@@ -8,11 +8,12 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
 
 use unthread_engine::format::channel::PROCESS_VARIABLE;
-use unthread_engine::format::ending::{DEFAULT_OFFSET, Stop};
+use unthread_engine::format::ending::{DEFAULT_OFFSET, Stop, parse_offset};
 use unthread_engine::format::report::Report;
 use unthread_engine::format::schedule;
-use unthread_engine::format::settings::{Settings, bad_value, parse_offset, parse_switch};
 use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::model::settings::{Settings, bad_value, parse_switch};
+use unthread_engine::strategy::follow;
 
 use super::{channel, end};
 use crate::sys::global::Global;
@@ -114,10 +115,10 @@ pub fn unreadable(variable: &str, path: &CStr, error: c_int) -> Report {
     Report::new(format!("cannot read {variable} {path:?}: {}", syscall::describe(error)))
 }
 
-fn load_schedule(path: &CStr) -> (Settings, unthread_engine::strategy::follow::Plan) {
+fn load_schedule(path: &CStr) -> (Settings, follow::Plan) {
     let bytes = syscall::read_file(path, schedule::MAX_BYTES)
         .unwrap_or_else(|error| end::stop_at_start(Stop::Io, unreadable("UNTHREAD_SCHEDULE", path, error)));
-    schedule::load(&bytes).unwrap_or_else(|error| refuse(Stop::Failure, format!("UNTHREAD_SCHEDULE {path:?}: {error}")))
+    follow::load(&bytes).unwrap_or_else(|error| refuse(Stop::Failure, format!("UNTHREAD_SCHEDULE {path:?}: {error}")))
 }
 
 /// The program may change its directory before the file is read.

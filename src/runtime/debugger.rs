@@ -8,10 +8,10 @@ use core::arch::naked_asm;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
-use unthread_engine::format::settings::{bad_value, parse_switch};
 use unthread_engine::model::ThreadId;
+use unthread_engine::model::settings::{bad_value, parse_switch};
 
-use super::{config, end, hooks, me, step as scheduler, task, world};
+use super::{config, end, hooks, me, model, step as scheduler, task};
 use crate::sys::global::Global;
 use crate::sys::{arch, environment, syscall};
 
@@ -100,11 +100,11 @@ fn refresh() {
         threads.clear();
         state.step = 0;
     }
-    let entry_slot = |id: ThreadId| match world().board[id].finished {
+    let entry_slot = |id: ThreadId| match model().threads[id].finished {
         true => 0,
         false => arch::locals_of(task::of(id).descriptor.0) as usize,
     };
-    threads.extend(world().board.ids().skip(threads.len()).map(entry_slot));
+    threads.extend(model().threads.ids().skip(threads.len()).map(entry_slot));
     threads[state.running] = entry_slot(ThreadId(state.running as u32));
     (state.running, state.threads, state.thread_count) = (me().index(), threads.as_ptr(), threads.len());
 }

@@ -7,14 +7,14 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::event::Event;
 use unthread_engine::format::report::{Report, Role};
 use unthread_engine::job::{Plan, Record};
+use unthread_engine::model::event::Event;
 use unthread_engine::model::{Op, OpKind};
-use unthread_engine::strategy::{Choice, Halt};
+use unthread_engine::strategy::{Halt, OrHalt};
 
 use super::{
-    call_out, channel, checking, config, debugger, explain, finalisers, fuzzers, me, op, signal, start, step, world,
+    call_out, channel, checking, config, debugger, explain, finalisers, fuzzers, me, model, op, signal, start, step,
 };
 use crate::sys::global::Global;
 use crate::sys::{glibc, syscall};
@@ -51,14 +51,14 @@ pub fn exit(status: c_int) -> ! {
 
 /// Lets other threads run before the process ends.
 pub fn exit_point() {
-    if world().board.alive() > 1 && !has_ended() {
+    if model().threads.alive() > 1 && !has_ended() {
         step::point(op(OpKind::Exit, 0));
     }
 }
 
 /// Runs after every other exit handler and destructor.
 pub fn after_exit_handlers(status: c_int) {
-    if world().board.alive() > 1 && !has_ended() {
+    if model().threads.alive() > 1 && !has_ended() {
         step::point(Op::new(OpKind::Exit, 0, 0));
     }
     worker::before_first_choice();
@@ -115,21 +115,21 @@ pub fn conclude(status: u8) {
 
 /// Tells the driver what this process came to, once. An error is the strategy's objection.
 #[inline]
-pub fn publish_facts() -> Choice<()> {
+pub fn publish_facts() -> OrHalt<()> {
     #[unsafe(link_section = ".data.unthread_hot")]
     static PUBLISHED: Global<bool> = Global::new(false);
     let Some(strategy) = step::strategy().filter(|_| !core::mem::replace(PUBLISHED.get(), true)) else { return Ok(()) };
-    if world().board.log.is_on() {
-        world().log_pending();
+    if model().threads.log.is_on() {
+        model().log_pending();
     }
-    let feedback = strategy.finish(&mut world().board);
+    let feedback = strategy.finish(&mut model().threads);
     let Some(header) = channel::header() else { return feedback.map(drop) };
-    let board = &mut world().board;
-    let (length, overflowed) = (board.log.events().len(), board.log.overflowed());
-    board.log.note(Event::default());
+    let threads = &mut model().threads;
+    let (length, overflowed) = (threads.log.events().len(), threads.log.overflowed());
+    threads.log.note(Event::default());
     if channel::has_first_slot() {
         header.log_length.store(length as u32, Relaxed);
-        header.steps.store(board.steps, Relaxed);
+        header.steps.store(threads.steps, Relaxed);
     }
     for (sum, &word) in
         header.feedback.iter().zip(feedback.as_ref().into_iter().flatten()).filter(|&(_, &word)| word != 0)
@@ -137,10 +137,10 @@ pub fn publish_facts() -> Choice<()> {
         // Only a run that is a process of its own can have descendants that add to it.
         if worker::is_in_process() { sum.store(word, Relaxed) } else { _ = sum.fetch_add(word, Relaxed) }
     }
-    if header.threads.load(Relaxed) < board.ids().len() as u32 {
-        header.threads.store(board.ids().len() as u32, Relaxed);
+    if header.threads.load(Relaxed) < threads.ids().len() as u32 {
+        header.threads.store(threads.ids().len() as u32, Relaxed);
     }
-    let outlasted = if world().outlasted_slack() { fact::OUTLASTED_SLACK } else { 0 };
+    let outlasted = if model().outlasted_slack() { fact::OUTLASTED_SLACK } else { 0 };
     channel::note(outlasted | if overflowed { fact::LOG_OVERFLOWED } else { 0 });
     feedback.map(drop)
 }
@@ -153,7 +153,7 @@ pub fn halt(halt: Halt) -> ! {
 #[cold]
 pub fn unsupported(call: &str) -> ! {
     let mut report = Report::new(format!("unsupported: {call}"));
-    report.clues.push(explain::clue(Role::Culprit, me(), "makes the call".into(), None));
+    report.annotations.push(explain::annotation(Role::Culprit, me(), "makes the call".into(), None));
     stop(Stop::Unsupported, report)
 }
 
@@ -181,7 +181,7 @@ pub fn stop(stop: Stop, report: Report) -> ! {
     leave(stop)
 }
 
-/// Stops before there is a world.
+/// Stops before there is a model.
 #[cold]
 pub fn stop_at_start(stop: Stop, report: Report) -> ! {
     mark_ended();

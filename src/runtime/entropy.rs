@@ -7,7 +7,7 @@ use core::ffi::{CStr, c_int};
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::strategy::entropy::Source;
-use unthread_engine::strategy::{Choice, Halt};
+use unthread_engine::strategy::{Halt, OrHalt};
 
 use super::config;
 use crate::sys::syscall::{self, check};
@@ -51,7 +51,7 @@ fn read_chunk(path: &CStr, offset: u64, buffer: &mut [u8]) -> Result<usize, c_in
 
 pub fn from_file(path: &'static CStr) -> Source {
     let (mut chunk, mut offset) = (Vec::new().into_iter(), 0);
-    Box::new(move || -> Choice<Option<u8>> {
+    Box::new(move || -> OrHalt<Option<u8>> {
         if chunk.len() == 0 {
             let mut bytes = alloc::vec![0; CHUNK];
             let length = read_chunk(path, offset, &mut bytes)
@@ -67,7 +67,7 @@ pub fn from_file(path: &'static CStr) -> Source {
 /// Takes a byte at a time, since the rest of the input may be the program's.
 pub fn from_stdin() -> Source {
     let terminal = syscall::is_terminal(0);
-    Box::new(move || -> Choice<Option<u8>> {
+    Box::new(move || -> OrHalt<Option<u8>> {
         if terminal {
             let mut report = Report::new("there is a choice to make, and standard input is a terminal");
             report

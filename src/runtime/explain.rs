@@ -5,11 +5,11 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::report::{Clue, Object, Report, Role, ThreadInfo};
+use unthread_engine::format::report::{Annotation, Object, Report, Role, ThreadInfo};
 use unthread_engine::model::{Access, Illegal, Op, OpKind, Space, ThreadId};
 use unthread_engine::{Set, mix};
 
-use super::{backtrace, config, end, io, me, task, watchdog, world};
+use super::{backtrace, config, end, io, me, model, task, watchdog};
 use crate::sys::modules;
 
 /// A report lists this many waiting threads, and counts the rest.
@@ -20,9 +20,9 @@ const SIGNATURE_DEPTH: usize = 12;
 fn info(id: ThreadId) -> ThreadInfo {
     let stack = task::stack_bounds(id);
     ThreadInfo {
-        path: world().board.path(id),
+        path: model().threads.path(id),
         name: String::from_utf8_lossy(task::of(id).name()).into_owned(),
-        routine: world().board[id].routine,
+        routine: model().threads[id].routine,
         stack: (stack.start as u64, stack.end as u64),
     }
 }
@@ -32,9 +32,9 @@ pub fn thread_name(id: ThreadId) -> String {
     info(id).to_string()
 }
 
-/// A clue about what `thread` is doing now.
-pub fn clue(role: Role, thread: ThreadId, text: String, object: Option<Object>) -> Clue {
-    Clue { role, thread, text, object, stack: backtrace::of(thread) }
+/// An annotation about what `thread` is doing now.
+pub fn annotation(role: Role, thread: ThreadId, text: String, object: Option<Object>) -> Annotation {
+    Annotation { role, thread, text, object, stack: backtrace::of(thread) }
 }
 
 fn object_of(op: Op) -> Option<Object> {
@@ -44,7 +44,7 @@ fn object_of(op: Op) -> Option<Object> {
 
 /// Adds what every report has.
 pub fn completed(mut report: Report) -> Report {
-    report.threads = world().board.ids().map(info).collect();
+    report.threads = model().threads.ids().map(info).collect();
     report.modules = modules::list();
     report
 }
@@ -55,18 +55,23 @@ pub fn signature(report: &Report) -> u64 {
         let module = report.modules.iter().find(|module| (module.start..module.end).contains(address));
         module.map_or(0, |module| address - module.bias)
     };
-    let is_joining = |clue: &Clue| clue.role == Role::Waiting && world().board[clue.thread].op.kind == OpKind::Join;
-    let telling = report.clues.iter().filter(|clue| matches!(clue.role, Role::Culprit | Role::Waiting | Role::Earlier));
-    let depth = |clue: &Clue| {
-        if report.clues.iter().any(|other| other.role == Role::Earlier) {
+    let is_joining = |annotation: &Annotation| {
+        annotation.role == Role::Waiting && model().threads[annotation.thread].op.kind == OpKind::Join
+    };
+    let telling = report
+        .annotations
+        .iter()
+        .filter(|annotation| matches!(annotation.role, Role::Culprit | Role::Waiting | Role::Earlier));
+    let depth = |annotation: &Annotation| {
+        if report.annotations.iter().any(|other| other.role == Role::Earlier) {
             1
         } else {
-            SIGNATURE_DEPTH.min(clue.stack.len())
+            SIGNATURE_DEPTH.min(annotation.stack.len())
         }
     };
     let places: Set<u64> = telling
-        .filter(|clue| !is_joining(clue))
-        .map(|clue| clue.stack.iter().take(depth(clue)).map(place).fold(1, mix))
+        .filter(|annotation| !is_joining(annotation))
+        .map(|annotation| annotation.stack.iter().take(depth(annotation)).map(place).fold(1, mix))
         .collect();
     if places.is_empty() {
         return report.headline.bytes().map(u64::from).fold(0, mix);
@@ -77,7 +82,7 @@ pub fn signature(report: &Report) -> u64 {
 fn list_of(threads: &[ThreadId], waiter: ThreadId) -> String {
     let describe = |&id: &ThreadId| match id {
         _ if id == waiter => "itself".into(),
-        _ if world().board[id].finished => format!("{}, which has ended", thread_name(id)),
+        _ if model().threads[id].finished => format!("{}, which has ended", thread_name(id)),
         _ => thread_name(id),
     };
     threads.iter().take(LISTED).map(describe).collect::<Vec<_>>().join(" and ")
@@ -85,8 +90,8 @@ fn list_of(threads: &[ThreadId], waiter: ThreadId) -> String {
 
 /// What a thread waits for, and where the locks in its way were taken.
 fn add_waiter(report: &mut Report, id: ThreadId) {
-    let op = world().board[id].op;
-    let blockers = world().blockers(id);
+    let op = model().threads[id].op;
+    let blockers = model().blockers(id);
     let others = list_of(&blockers.iter().map(|blocker| blocker.thread).collect::<Vec<_>>(), id);
     let queued = blockers.iter().all(|blocker| blocker.taken_at == 0);
     let text = match op.kind {
@@ -107,12 +112,12 @@ fn add_waiter(report: &mut Report, id: ThreadId) {
         kind if object_of(op).is_some() => format!("is at a {} of {{}}", kind.name()),
         kind => format!("is at a {}", kind.name()),
     };
-    report.clues.push(clue(Role::Waiting, id, text, object_of(op)));
+    report.annotations.push(annotation(Role::Waiting, id, text, object_of(op)));
     for blocker in blockers.iter().filter(|blocker| blocker.taken_at != 0).take(LISTED) {
         let (thread, stack) = (blocker.thread, alloc::vec![blocker.taken_at]);
-        let held = Clue { role: Role::Holding, thread, text: "took {}".into(), object: object_of(op), stack };
-        if !report.clues.contains(&held) {
-            report.clues.push(held);
+        let held = Annotation { role: Role::Holding, thread, text: "took {}".into(), object: object_of(op), stack };
+        if !report.annotations.contains(&held) {
+            report.annotations.push(held);
         }
     }
 }
@@ -128,7 +133,7 @@ fn report_of(headline: &str, threads: impl Iterator<Item = ThreadId>) -> Report 
 }
 
 fn unfinished() -> impl Iterator<Item = ThreadId> {
-    world().board.ids().filter(|&id| !world().board[id].finished)
+    model().threads.ids().filter(|&id| !model().threads[id].finished)
 }
 
 #[cold]
@@ -137,12 +142,12 @@ pub fn cycle(threads: &[ThreadId]) -> ! {
         1 => "deadlock: a thread waits for itself".into(),
         count => format!("deadlock: {count} threads wait for each other"),
     };
-    let lowest = (0..threads.len()).min_by_key(|&index| world().board.path(threads[index])).unwrap_or(0);
+    let lowest = (0..threads.len()).min_by_key(|&index| model().threads.path(threads[index])).unwrap_or(0);
     end::stop(Stop::Deadlock, report_of(&headline, threads[lowest..].iter().chain(&threads[..lowest]).copied()))
 }
 
 #[cold]
-pub fn standstill() -> ! {
+pub fn idle() -> ! {
     if !unfinished().any(watchdog::is_spinning) {
         end::stop(Stop::Deadlock, report_of("deadlock: no thread can run", unfinished()));
     }
@@ -170,30 +175,36 @@ pub enum Subject {
 /// Who holds the object of an illegal operation, and who is in the way of it.
 fn add_users(report: &mut Report, what: Illegal, object: &Object) {
     let is_read = |(address, _, access)| address == object.address && access == Access::Read;
-    let text = if world().held_rwlocks().any(is_read) { "holds {} for reading" } else { "holds {}" };
-    for holder in world().holders(object.address).take(LISTED) {
+    let text = if model().held_rwlocks().any(is_read) { "holds {} for reading" } else { "holds {}" };
+    for holder in model().holders(object.address).take(LISTED) {
         let (thread, stack) = (holder.thread, alloc::vec![holder.taken_at]);
-        report.clues.push(Clue { role: Role::Holding, thread, text: text.into(), object: Some(object.clone()), stack });
+        report.annotations.push(Annotation {
+            role: Role::Holding,
+            thread,
+            text: text.into(),
+            object: Some(object.clone()),
+            stack,
+        });
     }
     if !matches!(what, Illegal::DestroyInUse | Illegal::WaitWithTwoMutexes) {
         return;
     }
     let concerns = |&id: &ThreadId| {
-        let op = world().board[id].op;
+        let op = model().threads[id].op;
         id != me() && (op.object == object.address || (op.kind == OpKind::CondWake && op.second == object.address))
     };
     for id in unfinished().filter(concerns).take(LISTED) {
-        let op = world().board[id].op;
+        let op = model().threads[id].op;
         let text = match op.kind {
             _ if op.object != object.address => "waits on a condition variable, and will take {} again",
-            _ if !world().board.is_runnable(id) => {
+            _ if !model().threads.is_runnable(id) => {
                 add_waiter(report, id);
                 continue;
             }
             OpKind::Lock => "is about to take {}",
             _ => continue,
         };
-        report.clues.push(clue(Role::Waiting, id, text.into(), Some(object.clone())));
+        report.annotations.push(annotation(Role::Waiting, id, text.into(), Some(object.clone())));
     }
 }
 
@@ -204,7 +215,7 @@ pub fn illegal(what: Illegal, subject: Subject) -> ! {
         Subject::Object(noun, address) => (what.describe().into(), Some(Object { noun: noun.into(), address })),
     };
     let mut report = Report::new("illegal operation");
-    report.clues.push(clue(Role::Culprit, me(), text, object.clone()));
+    report.annotations.push(annotation(Role::Culprit, me(), text, object.clone()));
     if let Some(object) = object {
         add_users(&mut report, what, &object);
     }

@@ -35,11 +35,11 @@ pub fn is_set(hook: u32) -> bool {
     WANTED.load(Relaxed) & hook != 0
 }
 
-/// Runs after the current thread has announced or finished, and may open and close gates.
+/// Runs after the current thread has announced or finished, and may open and close wait queues.
 #[inline(never)]
 pub fn before_pick() {
     if is_set(CHECKING | IO | SPINNERS) {
-        super::world().board.seat_current();
+        super::model().threads.enqueue_current();
     }
     if is_set(CHECKING) {
         checking::between_steps();

@@ -33,25 +33,25 @@ pub mod watchdog;
 
 use core::mem::MaybeUninit;
 
-use unthread_engine::model::{Op, OpKind, ThreadId, World};
+use unthread_engine::model::{Model, Op, OpKind, ThreadId};
 
 use crate::sys::arch::{self, Entry};
 use crate::sys::global::Global;
 use crate::sys::syscall::padded;
 
 #[unsafe(link_section = ".data.unthread_hot")]
-static WORLD: Global<MaybeUninit<World>> = Global::new(MaybeUninit::uninit());
+static MODEL: Global<MaybeUninit<Model>> = Global::new(MaybeUninit::uninit());
 
 /// The model. Take it again after every scheduling point.
 #[inline(always)]
-pub fn world() -> &'static mut World {
+pub fn model() -> &'static mut Model {
     // SAFETY: start-up sets it before any thread is under control.
-    unsafe { WORLD.get().assume_init_mut() }
+    unsafe { MODEL.get().assume_init_mut() }
 }
 
 #[inline(always)]
 pub fn me() -> ThreadId {
-    world().board.current()
+    model().threads.current()
 }
 
 /// The program's state at the call that is being served.

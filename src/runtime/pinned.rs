@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use unthread_engine::mix;
 use unthread_engine::model::ThreadId;
 
-use super::{config, me, task, world};
+use super::{config, me, model, task};
 use crate::sys::global::Global;
 use crate::sys::syscall::{failure, process_id};
 use crate::sys::user::User;
@@ -51,7 +51,7 @@ pub fn thread_with_tid(tid: c_int) -> Option<ThreadId> {
         FIRST_TID.. => ThreadId(u32::try_from(tid - first_tid()).ok()?),
         _ => Some(*LEADER.get()).filter(|_| tid == process_id())?,
     };
-    (thread.index() < world().board.ids().len() && !world().board[thread].finished).then_some(thread)
+    (thread.index() < model().threads.ids().len() && !model().threads[thread].finished).then_some(thread)
 }
 
 /// The same bytes in every run, so that a seed decides only the schedule.

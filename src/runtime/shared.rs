@@ -47,7 +47,7 @@ pub fn call<const N: usize>(function: usize, arguments: [usize; N]) -> core::ffi
     let result = call_out(function, arguments) as core::ffi::c_int;
     memory::acquire(key);
     if result != 0 {
-        super::world().mark_futile();
+        super::model().mark_no_progress();
     }
     result
 }

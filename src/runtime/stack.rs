@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{me, task, world};
+use super::{me, model, task};
 use crate::sys::PAGE;
 use crate::sys::address_space::{self, READ_WRITE, STACKS};
 use crate::sys::glibc::{self, Descriptor, Memory};
@@ -142,7 +142,7 @@ pub fn after_fork(are_listed: bool) {
         forget(stack);
         *memory = Memory::Reused;
     }
-    let others = world().board.ids().filter(|&id| id != me()).filter_map(|id| task::of(id).stack.as_ref());
+    let others = model().threads.ids().filter(|&id| id != me()).filter_map(|id| task::of(id).stack.as_ref());
     others.filter(|stack| !stack.supplied).for_each(forget);
 }
 

@@ -8,16 +8,16 @@ use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::event::Log;
 use unthread_engine::format::report::Report;
 use unthread_engine::job::Record;
-use unthread_engine::model::{ThreadId, World};
+use unthread_engine::model::event::Log;
+use unthread_engine::model::{Model, ThreadId};
 use unthread_engine::strategy::Strategy;
 
 use super::config::{self, Source};
 use super::task;
-use super::{WORLD, channel, checking, debugger, end, entropy, fuzzers, hooks, kernel, me, memory, pinned};
-use super::{process, signal, stack, step, thread, watchdog, world};
+use super::{MODEL, channel, checking, debugger, end, entropy, fuzzers, hooks, kernel, me, memory, pinned};
+use super::{model, process, signal, stack, step, thread, watchdog};
 use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
 use crate::sys::glibc::{self, Descriptor};
 use crate::sys::global::Global;
@@ -71,7 +71,7 @@ pub fn stand_aside(aside: bool) -> bool {
     before
 }
 
-/// Reads the configuration and makes a world, without touching the process.
+/// Reads the configuration and makes a model, without touching the process.
 pub fn prepare() {
     let errno = crate::sys::real::errno();
     arch::detect_features();
@@ -85,26 +85,26 @@ pub fn prepare() {
     stack::find_main();
     super::backtrace::prepare();
     hooks::set(hooks::VERBOSE, config::get().verbose);
-    new_world();
+    new_model();
     crate::sys::real::set_errno(errno);
 }
 
 /// Starts over with the running thread as the main and only one.
-pub fn new_world() {
-    WORLD.get().write(World::new(config::settings()));
+pub fn new_model() {
+    MODEL.get().write(Model::new(config::settings()));
     step::set_step_limit(config::settings().max_steps);
     task::clear();
     task::add(Descriptor::running());
-    memory::new_world();
+    memory::new_model();
     checking::reset();
 }
 
 /// Forgets a run that is over, for a fuzzer that makes the next one in the same process.
-pub fn renew_world() {
+pub fn renew_model() {
     signal::after_fork();
-    // SAFETY: there is a world, and `new_world` writes another before anything looks.
-    unsafe { WORLD.get().assume_init_drop() };
-    new_world();
+    // SAFETY: there is a model, and `new_model` writes another before anything looks.
+    unsafe { MODEL.get().assume_init_drop() };
+    new_model();
     watchdog::forget_spinners(false);
     super::time::reset();
     super::verbose::reset();
@@ -149,15 +149,15 @@ pub fn begin_choosing() {
 pub fn begin_with(mut strategy: Box<dyn Strategy>) {
     open_log();
     // What came before may depend on the surroundings, such as whether output is a terminal.
-    world().board[me()].steps = 0;
-    world().board.probes = super::probes::PROBES;
-    strategy.begin(&mut world().board);
+    model().threads[me()].steps = 0;
+    model().threads.probes = super::probes::PROBES;
+    strategy.begin(&mut model().threads);
     step::replace_strategy(Some(strategy));
 }
 
 fn open_log() {
     let record = config::record();
-    world().board.log = Log::new(channel::take_log(), record >= Record::Steps);
+    model().threads.log = Log::new(channel::take_log(), record >= Record::Steps);
     if record == Record::Stacks {
         hooks::set(hooks::STACKS, true);
     }
@@ -168,7 +168,7 @@ fn open_log() {
 
 /// In the child of the program's `fork`, which has the process path `process`.
 pub fn after_fork(process: Vec<u32>) {
-    world().board.log = Log::default();
+    model().threads.log = Log::default();
     config::get().process = process;
     channel::after_fork();
     worker::after_fork();
@@ -176,12 +176,12 @@ pub fn after_fork(process: Vec<u32>) {
     watchdog::after_fork();
     watchdog::forget_spinners(true);
     pinned::set_leader(me());
-    world().drop_other_threads();
+    model().drop_other_threads();
     signal::after_fork();
     memory::acquire_everything();
     if let Some(strategy) = step::strategy() {
         open_log();
-        strategy.forked(&mut world().board, &config::get().process);
+        strategy.forked(&mut model().threads, &config::get().process);
     }
 }
 

@@ -2,11 +2,11 @@
 
 use alloc::boxed::Box;
 
-use unthread_engine::format::event::Event;
-use unthread_engine::model::{Gate, NEVER, Op, OpKind, Resumed, Standstill};
-use unthread_engine::strategy::{Question, Strategy};
+use unthread_engine::model::event::Event;
+use unthread_engine::model::{ChoiceKind, Idle, NEVER, Op, OpKind, Resumed, WaitQueue};
+use unthread_engine::strategy::Strategy;
 
-use super::{cancel, checking, end, explain, hooks, io, me, op, signal, start, task, time, world};
+use super::{cancel, checking, end, explain, hooks, io, me, model, op, signal, start, task, time};
 use crate::sys::global::Global;
 
 struct Scheduler {
@@ -73,38 +73,38 @@ pub fn begun_strategy() -> &'static mut dyn Strategy {
 /// A scheduling point before an operation that cannot block.
 #[inline(always)]
 pub fn point(op: Op) {
-    wait(op, Gate::OPEN, NEVER);
+    wait(op, WaitQueue::OPEN, NEVER);
 }
 
 /// A scheduling point at which the thread gives way.
 pub fn give_way() {
     point(op(OpKind::Yield, 0));
-    world().mark_spin();
+    model().mark_spin();
 }
 
 /// Lets a thread that the running step has enabled go before the code that follows the call.
 #[inline]
 pub fn after_release() {
-    if world().woke_another() {
+    if model().woke_another() {
         point(op(OpKind::Resume, 0));
     }
 }
 
 /// Returns when `op` may happen, or has timed out. Signal handlers run meanwhile.
 #[inline(always)]
-pub fn wait(op: Op, gate: Gate, deadline: u64) -> Resumed {
-    match attempt(op, gate, deadline) {
-        Resumed::Interrupted => wait_again(gate, deadline),
+pub fn wait(op: Op, wait_queue: WaitQueue, deadline: u64) -> Resumed {
+    match attempt(op, wait_queue, deadline) {
+        Resumed::Interrupted => wait_again(wait_queue, deadline),
         resumed => resumed,
     }
 }
 
 #[cold]
-fn wait_again(gate: Gate, deadline: u64) -> Resumed {
-    let op = world().board[me()].op;
+fn wait_again(wait_queue: WaitQueue, deadline: u64) -> Resumed {
+    let op = model().threads[me()].op;
     loop {
         attend(Interruptions::NONE);
-        match attempt(op, gate, deadline) {
+        match attempt(op, wait_queue, deadline) {
             Resumed::Interrupted => {}
             resumed => return resumed,
         }
@@ -113,20 +113,20 @@ fn wait_again(gate: Gate, deadline: u64) -> Resumed {
 
 /// Like [`wait`], for a call that cancellation or a signal handler may end.
 #[inline]
-pub fn wait_interruptibly(op: Op, gate: Gate, deadline: u64, by: Interruptions) -> Woken {
+pub fn wait_interruptibly(op: Op, wait_queue: WaitQueue, deadline: u64, by: Interruptions) -> Woken {
     loop {
         if by.cancellation && cancel::is_due() {
             return Woken::Cancelled;
         }
         task::running().at_cancellation_point = by.cancellation;
-        let resumed = attempt(op, gate, deadline);
+        let resumed = attempt(op, wait_queue, deadline);
         task::running().at_cancellation_point = false;
         match resumed {
             Resumed::Ready => return Woken::Ready,
             Resumed::TimedOut => return Woken::TimedOut,
             Resumed::Interrupted => {
                 // A wait that could have ended anyway is not cut short.
-                if let Some(restart) = attend(by).filter(|_| by.handlers && !world().board.is_open(gate)) {
+                if let Some(restart) = attend(by).filter(|_| by.handlers && !model().threads.is_open(wait_queue)) {
                     return Woken::Handled { restart };
                 }
             }
@@ -136,7 +136,7 @@ pub fn wait_interruptibly(op: Op, gate: Gate, deadline: u64, by: Interruptions) 
 
 /// A scheduling point that is also a cancellation point.
 pub fn cancellation_point(op: Op) {
-    if wait_interruptibly(op, Gate::OPEN, NEVER, Interruptions::CANCELLATION) == Woken::Cancelled {
+    if wait_interruptibly(op, WaitQueue::OPEN, NEVER, Interruptions::CANCELLATION) == Woken::Cancelled {
         cancel::act();
     }
 }
@@ -153,41 +153,41 @@ pub fn attend(by: Interruptions) -> Option<bool> {
 
 /// Asks the strategy which of `0..options` it is to be.
 #[inline]
-pub fn choose(question: Question, options: u32) -> u32 {
+pub fn choose(choice: ChoiceKind, options: u32) -> u32 {
     if options < 2 || end::has_ended() {
         return 0;
     }
-    let answer = begun_strategy().choose(&mut world().board, question, options).unwrap_or_else(|halt| end::halt(*halt));
-    world().board.log.push(Event::choice(me(), question, options, answer));
+    let answer = begun_strategy().choose(&mut model().threads, choice, options).unwrap_or_else(|halt| end::halt(*halt));
+    model().threads.log.push(Event::choice(me(), choice, options, answer));
     answer
 }
 
 /// One try at `op`. If it is interrupted, the caller has to [`attend`].
 #[inline(always)]
-pub fn attempt(op: Op, gate: Gate, deadline: u64) -> Resumed {
-    world().announce(op, gate, deadline);
-    if world().board.is_leased() { proceed_on_lease() } else { proceed() }
+pub fn attempt(op: Op, wait_queue: WaitQueue, deadline: u64) -> Resumed {
+    model().announce(op, wait_queue, deadline);
+    if model().threads.is_in_time_slice() { proceed_in_time_slice() } else { proceed() }
 }
 
 /// The same step as [`proceed`] would take, at half the cost.
 #[inline(never)]
-fn proceed_on_lease() -> Resumed {
-    let is_plain = !hooks::any() && world().board.steps < SCHEDULER.get().step_limit;
-    if is_plain && world().commit_leased() { Resumed::Ready } else { proceed() }
+fn proceed_in_time_slice() -> Resumed {
+    let is_plain = !hooks::any() && model().threads.steps < SCHEDULER.get().step_limit;
+    if is_plain && model().commit_in_time_slice() { Resumed::Ready } else { proceed() }
 }
 
 /// Has the strategy pick, and returns when the running thread has been picked.
 #[inline(never)]
 fn proceed() -> Resumed {
-    if hooks::any() || !world().is_uneventful() || world().board.steps >= SCHEDULER.get().step_limit {
+    if hooks::any() || !model().is_uneventful() || model().threads.steps >= SCHEDULER.get().step_limit {
         prepare_pick();
     }
     let previous = me();
     let next = match strategy() {
-        Some(strategy) => strategy.pick(&mut world().board).unwrap_or_else(|halt| end::halt(*halt)),
+        Some(strategy) => strategy.pick(&mut model().threads).unwrap_or_else(|halt| end::halt(*halt)),
         None => previous,
     };
-    SCHEDULER.get().resumed = world().commit(next);
+    SCHEDULER.get().resumed = model().commit(next);
     if next != previous {
         task::switch(previous, next);
     }
@@ -216,36 +216,36 @@ fn prepare_pick() {
     if hooks::any() {
         hooks::before_pick();
     }
-    if let Some(cycle) = world().closed_cycle()
+    if let Some(cycle) = model().closed_cycle()
         && !checking::tolerates_cycles()
     {
         explain::cycle(&cycle);
     }
-    while let Some(standstill) = world().standstill() {
-        get_past(standstill);
+    while let Some(idle) = model().idle() {
+        get_past(idle);
     }
-    if world().board.steps >= SCHEDULER.get().step_limit {
+    if model().threads.steps >= SCHEDULER.get().step_limit {
         explain::step_limit();
     }
 }
 
 #[inline(never)]
-fn get_past(standstill: Standstill) {
-    match standstill {
-        Standstill::Alarm => {
-            while let Some(alarm) = world().take_rung_alarm() {
+fn get_past(idle: Idle) {
+    match idle {
+        Idle::Alarm => {
+            while let Some(alarm) = model().take_rung_alarm() {
                 time::ring(alarm);
             }
         }
-        Standstill::Until(deadline) => {
-            if hooks::is_set(hooks::SIGNAL) || io::standstill(deadline, signal::expected_from_outside(deadline)) {
+        Idle::Until(deadline) => {
+            if hooks::is_set(hooks::SIGNAL) || io::idle(deadline, signal::expected_from_outside(deadline)) {
                 signal::take_arrivals();
             } else if deadline != NEVER {
                 time::skip_to(deadline);
             } else {
-                checking::at_standstill();
-                if world().board.runnable_count() == 0 {
-                    explain::standstill();
+                checking::when_idle();
+                if model().threads.runnable_count() == 0 {
+                    explain::idle();
                 }
             }
         }

@@ -6,8 +6,8 @@ use core::ffi::c_int;
 use core::ops::Range;
 
 use unthread_engine::Map;
-use unthread_engine::format::event::text;
 use unthread_engine::model::ThreadId;
+use unthread_engine::model::event::text;
 
 use super::stack::Stack;
 use super::{me, signal};
@@ -107,7 +107,7 @@ pub fn add(descriptor: Descriptor) -> &'static mut Task {
     tasks.all.push_mut(Task::new(descriptor))
 }
 
-/// Forgets every task, for a new world.
+/// Forgets every task, for a new model.
 pub fn clear() {
     *TASKS.get() = Tasks { all: Vec::with_capacity(5), ..NO_TASKS };
 }
@@ -117,7 +117,7 @@ pub fn living() -> Vec<ThreadId> {
     let tasks = TASKS.get();
     tasks.living.extend((tasks.reviewed..tasks.all.len()).map(|index| ThreadId(index as u32)));
     tasks.reviewed = tasks.all.len();
-    tasks.living.retain(|&id| !super::world().board[id].finished);
+    tasks.living.retain(|&id| !super::model().threads[id].finished);
     tasks.living.clone()
 }
 
@@ -134,7 +134,7 @@ pub fn find(handle: libc::pthread_t) -> Option<ThreadId> {
 
 /// The program's state at the call in which a thread is; None if it has not started or has finished.
 pub fn entry_of(id: ThreadId) -> Option<&'static Entry> {
-    let thread = &super::world().board[id];
+    let thread = &super::model().threads[id];
     // SAFETY: an unfinished thread has its TLS, where the word is null or the entry that it is suspended in.
     (!thread.finished).then(|| unsafe { ((*arch::locals_of(of(id).descriptor.0))[0] as *const Entry).as_ref() })?
 }
@@ -153,13 +153,13 @@ pub fn set_name(id: ThreadId, name: &[u8]) {
     let name = &name[..name.len().min(15)];
     of(id).name = [0; 16];
     of(id).name[..name.len()].copy_from_slice(name);
-    super::world().board.log.push_text(text::THREAD_NAME, id, name);
+    super::model().threads.log.push_text(text::THREAD_NAME, id, name);
 }
 
 /// A thread without a name of its own goes by its creator's, and in the end by the program's.
 pub fn name_or_inherited(mut id: ThreadId) -> [u8; 16] {
     while of(id).name[0] == 0 && id != ThreadId::MAIN {
-        id = super::world().board[id].parent;
+        id = super::model().threads[id].parent;
     }
     let mut name = of(id).name;
     if name[0] == 0 {

@@ -4,13 +4,13 @@ use alloc::boxed::Box;
 use core::ffi::c_int;
 use core::ops::Range;
 
-use unthread_engine::model::{Joinability, Op, OpKind, Refusal, Resumed, ThreadId};
+use unthread_engine::model::{Joinability, Op, OpKind, Resumed, SyncError, ThreadId};
 
 use super::stack::{self, Stack};
 use super::step::{self, Interruptions, Woken};
 use super::sync::Patience;
 use super::task;
-use super::{call_out, cancel, checking, end, finalisers, me, memory, op, pinned, signal, world};
+use super::{call_out, cancel, checking, end, finalisers, me, memory, model, op, pinned, signal};
 use crate::sys::arch::{self, Entry};
 use crate::sys::glibc::{self, Memory};
 use crate::sys::global::Global;
@@ -82,13 +82,13 @@ pub fn create(
     (task.stack, task.memory, task.argument) = (Some(stack), memory, argument);
     (task.policy, task.priority, task.affinity) = (policy, priority, affinity);
     (task.signals.mask, task.returns_int) = (mask, attributes.returns_int);
-    let child = world().spawn(routine as u64, attributes.detached);
+    let child = model().spawn(routine as u64, attributes.detached);
     descriptor.set_tid(pinned::tid(child));
     // SAFETY: the new thread's own TLS, which `initialise` has made.
     unsafe { arch::locals_of(descriptor.0).write([0, 1]) };
     handle.write(descriptor.0 as libc::pthread_t);
     memory::spawned(child, extent);
-    step::begun_strategy().spawned(&mut world().board, child);
+    step::begun_strategy().spawned(&mut model().threads, child);
     step::point(op(OpKind::Create, child.0.into()));
     Ok(())
 }
@@ -108,7 +108,7 @@ pub fn outermost_entry() -> Entry {
 /// The first function of every new thread.
 extern "C" fn run() -> ! {
     glibc::begin_thread(task::running().memory);
-    let routine = world().board[me()].routine as usize;
+    let routine = model().threads[me()].routine as usize;
     let interrupted = arch::with_entry(outermost_entry(), step::resumed) == Resumed::Interrupted;
     if interrupted || signal::is_pending_for_process() {
         arch::with_entry(outermost_entry(), || call_unwindable(attend_at_start as *const () as usize, [0; 3]));
@@ -144,7 +144,7 @@ pub fn exit(result: usize) -> ! {
     let task = task::running();
     task.result = result;
     task.exiting = true;
-    world().board[me()].cancellable_anywhere = false;
+    model().threads[me()].cancellable_anywhere = false;
     call_out(real!(pthread_exit), [result]);
     unreachable!("pthread_exit returned")
 }
@@ -162,20 +162,20 @@ pub fn finish() -> ! {
         run_key_destructors();
         let id = me();
         step::point(Op::new(OpKind::Finish, id.0.into(), 0));
-        if world().board.alive() == 1 {
+        if model().threads.alive() == 1 {
             memory::last_thread_exits();
             end::exit(0);
         }
         super::process::robust::abandon(id);
         memory::finished();
-        world().finish();
+        model().finish();
         signal::thread_finished(id);
         // Our own stacks stay mapped, so theirs can wait until they are used again.
         if task::running().stack.as_ref().is_some_and(|stack| stack.supplied) {
             // SAFETY: only a thread that was created has a stack.
             unsafe { task::running().descriptor.retire() };
         }
-        if world().board[id].joinability == Joinability::Detached {
+        if model().threads[id].joinability == Joinability::Detached {
             reclaim(id);
         }
         step::leave()
@@ -203,21 +203,21 @@ fn reclaim(id: ThreadId) {
 }
 
 #[inline(always)]
-pub fn join(target: ThreadId, patience: Patience) -> Result<usize, Refusal> {
+pub fn join(target: ThreadId, patience: Patience) -> Result<usize, SyncError> {
     let object = target.0.into();
     if patience == Patience::None {
         step::point(op(OpKind::TryJoin, object));
     }
-    let deadline = patience.deadline(|| world().board[target].finished)?;
-    let gate = world().begin_join(target)?;
+    let deadline = patience.deadline(|| model().threads[target].finished)?;
+    let wait_queue = model().begin_join(target)?;
     let woken = match deadline {
         Some(deadline) => {
-            step::wait_interruptibly(op(OpKind::Join, object), gate, deadline, Interruptions::CANCELLATION)
+            step::wait_interruptibly(op(OpKind::Join, object), wait_queue, deadline, Interruptions::CANCELLATION)
         }
-        None if world().board.is_open(gate) => Woken::Ready,
+        None if model().threads.is_open(wait_queue) => Woken::Ready,
         None => Woken::TimedOut,
     };
-    world().end_join(target, woken == Woken::Ready);
+    model().end_join(target, woken == Woken::Ready);
     match woken {
         Woken::Ready => {}
         Woken::Cancelled => cancel::act(),
@@ -232,10 +232,10 @@ pub fn join(target: ThreadId, patience: Patience) -> Result<usize, Refusal> {
     Ok(task::of(target).result)
 }
 
-pub fn detach(target: ThreadId) -> Result<(), Refusal> {
+pub fn detach(target: ThreadId) -> Result<(), SyncError> {
     step::point(op(OpKind::Detach, target.0.into()));
-    world().detach(target)?;
-    let thread = &world().board[target];
+    model().detach(target)?;
+    let thread = &model().threads[target];
     if thread.finished && thread.joinability == Joinability::Detached {
         reclaim(target);
     }

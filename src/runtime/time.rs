@@ -3,10 +3,10 @@
 use core::ffi::c_int;
 
 use libc::{clockid_t, timespec};
-use unthread_engine::model::{AlarmId, Gate, NEVER, OpKind, ThreadId};
+use unthread_engine::model::{AlarmId, NEVER, OpKind, ThreadId, WaitQueue};
 
 use super::step::{self, Interruptions, Woken};
-use super::{cancel, io, me, op, pinned, signal, task, world};
+use super::{cancel, io, me, model, op, pinned, signal, task};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
@@ -70,26 +70,26 @@ impl Clock {
 
     /// The time now, at no cost.
     pub fn peek(self) -> u64 {
-        let now = world().now();
+        let now = model().now();
         match self {
             Clock::Date => START_DATE.saturating_add(now),
             Clock::Uptime => START_UPTIME.saturating_add(now),
             Clock::Process => now - CLOCKS.get().idle,
-            Clock::Thread(id) => task::of(id).busy_time + world().board[id].steps * STEP_TIME,
+            Clock::Thread(id) => task::of(id).busy_time + model().threads[id].steps * STEP_TIME,
         }
     }
 
     /// The time as the program reads it, which takes time.
     pub fn read(self) -> u64 {
         let clocks = CLOCKS.get();
-        let steps_since = world().board.steps - core::mem::replace(&mut clocks.last_read_at, world().board.steps);
-        let idle_since = steps_since <= u64::from(world().spins_in_a_row());
+        let steps_since = model().threads.steps - core::mem::replace(&mut clocks.last_read_at, model().threads.steps);
+        let idle_since = steps_since <= u64::from(model().spins_in_a_row());
         clocks.reads_in_a_row = if idle_since { clocks.reads_in_a_row.wrapping_add(1) } else { 1 };
         let reads = clocks.reads_in_a_row;
         spend(READ_COST << (reads / READS_PER_DOUBLING).min(MAX_DOUBLINGS));
         if reads.is_multiple_of(READS_PER_YIELD) {
             step::point(op(OpKind::Yield, 0));
-            world().mark_waiting();
+            model().mark_waiting();
             signal::timers::resume_idle();
         }
         self.peek()
@@ -97,21 +97,21 @@ impl Clock {
 
     /// The virtual time at which this clock will show `time`, if it runs all along.
     pub fn deadline(self, time: u64) -> u64 {
-        world().now().saturating_add(time.saturating_sub(self.peek())).min(NEVER - 1)
+        model().now().saturating_add(time.saturating_sub(self.peek())).min(NEVER - 1)
     }
 }
 
 /// Lets time pass while the running thread works.
 #[inline]
 pub fn spend(nanoseconds: u64) {
-    world().spend(nanoseconds);
+    model().spend(nanoseconds);
     task::running().busy_time += nanoseconds;
 }
 
 /// Lets time pass while no thread runs.
 pub fn skip_to(deadline: u64) {
-    CLOCKS.get().idle += deadline.saturating_sub(world().now());
-    world().skip_to(deadline);
+    CLOCKS.get().idle += deadline.saturating_sub(model().now());
+    model().skip_to(deadline);
 }
 
 /// A time in nanoseconds, with negative ones as zero. None if it is malformed.
@@ -126,7 +126,7 @@ pub fn timeval(nanoseconds: u64) -> libc::timeval {
 
 /// A wait of a century is a way to say "for ever", and must not hide a deadlock.
 fn within_reason(deadline: u64) -> u64 {
-    if deadline - world().now() > 100 * 365 * 86_400 * SECOND { NEVER } else { deadline }
+    if deadline - model().now() > 100 * 365 * 86_400 * SECOND { NEVER } else { deadline }
 }
 
 /// The virtual deadline of a wait until `time` on `clock`. None if either is malformed.
@@ -137,17 +137,17 @@ pub fn deadline(clock: clockid_t, time: timespec) -> Option<u64> {
 /// The virtual deadline of a wait for `duration`. None if that is malformed or negative.
 pub fn after(duration: timespec) -> Option<u64> {
     let duration = nanoseconds(duration).filter(|_| duration.tv_sec >= 0)?;
-    Some(within_reason(world().now().saturating_add(duration)))
+    Some(within_reason(model().now().saturating_add(duration)))
 }
 
 /// Sleeps; an error means that a signal handler ended it. A cancellation point.
 pub fn sleep_until(deadline: u64) -> Result<(), c_int> {
-    if deadline <= world().now() {
+    if deadline <= model().now() {
         step::cancellation_point(op(OpKind::Yield, 0));
-        world().mark_spin();
+        model().mark_spin();
         return Ok(());
     }
-    match step::wait_interruptibly(op(OpKind::Sleep, 0), Gate::CLOSED, deadline, Interruptions::ALL) {
+    match step::wait_interruptibly(op(OpKind::Sleep, 0), WaitQueue::CLOSED, deadline, Interruptions::ALL) {
         Woken::Ready | Woken::TimedOut => Ok(()),
         Woken::Handled { .. } => Err(libc::EINTR),
         Woken::Cancelled => cancel::act(),
@@ -161,9 +161,9 @@ pub fn sleep(clock: clockid_t, flags: c_int, time: timespec, remaining: User<tim
     if flags & libc::TIMER_ABSTIME != 0 {
         return sleep_until(deadline(clock, time).ok_or(libc::EINVAL)?);
     }
-    let end = world().now().saturating_add(duration);
+    let end = model().now().saturating_add(duration);
     sleep_until(within_reason(end))
-        .inspect_err(|_| remaining.write_if_given(crate::sys::syscall::timespec(end.saturating_sub(world().now()))))
+        .inspect_err(|_| remaining.write_if_given(crate::sys::syscall::timespec(end.saturating_sub(model().now()))))
 }
 
 pub fn ring(alarm: AlarmId) {

@@ -6,7 +6,7 @@ use alloc::string::String;
 use unthread_engine::Map;
 use unthread_engine::model::{OpKind, Space, ThreadId};
 
-use super::{end, explain, me, world};
+use super::{end, explain, me, model};
 use crate::sys::global::Global;
 
 static LAST_THREAD: Global<ThreadId> = Global::new(ThreadId::MAIN);
@@ -18,7 +18,7 @@ pub fn step() {
     if core::mem::replace(LAST_THREAD.get(), me()) != me() {
         end::say(&format_args!("switch to {name}"));
     }
-    let op = world().board[me()].op;
+    let op = model().threads[me()].op;
     let object = match op.kind.space() {
         Space::Object | Space::Memory => {
             let numbers = NUMBERS.get().get_or_insert_default();
@@ -30,7 +30,7 @@ pub fn step() {
         }
         _ => String::new(),
     };
-    end::say(&format_args!("step {}: {name}: {}{object}", world().board.steps, op.kind.name()));
+    end::say(&format_args!("step {}: {name}: {}{object}", model().threads.steps, op.kind.name()));
 }
 
 pub fn reset() {

@@ -19,8 +19,8 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::protocol::WORKER_VARIABLE;
 use unthread_engine::format::report::Report;
+use unthread_engine::server::protocol::WORKER_VARIABLE;
 
 use self::calls::Verdict;
 use self::output::Output;

@@ -7,9 +7,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::{Header, fact};
 use unthread_engine::format::ending::Ending;
-use unthread_engine::format::protocol::{Hello, MAX_MESSAGE, encode};
 use unthread_engine::job::{Job, Plan, Run, Runner};
-use unthread_engine::session::Session;
+use unthread_engine::server::protocol::{Hello, MAX_MESSAGE, encode};
+use unthread_engine::server::session::Session;
 
 use super::{Phase, Worker, fork};
 use crate::runtime::config::{self, Source};
@@ -200,7 +200,7 @@ impl Runner for Server {
         Run { facts: header.facts(ending), events, stdout, stderr }
     }
 
-    fn stepper(&mut self) -> Option<&mut dyn unthread_engine::states::Stepper> {
+    fn stepper(&mut self) -> Option<&mut dyn unthread_engine::job::Stepper> {
         Some(self)
     }
 

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use unthread_engine::format::settings::Settings;
-use unthread_engine::search::StrategyName;
+use unthread_engine::model::settings::Settings;
+use unthread_engine::search::random::StrategyName;
 
 use crate::campaign::sampling::{Sampling, random_seed};
 use crate::campaign::{Campaign, Style};

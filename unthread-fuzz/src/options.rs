@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result};
 use unthread_engine::format::schedule::{self, Schedule};
 use unthread_engine::format::seed::Seed;
-use unthread_engine::format::settings::{Settings, parse_duration};
 use unthread_engine::job::Plan;
+use unthread_engine::model::settings::{Settings, parse_duration};
 use unthread_engine::strategy::follow;
 
 use crate::files;

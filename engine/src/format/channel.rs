@@ -6,8 +6,8 @@
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::ending::{Ending, Stop};
-use super::event::Event;
-use crate::job::Facts;
+use super::facts::Facts;
+use crate::model::event::Event;
 
 pub const VARIABLE: &str = "UNTHREAD_CHANNEL";
 /// Says in a descendant which process of the run it is: `2.1` is the first child of the second.

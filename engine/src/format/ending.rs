@@ -142,3 +142,9 @@ impl Ending {
         !matches!(self, Ending::Exited(0) | Ending::Stopped(Stop::Discarded | Stop::Redundant))
     }
 }
+
+/// Reads `UNTHREAD_RET_OFFSET`.
+pub fn parse_offset(value: &str) -> Result<u8, &'static str> {
+    let fits = |offset: &u8| (1..=u8::MAX - STATUS_SPAN).contains(offset);
+    value.trim().parse().ok().filter(fits).ok_or("a number from 1 to 244, so that every status is from 1 to 255")
+}

@@ -2,10 +2,8 @@
 
 pub mod channel;
 pub mod ending;
-pub mod event;
-pub mod protocol;
+pub mod facts;
 pub mod report;
 pub mod schedule;
 pub mod seed;
 pub mod seeds;
-pub mod settings;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{ThreadId, ThreadPath};
 
-/// What a clue is evidence of.
+/// What an annotation is evidence of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// The operation, access or crash that ended the run.
@@ -24,7 +24,7 @@ pub enum Role {
     Freed,
 }
 
-/// Something in the program's memory that a clue is about.
+/// Something in the program's memory that an annotation is about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
     /// "mutex", "variable" and so on.
@@ -33,7 +33,7 @@ pub struct Object {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Clue {
+pub struct Annotation {
     pub role: Role,
     pub thread: ThreadId,
     /// What the thread does, without its name; the first `{}` stands for the object if there is one.
@@ -74,7 +74,7 @@ pub struct Module {
 pub struct Report {
     /// One line, such as "deadlock: no thread can run". Empty for a process that simply ended.
     pub headline: String,
-    pub clues: Vec<Clue>,
+    pub annotations: Vec<Annotation>,
     /// Remedies, a line each.
     pub help: Vec<String>,
     /// Indexed by thread id.
@@ -87,10 +87,14 @@ impl Report {
         Report { headline: headline.into(), ..Report::default() }
     }
 
-    /// A clue as a sentence, with `object` as the object's name.
-    pub fn sentence(&self, clue: &Clue, object: &str) -> String {
-        let text = if clue.object.is_some() { clue.text.replacen("{}", object, 1) } else { clue.text.clone() };
-        match self.threads.get(clue.thread.index()) {
+    /// An annotation as a sentence, with `object` as the object's name.
+    pub fn sentence(&self, annotation: &Annotation, object: &str) -> String {
+        let text = if annotation.object.is_some() {
+            annotation.text.replacen("{}", object, 1)
+        } else {
+            annotation.text.clone()
+        };
+        match self.threads.get(annotation.thread.index()) {
             Some(thread) => format!("{thread} {text}"),
             None => text,
         }
@@ -102,12 +106,12 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}", self.headline)?;
         let mut numbers = crate::Map::default();
-        for clue in &self.clues {
-            let name = clue.object.as_ref().map_or_else(String::new, |object| {
+        for annotation in &self.annotations {
+            let name = annotation.object.as_ref().map_or_else(String::new, |object| {
                 let next = numbers.len() + 1;
                 format!("{} #{}", object.noun, numbers.entry(object.address).or_insert(next))
             });
-            write!(out, "\n  {}", self.sentence(clue, &name))?;
+            write!(out, "\n  {}", self.sentence(annotation, &name))?;
         }
         self.help.iter().try_for_each(|line| write!(out, "\n  help: {line}"))
     }

@@ -9,11 +9,10 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Event, flag, tag};
-use super::settings::Settings;
 use crate::Map;
-use crate::model::{OpKind, ThreadPath};
-use crate::strategy::{Question, follow};
+use crate::model::event::{Event, flag, tag};
+use crate::model::settings::Settings;
+use crate::model::{ChoiceKind, OpKind, ThreadPath};
 
 /// Files larger than this are refused.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -21,12 +20,6 @@ pub const MAX_BYTES: usize = 256 << 20;
 pub const MAX_STEPS: usize = super::channel::LOG_CAPACITY;
 /// The format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
-
-/// Reads a schedule file as the settings of its run and a plan that follows it strictly. An error names the line.
-pub fn load(bytes: &[u8]) -> Result<(Settings, follow::Plan), String> {
-    let schedule = Schedule::parse(bytes)?;
-    Ok((schedule.settings, follow::Plan::Strict(schedule)))
-}
 
 /// Its `Display` is the file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +62,7 @@ pub struct Step {
 pub struct Answer {
     /// How many steps come before it.
     pub after: usize,
-    pub question: Question,
+    pub choice: ChoiceKind,
     pub value: u32,
     /// In the file, or 0.
     pub line: u32,
@@ -124,14 +117,14 @@ impl Part {
         let mut children = vec![0];
         for event in events {
             let thread = indices.get(&event.thread).copied().unwrap_or(0);
-            match (event.tag, OpKind::from_code(event.kind), Question::ALL.get(usize::from(event.kind))) {
+            match (event.tag, OpKind::from_code(event.kind), ChoiceKind::ALL.get(usize::from(event.kind))) {
                 (tag::STEP, Some(kind), _) => {
                     let (early, preempts) = (event.flags & flag::EARLY != 0, event.flags & flag::PREEMPTS != 0);
                     part.steps.push(Step { thread, kind, early, preempts, line: 0 });
                 }
-                (tag::CHOICE, _, Some(&question)) => {
+                (tag::CHOICE, _, Some(&choice)) => {
                     let (after, value) = (part.steps.len(), event.second as u32);
-                    part.answers.push(Answer { after, question, value, line: 0 });
+                    part.answers.push(Answer { after, choice, value, line: 0 });
                 }
                 (tag::SPAWN, ..) => {
                     children[thread as usize] += 1;
@@ -151,13 +144,13 @@ impl Part {
     /// A zero has to be written only to hold the place before another answer to the same question.
     /// The program's own choices always stay, for the reader.
     fn drop_implied_answers(&mut self) {
-        let mut needed_in = [usize::MAX; Question::ALL.len()];
+        let mut needed_in = [usize::MAX; ChoiceKind::ALL.len()];
         self.answers.reverse();
         self.answers.retain(|answer| {
-            if answer.value != 0 || answer.question == Question::Value {
-                needed_in[answer.question as usize] = answer.after;
+            if answer.value != 0 || answer.choice == ChoiceKind::Value {
+                needed_in[answer.choice as usize] = answer.after;
             }
-            needed_in[answer.question as usize] == answer.after
+            needed_in[answer.choice as usize] == answer.after
         });
         self.answers.reverse();
     }

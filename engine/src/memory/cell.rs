@@ -5,9 +5,9 @@
 
 use alloc::vec::Vec;
 
+use super::atomic_accesses::AtomicAccesses;
 use super::clock::{Clock, Epoch};
-use super::panel::Panel;
-use super::places::Place;
+use super::stack_depot::StackId;
 use crate::model::ThreadId;
 
 /// How many threads a run can have before their accesses can no longer be told apart.
@@ -24,7 +24,7 @@ const FREES: u64 = 1 << 10;
 const THREAD_SHIFT: u32 = 11;
 /// Stands in a cell's second slot, whose place is then the index of a list.
 const SPILLED: u64 = FREES;
-/// An atomic write by no thread, which nothing is ordered after. Its place is the index of a [`Panel`].
+/// An atomic write by no thread, which nothing is ordered after. Its place is the index of a [`AtomicAccesses`].
 const STAND_IN: u64 = u64::MAX << THREAD_SHIFT | ATOMIC | WRITES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,18 +106,18 @@ impl Stamp {
 #[repr(C, packed(4))]
 pub struct Access {
     pub stamp: Stamp,
-    pub place: Place,
+    pub stack_id: StackId,
 }
 
 impl Access {
-    pub(super) fn stand_in(panel: usize, bytes: u8) -> Access {
-        Access { stamp: Stamp(STAND_IN).on(bytes), place: Place(panel as u32) }
+    pub(super) fn stand_in(accesses: usize, bytes: u8) -> Access {
+        Access { stamp: Stamp(STAND_IN).on(bytes), stack_id: StackId(accesses as u32) }
     }
 
     /// The panel that this stands in for, if any.
     #[inline]
-    pub(super) fn panel(self) -> Option<usize> {
-        (self.stamp.0 & !BYTES == STAND_IN).then_some({ self.place }.0 as usize)
+    pub(super) fn accesses(self) -> Option<usize> {
+        (self.stamp.0 & !BYTES == STAND_IN).then_some({ self.stack_id }.0 as usize)
     }
 }
 
@@ -140,8 +140,8 @@ impl Cell {
 
     #[inline]
     pub fn list(&self) -> Option<usize> {
-        let Access { stamp, place } = self.0[1];
-        (stamp.0 == SPILLED).then_some(place.0 as usize)
+        let Access { stamp, stack_id } = self.0[1];
+        (stamp.0 == SPILLED).then_some(stack_id.0 as usize)
     }
 }
 
@@ -157,7 +157,7 @@ pub(super) struct Ledger {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Findings {
     pub conflicts: Vec<Conflict>,
-    pub panels: Vec<Panel>,
+    pub atomics: Vec<AtomicAccesses>,
 }
 
 impl Ledger {
@@ -192,7 +192,7 @@ impl Ledger {
             cell.0[1] = list.pop().unwrap_or_default();
             self.spare.push(index as u32);
         } else if list.len() >= ACCESSES_KEPT {
-            list.remove(list.iter().position(|old| !old.stamp.replaces_all() && old.panel().is_none()).unwrap_or(0));
+            list.remove(list.iter().position(|old| !old.stamp.replaces_all() && old.accesses().is_none()).unwrap_or(0));
         }
     }
 
@@ -227,7 +227,7 @@ impl Ledger {
             self.lists.len() as u32 - 1
         });
         self.lists[index as usize].extend_from_slice(accesses);
-        Access { stamp: Stamp(SPILLED), place: Place(index) }
+        Access { stamp: Stamp(SPILLED), stack_id: StackId(index) }
     }
 
     #[inline]
@@ -276,7 +276,7 @@ fn meet(old: &mut Access, stamp: Stamp, new: &mut Access, address: u64, clock: &
             old.stamp = before;
         }
     }
-    if (before.0 ^ stamp.0) & !BYTES == 0 && { old.place } == { new.place } {
+    if (before.0 ^ stamp.0) & !BYTES == 0 && { old.stack_id } == { new.stack_id } {
         new.stamp = Stamp(new.stamp.0 | before.0);
         return false;
     }
@@ -287,21 +287,21 @@ impl Findings {
     /// The access `stamp`, to the cell for `address`, has run into `earlier`.
     #[cold]
     fn note(&mut self, address: u64, earlier: Access, stamp: Stamp, clock: &Clock) {
-        let Some(panel) = earlier.panel().map(|index| &mut self.panels[index]) else {
+        let Some(accesses) = earlier.accesses().map(|index| &mut self.atomics[index]) else {
             return add_conflict(&mut self.conflicts, address, earlier, stamp);
         };
-        panel.checked = 0;
-        panel.is_alive &= !stamp.replaces_all();
+        accesses.checked = 0;
+        accesses.is_alive &= !stamp.replaces_all();
         // Other bytes of the object may have been overwritten since.
         let stamp = Stamp(stamp.0 & (earlier.stamp.0 | !BYTES));
-        for &access in panel.latest.iter().filter(|access| access.stamp.conflicts_with(stamp, clock)) {
+        for &access in accesses.latest.iter().filter(|access| access.stamp.conflicts_with(stamp, clock)) {
             add_conflict(&mut self.conflicts, address, access, stamp);
         }
     }
 }
 
 fn add_conflict(found: &mut Vec<Conflict>, address: u64, earlier: Access, stamp: Stamp) {
-    let identity = |access: Access| (access.place, access.stamp.kind());
+    let identity = |access: Access| (access.stack_id, access.stamp.kind());
     if found.len() < CONFLICTS_KEPT && !found.iter().any(|known| identity(known.earlier) == identity(earlier)) {
         found.push(Conflict { address: address + u64::from((earlier.stamp.0 & stamp.0).trailing_zeros()), earlier });
     }

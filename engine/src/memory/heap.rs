@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use super::places::Place;
+use super::stack_depot::StackId;
 use crate::Map;
 use crate::model::ThreadId;
 
@@ -13,17 +13,17 @@ const OVERHEAD: u64 = 128;
 
 /// Who did something, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Deed {
+pub struct AccessSite {
     pub thread: ThreadId,
-    pub place: Place,
+    pub stack_id: StackId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     pub address: u64,
     pub size: u64,
-    pub allocated: Deed,
-    pub freed: Option<Deed>,
+    pub allocated: AccessSite,
+    pub freed: Option<AccessSite>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +34,7 @@ pub struct Heap {
 }
 
 impl Heap {
-    pub fn add(&mut self, address: u64, size: u64, allocated: Deed) {
+    pub fn add(&mut self, address: u64, size: u64, allocated: AccessSite) {
         self.blocks.insert(address, Block { address, size, allocated, freed: None });
     }
 
@@ -53,7 +53,7 @@ impl Heap {
     }
 
     /// Holds back the live block at `address`.
-    pub fn hold(&mut self, address: u64, freed: Deed) {
+    pub fn hold(&mut self, address: u64, freed: AccessSite) {
         if let Some(block) = self.blocks.get_mut(&address) {
             block.freed = Some(freed);
             self.held_bytes += block.size + OVERHEAD;

@@ -6,9 +6,9 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+use super::atomic_accesses::AtomicAccesses;
 use super::cell::{Access, Cell, Conflict, Kind, Ledger, Stamp};
 use super::clock::Clock;
-use super::panel::Panel;
 use crate::Map;
 
 const CELL: u64 = 8;
@@ -82,11 +82,11 @@ impl Shadow {
 
     /// Makes the atomic object with this number, which is the next or was at this address before, a current one.
     pub fn open_atomic(&mut self, object: usize, address: u64, size: u64) {
-        let is_current = object < self.ledger.findings.panels.len() && self.is_current(object, address);
-        let panels = &mut self.ledger.findings.panels;
-        panels.resize_with(panels.len().max(object + 1), Panel::default);
-        let latest = if is_current { panels[object].latest } else { Default::default() };
-        panels[object] = Panel { latest, checked: 0, is_alive: true, seen_at: self.forgettings };
+        let is_current = object < self.ledger.findings.atomics.len() && self.is_current(object, address);
+        let atomics = &mut self.ledger.findings.atomics;
+        atomics.resize_with(atomics.len().max(object + 1), AtomicAccesses::default);
+        let latest = if is_current { atomics[object].latest } else { Default::default() };
+        atomics[object] = AtomicAccesses { latest, checked: 0, is_alive: true, seen_at: self.forgettings };
         let page = self.page(address / PAGE);
         let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.ledger)[cell_index(address)];
         self.ledger.add(cell, Access::stand_in(object, bytes(address, size.min(CELL))));
@@ -95,29 +95,29 @@ impl Shadow {
     /// Whether an atomic object has had no plain write, and its memory no new life, since it was opened.
     #[inline(always)]
     pub fn is_current(&mut self, object: usize, address: u64) -> bool {
-        if self.ledger.findings.panels[object].seen_at != self.forgettings {
+        if self.ledger.findings.atomics[object].seen_at != self.forgettings {
             self.look_for_stand_in(object, address);
         }
-        self.ledger.findings.panels[object].is_alive
+        self.ledger.findings.atomics[object].is_alive
     }
 
     #[inline(never)]
     fn look_for_stand_in(&mut self, object: usize, address: u64) {
-        let is_there = self.entries(address).any(|access| access.panel() == Some(object));
-        let panel = &mut self.ledger.findings.panels[object];
-        (panel.is_alive, panel.seen_at) = (panel.is_alive && is_there, self.forgettings);
+        let is_there = self.entries(address).any(|access| access.accesses() == Some(object));
+        let accesses = &mut self.ledger.findings.atomics[object];
+        (accesses.is_alive, accesses.seen_at) = (accesses.is_alive && is_there, self.forgettings);
     }
 
     /// [`Shadow::record`] for an atomic access to a current object.
     #[inline(always)]
     pub fn record_atomic(&mut self, object: usize, address: u64, size: u64, access: Access, clock: &Clock) {
-        let Some(slot) = Panel::slot(access.stamp).filter(|_| size <= CELL - address % CELL) else {
+        let Some(slot) = AtomicAccesses::slot(access.stamp).filter(|_| size <= CELL - address % CELL) else {
             return self.record_in_cells(address, size, access, clock);
         };
-        let (panel, stamp) = (&mut self.ledger.findings.panels[object], access.stamp.on(bytes(address, size)));
-        panel.latest[slot] = Access { stamp, ..access };
-        if panel.checked & 1 << slot == 0 {
-            panel.checked |= 1 << slot;
+        let (accesses, stamp) = (&mut self.ledger.findings.atomics[object], access.stamp.on(bytes(address, size)));
+        accesses.latest[slot] = Access { stamp, ..access };
+        if accesses.checked & 1 << slot == 0 {
+            accesses.checked |= 1 << slot;
             self.check(address, stamp, clock);
         }
     }
@@ -155,8 +155,8 @@ impl Shadow {
     #[inline]
     pub fn accesses(&self, address: u64) -> impl Iterator<Item = &Access> {
         self.entries(address).flat_map(|entry| {
-            let panel = entry.panel().map(|index| &self.ledger.findings.panels[index].latest[..]);
-            panel.unwrap_or(core::slice::from_ref(entry)).iter().filter(|&&access| access != Access::default())
+            let accesses = entry.accesses().map(|index| &self.ledger.findings.atomics[index].latest[..]);
+            accesses.unwrap_or(core::slice::from_ref(entry)).iter().filter(|&&access| access != Access::default())
         })
     }
 

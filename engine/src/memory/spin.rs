@@ -2,16 +2,16 @@
 
 use smallvec::SmallVec;
 
-use super::places::Place;
-use crate::format::event::flag;
-use crate::model::World;
+use super::stack_depot::StackId;
+use crate::model::Model;
+use crate::model::event::flag;
 
 /// The most reads that one round of a spin can have.
 const LONGEST_ROUND: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {
-    pub place: Place,
+    pub stack_id: StackId,
     pub size: u8,
     pub address: u64,
     /// The value, or a hash of a wide one.
@@ -50,7 +50,7 @@ impl Spin {
 
     #[inline(always)]
     pub fn read(&mut self, reading: Reading) -> Novelty {
-        let is_same_read = |known: &Reading| known.place == reading.place && known.address == reading.address;
+        let is_same_read = |known: &Reading| known.stack_id == reading.stack_id && known.address == reading.address;
         let expected = Some(usize::from(self.cursor)).filter(|&at| self.readings.get(at).is_some_and(is_same_read));
         match expected.or_else(|| self.readings.iter().position(is_same_read)) {
             Some(at) if self.readings[at].value == reading.value => {
@@ -65,9 +65,9 @@ impl Spin {
     }
 }
 
-/// Like [`World::mark_futile`], for a thread that may be computing between its reads, so that time must not race ahead.
-pub fn mark_polling(world: &mut World) {
-    let me = world.board.current();
-    world.board[me].futile = true;
-    world.board.log.flag_step(flag::FUTILE);
+/// Like [`Model::mark_no_progress`], for a thread that may be computing between its reads, so that time must not race ahead.
+pub fn mark_polling(model: &mut Model) {
+    let me = model.threads.current();
+    model.threads[me].no_progress = true;
+    model.threads.log.flag_step(flag::NO_PROGRESS);
 }

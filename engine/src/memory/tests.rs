@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use super::cell::{Access, Kind, Stamp};
 use super::clock::Clock;
 use super::history::History;
-use super::places::Place;
 use super::shadow::Shadow;
+use super::stack_depot::StackId;
 use crate::model::ThreadId;
 
 /// Three with a place in a panel, and one without.
@@ -64,7 +64,7 @@ proptest! {
                 }
                 Action::Access { thread, address, size, kind } => {
                     let (clock, bytes) = (history.clock(ThreadId(thread)), address..address + size);
-                    let access = Access { stamp: Stamp::new(history.epoch(ThreadId(thread)), kind), place: Place(1) };
+                    let access = Access { stamp: Stamp::new(history.epoch(ThreadId(thread)), kind), stack_id: StackId(1) };
                     if matches!(kind, Kind::AtomicRead | Kind::AtomicWrite) {
                         let next = objects.len();
                         let object = *objects.entry(address).or_insert(next);

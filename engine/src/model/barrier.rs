@@ -1,12 +1,12 @@
 //! Barriers: a queue that the last arrival empties.
 
-use super::{ANY_WAITER, Gate, QueueId, World};
+use super::{ANY_WAITER, Model, WaitQueue, WaiterListId};
 
-impl World {
+impl Model {
     /// Arrives at a barrier for `parties` threads. All but the last get a ticket to wait at.
-    pub fn arrive(&mut self, id: QueueId, parties: u32) -> Option<Gate> {
+    pub fn arrive(&mut self, id: WaiterListId, parties: u32) -> Option<WaitQueue> {
         if self.waiter_count(id, ANY_WAITER) + 1 < parties {
-            return Some(self.enqueue(id, ANY_WAITER));
+            return Some(self.add_waiter(id, ANY_WAITER));
         }
         while self.wake(id, ANY_WAITER, 0).is_some() {}
         None

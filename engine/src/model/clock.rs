@@ -7,7 +7,7 @@
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-use super::{Gate, ThreadId, World};
+use super::{Model, ThreadId, WaitQueue};
 use crate::Map;
 
 /// The deadline of a wait that has none.
@@ -39,7 +39,7 @@ pub(super) struct Clock {
     slack: u64,
     /// The sum of the chosen jumps.
     jumped: u64,
-    /// Threads with deadlines up to this are seated at [`Gate::EARLY`].
+    /// Threads with deadlines up to this are seated at [`WaitQueue::EARLY`].
     ripe_until: u64,
     /// Deadlines that have not passed.
     pending: BTreeSet<(u64, Owner)>,
@@ -72,7 +72,7 @@ impl Clock {
     }
 }
 
-impl World {
+impl Model {
     #[inline]
     pub fn now(&self) -> u64 {
         self.clock.now
@@ -109,7 +109,7 @@ impl World {
         self.spend(cost.min(room).max(SPIN_COST));
     }
 
-    /// Sets an alarm, or with [`NEVER`] clears it. When it passes, [`World::take_rung_alarm`] gives it.
+    /// Sets an alarm, or with [`NEVER`] clears it. When it passes, [`Model::take_rung_alarm`] gives it.
     pub fn set_alarm(&mut self, id: AlarmId, deadline: u64) {
         let clock = &mut self.clock;
         if let Some((deadline, limit)) = clock.alarms.remove(&id) {
@@ -131,21 +131,21 @@ impl World {
         (!self.clock.rung.is_empty()).then(|| self.clock.rung.remove(0))
     }
 
-    /// Starts the timer of a thread that is seated at its own gate.
+    /// Starts the timer of a thread that is seated at its own wait queue.
     pub(super) fn start_timeout(&mut self, id: ThreadId, deadline: u64) {
-        self.board[id].deadline = deadline;
-        self.board[id].jump_limit = self.clock.add(Owner::Thread(id), deadline);
+        self.threads[id].deadline = deadline;
+        self.threads[id].jump_limit = self.clock.add(Owner::Thread(id), deadline);
         if deadline <= self.clock.ripe_until {
-            self.board.reseat(id, Gate::EARLY);
+            self.threads.move_to(id, WaitQueue::EARLY);
         }
         self.update_timers();
-        self.board[id].ripe_at_once = self.board.is_loose(id);
+        self.threads[id].ripe_at_once = self.threads.is_woken_early(id);
     }
 
     pub(super) fn cancel_timeout(&mut self, id: ThreadId) {
-        let deadline = core::mem::replace(&mut self.board[id].deadline, NEVER);
+        let deadline = core::mem::replace(&mut self.threads[id].deadline, NEVER);
         if deadline != NEVER {
-            self.clock.remove(Owner::Thread(id), deadline, self.board[id].jump_limit);
+            self.clock.remove(Owner::Thread(id), deadline, self.threads[id].jump_limit);
             self.update_timers();
         }
     }
@@ -158,13 +158,13 @@ impl World {
 
     /// Seats every timed waiter where the time and the remaining slack put it.
     pub(super) fn update_timers(&mut self) {
-        let World { clock, board, .. } = self;
+        let Model { clock, threads, .. } = self;
         while let Some(&(deadline, owner)) = clock.pending.first()
             && deadline <= clock.now
         {
             clock.pending.pop_first();
             match owner {
-                Owner::Thread(id) => board.reseat(id, Gate::OPEN),
+                Owner::Thread(id) => threads.move_to(id, WaitQueue::OPEN),
                 Owner::Alarm(id) => {
                     if let Some((_, limit)) = clock.alarms.remove(&id) {
                         clock.limits.remove(&(limit, owner));
@@ -179,9 +179,9 @@ impl World {
         for &(_, owner) in clock.pending.range((low + 1, FIRST_OWNER)..(high + 1, FIRST_OWNER)) {
             // An interrupted thread stays where it can run.
             if let Owner::Thread(id) = owner
-                && !board[id].interrupted
+                && !threads[id].interrupted
             {
-                board.reseat(id, if horizon == high { Gate::EARLY } else { board[id].home });
+                threads.move_to(id, if horizon == high { WaitQueue::EARLY } else { threads[id].waits_on });
             }
         }
         clock.ripe_until = horizon;

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use smallvec::SmallVec;
 
-use super::{Gate, Joinability, NEVER, OpKind, ThreadId, World};
+use super::{Joinability, Model, NEVER, OpKind, ThreadId, WaitQueue};
 use crate::Set;
 
 /// A thread that has to act before another can go on.
@@ -16,7 +16,7 @@ pub struct Blocker {
     pub taken_at: u64,
 }
 
-impl World {
+impl Model {
     /// The threads that hold the mutex or the read-write lock at `address`.
     pub fn holders(&self, address: u64) -> impl Iterator<Item = Blocker> + '_ {
         let mutex = self.mutexes.find(address).map(|id| &self.mutexes[id]);
@@ -27,7 +27,7 @@ impl World {
 
     /// The threads that `id` waits for, where its operation tells.
     pub fn blockers(&self, id: ThreadId) -> SmallVec<[Blocker; 2]> {
-        let op = self.board[id].op;
+        let op = self.threads[id].op;
         let bare = |thread| Blocker { thread, taken_at: 0 };
         let mut blockers = SmallVec::new();
         match op.kind {
@@ -56,9 +56,9 @@ impl World {
 
     #[inline]
     fn waits_for_good(&self, id: ThreadId) -> bool {
-        let thread = &self.board[id];
-        thread.seat != Gate::NOWHERE
-            && !self.board.is_open(thread.seat)
+        let thread = &self.threads[id];
+        thread.queued_on != WaitQueue::NOWHERE
+            && !self.threads.is_open(thread.queued_on)
             && thread.deadline == NEVER
             && !thread.cancellable_anywhere
     }
@@ -66,8 +66,8 @@ impl World {
     /// The cycle of untimed waits that the current thread has just closed, starting with it.
     #[inline]
     pub fn closed_cycle(&self) -> Option<Vec<ThreadId>> {
-        let me = self.board.current();
-        let thread = &self.board[me];
+        let me = self.threads.current();
+        let thread = &self.threads[me];
         let waited_for = thread.locks_held > 0
             || thread.joinability == Joinability::BeingJoined
             || thread.op.kind == OpKind::WriteLock;

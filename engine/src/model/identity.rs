@@ -1,13 +1,12 @@
 //! What of the model decides a program's future, for a search that has to recognise states.
 
-use super::{NEVER, ThreadId, World};
-use crate::states::Fingerprint;
+use super::{Fingerprint, Model, NEVER, ThreadId};
 
-impl World {
+impl Model {
     /// Whether only its timeout lets this thread go on.
     #[inline]
     pub fn needs_timeout(&self, id: ThreadId) -> bool {
-        self.board[id].deadline != NEVER && !self.board.is_open(self.board[id].home)
+        self.threads[id].deadline != NEVER && !self.threads.is_open(self.threads[id].waits_on)
     }
 
     /// Tells `part` a hash of each fact about a synchronisation object, and the thread that it concerns.
@@ -34,9 +33,9 @@ impl World {
             part(once.runner, fact(4, address, 0));
             once.passed.iter().for_each(|&thread| part(Some(thread), fact(5, address, 0)));
         }
-        for id in self.queues.ids() {
+        for id in self.waiter_lists.ids() {
             for (waiter, rank) in self.waiters(id).zip(0..) {
-                part(Some(waiter.thread), fact(6, self.queues.address(id), rank));
+                part(Some(waiter.thread), fact(6, self.waiter_lists.address(id), rank));
             }
         }
     }

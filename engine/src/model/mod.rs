@@ -1,40 +1,46 @@
 //! Threads, synchronisation objects and the clock.
 //!
-//! A thread announces an [`Op`] together with the gate that it waits at, and is
-//! enabled while that gate is open. Objects own gates and open or close them, so
+//! A thread announces an [`Op`] together with the wait queue that it waits at, and is
+//! enabled while that wait queue is open. Objects own wait queues and open or close them, so
 //! one release enables all of its waiters at the cost of one.
 
 mod barrier;
-mod board;
+mod choice;
 mod clock;
 mod deadlock;
+mod error;
+pub mod event;
+mod fingerprint;
 mod heap;
 mod identity;
 mod mutex;
 mod once;
 mod op;
-mod queue;
-mod refusal;
 mod rwlock;
 mod semaphore;
+pub mod settings;
+mod step;
 mod table;
 mod thread;
-mod world;
+mod threads;
+mod waiter_list;
 
-pub use board::{Board, Gate, Lease, Probes};
+pub use choice::ChoiceKind;
 pub use clock::{AlarmId, NEVER};
 pub use deadlock::Blocker;
+pub use error::{Illegal, SyncError};
+pub use fingerprint::Fingerprint;
 pub use mutex::{Acquired, MutexKind, MutexType};
 pub use op::{Op, OpKind, Space};
-pub use queue::{ANY_WAITER, Waiter};
-pub use refusal::{Illegal, Refusal};
 pub use rwlock::Access;
+pub use step::{Idle, Model, Resumed};
 pub use table::Id;
 pub use thread::{Joinability, Thread, ThreadId, ThreadPath};
-pub use world::{Resumed, Standstill, World};
+pub use threads::{Probes, Threads, TimeSlice, WaitQueue};
+pub use waiter_list::{ANY_WAITER, Waiter};
 
 pub type MutexId = Id<mutex::Mutex>;
 pub type OnceId = Id<once::Once>;
-pub type QueueId = Id<queue::Queue>;
+pub type WaiterListId = Id<waiter_list::WaiterList>;
 pub type RwLockId = Id<rwlock::RwLock>;
 pub type SemaphoreId = Id<semaphore::Semaphore>;

@@ -1,6 +1,6 @@
 //! Mutexes of every type; spin locks are normal mutexes.
 
-use super::{Gate, Illegal, MutexId, Refusal, ThreadId, World};
+use super::{Illegal, Model, MutexId, SyncError, ThreadId, WaitQueue};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MutexType {
@@ -32,7 +32,7 @@ pub(super) enum Health {
 
 #[derive(Clone, Debug)]
 pub struct Mutex {
-    gate: Gate,
+    wait_queue: WaitQueue,
     kind: MutexKind,
     pub(super) owner: Option<ThreadId>,
     pub(super) depth: u32,
@@ -43,12 +43,12 @@ pub struct Mutex {
     pub(super) health: Health,
 }
 
-impl World {
+impl Model {
     /// The mutex at `address`. `looks_held` is what its memory says: a program may zero it in place of initialising it.
     #[inline(always)]
     pub fn mutex(&mut self, address: u64, kind: MutexKind, looks_held: bool) -> MutexId {
         let id = self.mutexes.find_or_add(address, || Mutex {
-            gate: self.board.new_gate(true),
+            wait_queue: self.threads.new_wait_queue(true),
             kind,
             owner: None,
             depth: 0,
@@ -104,38 +104,38 @@ impl World {
 
     /// Where the current thread has to wait before it can lock.
     #[inline]
-    pub fn lock_gate(&self, id: MutexId) -> Gate {
+    pub fn lock_wait_queue(&self, id: MutexId) -> WaitQueue {
         let mutex = &self.mutexes[id];
-        let answers_at_once = mutex.owner == Some(self.board.current()) && mutex.kind.relocking != MutexType::Normal;
-        if answers_at_once { Gate::OPEN } else { mutex.gate }
+        let answers_at_once = mutex.owner == Some(self.threads.current()) && mutex.kind.relocking != MutexType::Normal;
+        if answers_at_once { WaitQueue::OPEN } else { mutex.wait_queue }
     }
 
     /// Locks if that needs no wait. A `patient` caller is told that relocking would be a deadlock.
     #[inline(always)]
-    pub fn try_lock(&mut self, id: MutexId, patient: bool) -> Result<Acquired, Refusal> {
-        let me = self.board.current();
+    pub fn try_lock(&mut self, id: MutexId, patient: bool) -> Result<Acquired, SyncError> {
+        let me = self.threads.current();
         let mutex = &mut self.mutexes[id];
         match (mutex.owner, mutex.kind.relocking) {
-            (None, _) if mutex.health == Health::NotRecoverable => Err(Refusal::NotRecoverable),
+            (None, _) if mutex.health == Health::NotRecoverable => Err(SyncError::NotRecoverable),
             (None, _) => {
                 mutex.owner = Some(me);
                 mutex.depth = 1;
-                mutex.taken_at = self.board[me].op.site;
-                self.board[me].locks_held += 1;
-                self.board.set_open(mutex.gate, false);
+                mutex.taken_at = self.threads[me].op.site;
+                self.threads[me].locks_held += 1;
+                self.threads.set_open(mutex.wait_queue, false);
                 Ok(if mutex.health == Health::OwnerDied { Acquired::OwnerDied } else { Acquired::Consistent })
             }
             (Some(owner), MutexType::Recursive) if owner == me => {
-                mutex.depth = mutex.depth.checked_add(1).ok_or(Refusal::TooMany)?;
+                mutex.depth = mutex.depth.checked_add(1).ok_or(SyncError::TooMany)?;
                 Ok(Acquired::Consistent)
             }
-            (Some(owner), MutexType::ErrorChecking) if owner == me && patient => Err(Refusal::Deadlock),
-            _ => Err(Refusal::Busy),
+            (Some(owner), MutexType::ErrorChecking) if owner == me && patient => Err(SyncError::Deadlock),
+            _ => Err(SyncError::Busy),
         }
     }
 
     #[inline(always)]
-    pub fn unlock(&mut self, id: MutexId) -> Result<(), Refusal> {
+    pub fn unlock(&mut self, id: MutexId) -> Result<(), SyncError> {
         self.check_owner(id, Illegal::UnlockNotHeld)?;
         let mutex = &mut self.mutexes[id];
         if mutex.depth > 1 {
@@ -151,12 +151,12 @@ impl World {
 
     /// POSIX defines an error for every mutex but a normal one.
     #[inline]
-    pub(super) fn check_owner(&self, id: MutexId, otherwise: Illegal) -> Result<(), Refusal> {
+    pub(super) fn check_owner(&self, id: MutexId, otherwise: Illegal) -> Result<(), SyncError> {
         let mutex = &self.mutexes[id];
-        if mutex.owner == Some(self.board.current()) {
+        if mutex.owner == Some(self.threads.current()) {
             Ok(())
         } else if mutex.kind != MutexKind::default() {
-            Err(Refusal::NotOwner)
+            Err(SyncError::NotOwner)
         } else {
             self.tolerate(otherwise)
         }
@@ -166,25 +166,25 @@ impl World {
     fn release(&mut self, id: MutexId) {
         let mutex = &mut self.mutexes[id];
         if let Some(owner) = mutex.owner.take() {
-            self.board[owner].locks_held -= 1;
+            self.threads[owner].locks_held -= 1;
         }
         mutex.depth = 0;
-        self.woke |= self.board.set_open(mutex.gate, true);
+        self.woke |= self.threads.set_open(mutex.wait_queue, true);
     }
 
-    pub fn make_consistent(&mut self, id: MutexId) -> Result<(), Refusal> {
+    pub fn make_consistent(&mut self, id: MutexId) -> Result<(), SyncError> {
         let mutex = &mut self.mutexes[id];
         if mutex.health != Health::OwnerDied || mutex.owner.is_none() {
-            return Err(Refusal::Invalid);
+            return Err(SyncError::Invalid);
         }
         mutex.health = Health::Consistent;
         Ok(())
     }
 
-    pub fn destroy_mutex(&mut self, id: MutexId) -> Result<(), Refusal> {
+    pub fn destroy_mutex(&mut self, id: MutexId) -> Result<(), SyncError> {
         let mutex = &mut self.mutexes[id];
         if mutex.owner.is_some() || mutex.lent > 0 {
-            return Err(self.illegal(Illegal::DestroyInUse, Refusal::Busy));
+            return Err(self.illegal(Illegal::DestroyInUse, SyncError::Busy));
         }
         mutex.health = Health::Consistent;
         Ok(())

@@ -1,20 +1,20 @@
 //! `pthread_once`. Whether the routine has run is in the program's memory; who runs it is here.
 
-use super::{Gate, OnceId, ThreadId, World};
+use super::{Model, OnceId, ThreadId, WaitQueue};
 use crate::Set;
 
 #[derive(Clone, Debug)]
 pub struct Once {
-    gate: Gate,
+    wait_queue: WaitQueue,
     pub(super) runner: Option<ThreadId>,
     /// Threads that know the routine has run, so that their further calls need no step.
     pub(super) passed: Set<ThreadId>,
 }
 
-impl World {
+impl Model {
     pub fn once(&mut self, address: u64) -> OnceId {
         self.onces.find_or_add(address, || Once {
-            gate: self.board.new_gate(true),
+            wait_queue: self.threads.new_wait_queue(true),
             runner: None,
             passed: Set::default(),
         })
@@ -22,34 +22,34 @@ impl World {
 
     /// Whether the current thread has yet to learn that the routine at `address` has run.
     pub fn once_is_news(&self, address: u64) -> bool {
-        self.onces.find(address).is_some_and(|id| !self.onces[id].passed.contains(&self.board.current()))
+        self.onces.find(address).is_some_and(|id| !self.onces[id].passed.contains(&self.threads.current()))
     }
 
     /// Where to wait; a runner that `fork` left behind holds nobody up.
-    pub fn once_gate(&mut self, id: OnceId) -> Gate {
-        if self.onces[id].runner.is_some_and(|runner| self.board[runner].finished) {
+    pub fn once_wait_queue(&mut self, id: OnceId) -> WaitQueue {
+        if self.onces[id].runner.is_some_and(|runner| self.threads[runner].finished) {
             self.end_once(id);
         }
-        self.onces[id].gate
+        self.onces[id].wait_queue
     }
 
     pub fn begin_once(&mut self, id: OnceId) {
-        let me = self.board.current();
+        let me = self.threads.current();
         self.onces[id].runner = Some(me);
         self.onces[id].passed.clear();
-        self.board[me].locks_held += 1;
-        self.board.set_open(self.onces[id].gate, false);
+        self.threads[me].locks_held += 1;
+        self.threads.set_open(self.onces[id].wait_queue, false);
     }
 
     /// The routine has returned or was unwound.
     pub fn end_once(&mut self, id: OnceId) {
         if let Some(runner) = self.onces[id].runner.take() {
-            self.board[runner].locks_held -= 1;
+            self.threads[runner].locks_held -= 1;
         }
-        self.woke |= self.board.set_open(self.onces[id].gate, true);
+        self.woke |= self.threads.set_open(self.onces[id].wait_queue, true);
     }
 
     pub fn pass_once(&mut self, id: OnceId) {
-        self.onces[id].passed.insert(self.board.current());
+        self.onces[id].passed.insert(self.threads.current());
     }
 }

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Gate, Illegal, Refusal, RwLockId, ThreadId, World};
+use super::{Illegal, Model, RwLockId, SyncError, ThreadId, WaitQueue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -18,8 +18,8 @@ pub(super) struct Hold {
 
 #[derive(Clone, Debug)]
 pub struct RwLock {
-    read_gate: Gate,
-    write_gate: Gate,
+    read_queue: WaitQueue,
+    write_queue: WaitQueue,
     /// One entry for each time it is held, whether for reading or writing.
     pub(super) holds: Vec<Hold>,
     pub(super) written: bool,
@@ -27,12 +27,12 @@ pub struct RwLock {
     pub(super) arrived: Vec<ThreadId>,
 }
 
-impl World {
+impl Model {
     /// The lock at `address`. `looks_held` is what its memory says: a program may zero it in place of initialising it.
     pub fn rwlock(&mut self, address: u64, looks_held: bool) -> RwLockId {
         let id = self.rwlocks.find_or_add(address, || RwLock {
-            read_gate: self.board.new_gate(true),
-            write_gate: self.board.new_gate(true),
+            read_queue: self.threads.new_wait_queue(true),
+            write_queue: self.threads.new_wait_queue(true),
             holds: Vec::new(),
             written: false,
             arrived: Vec::new(),
@@ -65,41 +65,41 @@ impl World {
     }
 
     /// Where the current thread has to wait; as in glibc, the writer is told that it would wait for itself.
-    pub fn rwlock_gate(&self, id: RwLockId, access: Access) -> Result<Gate, Refusal> {
+    pub fn rwlock_wait_queue(&self, id: RwLockId, access: Access) -> Result<WaitQueue, SyncError> {
         let lock = &self.rwlocks[id];
-        if lock.written && lock.holds[0].thread == self.board.current() {
-            return Err(Refusal::Deadlock);
+        if lock.written && lock.holds[0].thread == self.threads.current() {
+            return Err(SyncError::Deadlock);
         }
-        Ok(if access == Access::Read { lock.read_gate } else { lock.write_gate })
+        Ok(if access == Access::Read { lock.read_queue } else { lock.write_queue })
     }
 
     /// Starts or ends the current thread's wait as a preferred writer.
     pub fn set_writer_waiting(&mut self, id: RwLockId, waiting: bool) {
-        let me = self.board.current();
+        let me = self.threads.current();
         let arrived = &mut self.rwlocks[id].arrived;
         if waiting {
             arrived.push(me);
         } else {
             arrived.retain(|&writer| writer != me);
         }
-        self.update_rwlock_gates(id);
+        self.update_rwlock_queues(id);
     }
 
-    pub fn try_rwlock(&mut self, id: RwLockId, access: Access) -> Result<(), Refusal> {
-        let me = self.board.current();
+    pub fn try_rwlock(&mut self, id: RwLockId, access: Access) -> Result<(), SyncError> {
+        let me = self.threads.current();
         let lock = &mut self.rwlocks[id];
-        if !self.board.is_open(if access == Access::Read { lock.read_gate } else { lock.write_gate }) {
-            return Err(Refusal::Busy);
+        if !self.threads.is_open(if access == Access::Read { lock.read_queue } else { lock.write_queue }) {
+            return Err(SyncError::Busy);
         }
-        lock.holds.push(Hold { thread: me, taken_at: self.board[me].op.site });
+        lock.holds.push(Hold { thread: me, taken_at: self.threads[me].op.site });
         lock.written = access == Access::Write;
-        self.board[me].locks_held += 1;
-        self.update_rwlock_gates(id);
+        self.threads[me].locks_held += 1;
+        self.update_rwlock_queues(id);
         Ok(())
     }
 
-    pub fn unlock_rwlock(&mut self, id: RwLockId) -> Result<(), Refusal> {
-        let me = self.board.current();
+    pub fn unlock_rwlock(&mut self, id: RwLockId) -> Result<(), SyncError> {
+        let me = self.threads.current();
         match self.rwlocks[id].holds.iter().rposition(|hold| hold.thread == me) {
             Some(position) => self.drop_hold(id, position),
             None => {
@@ -112,24 +112,24 @@ impl World {
         Ok(())
     }
 
-    pub fn destroy_rwlock(&self, id: RwLockId) -> Result<(), Refusal> {
+    pub fn destroy_rwlock(&self, id: RwLockId) -> Result<(), SyncError> {
         if self.rwlock_is_held(id) { self.tolerate(Illegal::DestroyInUse) } else { Ok(()) }
     }
 
     fn drop_hold(&mut self, id: RwLockId, position: usize) {
         let hold = self.rwlocks[id].holds.swap_remove(position);
         self.rwlocks[id].written = false;
-        self.board[hold.thread].locks_held -= 1;
-        self.update_rwlock_gates(id);
+        self.threads[hold.thread].locks_held -= 1;
+        self.update_rwlock_queues(id);
     }
 
-    fn update_rwlock_gates(&mut self, id: RwLockId) {
+    fn update_rwlock_queues(&mut self, id: RwLockId) {
         let lock = &self.rwlocks[id];
-        let gates =
-            [(lock.read_gate, !lock.written && lock.arrived.is_empty()), (lock.write_gate, lock.holds.is_empty())];
-        for (gate, open) in gates {
-            let opens = open && !self.board.is_open(gate);
-            self.woke |= self.board.set_open(gate, open) && opens;
+        let wait_queues =
+            [(lock.read_queue, !lock.written && lock.arrived.is_empty()), (lock.write_queue, lock.holds.is_empty())];
+        for (wait_queue, open) in wait_queues {
+            let opens = open && !self.threads.is_open(wait_queue);
+            self.woke |= self.threads.set_open(wait_queue, open) && opens;
         }
     }
 }

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::{Board, Gate, Illegal, NEVER, Op, OpKind, Refusal, World};
-use crate::format::event::Event;
+use super::event::Event;
+use super::{Illegal, Model, NEVER, Op, OpKind, SyncError, Threads, WaitQueue};
 
 /// A thread's rank in this run's order of creation. It differs between schedules; [`Thread::name`] does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -71,7 +71,7 @@ pub struct Thread {
     pub ordinal: u32,
     pub children: u32,
     /// Whether its latest step changed nothing: a failed try, or one more round of a spin.
-    pub futile: bool,
+    pub no_progress: bool,
     /// Whether the pending wait could time out as soon as it began.
     pub ripe_at_once: bool,
     pub finished: bool,
@@ -81,15 +81,15 @@ pub struct Thread {
     /// Whether the next step is spent on a signal or a cancellation, and not on `op`.
     pub(super) interrupted: bool,
     pub(super) priority: u64,
-    /// The gate that the pending operation waits at.
-    pub(super) home: Gate,
-    /// The gate that holds the thread: `home`, unless a timer or an interruption lets it go on anyway.
-    pub(super) seat: Gate,
+    /// The wait queue that the pending operation waits at.
+    pub(super) waits_on: WaitQueue,
+    /// The wait queue that holds the thread: `waits_on`, unless a timer or an interruption lets it go on anyway.
+    pub(super) queued_on: WaitQueue,
     pub(super) position: u32,
     /// How far the clock's chosen jumps may add up before the pending wait ends.
     pub(super) jump_limit: u64,
     /// Opens when the thread has finished; made for the first thread that has to wait for that.
-    pub(super) end: Gate,
+    pub(super) end: WaitQueue,
     pub(super) locks_held: u32,
 }
 
@@ -104,18 +104,18 @@ impl Thread {
             parent,
             ordinal,
             children: 0,
-            futile: false,
+            no_progress: false,
             ripe_at_once: false,
             finished: false,
             cancellable_anywhere: false,
             joinability: Joinability::Joinable,
             interrupted: false,
             priority: 0,
-            home: Gate::OPEN,
-            seat: Gate::NOWHERE,
+            waits_on: WaitQueue::OPEN,
+            queued_on: WaitQueue::NOWHERE,
             position: 0,
             jump_limit: 0,
-            end: Gate::CLOSED,
+            end: WaitQueue::CLOSED,
             locks_held: 0,
         }
     }
@@ -126,7 +126,7 @@ impl Thread {
     }
 }
 
-impl Board {
+impl Threads {
     pub fn path(&self, mut id: ThreadId) -> ThreadPath {
         let mut ordinals = Vec::new();
         while id != ThreadId::MAIN {
@@ -138,86 +138,86 @@ impl Board {
     }
 }
 
-impl World {
+impl Model {
     /// Adds a child of the current thread, ready to start.
     pub fn spawn(&mut self, routine: u64, detached: bool) -> ThreadId {
-        let parent = self.board.current();
-        self.board[parent].children += 1;
-        let ordinal = self.board[parent].children;
-        let mut thread = Thread::new(parent, ordinal, child_name(self.board[parent].name, ordinal), routine);
+        let parent = self.threads.current();
+        self.threads[parent].children += 1;
+        let ordinal = self.threads[parent].children;
+        let mut thread = Thread::new(parent, ordinal, child_name(self.threads[parent].name, ordinal), routine);
         if detached {
             thread.joinability = Joinability::Detached;
         }
-        let child = self.board.add(thread);
-        self.board.log.push(Event::spawn(parent, child, routine));
+        let child = self.threads.add(thread);
+        self.threads.log.push(Event::spawn(parent, child, routine));
         child
     }
 
     /// Ends the current thread.
     pub fn finish(&mut self) {
-        let me = self.board.current();
-        self.board.retire(me);
-        if self.board[me].end != Gate::CLOSED {
-            self.board.set_open(self.board[me].end, true);
+        let me = self.threads.current();
+        self.threads.retire(me);
+        if self.threads[me].end != WaitQueue::CLOSED {
+            self.threads.set_open(self.threads[me].end, true);
         }
-        if self.board[me].locks_held > 0 {
+        if self.threads[me].locks_held > 0 {
             self.abandon_robust_mutexes(me);
         }
     }
 
-    /// Claims the right to join `target`, and gives the gate to wait at.
-    pub fn begin_join(&mut self, target: ThreadId) -> Result<Gate, Refusal> {
+    /// Claims the right to join `target`, and gives the wait queue to wait at.
+    pub fn begin_join(&mut self, target: ThreadId) -> Result<WaitQueue, SyncError> {
         self.check_joinable(target)?;
-        let me = self.board.current();
-        let joins_me = self.board[me].joinability == Joinability::BeingJoined
-            && self.board[target].op.kind == OpKind::Join
-            && self.board[target].op.object == u64::from(me.0);
+        let me = self.threads.current();
+        let joins_me = self.threads[me].joinability == Joinability::BeingJoined
+            && self.threads[target].op.kind == OpKind::Join
+            && self.threads[target].op.object == u64::from(me.0);
         if joins_me && !self.strict {
-            return Err(Refusal::Deadlock);
+            return Err(SyncError::Deadlock);
         }
-        self.board[target].joinability = Joinability::BeingJoined;
-        if self.board[target].finished {
-            return Ok(Gate::OPEN);
+        self.threads[target].joinability = Joinability::BeingJoined;
+        if self.threads[target].finished {
+            return Ok(WaitQueue::OPEN);
         }
-        if self.board[target].end == Gate::CLOSED {
-            self.board[target].end = self.board.new_gate(false);
+        if self.threads[target].end == WaitQueue::CLOSED {
+            self.threads[target].end = self.threads.new_wait_queue(false);
         }
-        Ok(self.board[target].end)
+        Ok(self.threads[target].end)
     }
 
     /// Completes the join if `target` has finished, and otherwise gives up the claim.
     pub fn end_join(&mut self, target: ThreadId, completed: bool) {
-        self.board[target].joinability = if completed { Joinability::Joined } else { Joinability::Joinable };
+        self.threads[target].joinability = if completed { Joinability::Joined } else { Joinability::Joinable };
     }
 
-    fn check_joinable(&self, target: ThreadId) -> Result<(), Refusal> {
-        match self.board[target].joinability {
-            Joinability::Detached => Err(self.illegal(Illegal::JoinDetached, Refusal::Invalid)),
-            _ if target == self.board.current() => Err(Refusal::Deadlock),
+    fn check_joinable(&self, target: ThreadId) -> Result<(), SyncError> {
+        match self.threads[target].joinability {
+            Joinability::Detached => Err(self.illegal(Illegal::JoinDetached, SyncError::Invalid)),
+            _ if target == self.threads.current() => Err(SyncError::Deadlock),
             Joinability::Joinable => Ok(()),
-            Joinability::BeingJoined => Err(self.illegal(Illegal::JoinTwice, Refusal::Invalid)),
-            Joinability::Joined => Err(self.illegal(Illegal::JoinTwice, Refusal::NoSuchThread)),
+            Joinability::BeingJoined => Err(self.illegal(Illegal::JoinTwice, SyncError::Invalid)),
+            Joinability::Joined => Err(self.illegal(Illegal::JoinTwice, SyncError::NoSuchThread)),
         }
     }
 
-    pub fn detach(&mut self, target: ThreadId) -> Result<(), Refusal> {
-        match self.board[target].joinability {
-            Joinability::Joinable => self.board[target].joinability = Joinability::Detached,
+    pub fn detach(&mut self, target: ThreadId) -> Result<(), SyncError> {
+        match self.threads[target].joinability {
+            Joinability::Joinable => self.threads[target].joinability = Joinability::Detached,
             // As in glibc, the joiner keeps its claim.
             Joinability::BeingJoined => {}
-            Joinability::Detached => return Err(self.illegal(Illegal::DetachTwice, Refusal::Invalid)),
-            Joinability::Joined => return Err(self.illegal(Illegal::DetachJoined, Refusal::NoSuchThread)),
+            Joinability::Detached => return Err(self.illegal(Illegal::DetachTwice, SyncError::Invalid)),
+            Joinability::Joined => return Err(self.illegal(Illegal::DetachJoined, SyncError::NoSuchThread)),
         }
         Ok(())
     }
 
     /// Removes every thread but the current one, as `fork` does. What they hold stays held.
     pub fn drop_other_threads(&mut self) {
-        let me = self.board.current();
-        for id in self.board.ids().filter(|&id| id != me) {
-            if !self.board[id].finished {
+        let me = self.threads.current();
+        for id in self.threads.ids().filter(|&id| id != me) {
+            if !self.threads[id].finished {
                 self.cancel_timeout(id);
-                self.board.retire(id);
+                self.threads.retire(id);
             }
         }
         self.forget_waiters();

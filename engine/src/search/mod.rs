@@ -1,19 +1,10 @@
 //! Deciding which runs to make. A search lives outside its runs, in a worker or in the driver.
 
-mod campaign;
-mod corpus;
-mod distinct;
-mod gauge;
-mod portfolio;
-mod profile;
-mod spec;
-mod sweep;
+pub mod dpor;
+pub mod random;
+pub mod states;
 
 use alloc::vec::Vec;
-
-pub use campaign::Campaign;
-pub use distinct::{Sightings, Tally};
-pub use spec::{Part, Spec, StrategyName};
 
 use crate::job::{Job, Run};
 
@@ -32,6 +23,3 @@ pub trait Search {
     /// Answers a message from the driver, between batches. Each search has its own messages.
     fn exchange(&mut self, message: &[u8]) -> Vec<u8>;
 }
-
-#[cfg(test)]
-mod tests;

@@ -8,11 +8,11 @@ use alloc::boxed::Box;
 
 pub use coverage::with_coverage;
 
-use super::{Choice, Question, Strategy};
-use crate::model::{Board, ThreadId};
+use super::{OrHalt, Strategy};
+use crate::model::{ChoiceKind, ThreadId, Threads};
 
 /// Gives the next byte; `None` means that the run goes on without preemption.
-pub type Source = Box<dyn FnMut() -> Choice<Option<u8>>>;
+pub type Source = Box<dyn FnMut() -> OrHalt<Option<u8>>>;
 
 /// Bytes from this one up cause a spurious event, so that random ones seldom do.
 const SPURIOUS: u32 = 0xe0;
@@ -27,34 +27,34 @@ struct Entropy(Source);
 
 impl Entropy {
     /// Reads enough bytes for so many options, the lowest first.
-    fn number(&mut self, options: u32) -> Choice<u32> {
+    fn number(&mut self, options: u32) -> OrHalt<u32> {
         let width = (options - 1).max(1).ilog2() / 8 + 1;
         (0..width).try_fold(0, |number, place| Ok(number | u32::from((self.0)()?.unwrap_or(0)) << (8 * place)))
     }
 }
 
 impl Strategy for Entropy {
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        let count = board.candidate_count();
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        let count = threads.candidate_count();
         if count == 1 {
-            return Ok(board.candidate(0));
+            return Ok(threads.candidate(0));
         }
-        let (rank, usual) = (self.number(count)? % count, board.unpreempted());
-        let threads = board.ids().len() as u32;
+        let (rank, usual) = (self.number(count)? % count, threads.unpreempted());
+        let total = threads.ids().len() as u32;
         Ok(if rank == 0 {
             usual
-        } else if threads <= ORDERED_THREADS {
-            let in_turn = (usual.0..threads).chain(0..usual.0).map(ThreadId);
-            in_turn.filter(|&id| board.is_candidate(id)).nth(rank as usize).unwrap_or(usual)
+        } else if total <= ORDERED_THREADS {
+            let in_turn = (usual.0..total).chain(0..usual.0).map(ThreadId);
+            in_turn.filter(|&id| threads.is_candidate(id)).nth(rank as usize).unwrap_or(usual)
         } else {
-            Some(board.candidate(rank)).filter(|&id| id != usual).unwrap_or_else(|| board.candidate(0))
+            Some(threads.candidate(rank)).filter(|&id| id != usual).unwrap_or_else(|| threads.candidate(0))
         })
     }
 
-    fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
-        Ok(match question {
-            Question::Spurious if board.candidate_count() == 0 => 0,
-            Question::Spurious | Question::WeakFailure => u32::from(self.number(options)? >= SPURIOUS),
+    fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
+        Ok(match choice {
+            ChoiceKind::Spurious if threads.candidate_count() == 0 => 0,
+            ChoiceKind::Spurious | ChoiceKind::WeakFailure => u32::from(self.number(options)? >= SPURIOUS),
             _ => self.number(options)? % options,
         })
     }

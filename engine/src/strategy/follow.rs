@@ -1,22 +1,24 @@
 //! Following a schedule: to the letter, or as far as it applies.
 
-mod ambush;
 mod loose;
 mod outline;
+mod preemption;
 mod strict;
 
 use alloc::boxed::Box;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-pub use ambush::{Ambush, Place, Trap};
-pub use outline::{Outline, Progress, Reply, Sketch, Turn};
+pub use outline::{Outline, ProcessOutline, Progress, Reply, Turn};
+pub use preemption::{OpSite, PreemptionPlan, PreemptionPoint};
 
+use super::Strategy;
 use crate::Map;
 use crate::format::schedule::Schedule;
-use crate::model::{Board, ThreadId};
-use crate::strategy::Strategy;
+use crate::model::settings::Settings;
+use crate::model::{ThreadId, Threads};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Plan {
@@ -43,11 +45,17 @@ impl Plan {
     }
 }
 
+/// Reads a schedule file as the settings of its run and a plan that follows it strictly. An error names the line.
+pub fn load(bytes: &[u8]) -> Result<(Settings, Plan), String> {
+    let schedule = Schedule::parse(bytes)?;
+    Ok((schedule.settings, Plan::Strict(schedule)))
+}
+
 /// Random numbers for guesses that no seed has to repeat in a later version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Dice(pub u64);
+pub struct SplitMix(pub u64);
 
-impl Dice {
+impl SplitMix {
     pub fn below(&mut self, bound: u64) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         crate::mix(self.0, self.0.rotate_left(29)) % bound
@@ -90,8 +98,8 @@ impl Cast {
         }
     }
 
-    fn spawned(&mut self, board: &Board, child: ThreadId) {
-        let parent = &mut self.members[board.current().index()];
+    fn spawned(&mut self, threads: &Threads, child: ThreadId) {
+        let parent = &mut self.members[threads.current().index()];
         parent.children += 1;
         let name = crate::mix(parent.name, parent.children.into());
         self.add(child, name);

@@ -16,10 +16,11 @@ pub use notes::{Note, Use, Watch};
 use serde::{Deserialize, Serialize};
 pub use surw::{Pace, Selection, Share};
 
+use super::seeded::{self, Guide, Parking, Recipe, Sampler, Unguided};
+use super::{OrHalt, Strategy};
+use crate::format::facts::Feedback;
 use crate::format::seed::Seed;
-use crate::model::{Board, ThreadId};
-use crate::strategy::seeded::{self, Guide, Parking, Recipe, Sampler, Unguided};
-use crate::strategy::{Choice, Feedback, Question, Strategy};
+use crate::model::{ChoiceKind, ThreadId, Threads};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Steering {
@@ -62,20 +63,20 @@ impl Plan {
 
 impl<G: Guide> Guide for Option<G> {
     #[inline]
-    fn holds(&mut self, board: &Board, id: ThreadId) -> bool {
-        self.as_mut().is_some_and(|guide| guide.holds(board, id))
+    fn holds(&mut self, threads: &Threads, id: ThreadId) -> bool {
+        self.as_mut().is_some_and(|guide| guide.holds(threads, id))
     }
 
-    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
+    fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
         if let Some(guide) = self {
-            guide.spawned(board, child);
+            guide.spawned(threads, child);
         }
     }
 
     #[inline]
-    fn picked(&mut self, board: &mut Board, id: ThreadId, held: &mut Parking) {
+    fn picked(&mut self, threads: &mut Threads, id: ThreadId, held: &mut Parking) {
         if let Some(guide) = self {
-            guide.picked(board, id, held);
+            guide.picked(threads, id, held);
         }
     }
 }
@@ -87,38 +88,38 @@ struct Guided<'plan, G> {
 }
 
 impl<G: Guide> Strategy for Guided<'_, G> {
-    fn begin(&mut self, board: &mut Board) {
-        self.sampler.begin(board);
+    fn begin(&mut self, threads: &mut Threads) {
+        self.sampler.begin(threads);
     }
 
-    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
-        self.sampler.spawned(board, child);
+    fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
+        self.sampler.spawned(threads, child);
     }
 
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
         if let [(step, seed), later @ ..] = self.branches
-            && board.steps >= *step
+            && threads.steps >= *step
         {
             self.branches = later;
             self.sampler.guide = None;
-            self.sampler.switch_to(board, Recipe::of(*seed));
+            self.sampler.switch_to(threads, Recipe::of(*seed));
         }
-        let id = self.sampler.pick(board)?;
-        self.watcher.picked(board, id);
+        let id = self.sampler.pick(threads)?;
+        self.watcher.picked(threads, id);
         Ok(id)
     }
 
-    fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
-        self.sampler.choose(board, question, options)
+    fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
+        self.sampler.choose(threads, choice, options)
     }
 
-    fn finish(&mut self, board: &mut Board) -> Choice<Feedback> {
-        self.watcher.finish(board);
-        self.sampler.finish(board)
+    fn finish(&mut self, threads: &mut Threads) -> OrHalt<Feedback> {
+        self.watcher.finish(threads);
+        self.sampler.finish(threads)
     }
 
-    fn forked(&mut self, board: &mut Board, process: &[u32]) {
+    fn forked(&mut self, threads: &mut Threads, process: &[u32]) {
         self.watcher = notes::Watcher::default();
-        self.sampler.forked(board, process);
+        self.sampler.forked(threads, process);
     }
 }

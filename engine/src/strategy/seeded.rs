@@ -5,23 +5,23 @@
 //! policies share: timers, yields, the other questions, and fairness.
 
 mod classes;
-mod dice;
 mod parking;
 mod pct;
 mod policy;
 mod pos;
+mod rates;
 mod recipe;
+mod rng;
 mod sampler;
 mod stall;
-mod temper;
 mod trace;
 mod walk;
 
 use alloc::boxed::Box;
 
-pub(crate) use dice::{Dice, Odds};
 pub(crate) use parking::Parking;
 pub use recipe::{Family, Recipe, Scale};
+pub(crate) use rng::{Probability, Rng};
 pub(crate) use sampler::{Guide, Sampler, Unguided};
 pub use stall::Aim;
 pub use trace::Summary;

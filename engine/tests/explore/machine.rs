@@ -4,15 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::event::{Event, Log};
-use unthread_engine::format::settings::Settings;
-use unthread_engine::job::Facts;
+use unthread_engine::format::facts::Facts;
 use unthread_engine::mix;
+use unthread_engine::model::event::{Event, Log};
+use unthread_engine::model::settings::Settings;
 use unthread_engine::model::{
-    ANY_WAITER, Access, Gate, MutexId, MutexKind, MutexType, NEVER, Op, OpKind, Probes, Resumed, Standstill, ThreadId,
-    World,
+    ANY_WAITER, Access, ChoiceKind, Idle, Model, MutexId, MutexKind, MutexType, NEVER, Op, OpKind, Probes, Resumed,
+    ThreadId, WaitQueue,
 };
-use unthread_engine::strategy::{Question, Strategy};
+use unthread_engine::strategy::Strategy;
 
 /// Objects are numbers, in one series for all kinds. A thread has one register, which holds its latest result.
 #[derive(Clone, Copy, Debug)]
@@ -116,13 +116,13 @@ struct Task {
     next: usize,
     register: u64,
     history: u64,
-    ticket: Option<Gate>,
+    private_queue: Option<WaitQueue>,
 }
 
 struct Machine<'run> {
     program: &'run Program,
     strategy: &'run mut dyn Strategy,
-    world: World,
+    model: Model,
     tasks: Vec<Task>,
     /// As on a heap, an object's address depends on how many came before it.
     objects: Vec<u32>,
@@ -137,33 +137,33 @@ pub fn run(program: &Program, strategy: &mut dyn Strategy, inspect: impl FnOnce(
     let mut machine = Machine {
         program,
         strategy,
-        world: World::new(&Settings::default()),
+        model: Model::new(&Settings::default()),
         tasks: vec![Task::default()],
         objects: Vec::new(),
         base: HEAP + if program.is_relocated { RUNS.get() % 2 * 64 } else { 0 },
         values: program.values.iter().copied().collect(),
         output: Vec::new(),
     };
-    let board = &mut machine.world.board;
-    board.log = LOG.take();
-    board.log.rewind();
+    let threads = &mut machine.model.threads;
+    threads.log = LOG.take();
+    threads.log.rewind();
     let locals = if machine.base == HEAP { locals::<0> as fn() -> u64 } else { locals::<1> };
-    board.probes = Probes { output: || OUTPUT.get(), locals, is_fixed: |address| address < HEAP };
-    machine.strategy.begin(board);
+    threads.probes = Probes { output: || OUTPUT.get(), locals, is_fixed: |address| address < HEAP };
+    machine.strategy.begin(threads);
     let mut ending = loop {
         if let Err(ending) = machine.step() {
             break ending;
         }
     };
-    let Machine { strategy, world: World { mut board, .. }, mut tasks, values, output, .. } = machine;
-    let feedback = strategy.finish(&mut board).unwrap_or_else(|halt| {
+    let Machine { strategy, model: Model { mut threads, .. }, mut tasks, values, output, .. } = machine;
+    let feedback = strategy.finish(&mut threads).unwrap_or_else(|halt| {
         ending = Ending::Stopped(halt.stop);
         [0; 4]
     });
-    let facts = Facts { ending, flags: 0, threads: tasks.len() as u32, steps: board.steps, signature: 0, feedback };
-    inspect(facts, board.log.events());
-    let is_whole = ending == Ending::Exited(0) && board.ids().skip(1).all(|id| board[id].finished);
-    LOG.set(board.log);
+    let facts = Facts { ending, flags: 0, threads: tasks.len() as u32, steps: threads.steps, signature: 0, feedback };
+    inspect(facts, threads.log.events());
+    let is_whole = ending == Ending::Exited(0) && threads.ids().skip(1).all(|id| threads[id].finished);
+    LOG.set(threads.log);
     tasks.sort_by_key(|task| task.script);
     Outcome {
         status: ending.status(40),
@@ -175,7 +175,7 @@ pub fn run(program: &Program, strategy: &mut dyn Strategy, inspect: impl FnOnce(
 
 impl Machine<'_> {
     fn task(&mut self) -> &mut Task {
-        &mut self.tasks[self.world.board.current().index()]
+        &mut self.tasks[self.model.threads.current().index()]
     }
 
     fn instruction(&mut self) -> Option<Instruction> {
@@ -209,70 +209,70 @@ impl Machine<'_> {
             self.learn(succeeded.into());
         }
         if !succeeded && patience == Patience::None {
-            self.world.mark_futile();
+            self.model.mark_no_progress();
         }
     }
 
     fn mutex(&mut self, object: u32) -> MutexId {
         let relocking = if object == RECURSIVE { MutexType::Recursive } else { MutexType::Normal };
         let address = self.address(object);
-        self.world.mutex(address, MutexKind { relocking, robust: false }, true)
+        self.model.mutex(address, MutexKind { relocking, robust: false }, true)
     }
 
     fn thread(&self, script: usize) -> ThreadId {
         ThreadId(self.tasks.iter().position(|task| task.script == script).unwrap() as u32)
     }
 
-    fn choose(&mut self, question: Question, options: u32) -> Result<u32, Ending> {
+    fn choose(&mut self, choice: ChoiceKind, options: u32) -> Result<u32, Ending> {
         if options < 2 {
             return Ok(0);
         }
-        self.strategy.choose(&mut self.world.board, question, options).map_err(|halt| Ending::Stopped(halt.stop))
+        self.strategy.choose(&mut self.model.threads, choice, options).map_err(|halt| Ending::Stopped(halt.stop))
     }
 
-    fn announce(&mut self, kind: OpKind, [object, second]: [u64; 2], gate: Gate, patience: Patience) {
+    fn announce(&mut self, kind: OpKind, [object, second]: [u64; 2], wait_queue: WaitQueue, patience: Patience) {
         let Task { next, register, .. } = *self.task();
         LOCALS.set(register);
         let op = Op::new(kind, object, next as u64).with(second);
         match patience {
-            Patience::None => self.world.announce(op, Gate::OPEN, NEVER),
-            Patience::Nanoseconds(time) => self.world.announce(op, gate, self.world.now() + time),
-            Patience::Endless => self.world.announce(op, gate, NEVER),
+            Patience::None => self.model.announce(op, WaitQueue::OPEN, NEVER),
+            Patience::Nanoseconds(time) => self.model.announce(op, wait_queue, self.model.now() + time),
+            Patience::Endless => self.model.announce(op, wait_queue, NEVER),
         }
     }
 
     /// Runs the current thread up to its next operation, and then lets the strategy's pick do one.
     fn step(&mut self) -> Result<(), Ending> {
-        let me = self.world.board.current();
-        if self.world.woke_another()
-            && !self.world.board[me].finished
-            && self.world.board[me].op.kind != OpKind::CondWait
+        let me = self.model.threads.current();
+        if self.model.woke_another()
+            && !self.model.threads[me].finished
+            && self.model.threads[me].op.kind != OpKind::CondWait
         {
-            self.announce(OpKind::Resume, [0; 2], Gate::OPEN, Patience::None);
-        } else if !self.world.board[me].finished {
+            self.announce(OpKind::Resume, [0; 2], WaitQueue::OPEN, Patience::None);
+        } else if !self.model.threads[me].finished {
             while !self.prepare()? {
                 self.task().next = self.task().next.wrapping_add(1);
             }
         }
-        if self.world.closed_cycle().is_some() {
+        if self.model.closed_cycle().is_some() {
             return Err(Ending::Stopped(Stop::Deadlock));
         }
-        while let Some(Standstill::Until(deadline)) = self.world.standstill() {
+        while let Some(Idle::Until(deadline)) = self.model.idle() {
             if deadline == NEVER {
                 return Err(Ending::Stopped(Stop::Deadlock));
             }
-            self.world.skip_to(deadline);
+            self.model.skip_to(deadline);
         }
-        if self.world.board.steps > 2_000 {
+        if self.model.threads.steps > 2_000 {
             return Err(Ending::Stopped(Stop::Livelock));
         }
         OUTPUT.set(self.output.len() as u64);
-        let picked = self.strategy.pick(&mut self.world.board).map_err(|halt| Ending::Stopped(halt.stop))?;
-        assert!(self.world.board.is_candidate(picked));
-        let resumed = self.world.commit(picked);
-        match self.world.board[picked].op.kind {
+        let picked = self.strategy.pick(&mut self.model.threads).map_err(|halt| Ending::Stopped(halt.stop))?;
+        assert!(self.model.threads.is_candidate(picked));
+        let resumed = self.model.commit(picked);
+        match self.model.threads[picked].op.kind {
             OpKind::Start | OpKind::Create | OpKind::Resume => {}
-            OpKind::Finish => self.world.finish(),
+            OpKind::Finish => self.model.finish(),
             OpKind::Exit => return Err(Ending::Exited(0)),
             _ => self.perform(resumed == Resumed::Ready)?,
         }
@@ -282,19 +282,19 @@ impl Machine<'_> {
     /// Carries out an instruction that is no step, or announces one that is and says so.
     fn prepare(&mut self) -> Result<bool, Ending> {
         use Instruction::*;
-        let me = self.world.board.current();
+        let me = self.model.threads.current();
         let last = if me == ThreadId::MAIN { OpKind::Exit } else { OpKind::Finish };
         let or_try = |patience, waiting, trying| if patience == Patience::None { trying } else { waiting };
         let Some(instruction) = self.instruction() else {
-            if me == ThreadId::MAIN && self.world.board.alive() == 1 {
+            if me == ThreadId::MAIN && self.model.threads.alive() == 1 {
                 return Err(Ending::Exited(0));
             }
-            self.announce(last, [me.0.into(), 0], Gate::OPEN, Patience::None);
+            self.announce(last, [me.0.into(), 0], WaitQueue::OPEN, Patience::None);
             return Ok(true);
         };
-        let mut point = |kind, object| (kind, [self.address(object), 8], Gate::OPEN, Patience::None);
-        let global = |kind| (kind, [0; 2], Gate::OPEN, Patience::None);
-        let (kind, objects, gate, patience) = match instruction {
+        let mut point = |kind, object| (kind, [self.address(object), 8], WaitQueue::OPEN, Patience::None);
+        let global = |kind| (kind, [0; 2], WaitQueue::OPEN, Patience::None);
+        let (kind, objects, wait_queue, patience) = match instruction {
             Unlock(mutex) => point(OpKind::Unlock, mutex),
             Signal(cond) => point(OpKind::Signal, cond),
             Broadcast(cond) => point(OpKind::Broadcast, cond),
@@ -311,64 +311,67 @@ impl Machine<'_> {
             Yield => global(OpKind::Yield),
             Step => global(OpKind::Step),
             Exit => global(OpKind::Exit),
-            Sleep(time) => (OpKind::Sleep, [0; 2], Gate::CLOSED, Patience::Nanoseconds(time)),
+            Sleep(time) => (OpKind::Sleep, [0; 2], WaitQueue::CLOSED, Patience::Nanoseconds(time)),
             Spawn(script) => {
-                let child = self.world.spawn(0, false);
+                let child = self.model.spawn(0, false);
                 self.tasks.push(Task { script, ..Task::default() });
-                self.strategy.spawned(&mut self.world.board, child);
+                self.strategy.spawned(&mut self.model.threads, child);
                 self.task().next += 1;
-                (OpKind::Create, [child.0.into(), 0], Gate::OPEN, Patience::None)
+                (OpKind::Create, [child.0.into(), 0], WaitQueue::OPEN, Patience::None)
             }
             Join(script) => {
                 let target = self.thread(script);
-                (OpKind::Join, [target.0.into(), 0], self.world.begin_join(target).unwrap(), Patience::Endless)
+                (OpKind::Join, [target.0.into(), 0], self.model.begin_join(target).unwrap(), Patience::Endless)
             }
-            TryJoin(script) => (OpKind::TryJoin, [self.thread(script).0.into(), 0], Gate::OPEN, Patience::None),
+            TryJoin(script) => (OpKind::TryJoin, [self.thread(script).0.into(), 0], WaitQueue::OPEN, Patience::None),
             Lock(mutex, patience) => {
                 let id = self.mutex(mutex);
                 let kind = or_try(patience, OpKind::Lock, OpKind::TryLock);
-                (kind, [self.address(mutex), 0], self.world.lock_gate(id), patience)
+                (kind, [self.address(mutex), 0], self.model.lock_wait_queue(id), patience)
             }
             CondWait(cond, mutex) => {
-                (OpKind::CondWait, [self.address(cond), self.address(mutex)], Gate::OPEN, Patience::None)
+                (OpKind::CondWait, [self.address(cond), self.address(mutex)], WaitQueue::OPEN, Patience::None)
             }
             CondWake(cond, patience) => {
-                (OpKind::CondWake, [self.address(cond), 0], self.task().ticket.unwrap(), patience)
+                (OpKind::CondWake, [self.address(cond), 0], self.task().private_queue.unwrap(), patience)
             }
-            BarrierLeave(barrier) => {
-                (OpKind::BarrierLeave, [self.address(barrier), 0], self.task().ticket.unwrap(), Patience::Endless)
-            }
+            BarrierLeave(barrier) => (
+                OpKind::BarrierLeave,
+                [self.address(barrier), 0],
+                self.task().private_queue.unwrap(),
+                Patience::Endless,
+            ),
             RwLock(lock, access, patience) => {
                 let address = self.address(lock);
-                let id = self.world.rwlock(address, true);
+                let id = self.model.rwlock(address, true);
                 let kind = match access {
                     Access::Read => or_try(patience, OpKind::ReadLock, OpKind::TryReadLock),
                     Access::Write => or_try(patience, OpKind::WriteLock, OpKind::TryWriteLock),
                 };
-                (kind, [address, 0], self.world.rwlock_gate(id, access).unwrap(), patience)
+                (kind, [address, 0], self.model.rwlock_wait_queue(id, access).unwrap(), patience)
             }
             SemWait(semaphore, patience) => {
                 let address = self.address(semaphore);
-                let id = self.world.semaphore(address, self.value(semaphore) as u32);
+                let id = self.model.semaphore(address, self.value(semaphore) as u32);
                 let kind = or_try(patience, OpKind::SemWait, OpKind::SemTryWait);
-                (kind, [address, 0], self.world.semaphore_gate(id), patience)
+                (kind, [address, 0], self.model.semaphore_wait_queue(id), patience)
             }
             Once(control) => {
                 let address = self.address(control);
-                let id = self.world.once(address);
-                (OpKind::Once, [address, 0], self.world.once_gate(id), Patience::Endless)
+                let id = self.model.once(address);
+                (OpKind::Once, [address, 0], self.model.once_wait_queue(id), Patience::Endless)
             }
             Await(variable) => (OpKind::Await, [0; 2], self.condition(variable), Patience::Endless),
             _ => return self.compute(instruction).map(|()| false),
         };
-        self.announce(kind, objects, gate, patience);
+        self.announce(kind, objects, wait_queue, patience);
         Ok(true)
     }
 
-    /// The gate that is open while a variable is not zero.
-    fn condition(&mut self, variable: u32) -> Gate {
-        let id = self.world.semaphore(u64::MAX - u64::from(variable), self.value(variable).min(1) as u32);
-        self.world.semaphore_gate(id)
+    /// The wait queue that is open while a variable is not zero.
+    fn condition(&mut self, variable: u32) -> WaitQueue {
+        let id = self.model.semaphore(u64::MAX - u64::from(variable), self.value(variable).min(1) as u32);
+        self.model.semaphore_wait_queue(id)
     }
 
     fn write(&mut self, variable: u32, value: u64) {
@@ -380,7 +383,7 @@ impl Machine<'_> {
         let Task { script, register, next, .. } = *self.task();
         match instruction {
             Instruction::Choose(options) => {
-                self.choose(Question::Value, options).map(|answer| self.learn(answer.into()))?
+                self.choose(ChoiceKind::Value, options).map(|answer| self.learn(answer.into()))?
             }
             Instruction::Set(value) => self.task().register = value,
             Instruction::Peek(variable) => self.learn(self.value(variable)),
@@ -401,83 +404,83 @@ impl Machine<'_> {
     fn perform(&mut self, ready: bool) -> Result<(), Ending> {
         use Instruction::*;
         let instruction = self.instruction().unwrap();
-        let address = self.world.board[self.world.board.current()].op.object;
+        let address = self.model.threads[self.model.threads.current()].op.object;
         self.task().next += 1;
         match instruction {
-            Join(script) => self.world.end_join(self.thread(script), true),
-            TryJoin(script) => self.conclude(self.world.board[self.thread(script)].finished, Patience::None),
+            Join(script) => self.model.end_join(self.thread(script), true),
+            TryJoin(script) => self.conclude(self.model.threads[self.thread(script)].finished, Patience::None),
             Lock(mutex, patience) => {
                 let id = self.mutex(mutex);
-                let taken = self.world.try_lock(id, false).is_ok();
+                let taken = self.model.try_lock(id, false).is_ok();
                 self.conclude(taken, patience);
             }
             Unlock(mutex) => {
                 let id = self.mutex(mutex);
-                self.world.unlock(id).unwrap();
+                self.model.unlock(id).unwrap();
             }
             CondWait(_, mutex) => {
-                let (queue, mutex) = (self.world.queue(address), self.mutex(mutex));
-                let ticket = self.world.begin_cond_wait(queue, mutex).unwrap();
-                self.task().ticket = Some(ticket);
-                if self.choose(Question::Spurious, 2)? == 1 {
-                    self.world.leave_queue(queue, ticket);
+                let (waiters, mutex) = (self.model.waiter_list(address), self.mutex(mutex));
+                let private_queue = self.model.begin_cond_wait(waiters, mutex).unwrap();
+                self.task().private_queue = Some(private_queue);
+                if self.choose(ChoiceKind::Spurious, 2)? == 1 {
+                    self.model.remove_waiter(waiters, private_queue);
                     self.learn(2);
                     self.task().next += 1;
                 }
             }
             CondWake(..) | BarrierLeave(_) => {
-                let (queue, ticket) = (self.world.queue(address), self.task().ticket.unwrap());
-                self.world.leave_queue(queue, ticket);
+                let (waiters, private_queue) = (self.model.waiter_list(address), self.task().private_queue.unwrap());
+                self.model.remove_waiter(waiters, private_queue);
                 self.learn(ready.into());
             }
             Signal(_) => {
-                let queue = self.world.queue(address);
-                let rank = self.choose(Question::Waiter, self.world.waiter_count(queue, ANY_WAITER))?;
-                self.world.wake(queue, ANY_WAITER, rank);
+                let waiters = self.model.waiter_list(address);
+                let rank = self.choose(ChoiceKind::Waiter, self.model.waiter_count(waiters, ANY_WAITER))?;
+                self.model.wake(waiters, ANY_WAITER, rank);
             }
             Broadcast(_) => {
-                let queue = self.world.queue(address);
-                while self.world.wake(queue, ANY_WAITER, 0).is_some() {}
+                let waiters = self.model.waiter_list(address);
+                while self.model.wake(waiters, ANY_WAITER, 0).is_some() {}
             }
             WriterArrive(_) => {
-                let id = self.world.rwlock(address, true);
-                self.world.set_writer_waiting(id, true);
+                let id = self.model.rwlock(address, true);
+                self.model.set_writer_waiting(id, true);
             }
             RwLock(_, access, patience) => {
-                let id = self.world.rwlock(address, true);
-                let taken = self.world.try_rwlock(id, access).is_ok();
-                self.world.set_writer_waiting(id, false);
+                let id = self.model.rwlock(address, true);
+                let taken = self.model.try_rwlock(id, access).is_ok();
+                self.model.set_writer_waiting(id, false);
                 self.conclude(taken, patience);
             }
             RwUnlock(..) => {
-                let id = self.world.rwlock(address, true);
-                self.world.unlock_rwlock(id).unwrap();
+                let id = self.model.rwlock(address, true);
+                self.model.unlock_rwlock(id).unwrap();
             }
             SemWait(semaphore, patience) => {
-                let id = self.world.semaphore(address, self.value(semaphore) as u32);
-                let left = self.world.take_semaphore(id);
+                let id = self.model.semaphore(address, self.value(semaphore) as u32);
+                let left = self.model.take_semaphore(id);
                 self.values.extend(left.map(|left| (semaphore, left.into())));
                 self.conclude(left.is_ok(), patience);
             }
             SemPost(semaphore) => {
-                let id = self.world.semaphore(address, self.value(semaphore) as u32);
-                self.values.insert(semaphore, self.world.post_semaphore(id).unwrap().into());
+                let id = self.model.semaphore(address, self.value(semaphore) as u32);
+                self.values.insert(semaphore, self.model.post_semaphore(id).unwrap().into());
             }
             SemValue(variable) | Load(variable) => self.learn(self.value(variable)),
             BarrierArrive(_, parties) => {
-                let queue = self.world.queue(address);
-                self.task().ticket = self.world.arrive(queue, parties);
-                self.task().next += usize::from(self.task().ticket.is_none());
+                let waiters = self.model.waiter_list(address);
+                self.task().private_queue = self.model.arrive(waiters, parties);
+                self.task().next += usize::from(self.task().private_queue.is_none());
             }
             Once(control) if self.value(control) != 0 => self.task().next += 1,
             Once(_) => {
-                let id = self.world.once(address);
-                self.world.begin_once(id);
+                let id = self.model.once(address);
+                self.model.begin_once(id);
             }
             OnceDone(control) => {
-                let (id, script) = (self.world.once(address), self.task().script);
+                let (id, script) = (self.model.once(address), self.task().script);
                 self.values.insert(control, script as u64 + 1);
-                self.world.end_once(id);
+                self.model.end_once(id);
             }
             Store(variable, plus) => {
                 let value = self.task().register.wrapping_add(plus);
@@ -487,7 +490,7 @@ impl Machine<'_> {
                 self.learn(self.value(variable));
                 self.write(variable, self.value(variable).wrapping_add(1));
             }
-            Yield => self.world.mark_spin(),
+            Yield => self.model.mark_spin(),
             _ => {}
         }
         Ok(())

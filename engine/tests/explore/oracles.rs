@@ -1,7 +1,7 @@
 //! Programs whose numbers of traces are known from the literature, or by counting.
 
-use unthread_engine::explore::{Reduction, Rules};
 use unthread_engine::model::Access;
+use unthread_engine::strategy::dpor::{Reduction, Rules};
 
 use crate::machine::Instruction::{self, *};
 use crate::machine::Patience::{self, Endless};

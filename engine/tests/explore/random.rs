@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use unthread_engine::explore::{Reduction, Rules};
 use unthread_engine::mix;
-use unthread_engine::model::{Access, Board, ThreadId};
-use unthread_engine::strategy::{Choice, Question, Strategy};
+use unthread_engine::model::{Access, ChoiceKind, ThreadId, Threads};
+use unthread_engine::strategy::dpor::{Reduction, Rules};
+use unthread_engine::strategy::{OrHalt, Strategy};
 
 use crate::machine::Instruction::{self, *};
 use crate::machine::{Outcome, Patience, Program, RECURSIVE, run};
 use crate::oracles::joined;
 use crate::searching::{Searched, Setup, search};
 
-struct Dice(u64);
+struct SplitMix(u64);
 
-impl Dice {
+impl SplitMix {
     fn roll(&mut self, sides: u32) -> u32 {
         self.0 = mix(self.0, 1).wrapping_add(self.0);
         (self.0 >> 20) as u32 % sides
@@ -22,15 +22,15 @@ impl Dice {
 }
 
 /// Picks at random, with at most one spurious wake-up.
-struct Walk(Dice, bool);
+struct Walk(SplitMix, bool);
 
 impl Strategy for Walk {
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        Ok(board.candidate(self.0.roll(board.candidate_count())))
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        Ok(threads.candidate(self.0.roll(threads.candidate_count())))
     }
 
-    fn choose(&mut self, _: &mut Board, question: Question, options: u32) -> Choice<u32> {
-        let is_spurious = question == Question::Spurious;
+    fn choose(&mut self, _: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
+        let is_spurious = choice == ChoiceKind::Spurious;
         let answer = if is_spurious && self.1 { 0 } else { self.0.roll(options) };
         self.1 |= is_spurious && answer == 1;
         Ok(answer)
@@ -38,7 +38,7 @@ impl Strategy for Walk {
 }
 
 struct Author {
-    dice: Dice,
+    rng: SplitMix,
     /// A program uses only a few sorts of statement, so that they meet.
     sorts: Vec<u32>,
     has_timers: bool,
@@ -51,7 +51,7 @@ const SORTS: u32 = 18;
 
 impl Author {
     fn patience(&mut self) -> Patience {
-        match self.dice.roll(6) {
+        match self.rng.roll(6) {
             0 => Patience::None,
             1 | 2 if self.has_timers => self.timeout(),
             _ => Patience::Endless,
@@ -60,7 +60,7 @@ impl Author {
 
     /// Within the slack, twice within it, or far beyond; never so near an edge that the cost of steps matters.
     fn timeout(&mut self) -> Patience {
-        Patience::Nanoseconds([1_300_000, 61_000_000, 7_000_000_000][self.dice.roll(3) as usize])
+        Patience::Nanoseconds([1_300_000, 61_000_000, 7_000_000_000][self.rng.roll(3) as usize])
     }
 
     fn guarded(take: Instruction, patience: Patience, inside: Vec<Instruction>) -> Vec<Instruction> {
@@ -70,13 +70,13 @@ impl Author {
 
     /// A statement; those inside a critical section have a `depth`.
     fn statement(&mut self, depth: u32) -> Vec<Instruction> {
-        let (which, patience) = (self.dice.roll(2), self.patience());
-        let sort = self.sorts[self.dice.roll(self.sorts.len() as u32) as usize];
-        let nests = depth == 0 && self.dice.roll(3) == 0;
+        let (which, patience) = (self.rng.roll(2), self.patience());
+        let sort = self.sorts[self.rng.roll(self.sorts.len() as u32) as usize];
+        let nests = depth == 0 && self.rng.roll(3) == 0;
         let inner = if nests { self.statement(1) } else { Vec::new() };
         match sort {
             0 => vec![Load(which)],
-            1 => vec![[Store(which, 1), Add(which), Load(which)][self.dice.roll(3) as usize]],
+            1 => vec![[Store(which, 1), Add(which), Load(which)][self.rng.roll(3) as usize]],
             2 | 3 => {
                 let mutex = if sort == 2 { 10 + which } else { RECURSIVE };
                 let inside = [vec![Sign(mutex + 100)], inner, vec![Unlock(mutex)]].concat();
@@ -87,7 +87,7 @@ impl Author {
                 let lock = Lock(12, Patience::Endless);
                 vec![lock, CondWait(13, 12), CondWake(13, patience), lock, Sign(112), Unlock(12)]
             }
-            4 => vec![if self.dice.roll(3) == 0 { Broadcast(13) } else { Signal(13) }],
+            4 => vec![if self.rng.roll(3) == 0 { Broadcast(13) } else { Signal(13) }],
             5 | 6 if depth == 0 => {
                 let (lock, access) = (9 + sort, [Access::Read, Access::Write][which as usize]);
                 let is_preferred = sort == 6 && which == 1 && patience != Patience::None;
@@ -96,17 +96,17 @@ impl Author {
                 let arrival = Vec::from_iter(is_preferred.then_some(WriterArrive(lock)));
                 [arrival, Author::guarded(RwLock(lock, access, patience), patience, inside)].concat()
             }
-            7 => vec![[SemWait(20, patience), SemPost(20), SemPost(20), SemValue(20)][self.dice.roll(4) as usize]],
+            7 => vec![[SemWait(20, patience), SemPost(20), SemPost(20), SemValue(20)][self.rng.roll(4) as usize]],
             8 => vec![BarrierArrive(21, 2), BarrierLeave(21)],
             9 => vec![Once(22), OnceDone(22)],
             10 => vec![[Step, Yield][which as usize], Sign(23)],
             11 => [vec![Choose(2 + which), IfZero(inner.len() as isize + 1)], inner].concat(),
             12 => [vec![Load(which), IfZero(inner.len() as isize + 1)], inner].concat(),
-            13 => vec![[Await(0), Store(0, 1), Store(0, 1)][self.dice.roll(3) as usize]],
+            13 => vec![[Await(0), Store(0, 1), Store(0, 1)][self.rng.roll(3) as usize]],
             14 if let Patience::Nanoseconds(time) = patience => vec![Sleep(time)],
             15 => {
                 self.ends_early = true;
-                vec![Add(which), IfZero(2), [Fail, Discard, Exit][self.dice.roll(3) as usize]]
+                vec![Add(which), IfZero(2), [Fail, Discard, Exit][self.rng.roll(3) as usize]]
             }
             16 => {
                 self.prints = true;
@@ -125,14 +125,14 @@ struct Case {
 }
 
 fn case(seed: u64, threads: u32, statements: u32) -> Case {
-    let mut dice = Dice(mix(seed, 7));
-    let sorts: Vec<_> = (0..=dice.roll(3)).map(|_| dice.roll(SORTS)).collect();
-    let has_timers = dice.roll(4) == 0 || sorts.contains(&14);
-    let mut author = Author { dice, sorts, has_timers, ends_early: false, prints: false };
-    let script = |_| (0..=author.dice.roll(statements)).flat_map(|_| author.statement(0)).collect();
+    let mut rng = SplitMix(mix(seed, 7));
+    let sorts: Vec<_> = (0..=rng.roll(3)).map(|_| rng.roll(SORTS)).collect();
+    let has_timers = rng.roll(4) == 0 || sorts.contains(&14);
+    let mut author = Author { rng, sorts, has_timers, ends_early: false, prints: false };
+    let script = |_| (0..=author.rng.roll(statements)).flat_map(|_| author.statement(0)).collect();
     let mut program = joined((0..threads).map(script).collect::<Vec<_>>());
     let last = threads as usize;
-    match author.dice.roll(10) {
+    match author.rng.roll(10) {
         0 => {
             author.ends_early = true;
             program.scripts[0].pop();
@@ -147,9 +147,9 @@ fn case(seed: u64, threads: u32, statements: u32) -> Case {
         }
         _ => {}
     }
-    program.values = vec![(20, author.dice.roll(2).into())];
-    program.uses_heap = author.dice.roll(2) == 0;
-    program.is_relocated = author.dice.roll(8) == 0;
+    program.values = vec![(20, author.rng.roll(2).into())];
+    program.uses_heap = author.rng.roll(2) == 0;
+    program.is_relocated = author.rng.roll(8) == 0;
     let rules = Rules { output: author.prints, resumes: author.prints, ..Rules::default() };
     let setup = Setup { rules, max_runs: 20_000, ..Setup::default() };
     Case { program, setup, has_exact_count: !(author.has_timers || author.ends_early || author.prints) }
@@ -183,7 +183,7 @@ fn agrees_with(reduction: Reduction, seed: u64, Case { program, setup, has_exact
             assert_eq!(searched.with_status(0), reference.with_status(0), "{context}");
         }
     }
-    let walked = (0..100).map(|walk| run(&program, &mut Walk(Dice(mix(seed, walk)), false), |_, _| {}));
+    let walked = (0..100).map(|walk| run(&program, &mut Walk(SplitMix(mix(seed, walk)), false), |_, _| {}));
     let unexpected: Vec<_> = comparable(walked).difference(&expected).cloned().collect();
     assert_eq!(unexpected, [], "random walk, seed {seed}: {program:?}");
     true

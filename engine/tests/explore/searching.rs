@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use unthread_engine::explore::{Findings, Order, Pool, Reduction, Rules, Spec};
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::{Job, Plan, Record, Run};
 use unthread_engine::search::Search;
+use unthread_engine::search::dpor::{Findings, Order, Pool, Spec};
+use unthread_engine::strategy::dpor::{Reduction, Rules};
 
 use crate::machine::{Outcome, Program, run};
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 use proptest::prelude::*;
 use unthread_engine::memory::cell::{Access, Kind, Stamp};
 use unthread_engine::memory::history::History;
-use unthread_engine::memory::places::{Place, Places};
 use unthread_engine::memory::shadow::Shadow;
+use unthread_engine::memory::stack_depot::{StackDepot, StackId};
 use unthread_engine::model::ThreadId;
 
 const THREADS: usize = 4;
@@ -39,7 +39,7 @@ struct Past {
     thread: usize,
     kind: Kind,
     bytes: BTreeSet<u64>,
-    place: Place,
+    stack_id: StackId,
 }
 
 fn conflicts(earlier: Kind, later: Kind) -> bool {
@@ -54,7 +54,7 @@ proptest! {
     /// The model forgets nothing and has no clocks: each thread has the set of accesses that happen before it.
     #[test]
     fn the_first_race_is_reported_and_nothing_before_it(steps in prop::collection::vec((0..THREADS, step()), 1..80)) {
-        let (mut shadow, mut history, mut places) = (Shadow::default(), History::default(), Places::default());
+        let (mut shadow, mut history, mut stacks) = (Shadow::default(), History::default(), StackDepot::default());
         history.admit(ThreadId(THREADS as u32));
         let mut past: Vec<Past> = Vec::new();
         let mut before = vec![BTreeSet::new(); THREADS];
@@ -76,23 +76,23 @@ proptest! {
                     let racing: Vec<_> = past.iter().filter(unordered).filter(overlaps).filter(|old| conflicts(old.kind, kind)).collect();
 
                     let (stamp, size) = (Stamp::new(history.epoch(id), kind), range.end - range.start);
-                    let place = places.extend(Place::NOWHERE, site);
+                    let stack_id = stacks.extend(StackId::EMPTY, site);
                     let mut trial = shadow.clone();
                     if size > 8 || !trial.includes(range.start, size, stamp) {
-                        trial.record(range.start, size, Access { stamp, place }, history.clock(id));
+                        trial.record(range.start, size, Access { stamp, stack_id }, history.clock(id));
                     }
                     let found = trial.take_conflicts();
                     prop_assert_eq!(found.is_empty(), racing.is_empty());
                     for conflict in &found {
-                        let Access { stamp, place } = conflict.earlier;
-                        let named = (stamp.epoch().thread.index(), stamp.kind(), place);
-                        let is_it = |old: &&Past| (old.thread, old.kind, old.place) == named && old.bytes.contains(&conflict.address);
+                        let Access { stamp, stack_id } = conflict.earlier;
+                        let named = (stamp.epoch().thread.index(), stamp.kind(), stack_id);
+                        let is_it = |old: &&Past| (old.thread, old.kind, old.stack_id) == named && old.bytes.contains(&conflict.address);
                         prop_assert!(racing.iter().any(is_it) && range.contains(&conflict.address));
                     }
                     // A racing access is left out, so that the rest of the case is of use.
                     if found.is_empty() {
                         shadow = trial;
-                        past.push(Past { index, thread, kind, bytes: range.collect(), place });
+                        past.push(Past { index, thread, kind, bytes: range.collect(), stack_id });
                         before[thread].insert(index);
                     }
                 }

@@ -97,7 +97,7 @@ fn event() -> impl Strategy<Value = Event> {
     })
 }
 
-fn world() -> (History, Vec<Atomic>) {
+fn model() -> (History, Vec<Atomic>) {
     let mut history = History::default();
     history.admit(ThreadId(2));
     (history, vec![Atomic::new(0, Clock::default(), true); 2])
@@ -108,7 +108,7 @@ proptest! {
 
     #[test]
     fn a_load_may_see_what_the_axioms_allow(program in prop::collection::vec(event(), 1..16)) {
-        let (mut history, mut objects) = world();
+        let (mut history, mut objects) = model();
         let mut events: Vec<Event> = Vec::new();
         for mut event in program {
             let (thread, object, value) = (ThreadId(event.thread), &mut objects[event.object], events.len() as u128 + 1);
@@ -145,7 +145,7 @@ proptest! {
 
 #[test]
 fn a_reader_that_always_takes_the_oldest_store_reaches_the_newest() {
-    let (mut history, mut objects) = world();
+    let (mut history, mut objects) = model();
     let (object, reader) = (&mut objects[0], ThreadId(1));
     (1..=100).for_each(|value| object.store(&mut history, ThreadId::MAIN, Order::Relaxed, value));
     let oldest = |_: &usize| {

@@ -4,7 +4,7 @@ mod objects;
 mod time;
 
 use proptest::test_runner::{Config, RngSeed};
-use unthread_engine::model::{Gate, NEVER, Op, OpKind, ThreadId, World};
+use unthread_engine::model::{Model, NEVER, Op, OpKind, ThreadId, WaitQueue};
 
 const THREADS: usize = 5;
 
@@ -12,24 +12,24 @@ fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() }
 }
 
-fn add_threads(world: &mut World) {
-    (1..THREADS).for_each(|_| _ = world.spawn(0, false));
+fn add_threads(model: &mut Model) {
+    (1..THREADS).for_each(|_| _ = model.spawn(0, false));
 }
 
-fn announce(world: &mut World, kind: OpKind, object: u64, gate: Gate) {
-    world.announce(Op::new(kind, object, 1), gate, NEVER);
+fn announce(model: &mut Model, kind: OpKind, object: u64, wait_queue: WaitQueue) {
+    model.announce(Op::new(kind, object, 1), wait_queue, NEVER);
 }
 
 /// The candidates, after checking that every way to ask for them agrees.
-fn candidates(world: &World) -> Vec<ThreadId> {
-    let board = &world.board;
-    let mut listed: Vec<_> = board.candidates().collect();
-    assert!((0..board.candidate_count()).map(|rank| board.candidate(rank)).eq(listed.iter().copied()));
+fn candidates(model: &Model) -> Vec<ThreadId> {
+    let threads = &model.threads;
+    let mut listed: Vec<_> = threads.candidates().collect();
+    assert!((0..threads.candidate_count()).map(|rank| threads.candidate(rank)).eq(listed.iter().copied()));
     listed.sort();
-    assert!(board.ids().filter(|&id| board.is_candidate(id)).eq(listed.iter().copied()));
-    assert_eq!(listed.iter().filter(|&&id| board.is_runnable(id)).count(), board.runnable_count() as usize);
-    if let Some(highest) = listed.iter().map(|&id| board[id].priority()).max() {
-        assert!(listed.contains(&board.top()) && board[board.top()].priority() == highest);
+    assert!(threads.ids().filter(|&id| threads.is_candidate(id)).eq(listed.iter().copied()));
+    assert_eq!(listed.iter().filter(|&&id| threads.is_runnable(id)).count(), threads.runnable_count() as usize);
+    if let Some(highest) = listed.iter().map(|&id| threads[id].priority()).max() {
+        assert!(listed.contains(&threads.top()) && threads[threads.top()].priority() == highest);
     }
     listed
 }

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
-use unthread_engine::format::settings::Settings;
-use unthread_engine::model::{ANY_WAITER, Access, Gate, Illegal, MutexKind, OpKind, Refusal, ThreadId, World};
+use unthread_engine::model::settings::Settings;
+use unthread_engine::model::{ANY_WAITER, Access, Illegal, Model, MutexKind, OpKind, SyncError, ThreadId, WaitQueue};
 
 use crate::{THREADS, add_threads, announce, candidates};
 
@@ -35,7 +35,7 @@ fn wish() -> impl Strategy<Value = Wish> {
 
 /// The model beside the plain state that it has to agree with.
 struct Twins {
-    world: World,
+    model: Model,
     wishes: [Wish; THREADS],
     owners: [Option<ThreadId>; MUTEXES as usize],
     holds: Vec<(ThreadId, Access)>,
@@ -45,10 +45,10 @@ struct Twins {
 
 impl Twins {
     fn new() -> Twins {
-        let mut world = World::new(&Settings::default());
-        add_threads(&mut world);
+        let mut model = Model::new(&Settings::default());
+        add_threads(&mut model);
         let (wishes, owners) = ([Wish::Nothing; THREADS], Default::default());
-        Twins { world, wishes, owners, holds: Vec::new(), tokens: 0, sleepers: Vec::new() }
+        Twins { model, wishes, owners, holds: Vec::new(), tokens: 0, sleepers: Vec::new() }
     }
 
     fn in_the_way(&self, id: ThreadId) -> Vec<ThreadId> {
@@ -74,73 +74,73 @@ impl Twins {
     }
 
     fn announce(&mut self, mut wish: Wish) {
-        let world = &mut self.world;
-        let me = world.board.current();
-        let (kind, object, gate) = match wish {
+        let model = &mut self.model;
+        let me = model.threads.current();
+        let (kind, object, wait_queue) = match wish {
             Wish::Lock(address) => {
-                let mutex = world.mutex(address, MutexKind::default(), true);
-                (OpKind::Lock, address, world.lock_gate(mutex))
+                let mutex = model.mutex(address, MutexKind::default(), true);
+                (OpKind::Lock, address, model.lock_wait_queue(mutex))
             }
             Wish::Share(access) => {
-                let lock = world.rwlock(RWLOCK, true);
-                let gate = world.rwlock_gate(lock, access);
-                assert_eq!(gate.is_err(), self.holds.contains(&(me, Access::Write)));
-                wish = gate.map_or(Wish::Nothing, |_| wish);
+                let lock = model.rwlock(RWLOCK, true);
+                let wait_queue = model.rwlock_wait_queue(lock, access);
+                assert_eq!(wait_queue.is_err(), self.holds.contains(&(me, Access::Write)));
+                wish = wait_queue.map_or(Wish::Nothing, |_| wish);
                 let kind = if access == Access::Read { OpKind::ReadLock } else { OpKind::WriteLock };
-                (kind, RWLOCK, gate.unwrap_or(Gate::OPEN))
+                (kind, RWLOCK, wait_queue.unwrap_or(WaitQueue::OPEN))
             }
             Wish::Take => {
-                let semaphore = world.semaphore(SEMAPHORE, self.tokens);
-                (OpKind::SemWait, SEMAPHORE, world.semaphore_gate(semaphore))
+                let semaphore = model.semaphore(SEMAPHORE, self.tokens);
+                (OpKind::SemWait, SEMAPHORE, model.semaphore_wait_queue(semaphore))
             }
             Wish::Sleep => {
                 self.sleepers.push(me);
-                let queue = world.queue(QUEUE);
-                (OpKind::FutexResume, QUEUE, world.enqueue(queue, ANY_WAITER))
+                let waiters = model.waiter_list(QUEUE);
+                (OpKind::FutexResume, QUEUE, model.add_waiter(waiters, ANY_WAITER))
             }
-            _ => (OpKind::Yield, 0, Gate::OPEN),
+            _ => (OpKind::Yield, 0, WaitQueue::OPEN),
         };
         self.wishes[me.index()] = wish;
-        announce(world, kind, object, gate);
+        announce(model, kind, object, wait_queue);
     }
 
     fn carry_out(&mut self, me: ThreadId) {
-        let world = &mut self.world;
-        world.commit(me);
-        let if_held = |held: bool| if held { Ok(()) } else { Err(Refusal::Illegal(Illegal::UnlockNotHeld)) };
-        let (lock, semaphore) = (world.rwlock(RWLOCK, true), world.semaphore(SEMAPHORE, self.tokens));
+        let model = &mut self.model;
+        model.commit(me);
+        let if_held = |held: bool| if held { Ok(()) } else { Err(SyncError::Illegal(Illegal::UnlockNotHeld)) };
+        let (lock, semaphore) = (model.rwlock(RWLOCK, true), model.semaphore(SEMAPHORE, self.tokens));
         match std::mem::replace(&mut self.wishes[me.index()], Wish::Nothing) {
             Wish::Nothing | Wish::Sleep => {}
             Wish::Lock(address) => {
-                let mutex = world.mutex(address, MutexKind::default(), true);
-                world.try_lock(mutex, true).expect("a candidate can lock");
+                let mutex = model.mutex(address, MutexKind::default(), true);
+                model.try_lock(mutex, true).expect("a candidate can lock");
                 self.owners[address as usize] = Some(me);
             }
             Wish::Unlock(address) => {
-                let mutex = world.mutex(address, MutexKind::default(), true);
+                let mutex = model.mutex(address, MutexKind::default(), true);
                 let held = self.owners[address as usize].take_if(|owner| *owner == me);
-                assert_eq!(world.unlock(mutex), if_held(held.is_some()));
+                assert_eq!(model.unlock(mutex), if_held(held.is_some()));
             }
             Wish::Share(access) => {
-                world.try_rwlock(lock, access).expect("a candidate can lock");
+                model.try_rwlock(lock, access).expect("a candidate can lock");
                 self.holds.push((me, access));
             }
             Wish::Unshare => {
                 let held = self.holds.iter().position(|&(holder, _)| holder == me).map(|at| self.holds.remove(at));
-                assert_eq!(world.unlock_rwlock(lock), if_held(held.is_some()));
+                assert_eq!(model.unlock_rwlock(lock), if_held(held.is_some()));
             }
             Wish::Take => {
                 self.tokens -= 1;
-                assert_eq!(world.take_semaphore(semaphore), Ok(self.tokens));
+                assert_eq!(model.take_semaphore(semaphore), Ok(self.tokens));
             }
             Wish::Post => {
                 self.tokens += 1;
-                assert_eq!(world.post_semaphore(semaphore), Ok(self.tokens));
+                assert_eq!(model.post_semaphore(semaphore), Ok(self.tokens));
             }
             Wish::Wake(rank) => {
                 let expected = ((rank as usize) < self.sleepers.len()).then(|| self.sleepers.remove(rank as usize));
-                let queue = world.queue(QUEUE);
-                assert_eq!(world.wake(queue, ANY_WAITER, rank), expected);
+                let waiters = model.waiter_list(QUEUE);
+                assert_eq!(model.wake(waiters, ANY_WAITER, rank), expected);
             }
         }
     }
@@ -156,10 +156,10 @@ proptest! {
         let mut twins = Twins::new();
         for (wish, pick, favourite, priority) in steps {
             twins.announce(wish);
-            twins.world.board.set_priority(ThreadId(favourite), priority);
-            let enabled: Vec<_> = twins.world.board.ids().filter(|&id| twins.is_enabled(id)).collect();
-            prop_assert_eq!(&candidates(&twins.world), &enabled);
-            let (me, cycle) = (twins.world.board.current(), twins.world.closed_cycle());
+            twins.model.threads.set_priority(ThreadId(favourite), priority);
+            let enabled: Vec<_> = twins.model.threads.ids().filter(|&id| twins.is_enabled(id)).collect();
+            prop_assert_eq!(&candidates(&twins.model), &enabled);
+            let (me, cycle) = (twins.model.threads.current(), twins.model.closed_cycle());
             prop_assert_eq!(cycle.is_some(), twins.leads_to(me, me, THREADS));
             if let Some(cycle) = cycle {
                 let mut pairs = cycle.iter().zip(cycle.iter().cycle().skip(1));

@@ -1,8 +1,7 @@
 use proptest::prelude::*;
 use unthread_engine::format::schedule::{MAX_STEPS, Schedule};
-use unthread_engine::format::settings::{ANY_SLACK, MemoryModel};
-use unthread_engine::model::{OpKind, ThreadPath};
-use unthread_engine::strategy::Question;
+use unthread_engine::model::settings::{ANY_SLACK, MemoryModel};
+use unthread_engine::model::{ChoiceKind, OpKind, ThreadPath};
 
 const SAMPLE: &str = include_str!("sample.schedule");
 
@@ -22,8 +21,8 @@ fn the_sample_keeps_its_meaning_and_its_spelling() {
     let sleep = part.steps[92];
     assert_eq!((sleep.thread, sleep.kind, sleep.early, sleep.line), (0, OpKind::Sleep, true, 18));
     assert_eq!(part.threads[part.steps[88].thread as usize], ThreadPath(vec![2, 1]));
-    let answers: Vec<_> = part.answers.iter().map(|answer| (answer.after, answer.question, answer.value)).collect();
-    assert_eq!(answers[..2], [(0, Question::Value, 2), (86, Question::Spurious, 1)]);
+    let answers: Vec<_> = part.answers.iter().map(|answer| (answer.after, answer.choice, answer.value)).collect();
+    assert_eq!(answers[..2], [(0, ChoiceKind::Value, 2), (86, ChoiceKind::Spurious, 1)]);
     assert_eq!(schedule.part(&[1, 2]).unwrap().steps.len(), 3);
 }
 

@@ -2,16 +2,16 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::schedule::{self, Schedule};
+use unthread_engine::format::schedule::Schedule;
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Plan;
 use unthread_engine::model::{Op, OpKind};
-use unthread_engine::strategy::follow::{self, Ambush, Dice, Outline, Place, Progress, Trap};
+use unthread_engine::strategy::follow::{self, OpSite, Outline, PreemptionPlan, PreemptionPoint, Progress, SplitMix};
 
 use crate::toy::{Action, Program, programs, run};
 
 fn strict(text: &str) -> Plan {
-    Plan::Follow(schedule::load(text.as_bytes()).unwrap().1)
+    Plan::Follow(follow::load(text.as_bytes()).unwrap().1)
 }
 
 fn loose(outline: Outline) -> Plan {
@@ -88,11 +88,11 @@ proptest! {
     }
 
     #[test]
-    fn an_ambush_preempts_only_at_its_traps(program in programs(), passes in prop::collection::vec(0..4u64, 0..3), seed: u64) {
-        let place = Place::of(&Op::new(OpKind::Unlock, 0, 0));
-        let traps = passes.iter().map(|&passes| Trap { place, passes }).collect();
-        let ambush = Some(Ambush { traps, early: false, dice: Dice(seed), detains: seed.is_multiple_of(2) });
-        let steps = run(&program, &loose(Outline { ambush, ..Outline::default() })).unwrap().parts.remove(0).steps;
+    fn a_preemption_plan_preempts_only_at_its_points(program in programs(), passes in prop::collection::vec(0..4u64, 0..3), seed: u64) {
+        let op_site = OpSite::of(&Op::new(OpKind::Unlock, 0, 0));
+        let points = passes.iter().map(|&passes| PreemptionPoint { op_site, passes }).collect();
+        let preemptions = Some(PreemptionPlan { points, early: false, rng: SplitMix(seed), holds_back: seed.is_multiple_of(2) });
+        let steps = run(&program, &loose(Outline { preemptions, ..Outline::default() })).unwrap().parts.remove(0).steps;
         let stopped: Vec<usize> = (0..steps.len()).filter(|&at| steps[at].preempts).collect();
         prop_assert!(stopped.len() <= passes.len() && steps.iter().all(|step| !step.early));
         prop_assert!(stopped.iter().all(|&at| steps[at - 1].kind == OpKind::Lock));

@@ -1,12 +1,12 @@
 //! Runs small scripted programs on the model, as the library runs real ones.
 
 use proptest::prelude::*;
-use unthread_engine::format::event::{Event, Log};
 use unthread_engine::format::schedule::Schedule;
-use unthread_engine::format::settings::Settings;
 use unthread_engine::job::Plan;
-use unthread_engine::model::{Gate, MutexKind, NEVER, Op, OpKind, Standstill, ThreadId, World};
-use unthread_engine::strategy::{Halt, Question};
+use unthread_engine::model::event::{Event, Log};
+use unthread_engine::model::settings::Settings;
+use unthread_engine::model::{ChoiceKind, Idle, Model, MutexKind, NEVER, Op, OpKind, ThreadId, WaitQueue};
+use unthread_engine::strategy::Halt;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
@@ -38,62 +38,62 @@ pub fn programs() -> impl Strategy<Value = Program> {
 }
 
 pub fn run(program: &Program, plan: &Plan) -> Result<Schedule, Box<Halt>> {
-    let mut world = World::new(&Settings::default());
-    world.board.log = Log::new(vec![Event::default(); 400].leak(), true);
+    let mut model = Model::new(&Settings::default());
+    model.threads.log = Log::new(vec![Event::default(); 400].leak(), true);
     let mut strategy = plan.strategy(&[]);
-    strategy.begin(&mut world.board);
+    strategy.begin(&mut model.threads);
     let mut scripts = vec![program[0].iter()];
     let mut me = ThreadId::MAIN;
     loop {
-        let Op { kind, object, .. } = world.board[me].op;
-        let mutex = |world: &mut World, address| world.mutex(address, MutexKind::default(), true);
-        let next = |kind, object| Some((Op::new(kind, object, 0), Gate::OPEN, NEVER));
+        let Op { kind, object, .. } = model.threads[me].op;
+        let mutex = |model: &mut Model, address| model.mutex(address, MutexKind::default(), true);
+        let next = |kind, object| Some((Op::new(kind, object, 0), WaitQueue::OPEN, NEVER));
         let mut announced = None;
         if kind == OpKind::Lock {
-            let id = mutex(&mut world, object);
-            world.try_lock(id, true).unwrap();
+            let id = mutex(&mut model, object);
+            model.try_lock(id, true).unwrap();
             announced = next(OpKind::Unlock, object);
         } else if kind == OpKind::Unlock {
-            let id = mutex(&mut world, object);
-            world.unlock(id).unwrap();
-            announced = next(OpKind::Resume, 0).filter(|_| world.woke_another());
+            let id = mutex(&mut model, object);
+            model.unlock(id).unwrap();
+            announced = next(OpKind::Resume, 0).filter(|_| model.woke_another());
         }
         while announced.is_none() && kind != OpKind::Finish {
             announced = match scripts[me.index()].next() {
                 Some(&Action::Guard(address)) => {
-                    let id = mutex(&mut world, address);
-                    Some((Op::new(OpKind::Lock, address, 0), world.lock_gate(id), NEVER))
+                    let id = mutex(&mut model, address);
+                    Some((Op::new(OpKind::Lock, address, 0), model.lock_wait_queue(id), NEVER))
                 }
                 Some(Action::Yield) => next(OpKind::Yield, 0),
-                Some(Action::Sleep) => Some((Op::new(OpKind::Sleep, 0, 0), Gate::CLOSED, world.now() + 1_000_000)),
+                Some(Action::Sleep) => Some((Op::new(OpKind::Sleep, 0, 0), WaitQueue::CLOSED, model.now() + 1_000_000)),
                 Some(Action::Choose) => {
-                    let answer = strategy.choose(&mut world.board, Question::Store, 3)?;
-                    world.board.log.push(Event::choice(me, Question::Store, 3, answer));
+                    let answer = strategy.choose(&mut model.threads, ChoiceKind::Store, 3)?;
+                    model.threads.log.push(Event::choice(me, ChoiceKind::Store, 3, answer));
                     None
                 }
                 Some(&Action::Spawn(script)) => {
-                    let child = world.spawn(0, true);
+                    let child = model.spawn(0, true);
                     scripts.push(program[script].iter());
-                    strategy.spawned(&mut world.board, child);
+                    strategy.spawned(&mut model.threads, child);
                     next(OpKind::Create, child.0.into())
                 }
                 None => next(OpKind::Finish, me.0.into()),
             };
         }
         match announced {
-            Some((op, gate, deadline)) => world.announce(op, gate, deadline),
-            None => world.finish(),
+            Some((op, wait_queue, deadline)) => model.announce(op, wait_queue, deadline),
+            None => model.finish(),
         }
-        if world.board.alive() == 0 {
-            strategy.finish(&mut world.board)?;
-            assert!(!world.board.log.overflowed());
-            return Ok(Schedule::from_logs(Settings::default(), [(&[][..], world.board.log.events())]));
+        if model.threads.alive() == 0 {
+            strategy.finish(&mut model.threads)?;
+            assert!(!model.threads.log.overflowed());
+            return Ok(Schedule::from_logs(Settings::default(), [(&[][..], model.threads.log.events())]));
         }
-        if let Some(Standstill::Until(deadline)) = world.standstill() {
-            world.skip_to(deadline);
+        if let Some(Idle::Until(deadline)) = model.idle() {
+            model.skip_to(deadline);
         }
-        me = strategy.pick(&mut world.board)?;
-        assert!(world.board.is_candidate(me));
-        world.commit(me);
+        me = strategy.pick(&mut model.threads)?;
+        assert!(model.threads.is_candidate(me));
+        model.commit(me);
     }
 }

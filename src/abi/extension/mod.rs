@@ -8,8 +8,8 @@ use core::ffi::c_int;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Report, Role};
-use unthread_engine::states::Kind;
-use unthread_engine::strategy::Question;
+use unthread_engine::model::ChoiceKind;
+use unthread_engine::strategy::states::Kind;
 
 use self::interface::unthread_entry_t::*;
 use self::interface::unthread_fairness_t::{UNTHREAD_STRONG, UNTHREAD_UNFAIR, UNTHREAD_WEAK};
@@ -44,7 +44,7 @@ macro_rules! functions {
 functions! {
     UNTHREAD_ENTRY_TEST => fn unthread_test() -> bool { true }
     UNTHREAD_ENTRY_YIELD => fn unthread_yield() { step::give_way() }
-    UNTHREAD_ENTRY_CHOOSE => fn unthread_choose(n: u32) -> u32 { step::choose(Question::Value, n) }
+    UNTHREAD_ENTRY_CHOOSE => fn unthread_choose(n: u32) -> u32 { step::choose(ChoiceKind::Value, n) }
     UNTHREAD_ENTRY_ASSUME => fn unthread_assume(condition: u8) { assume(condition != 0) }
     UNTHREAD_ENTRY_STEP => fn unthread_step(label: Text) { checking::labelled_step(label, None) }
     UNTHREAD_ENTRY_AWAIT => fn unthread_await(label: Text, function: usize, argument: usize) {
@@ -115,6 +115,6 @@ fn declare(kind: Kind, name: Text, functions: [usize; 2], argument: usize) {
 #[cold]
 fn misuse(headline: &str) -> ! {
     let mut report = Report::new(headline);
-    report.clues.push(explain::clue(Role::Culprit, me(), "makes the call".into(), None));
+    report.annotations.push(explain::annotation(Role::Culprit, me(), "makes the call".into(), None));
     end::stop(Stop::Failure, report)
 }

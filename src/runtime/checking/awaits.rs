@@ -1,17 +1,17 @@
-//! Threads that wait for a predicate. Each has a gate, which follows the predicate between steps.
+//! Threads that wait for a predicate. Each has a wait queue, which follows the predicate between steps.
 
 use alloc::vec::Vec;
 
-use unthread_engine::model::{Gate, NEVER, Op, ThreadId};
+use unthread_engine::model::{NEVER, Op, ThreadId, WaitQueue};
 
 use super::Predicate;
-use crate::runtime::{me, step, world};
+use crate::runtime::{me, model, step};
 use crate::sys::global::Global;
 
 #[derive(Clone, Copy)]
 struct Await {
     thread: ThreadId,
-    gate: Gate,
+    wait_queue: WaitQueue,
     ready: Predicate,
 }
 
@@ -23,23 +23,23 @@ pub fn reset() {
 
 #[inline]
 pub fn wait(op: Op, ready: Predicate) {
-    let gate = world().board.new_gate(false);
-    AWAITS.get().push(Await { thread: me(), gate, ready });
-    step::wait(op, gate, NEVER);
-    if let Some(index) = AWAITS.get().iter().position(|waiting| waiting.gate == gate) {
+    let wait_queue = model().threads.new_wait_queue(false);
+    AWAITS.get().push(Await { thread: me(), wait_queue, ready });
+    step::wait(op, wait_queue, NEVER);
+    if let Some(index) = AWAITS.get().iter().position(|waiting| waiting.wait_queue == wait_queue) {
         AWAITS.get().swap_remove(index);
     }
-    world().board.free_gate(gate);
+    model().threads.free_wait_queue(wait_queue);
 }
 
 #[inline]
-pub fn update_gates() {
+pub fn update_wait_queues() {
     for index in 0..AWAITS.get().len() {
-        let Await { thread, gate, ready } = AWAITS.get()[index];
+        let Await { thread, wait_queue, ready } = AWAITS.get()[index];
         // The child of a `fork` has lost its other threads.
-        if !world().board[thread].finished {
+        if !model().threads[thread].finished {
             let open = ready.holds();
-            world().board.set_open(gate, open);
+            model().threads.set_open(wait_queue, open);
         }
     }
 }

@@ -4,14 +4,15 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::event::text;
 use unthread_engine::format::report::{Report, Role};
 use unthread_engine::format::schedule::Schedule;
-use unthread_engine::states::notes::Traits;
-use unthread_engine::states::{Claim, Fingerprint, Kind, Monitor};
+use unthread_engine::model::Fingerprint;
+use unthread_engine::model::event::text;
+use unthread_engine::strategy::states::notes::Traits;
+use unthread_engine::strategy::states::{Claim, Kind, Monitor};
 
 use super::{identity, properties, steps};
-use crate::runtime::{config, explain, me, world};
+use crate::runtime::{config, explain, me, model};
 use crate::sys::global::Global;
 
 /// What the loop has shown so far. Threads are bits, by slot.
@@ -56,7 +57,7 @@ pub fn between_steps() {
     let owing = properties::all().iter().map(|property| (property.kind, property.monitor == Monitor::Owing));
     let lap = LAP.get().get_or_insert_with(|| {
         let remark = if start == end { "from here on no thread moves" } else { "the loop begins here" };
-        world().board.log.push_text(text::REMARK, me(), remark.as_bytes());
+        model().threads.log.push_text(text::REMARK, me(), remark.as_bytes());
         let violates = owing.clone().map(|(_, owing)| owing).collect();
         Lap { first: fingerprint, moved: 0, always_weak: u64::MAX, sometimes_strong: 0, violates }
     });
@@ -90,8 +91,8 @@ fn conclude(name: &str, violates: &[bool], length: u64, enabled: u64) {
         Claim::PROGRESS => "livelock: threads poll, and nothing that they observe can change any more",
         _ => return,
     });
-    let unfinished = world().board.ids().filter(|&id| !world().board[id].finished);
-    let clue = |id| explain::clue(Role::Waiting, id, format!("stays at {}", identity::next_step(id)), None);
-    report.clues.extend(unfinished.map(clue));
+    let unfinished = model().threads.ids().filter(|&id| !model().threads[id].finished);
+    let annotation = |id| explain::annotation(Role::Waiting, id, format!("stays at {}", identity::next_step(id)), None);
+    report.annotations.extend(unfinished.map(annotation));
     properties::stop(Stop::Livelock, report, &how)
 }

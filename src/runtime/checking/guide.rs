@@ -6,15 +6,15 @@ use core::sync::atomic::AtomicU64;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
-use unthread_engine::format::settings::ANY_SLACK;
 use unthread_engine::mix;
-use unthread_engine::model::{Board, ThreadId};
-use unthread_engine::states::notes::{self, Identity, Portrait, Traits, flag};
-use unthread_engine::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
-use unthread_engine::strategy::{Choice, Question, Strategy};
+use unthread_engine::model::settings::ANY_SLACK;
+use unthread_engine::model::{ChoiceKind, ThreadId, Threads};
+use unthread_engine::strategy::states::notes::{self, Identity, StateDump, Traits, flag};
+use unthread_engine::strategy::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
+use unthread_engine::strategy::{OrHalt, Strategy};
 
 use super::{STATE, identity, observed, properties};
-use crate::runtime::{end, me, world};
+use crate::runtime::{end, me, model};
 use crate::sys::global::Global;
 use crate::worker::resume;
 
@@ -46,7 +46,7 @@ static GUIDE: Global<Guide> = Global::new(Guide {
     traits: Traits { enabled: 0, weak: 0, strong: 0, flags: 0, readings: alloc::vec::Vec::new() },
 });
 
-/// It works on the whole world, and leaves the board that it is given alone.
+/// It works on the whole model, and leaves the thread table that it is given alone.
 struct Follower;
 
 pub fn begin(plan: &'static Plan) -> Box<dyn Strategy> {
@@ -70,7 +70,7 @@ pub fn tolerates_cycles() -> bool {
 }
 
 impl Strategy for Follower {
-    fn pick(&mut self, _: &mut Board) -> Choice<ThreadId> {
+    fn pick(&mut self, _: &mut Threads) -> OrHalt<ThreadId> {
         // The search changes the plan during a pause, so no reference to it may last across one.
         if GUIDE.get().plan.is_some_and(reach_state) {
             if !resume::can_pause() {
@@ -79,12 +79,12 @@ impl Strategy for Follower {
             resume::pause(identity::position(me()));
             GUIDE.get().next = 0;
         }
-        Ok(GUIDE.get().plan.and_then(next_pick).unwrap_or_else(|| world().board.unpreempted()))
+        Ok(GUIDE.get().plan.and_then(next_pick).unwrap_or_else(|| model().threads.unpreempted()))
     }
 
-    fn choose(&mut self, _: &mut Board, question: Question, options: u32) -> Choice<u32> {
+    fn choose(&mut self, _: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
         let guide = GUIDE.get();
-        let is_surprise = matches!(question, Question::Spurious | Question::WeakFailure);
+        let is_surprise = matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
         let Some(plan) = guide.plan.filter(|_| !(is_surprise && guide.surprised)) else { return Ok(0) };
         let mut answer = 0;
         if let Some(&Turn::Answer(scripted)) = plan.script.get(guide.next) {
@@ -94,13 +94,13 @@ impl Strategy for Follower {
         guide.surprised |= is_surprise && answer == 1;
         guide.note_choice(answer.into());
         if plan.purpose == Purpose::Probe && guide.is_last_step(plan) {
-            notes::write_question(&mut world().board.log, options);
+            notes::write_question(&mut model().threads.log, options);
             guide.asked += 1;
             if guide.asked > MAX_QUESTIONS {
                 let identity = identity::describe_end(&mut guide.traits);
                 guide.traits.flags = flag::ENDLESS_QUESTIONS;
                 notes::write_state(
-                    &mut world().board.log,
+                    &mut model().threads.log,
                     &Identity { fingerprint: identity.fingerprint.and(0), ..identity },
                     &guide.traits,
                 );
@@ -110,7 +110,7 @@ impl Strategy for Follower {
         Ok(answer)
     }
 
-    fn forked(&mut self, _: &mut Board, _: &[u32]) {
+    fn forked(&mut self, _: &mut Threads, _: &[u32]) {
         GUIDE.get().plan = None;
     }
 }
@@ -150,13 +150,13 @@ fn next_pick(plan: &Plan) -> Option<ThreadId> {
     guide.next += skipped + 1;
     guide.asked = 0;
     guide.note_choice(slot.into());
-    let id = identity::thread_in(slot).filter(|&id| world().board.is_candidate(id)).unwrap_or_else(|| give_up());
+    let id = identity::thread_in(slot).filter(|&id| model().threads.is_candidate(id)).unwrap_or_else(|| give_up());
     identity::note_pick(id);
     resume::note_move(mix(identity::position(id), id.0.into()));
     Some(id)
 }
 
-pub fn at_standstill() {
+pub fn when_idle() {
     if let Some(plan) = GUIDE.get().plan.filter(|plan| !matches!(plan.purpose, Purpose::Show(_))) {
         tell(plan, GUIDE.get().is_last_step(plan), describe);
         give_up();
@@ -183,29 +183,29 @@ fn describe(traits: &mut Traits) -> Identity {
 #[inline]
 fn tell(plan: &Plan, is_last: bool, describe: fn(&mut Traits) -> Identity) -> bool {
     let wanted = match plan.purpose {
-        Purpose::Probe | Purpose::Portray => is_last,
+        Purpose::Probe | Purpose::Dump => is_last,
         Purpose::Survey => true,
         Purpose::Show(_) => false,
     };
     if wanted {
         let traits = &mut GUIDE.get().traits;
         let identity = describe(traits);
-        notes::write_state(&mut world().board.log, &identity, traits);
-        if plan.purpose == Purpose::Portray {
-            notes::write_portrait(&mut world().board.log, &portrait());
+        notes::write_state(&mut model().threads.log, &identity, traits);
+        if plan.purpose == Purpose::Dump {
+            notes::write_dump(&mut model().threads.log, &dump());
         }
     }
     wanted
 }
 
 #[cold]
-fn portrait() -> Portrait {
+fn dump() -> StateDump {
     let threads = (0..MAX_THREADS as u8).filter_map(|slot| {
-        let id = identity::thread_in(slot).filter(|&id| !world().board[id].finished)?;
-        Some((slot, world().board.path(id).to_string(), identity::next_step(id)))
+        let id = identity::thread_in(slot).filter(|&id| !model().threads[id].finished)?;
+        Some((slot, model().threads.path(id).to_string(), identity::next_step(id)))
     });
     let properties = properties::all().iter().map(|property| (property.reading().key(), property.name.clone()));
-    Portrait { values: observed::values(), threads: threads.collect(), properties: properties.collect() }
+    StateDump { values: observed::values(), threads: threads.collect(), properties: properties.collect() }
 }
 
 fn give_up() -> ! {

@@ -7,12 +7,12 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use unthread_engine::mix;
-use unthread_engine::model::{Joinability, NEVER, OpKind, Space, ThreadId};
-use unthread_engine::states::notes::{Identity, Traits, flag};
-use unthread_engine::states::{Fingerprint, MAX_THREADS};
+use unthread_engine::model::{Fingerprint, Joinability, NEVER, OpKind, Space, ThreadId};
+use unthread_engine::strategy::states::MAX_THREADS;
+use unthread_engine::strategy::states::notes::{Identity, Traits, flag};
 
 use super::{guide, joins, observed, position, properties, steps, text_at};
-use crate::runtime::{me, task, world};
+use crate::runtime::{me, model, task};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
@@ -50,7 +50,7 @@ struct Sums {
 
 const NO_SUMS: Sums = Sums { observed: Fingerprint::ZERO, rest: Fingerprint::ZERO };
 
-struct Threads {
+struct ThreadTable {
     /// By id.
     records: Vec<Record>,
     /// How many threads have been given a slot.
@@ -62,18 +62,18 @@ struct Threads {
     sums: Vec<Sums>,
 }
 
-const NO_THREADS: Threads =
-    Threads { records: Vec::new(), seated: 0, slots: Vec::new(), order: Vec::new(), sums: Vec::new() };
+const EMPTY_TABLE: ThreadTable =
+    ThreadTable { records: Vec::new(), seated: 0, slots: Vec::new(), order: Vec::new(), sums: Vec::new() };
 
-static THREADS: Global<Threads> = Global::new(NO_THREADS);
+static TABLE: Global<ThreadTable> = Global::new(EMPTY_TABLE);
 
 pub fn reset() {
-    *THREADS.get() = NO_THREADS;
+    *TABLE.get() = EMPTY_TABLE;
 }
 
 #[inline]
 fn record(id: ThreadId) -> &'static mut Record {
-    let records = &mut THREADS.get().records;
+    let records = &mut TABLE.get().records;
     if records.len() <= id.index() {
         records.resize(id.index() + 1, Record::default());
     }
@@ -87,27 +87,27 @@ pub fn set_fairness(fairness: Fairness) {
 
 #[inline]
 fn is_gone(id: ThreadId) -> bool {
-    let thread = &world().board[id];
+    let thread = &model().threads[id];
     thread.finished && matches!(thread.joinability, Joinability::Joined | Joinability::Detached)
 }
 
 /// The running thread has announced its next step, or finished.
 #[inline]
 pub fn note_step() {
-    let threads = THREADS.get();
-    for id in world().board.ids().skip(threads.seated) {
-        let slot = threads.slots.iter().position(|&holder| is_gone(holder)).unwrap_or_else(|| {
-            threads.slots.push(id);
-            threads.slots.len() - 1
+    let table = TABLE.get();
+    for id in model().threads.ids().skip(table.seated) {
+        let slot = table.slots.iter().position(|&holder| is_gone(holder)).unwrap_or_else(|| {
+            table.slots.push(id);
+            table.slots.len() - 1
         });
-        threads.slots[slot] = id;
-        threads.seated += 1;
+        table.slots[slot] = id;
+        table.seated += 1;
         record(id).slot = slot.min(MAX_THREADS - 1) as u8;
     }
-    let (record, deadline) = (record(me()), world().board[me()].deadline);
+    let (record, deadline) = (record(me()), model().threads[me()].deadline);
     record.position = 0;
-    record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(world().now()) };
-    if world().board[me()].op.kind.space() != Space::Memory {
+    record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(model().now()) };
+    if model().threads[me()].op.kind.space() != Space::Memory {
         record.temporaries.clear();
     }
 }
@@ -115,13 +115,13 @@ pub fn note_step() {
 /// How long it is until this thread can move.
 #[inline]
 fn delay_of(id: ThreadId) -> u64 {
-    if world().needs_timeout(id) { record(id).wait_left } else { 0 }
+    if model().needs_timeout(id) { record(id).wait_left } else { 0 }
 }
 
 /// How long it is until some fair thread can move.
 fn least_delay() -> u64 {
-    let is_due = |&id: &ThreadId| world().board.is_candidate(id) && record(id).fairness != Fairness::Unfair;
-    THREADS.get().slots.iter().copied().filter(is_due).map(delay_of).min().unwrap_or(NEVER)
+    let is_due = |&id: &ThreadId| model().threads.is_candidate(id) && record(id).fairness != Fairness::Unfair;
+    TABLE.get().slots.iter().copied().filter(is_due).map(delay_of).min().unwrap_or(NEVER)
 }
 
 /// The search has picked this thread, whose operation has yet to happen.
@@ -129,13 +129,13 @@ fn least_delay() -> u64 {
 pub fn note_pick(id: ThreadId) {
     if delay_of(id) > 0 {
         let passed = delay_of(id).min(least_delay());
-        for &id in &THREADS.get().slots {
+        for &id in &TABLE.get().slots {
             record(id).wait_left = record(id).wait_left.saturating_sub(passed);
         }
     }
-    let (record, op) = (record(id), world().board[id].op);
+    let (record, op) = (record(id), model().threads[id].op);
     record.joined = joins::target(id);
-    record.timed_out = op.kind == OpKind::CondWake && world().needs_timeout(id);
+    record.timed_out = op.kind == OpKind::CondWake && model().needs_timeout(id);
     if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
         let value = Fingerprint::START.and_bytes(User::<u8>::at(op.object as usize).bytes(op.second as usize)).short();
         record.temporaries.retain(|&(site, _)| site != op.site);
@@ -147,9 +147,9 @@ pub fn note_pick(id: ThreadId) {
 #[inline]
 pub fn thread_in(slot: u8) -> Option<ThreadId> {
     if guide::rules().symmetry {
-        THREADS.get().order.get(usize::from(slot)).map(|&(_, id)| id)
+        TABLE.get().order.get(usize::from(slot)).map(|&(_, id)| id)
     } else {
-        THREADS.get().slots.get(usize::from(slot)).copied()
+        TABLE.get().slots.get(usize::from(slot)).copied()
     }
 }
 
@@ -165,7 +165,7 @@ pub fn bit_of(id: ThreadId) -> u64 {
 
 /// The thread's pending step, for a person.
 pub fn next_step(id: ThreadId) -> String {
-    let op = world().board[id].op;
+    let op = model().threads[id].op;
     match op.kind {
         OpKind::Step | OpKind::Await => format!("{:?}", String::from_utf8_lossy(text_at(User::at(op.object as usize)))),
         kind => kind.name().into(),
@@ -174,7 +174,7 @@ pub fn next_step(id: ThreadId) -> String {
 
 #[inline]
 fn position_of(id: ThreadId) -> u64 {
-    let thread = &world().board[id];
+    let thread = &model().threads[id];
     let op = thread.op;
     // The same local of another thread counts as the same.
     let place = |address: u64| observed::depth_in(id, address as usize).map_or(address, |depth| depth as u64);
@@ -195,13 +195,13 @@ fn position_of(id: ThreadId) -> u64 {
 /// The threads that are not gone, and some that are.
 #[inline]
 pub fn seated() -> impl Iterator<Item = ThreadId> {
-    THREADS.get().slots.iter().copied()
+    TABLE.get().slots.iter().copied()
 }
 
 /// Threads that may change places have the same one.
 #[inline]
 pub fn name_of(id: ThreadId) -> u64 {
-    let role = mix(world().board[id].routine, task::of(id).argument as u64);
+    let role = mix(model().threads[id].routine, task::of(id).argument as u64);
     if guide::rules().symmetry { role } else { role.wrapping_add(record(id).slot.into()) }
 }
 
@@ -217,11 +217,11 @@ pub fn describe_end(traits: &mut Traits) -> Identity {
 
 /// Describes a state between steps, in which the properties have been evaluated.
 pub fn describe(traits: &mut Traits) -> Identity {
-    let threads = THREADS.get();
+    let table = TABLE.get();
     let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START);
-    threads.sums.clear();
-    threads.sums.resize(threads.slots.len(), NO_SUMS);
-    let sums = &mut threads.sums;
+    table.sums.clear();
+    table.sums.resize(table.slots.len(), NO_SUMS);
+    let sums = &mut table.sums;
     observed::identify(|owner, part| {
         observed = observed.plus(match owner {
             Some(owner) => {
@@ -238,11 +238,11 @@ pub fn describe(traits: &mut Traits) -> Identity {
         }
         None => rest = rest.plus(part),
     };
-    world().identify_objects(&mut add);
-    let board = &world().board;
+    model().identify_objects(&mut add);
+    let threads = &model().threads;
     let mut waits_long = false;
-    for &id in threads.slots.iter().filter(|&&id| !board[id].finished) {
-        let op = board[id].op;
+    for &id in table.slots.iter().filter(|&&id| !threads[id].finished) {
+        let op = threads[id].op;
         if op.kind.space() == Space::Thread {
             let (target, fact) = (ThreadId(op.object as u32), Fingerprint::START.and(name_of(id)).and(op.kind as u64));
             if guide::rules().symmetry && matches!(op.kind, OpKind::Create | OpKind::Join) {
@@ -256,27 +256,27 @@ pub fn describe(traits: &mut Traits) -> Identity {
 
     let horizon = if waits_long { least_delay().saturating_add(guide::rules().slack) } else { NEVER };
     let is_withheld = |id| waits_long && delay_of(id) > horizon;
-    threads.order.clear();
-    for (&id, sums) in threads.slots.iter().zip(&threads.sums) {
+    table.order.clear();
+    for (&id, sums) in table.slots.iter().zip(&table.sums) {
         let mut order = 0;
         if !is_gone(id) {
             let part = thread_part(id, is_withheld(id)).then(sums.observed).then(sums.rest);
             rest = rest.plus(part);
             order = part.0;
         }
-        threads.order.push((order, id));
+        table.order.push((order, id));
     }
     if guide::rules().symmetry {
-        threads.order.retain(|&(_, id)| !is_gone(id));
-        threads.order.sort_unstable();
+        table.order.retain(|&(_, id)| !is_gone(id));
+        table.order.sort_unstable();
     }
 
     (traits.enabled, traits.weak, traits.strong) = (0, 0, 0);
-    traits.flags = if threads.slots.len() > MAX_THREADS { flag::CROWDED } else { 0 };
+    traits.flags = if table.slots.len() > MAX_THREADS { flag::CROWDED } else { 0 };
     if guide::rules().symmetry {
-        threads.order.iter().for_each(|&(_, id)| traits.flags |= joins::flags(id, record(id).joined));
+        table.order.iter().for_each(|&(_, id)| traits.flags |= joins::flags(id, record(id).joined));
     }
-    for (slot, &(_, id)) in threads.order.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| can_move(*id)) {
+    for (slot, &(_, id)) in table.order.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| can_move(*id)) {
         match record(id).fairness {
             Fairness::Unfair => {}
             Fairness::Weak => traits.weak |= 1 << slot,
@@ -294,18 +294,18 @@ pub fn describe(traits: &mut Traits) -> Identity {
 
 #[inline]
 fn can_move(id: ThreadId) -> bool {
-    world().board.is_candidate(id) && !joins::must_wait(id)
+    model().threads.is_candidate(id) && !joins::must_wait(id)
 }
 
 #[inline]
 fn thread_part(id: ThreadId, is_withheld: bool) -> Fingerprint {
-    let (record, thread, task) = (record(id), &world().board[id], task::of(id));
+    let (record, thread, task) = (record(id), &model().threads[id], task::of(id));
     if record.position == 0 {
         record.position = position_of(id);
     }
-    let waits_long = record.wait_left > guide::rules().slack && world().needs_timeout(id);
+    let waits_long = record.wait_left > guide::rules().slack && model().needs_timeout(id);
     let bits =
-        [can_move(id), world().needs_timeout(id), is_withheld, waits_long, record.timed_out, task.cancel_requested];
+        [can_move(id), model().needs_timeout(id), is_withheld, waits_long, record.timed_out, task.cancel_requested];
     let is_anonymous = guide::rules().symmetry && thread.joinability == Joinability::BeingJoined;
     let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
     let small =
@@ -318,12 +318,12 @@ fn thread_part(id: ThreadId, is_withheld: bool) -> Fingerprint {
 #[inline]
 fn flags_of(id: ThreadId) -> u16 {
     use OpKind::*;
-    match world().board[id].op.kind {
+    match model().threads[id].op.kind {
         Step | Await => flag::LABELLED,
         Yield | Sleep | TryLock | TryReadLock | TryWriteLock | SemTryWait | TryJoin | Load | Read | Update => {
             flag::POLLING
         }
-        _ if world().needs_timeout(id) => flag::POLLING,
+        _ if model().needs_timeout(id) => flag::POLLING,
         _ => 0,
     }
 }

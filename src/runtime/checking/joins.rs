@@ -2,25 +2,25 @@
 //! so a join waits until all of its target's kind have finished. Then the order no longer matters.
 
 use unthread_engine::model::{Joinability, OpKind, ThreadId};
-use unthread_engine::states::notes::flag;
+use unthread_engine::strategy::states::notes::flag;
 
 use super::{guide, identity};
-use crate::runtime::world;
+use crate::runtime::model;
 
 /// The thread that `id` is about to join, under symmetry.
 #[inline]
 pub fn target(id: ThreadId) -> Option<ThreadId> {
-    let thread = &world().board[id];
+    let thread = &model().threads[id];
     (guide::rules().symmetry && !thread.finished && thread.op.kind == OpKind::Join)
         .then_some(ThreadId(thread.op.object as u32))
 }
 
 /// For each thread of `target`'s kind that `joiner` could yet join, whether it has finished.
 fn peers(joiner: ThreadId, target: ThreadId) -> impl Iterator<Item = bool> {
-    let is_joinable = |id| matches!(world().board[id].joinability, Joinability::Joinable | Joinability::BeingJoined);
+    let is_joinable = |id| matches!(model().threads[id].joinability, Joinability::Joinable | Joinability::BeingJoined);
     let is_peer =
         move |&id: &ThreadId| id != joiner && is_joinable(id) && identity::name_of(id) == identity::name_of(target);
-    identity::seated().filter(is_peer).map(|id| world().board[id].finished)
+    identity::seated().filter(is_peer).map(|id| model().threads[id].finished)
 }
 
 #[inline]

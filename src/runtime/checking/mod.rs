@@ -15,17 +15,17 @@ use core::ops::Range;
 
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::event::text;
 use unthread_engine::format::report::{Report, Role};
 use unthread_engine::job::{Job, Plan};
+use unthread_engine::model::event::text;
 use unthread_engine::model::{OpKind, ThreadId};
-use unthread_engine::states::{Kind, Purpose};
 use unthread_engine::strategy::Strategy;
+use unthread_engine::strategy::states::{Kind, Purpose};
 
 use self::frame::Frame;
 pub use self::identity::{Fairness, set_fairness};
 pub use self::observed::{forget, ranges as observed_ranges};
-use super::{call_out, channel, config, end, entry, explain, hooks, me, memory, op, step, task, world};
+use super::{call_out, channel, config, end, entry, explain, hooks, me, memory, model, op, step, task};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
@@ -85,7 +85,7 @@ impl Predicate {
     }
 }
 
-/// Forgets everything, for a new world.
+/// Forgets everything, for a new model.
 pub fn reset() {
     if STATE.get().generation.is_some() {
         *STATE.get() = FRESH;
@@ -109,7 +109,7 @@ pub fn strategy(job: &'static Job) -> Option<Box<dyn Strategy>> {
         _ => return None,
     };
     let state = STATE.get();
-    state.first_step = world().board.steps;
+    state.first_step = model().threads.steps;
     state.judge = if claim.is_some() { Judge::Claim } else { Judge::Search };
     claim.into_iter().for_each(claim::begin);
     hooks::set(hooks::CHECKING, true);
@@ -118,7 +118,7 @@ pub fn strategy(job: &'static Job) -> Option<Box<dyn Strategy>> {
 
 /// How many steps a schedule of this run would have.
 fn steps() -> u64 {
-    world().board.steps - STATE.get().first_step
+    model().threads.steps - STATE.get().first_step
 }
 
 /// From here on the run has a log and a strategy, even if it never has a second thread.
@@ -143,7 +143,12 @@ fn activate() {
 fn refuse_in_predicate() {
     if STATE.get().in_predicate {
         let mut report = Report::new("unsupported: a predicate may only read memory");
-        report.clues.push(explain::clue(Role::Culprit, me(), "makes this call from a predicate".into(), None));
+        report.annotations.push(explain::annotation(
+            Role::Culprit,
+            me(),
+            "makes this call from a predicate".into(),
+            None,
+        ));
         report.help.push("no thread runs while a predicate does, so it needs no lock".into());
         end::stop(Stop::Unsupported, report);
     }
@@ -173,8 +178,8 @@ pub fn event(propositions: User<u8>) {
 
 #[inline]
 fn log_text(sort: u8, text: User<u8>) {
-    if world().board.log.is_on() {
-        world().board.log.push_text(sort, me(), text_at(text));
+    if model().threads.log.is_on() {
+        model().threads.log.push_text(sort, me(), text_at(text));
     }
 }
 
@@ -219,7 +224,7 @@ pub fn between_steps() {
         return;
     }
     observed::forget_dead_frames();
-    awaits::update_gates();
+    awaits::update_wait_queues();
     let state = STATE.get();
     if state.judge != Judge::Run {
         identity::note_step();
@@ -235,7 +240,7 @@ pub fn between_steps() {
 /// Takes in the present state.
 #[inline]
 fn look() {
-    if world().board.log.is_on() {
+    if model().threads.log.is_on() {
         observed::log_changes();
     }
     properties::evaluate();
@@ -245,8 +250,8 @@ fn look() {
 }
 
 /// No thread can run. Unless this makes one runnable, a deadlock is reported.
-pub fn at_standstill() {
-    guide::at_standstill();
+pub fn when_idle() {
+    guide::when_idle();
 }
 
 /// A cycle of waits is then a state like any other.

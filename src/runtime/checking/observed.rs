@@ -5,12 +5,11 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use unthread_engine::format::event::text;
-use unthread_engine::model::ThreadId;
-use unthread_engine::states::Fingerprint;
+use unthread_engine::model::event::text;
+use unthread_engine::model::{Fingerprint, ThreadId};
 
 use super::frame::Frame;
-use crate::runtime::{entry, me, task, world};
+use crate::runtime::{entry, me, model, task};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
@@ -55,7 +54,7 @@ pub fn depth_in(thread: ThreadId, address: usize) -> Option<usize> {
 pub fn add(name: &[u8], bytes: Range<usize>, frame: Option<Frame>) {
     *BEGUN.get() = true;
     forget(bytes.start);
-    let local = world().board.ids().find_map(|thread| Some((thread, depth_in(thread, bytes.start)?)));
+    let local = model().threads.ids().find_map(|thread| Some((thread, depth_in(thread, bytes.start)?)));
     let (owner, place) = local.map_or((None, bytes.start), |(thread, depth)| (Some(thread), depth));
     let key = Fingerprint::START.and_bytes(name).and(place as u64);
     VARIABLES.get().push(Variable {
@@ -109,7 +108,7 @@ pub fn identify(mut part: impl FnMut(Option<ThreadId>, Fingerprint)) {
 pub fn log_changes() {
     for variable in VARIABLES.get().iter_mut().filter(|variable| variable.logged.as_deref() != Some(variable.value())) {
         for line in variable.describe(variable.logged.as_deref()) {
-            world().board.log.push_text(text::OBSERVED, me(), line.as_bytes());
+            model().threads.log.push_text(text::OBSERVED, me(), line.as_bytes());
         }
         variable.logged = Some(variable.value().into());
     }
@@ -118,7 +117,7 @@ pub fn log_changes() {
 /// Each value as `name = value`. A large variable's zeros are left out.
 pub fn values() -> Vec<String> {
     let lines = VARIABLES.get().iter().flat_map(|variable| {
-        let owner = variable.owner.filter(|&owner| owner != ThreadId::MAIN).map(|owner| world().board.path(owner));
+        let owner = variable.owner.filter(|&owner| owner != ThreadId::MAIN).map(|owner| model().threads.path(owner));
         let suffix = owner.map_or_else(String::new, |path| format!(" in thread {path}"));
         variable.describe(None).into_iter().map(move |line| line + &suffix)
     });

@@ -6,10 +6,10 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::report::{Clue, Report, Role};
-use unthread_engine::model::ThreadId;
-use unthread_engine::states::notes::Reading;
-use unthread_engine::states::{Fingerprint, Kind, Monitor, Truth};
+use unthread_engine::format::report::{Annotation, Report, Role};
+use unthread_engine::model::{Fingerprint, ThreadId};
+use unthread_engine::strategy::states::notes::Reading;
+use unthread_engine::strategy::states::{Kind, Monitor, Truth};
 
 use super::frame::Frame;
 use super::{Predicate, claim, observed};
@@ -137,7 +137,13 @@ impl Property {
     pub fn fail(&self, how: &str) -> ! {
         let mut report = Report::new(format!("property violated: {} {:?}", self.kind.name(), self.name));
         let (text, stack) = ("declared it".into(), Vec::from([self.site as u64]));
-        report.clues.push(Clue { role: Role::Holding, thread: self.declared_by, text, object: None, stack });
+        report.annotations.push(Annotation {
+            role: Role::Holding,
+            thread: self.declared_by,
+            text,
+            object: None,
+            stack,
+        });
         stop(Stop::Property, report, how)
     }
 }

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use unthread_engine::model::{Joinability, ThreadId};
 
 use crate::runtime::syscall::Call;
-use crate::runtime::{kernel, me, start, step, watchdog, world};
+use crate::runtime::{kernel, me, model, start, step, watchdog};
 use crate::sys::global::Global;
 use crate::sys::{arch, environment};
 
@@ -60,15 +60,15 @@ pub fn continued() {
     if !*HAS_SERVER.get() {
         return;
     }
-    // Threads that outlive an iteration keep their world, and get only new bytes.
-    let board = &world().board;
+    // Threads that outlive an iteration keep their model, and get only new bytes.
+    let threads = &model().threads;
     let is_gone =
-        |id| board[id].finished && matches!(board[id].joinability, Joinability::Joined | Joinability::Detached);
-    let holds_nothing = world().held_mutexes().next().is_none() && world().held_rwlocks().next().is_none();
-    if me() == ThreadId::MAIN && board.ids().skip(1).all(is_gone) && holds_nothing {
+        |id| threads[id].finished && matches!(threads[id].joinability, Joinability::Joined | Joinability::Detached);
+    let holds_nothing = model().held_mutexes().next().is_none() && model().held_rwlocks().next().is_none();
+    if me() == ThreadId::MAIN && threads.ids().skip(1).all(is_gone) && holds_nothing {
         let mask = crate::runtime::task::running().signals.mask;
         step::replace_strategy(None);
-        start::renew_world();
+        start::renew_model();
         crate::runtime::task::running().signals.mask = mask;
     } else if step::strategy().is_some() {
         start::begin_choosing();

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec;
 use core::ffi::CStr;
 
-use unthread_engine::format::settings::parse_switch;
+use unthread_engine::model::settings::parse_switch;
 use unthread_engine::strategy::{Strategy, entropy};
 
 use crate::runtime::config;

@@ -9,10 +9,10 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
-use unthread_engine::model::{Gate, NEVER, Op, OpKind};
+use unthread_engine::model::{NEVER, Op, OpKind, WaitQueue};
 
 use super::{coverage, handlers, leftovers};
-use crate::runtime::{config, end, explain, hooks, me, start, step, thread, world};
+use crate::runtime::{config, end, explain, hooks, me, model, start, step, thread};
 use crate::sys::global::Global;
 use crate::sys::{arch, modules};
 
@@ -28,12 +28,12 @@ struct Call {
     context: usize,
     status: c_int,
     /// Where the main thread waits for the others, once it has called `pthread_exit`.
-    last_gone: Gate,
+    last_gone: WaitQueue,
     is_prepared: bool,
 }
 
 static CALL: Global<Call> =
-    Global::new(Call { body: 0, argument: 0, context: 0, status: 0, last_gone: Gate::CLOSED, is_prepared: false });
+    Global::new(Call { body: 0, argument: 0, context: 0, status: 0, last_gone: WaitQueue::CLOSED, is_prepared: false });
 static IS_MARKED: AtomicBool = AtomicBool::new(false);
 /// The thread pointer of the kernel thread that is inside a call, or zero. Only that thread touches the runtime.
 static CALLER: AtomicUsize = AtomicUsize::new(0);
@@ -68,7 +68,7 @@ pub fn run(body: usize, argument: usize, entropy: &'static [u8]) -> c_int {
     }
     let errno = crate::sys::real::errno();
     enter();
-    *CALL.get() = Call { body, argument, context: 0, status: 0, last_gone: Gate::CLOSED, is_prepared: true };
+    *CALL.get() = Call { body, argument, context: 0, status: 0, last_gone: WaitQueue::CLOSED, is_prepared: true };
     let mut bytes = entropy.iter().copied();
     start::begin_with(super::entropy_strategy(Box::new(move || Ok(bytes.next()))));
     switch_to_body();
@@ -92,7 +92,7 @@ fn enter() {
         unsafe { raw_syscall!(libc::SYS_sched_yield) };
     }
     if CALL.get().is_prepared {
-        start::renew_world();
+        start::renew_model();
     } else {
         start::prepare();
         coverage::join_libfuzzer();
@@ -142,8 +142,8 @@ extern "C" fn run_body() -> ! {
 
 /// A main thread that calls `pthread_exit` lets the others finish.
 fn outlive_the_others() {
-    if world().board.alive() > 1 {
-        CALL.get().last_gone = world().board.new_gate(false);
+    if model().threads.alive() > 1 {
+        CALL.get().last_gone = model().threads.new_wait_queue(false);
         hooks::set(hooks::FUZZER, true);
         step::wait(Op::new(OpKind::Exit, 0, 0), CALL.get().last_gone, NEVER);
     }
@@ -151,9 +151,9 @@ fn outlive_the_others() {
 
 /// Called on the picked thread before each step, while `hooks::FUZZER` is set.
 pub fn step() {
-    let board = &mut world().board;
-    if board[me()].op.kind == OpKind::Finish && board.alive() == 2 {
-        board.set_open(CALL.get().last_gone, true);
+    let threads = &mut model().threads;
+    if threads[me()].op.kind == OpKind::Finish && threads.alive() == 2 {
+        threads.set_open(CALL.get().last_gone, true);
     }
 }
 

@@ -6,7 +6,7 @@ use unthread_engine::model::ThreadId;
 
 use super::coverage::symbol;
 use crate::runtime::sync::mutex::{Lock, Spin};
-use crate::runtime::{task, world};
+use crate::runtime::{model, task};
 use crate::sys::global::Global;
 use crate::sys::syscall;
 use crate::sys::user::User;
@@ -23,11 +23,11 @@ pub fn prepare() {
 
 /// Abandons every thread but the main one, and frees all locks. No thread of the run may run again.
 pub fn clear() {
-    let mutexes = world().held_mutexes().map(|(address, ..)| address);
-    mutexes.chain(world().held_rwlocks().map(|(address, ..)| address)).for_each(free_lock);
-    for id in world().board.ids().filter(|&id| id != ThreadId::MAIN) {
+    let mutexes = model().held_mutexes().map(|(address, ..)| address);
+    mutexes.chain(model().held_rwlocks().map(|(address, ..)| address)).for_each(free_lock);
+    for id in model().threads.ids().filter(|&id| id != ThreadId::MAIN) {
         let Some(stack) = task::of(id).stack.take() else { continue };
-        if !world().board[id].finished {
+        if !model().threads[id].finished {
             // SAFETY: a thread that has not finished has not been retired.
             unsafe { stack.descriptor.retire() };
             forget_frames(stack.bottom..stack.descriptor.area().start);

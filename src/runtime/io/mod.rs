@@ -1,7 +1,7 @@
 //! Descriptors, and waiting for the outside.
 //!
 //! Data stays in the kernel, and every call is made there in a form that cannot block. A thread whose
-//! call would block waits at a gate, and whoever then changes the descriptor asks the kernel again.
+//! call would block waits at a wait queue, and whoever then changes the descriptor asks the kernel again.
 
 mod attempts;
 mod beacon;
@@ -24,7 +24,7 @@ use core::ffi::c_int;
 use unthread_engine::model::OpKind;
 
 pub use self::attempts::{shared_futex, wake_shared};
-pub use self::outside::{awaits_outside, between_steps, note_polling, standstill};
+pub use self::outside::{awaits_outside, between_steps, idle, note_polling};
 pub use self::signals::signal_pending;
 use self::sockets::Socket;
 use self::table::{Id, Kind, Reach};
@@ -32,7 +32,7 @@ pub use self::timer::ring;
 use self::waiting::Change;
 pub use self::waiting::{Condition, Doorbell, Terms, describe_wait, for_condition};
 use super::syscall::{Call, status, to_kernel};
-use super::{op, step, world};
+use super::{model, op, step};
 
 /// What a call is to the scheduler when it comes through a symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,9 +136,9 @@ pub fn handle(call: &Call) -> Option<isize> {
         if role == Role::Point { step::point(op) } else { step::cancellation_point(op) }
     }
     // What the step before this call woke has had its turn.
-    let woke_before = world().woke_another().then_some(world().board.steps);
+    let woke_before = model().woke_another().then_some(model().threads.steps);
     let result = handler(call);
-    if woke_before != Some(world().board.steps) {
+    if woke_before != Some(model().threads.steps) {
         step::after_release();
     }
     Some(result)
@@ -251,7 +251,7 @@ fn moved_data(fd: c_int) {
 /// The call did not wait, and there was nothing for it.
 fn found_nothing(call: &Call, reach: Reach) {
     if !call.is_trapped() {
-        world().mark_futile();
+        model().mark_no_progress();
     }
     if reach == Reach::Outside {
         note_polling();

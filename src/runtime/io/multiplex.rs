@@ -9,7 +9,7 @@ use unthread_engine::model::NEVER;
 use super::waiting::{self, Change, Terms};
 use super::{order, probe, table};
 use crate::runtime::syscall::{Call, to_kernel};
-use crate::runtime::{kernel, signal, time, world};
+use crate::runtime::{kernel, model, signal, time};
 use crate::sys::syscall::{self, failure};
 use crate::sys::user::User;
 
@@ -35,7 +35,7 @@ fn wait(
     let terms = Terms::until(deadline).unrestarted();
     let found = attempt();
     let mut keep_trying = || loop {
-        if deadline <= world().now() {
+        if deadline <= model().now() {
             super::found_nothing(call, waiting::reach_of(&watched()));
             return 0;
         }
@@ -53,7 +53,7 @@ fn wait(
     if result > 0 {
         order::observe();
     }
-    (result, deadline.saturating_sub(world().now()))
+    (result, deadline.saturating_sub(model().now()))
 }
 
 pub fn poll(call: &Call) -> isize {

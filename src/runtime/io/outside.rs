@@ -10,7 +10,7 @@ use unthread_engine::model::{NEVER, ThreadId};
 use super::table::Reach;
 use super::waiting::{self, Awaited, Doorbell};
 use super::{loopback, probe};
-use crate::runtime::{channel, end, hooks, kernel, me, process, signal, time, world};
+use crate::runtime::{channel, end, hooks, kernel, me, model, process, signal, time};
 use crate::sys::global::Global;
 use crate::sys::syscall::{self, real_time, timespec};
 
@@ -51,14 +51,15 @@ pub fn note_polling() {
     note_input();
     let pollers = &mut OUTSIDE.get().pollers;
     pollers.retain(|&(thread, _)| thread != me());
-    pollers.push((me(), world().board[me()].steps));
+    pollers.push((me(), model().threads[me()].steps));
     hooks::set(hooks::IO, true);
 }
 
 fn is_polled() -> bool {
     let pollers = &mut OUTSIDE.get().pollers;
-    pollers
-        .retain(|&(id, steps)| !world().board[id].finished && world().board[id].steps.abs_diff(steps) <= POLLING_STEPS);
+    pollers.retain(|&(id, steps)| {
+        !model().threads[id].finished && model().threads[id].steps.abs_diff(steps) <= POLLING_STEPS
+    });
     !pollers.is_empty()
 }
 
@@ -95,19 +96,19 @@ pub fn between_steps() {
     if waiting::look_again() || (is_real && process::let_children_settle(waiting::look_again)) {
         return;
     }
-    if (is_real || is_polled()) && world().spins_in_a_row() >= STEPS_PER_LOOK {
+    if (is_real || is_polled()) && model().spins_in_a_row() >= STEPS_PER_LOOK {
         if let Some((then, really_then)) = spinning_since {
-            let ahead = (world().now() - then).saturating_sub(real_time() - really_then);
+            let ahead = (model().now() - then).saturating_sub(real_time() - really_then);
             wait_for_real(ahead.min(POLLING_SLEEP), false, || false);
         }
-        OUTSIDE.get().spinning_since = Some((world().now(), real_time()));
+        OUTSIDE.get().spinning_since = Some((model().now(), real_time()));
     }
     hooks::set(hooks::IO, waiting::any_beyond_sight() || is_polled());
 }
 
 /// No thread can run before `deadline`. Waits for real if something outside may change that.
 /// False means that time may be skipped to the deadline, or without one that this is a deadlock.
-pub fn standstill(deadline: u64, signals_expected: bool) -> bool {
+pub fn idle(deadline: u64, signals_expected: bool) -> bool {
     let reach = reach();
     // Whatever we do to what is inside is noticed at once, as long as we see every call.
     let look = reach != Reach::Inside || deadline == NEVER || !kernel::is_trapping();
@@ -115,7 +116,7 @@ pub fn standstill(deadline: u64, signals_expected: bool) -> bool {
     {
         return true;
     }
-    let span = if deadline == NEVER { NEVER } else { deadline.saturating_sub(world().now()) };
+    let span = if deadline == NEVER { NEVER } else { deadline.saturating_sub(model().now()) };
     if reach == Reach::Outside || signals_expected {
         return wait_until(deadline, span);
     }
@@ -135,7 +136,7 @@ fn wait_until(deadline: u64, limit: u64) -> bool {
     let owed = if happened { OUTSIDE.get().owed + (real_time() - start) } else { 0 };
     OUTSIDE.get().owed = owed % TICK;
     if owed >= TICK {
-        time::skip_to(deadline.min(world().now().saturating_add(owed - owed % TICK)));
+        time::skip_to(deadline.min(model().now().saturating_add(owed - owed % TICK)));
     }
     happened
 }

@@ -10,7 +10,7 @@ use unthread_engine::model::{ANY_WAITER, OpKind};
 use crate::runtime::signal;
 use crate::runtime::step::{self, Interruptions, Woken};
 use crate::runtime::syscall::{self, Call};
-use crate::runtime::{cancel, memory, op, thread, world};
+use crate::runtime::{cancel, memory, model, op, thread};
 use crate::sys::global::Global;
 use crate::sys::syscall::failure;
 use crate::sys::user::User;
@@ -119,8 +119,8 @@ fn complete(request: Request, result: isize) {
     request.block.field(RESULT_OFFSET).write(result.max(-1));
     request.block.field(ERROR_OFFSET).write(-result.min(0) as c_int);
     memory::release(key());
-    let queue = world().queue(key());
-    while world().wake(queue, ANY_WAITER, 0).is_some() {}
+    let waiters = model().waiter_list(key());
+    while model().wake(waiters, ANY_WAITER, 0).is_some() {}
     request.notice.give();
     request.list.and_then(Rc::into_inner).into_iter().for_each(Notice::give);
 }
@@ -135,10 +135,11 @@ pub fn error(block: Block) -> c_int {
 pub fn wait(deadline: u64, is_enough: impl Fn() -> bool) -> Result<(), c_int> {
     step::cancellation_point(op(OpKind::Shared, key()));
     while !is_enough() {
-        let queue = world().queue(key());
-        let ticket = world().enqueue(queue, ANY_WAITER);
-        let woken = step::wait_interruptibly(op(OpKind::FutexResume, key()), ticket, deadline, Interruptions::ALL);
-        world().leave_queue(queue, ticket);
+        let waiters = model().waiter_list(key());
+        let private_queue = model().add_waiter(waiters, ANY_WAITER);
+        let woken =
+            step::wait_interruptibly(op(OpKind::FutexResume, key()), private_queue, deadline, Interruptions::ALL);
+        model().remove_waiter(waiters, private_queue);
         match woken {
             Woken::Ready | Woken::Handled { restart: true } => {}
             Woken::TimedOut => return Err(libc::EAGAIN),

@@ -6,9 +6,9 @@ use libc::signalfd_siginfo;
 
 use super::table::{self, Description, Kind};
 use super::{beacon, waiting};
+use crate::runtime::model;
 use crate::runtime::signal::{self, Info};
 use crate::runtime::syscall::Call;
-use crate::runtime::world;
 use crate::sys::syscall::failure;
 use crate::sys::user::User;
 
@@ -60,7 +60,7 @@ pub fn signal_pending() {
     let wants =
         |description: &&mut Description| matches!(description.kind, Kind::Signals(set) if set & signal::pending() != 0);
     if table::all().filter(wants).map(|description| beacon::set(description.descriptors[0], true)).count() > 0 {
-        world().board.seat_current();
+        model().threads.enqueue_current();
         waiting::changed(waiting::Change::Anything);
     }
 }

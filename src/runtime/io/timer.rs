@@ -8,9 +8,9 @@ use unthread_engine::model::{AlarmId, NEVER};
 use super::table::{self, Description, Id, Kind};
 use super::waiting::{self, Change};
 use super::{beacon, order};
+use crate::runtime::model;
 use crate::runtime::syscall::Call;
 use crate::runtime::time::{self, FIRST_IO_ALARM};
-use crate::runtime::world;
 use crate::sys::syscall::{failure, timespec};
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ pub struct Timer {
 impl Timer {
     /// How many expiries have passed unread, and when the next will be.
     fn progress(self) -> (u64, u64) {
-        match world().now().checked_sub(self.due) {
+        match model().now().checked_sub(self.due) {
             None => (0, self.due),
             Some(_) if self.interval == 0 => (1, NEVER),
             Some(late) => {
@@ -36,7 +36,7 @@ impl Timer {
 
     fn setting(self) -> itimerspec {
         let (_, next) = self.progress();
-        let left = if next == NEVER { 0 } else { next - world().now() };
+        let left = if next == NEVER { 0 } else { next - model().now() };
         itimerspec { it_interval: timespec(self.interval), it_value: timespec(left) }
     }
 }
@@ -52,9 +52,9 @@ fn find(fd: c_int) -> Result<(&'static mut Description, Timer), c_int> {
 
 fn restart(description: &mut Description, timer: Timer) {
     description.kind = Kind::Timer(timer);
-    let has_passed = timer.due <= world().now();
+    let has_passed = timer.due <= model().now();
     beacon::set(description.descriptors[0], has_passed);
-    world().set_alarm(alarm(description.id), if has_passed { NEVER } else { timer.due });
+    model().set_alarm(alarm(description.id), if has_passed { NEVER } else { timer.due });
 }
 
 pub fn create(call: &Call) -> isize {
@@ -104,14 +104,14 @@ pub fn read(description: &mut Description, buffer: &mut [u8]) -> usize {
 }
 
 pub fn disarm(id: Id) {
-    world().set_alarm(alarm(id), NEVER);
+    model().set_alarm(alarm(id), NEVER);
 }
 
 /// An alarm from [`FIRST_IO_ALARM`] on has passed.
 pub fn ring(alarm: AlarmId) {
     if let Some(description) = table::get(Id(alarm.0 - FIRST_IO_ALARM)) {
         beacon::set(description.descriptors[0], true);
-        world().board.seat_current();
+        model().threads.enqueue_current();
         waiting::look_again();
     }
 }

@@ -10,7 +10,7 @@ use super::table::{self, Description, Kind, Reach};
 use super::waiting::{self, Change, Condition, Doorbell, Terms};
 use super::{loopback, order, outside, probe, signals, sockets, timer};
 use crate::runtime::syscall::{Call, to_kernel};
-use crate::runtime::{kernel, signal, world};
+use crate::runtime::{kernel, model, signal};
 use crate::sys::syscall::{check, failure};
 use crate::sys::user::User;
 use crate::worker;
@@ -208,7 +208,7 @@ pub fn write(call: &Call) -> isize {
     let exposed = description.exposed;
     match &description.kind {
         // A lone thread has nobody to give way to.
-        _ if description.standard && world().board.alive() == 1 => to_kernel(call),
+        _ if description.standard && model().threads.alive() == 1 => to_kernel(call),
         Kind::Socket(socket) => {
             let is_tcp = socket.is_tcp;
             sockets::before_send(call);

@@ -1,4 +1,4 @@
-//! Threads that wait in a system call. Each has a gate of its own, which is open while the call could return.
+//! Threads that wait in a system call. Each has a wait queue of its own, which is open while the call could return.
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet};
@@ -9,13 +9,13 @@ use core::ffi::{c_int, c_short};
 
 use libc::{EAGAIN, EINTR, pollfd};
 use smallvec::{SmallVec, smallvec};
-use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
+use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
 
 use super::table::{self, Description, Id, Kind, Reach};
 use super::{outside, probe};
 use crate::runtime::step::{self, Interruptions, Woken};
 use crate::runtime::syscall::Call;
-use crate::runtime::{cancel, kernel, me, op, process, world};
+use crate::runtime::{cancel, kernel, me, model, op, process};
 use crate::sys::global::Global;
 use crate::sys::syscall;
 
@@ -47,7 +47,7 @@ pub enum Awaited {
 }
 
 pub struct Waiter {
-    gate: Gate,
+    wait_queue: WaitQueue,
     pub awaited: Awaited,
     topics: SmallVec<[Topic; 2]>,
 }
@@ -62,7 +62,7 @@ enum Topic {
     Futex(usize),
 }
 
-/// An entry is stale if a signal handler has jumped out of the wait; then nobody is at its gate.
+/// An entry is stale if a signal handler has jumped out of the wait; then nobody is at its wait queue.
 static WAITERS: Global<BTreeMap<ThreadId, Waiter>> = Global::new(BTreeMap::new());
 static BY_TOPIC: Global<BTreeSet<(Topic, ThreadId)>> = Global::new(BTreeSet::new());
 
@@ -100,7 +100,7 @@ pub enum Change {
 
 impl Waiter {
     pub fn is_blocked(&self) -> bool {
-        !world().board.is_open(self.gate)
+        !model().threads.is_open(self.wait_queue)
     }
 
     pub fn reach(&self) -> Reach {
@@ -179,7 +179,7 @@ fn exchange(waiter: Option<Waiter>) -> Option<Waiter> {
 type Entry = (ThreadId, &'static mut Waiter);
 
 fn is_live((_, waiter): &Entry) -> bool {
-    world().board.is_awaited(waiter.gate)
+    model().threads.is_awaited(waiter.wait_queue)
 }
 
 fn everyone() -> impl Iterator<Item = Entry> {
@@ -195,10 +195,10 @@ pub fn blocked() -> impl Iterator<Item = &'static mut Waiter> {
     everyone().map(|(_, waiter)| waiter).filter(|waiter| waiter.is_blocked())
 }
 
-/// Opens or closes a waiter's gate as the kernel's state demands. Says whether that has let it go on.
+/// Opens or closes a waiter's wait queue as the kernel's state demands. Says whether that has let it go on.
 fn update(waiter: &mut Waiter) -> bool {
     let (was_blocked, ready) = (waiter.is_blocked(), waiter.awaited.has_happened());
-    world().board.set_open(waiter.gate, ready);
+    model().threads.set_open(waiter.wait_queue, ready);
     was_blocked && ready
 }
 
@@ -212,7 +212,7 @@ pub fn look_again() -> bool {
 pub fn changed(change: Change) {
     let look = |(thread, waiter): Entry| {
         if update(waiter) {
-            world().note_wake(thread);
+            model().note_wake(thread);
         }
     };
     match change {
@@ -233,8 +233,8 @@ pub fn ring(address: usize, limit: usize) -> usize {
     for (thread, waiter) in woken {
         BY_TOPIC.get().remove(&(Topic::Futex(address), thread));
         waiter.awaited = Awaited::Done(0);
-        world().board.set_open(waiter.gate, true);
-        world().note_wake(thread);
+        model().threads.set_open(waiter.wait_queue, true);
+        model().note_wake(thread);
     }
     count
 }
@@ -270,12 +270,12 @@ fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms
     let is_for_child = matches!(awaited, Awaited::Condition(Condition { doorbell: Doorbell::Child, .. }));
     let op = op(if is_for_child { OpKind::WaitChild } else { OpKind::IoWait }, fd as u64).with(call.number as u64);
     let by = Interruptions { cancellation: terms.cancellable, handlers: true };
-    let gate = world().board.new_gate(false);
+    let wait_queue = model().threads.new_wait_queue(false);
     // A signal handler may wait too, on top of the wait that it interrupted.
-    let outer = exchange(Some(Waiter { gate, topics: awaited.topics(), awaited }));
+    let outer = exchange(Some(Waiter { wait_queue, topics: awaited.topics(), awaited }));
     let woken = loop {
         outside::keep_looking(reach);
-        match step::wait_interruptibly(op, gate, terms.deadline, by) {
+        match step::wait_interruptibly(op, wait_queue, terms.deadline, by) {
             // What happened while the handler ran has gone unnoticed.
             Woken::Handled { restart: true } if terms.restarts => {
                 if WAITERS.get().get_mut(&me()).is_none_or(|waiter| waiter.awaited.has_happened()) {
@@ -286,12 +286,12 @@ fn wait(call: &Call, fd: c_int, reach: Reach, mut awaited: Awaited, terms: Terms
         }
     };
     let result = exchange(outer).and_then(|waiter| result_of(&waiter.awaited));
-    world().board.free_gate(gate);
+    model().threads.free_wait_queue(wait_queue);
     match (result, woken) {
         (Some(result), _) => Ok(result),
         (None, Woken::Ready) => Ok(0),
         (None, Woken::TimedOut) => {
-            world().mark_futile();
+            model().mark_no_progress();
             Err(terms.timeout)
         }
         (None, Woken::Handled { .. }) => Err(EINTR),
@@ -305,10 +305,10 @@ pub fn forget_others() {
     BY_TOPIC.get().retain(|&(_, thread)| thread == me());
 }
 
-/// What a thread that is in `Io`, `IoWait` or `WaitChild` waits for, as a clue's text.
+/// What a thread that is in `Io`, `IoWait` or `WaitChild` waits for, as an annotation's text.
 pub fn describe_wait(thread: ThreadId) -> String {
     const LISTED: usize = 4;
-    let waiter = WAITERS.get().get(&thread).filter(|_| world().board[thread].op.kind != OpKind::Io);
+    let waiter = WAITERS.get().get(&thread).filter(|_| model().threads[thread].op.kind != OpKind::Io);
     let watched = match waiter.map(|waiter| &waiter.awaited) {
         Some(Awaited::Descriptors(watched)) => watched,
         Some(Awaited::Condition(condition)) => return format!("waits {}", condition.purpose),

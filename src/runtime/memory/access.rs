@@ -4,12 +4,12 @@
 //! now and then, to let a spin on a plain flag end. Otherwise the first few at each place are points too.
 
 use unthread_engine::memory::cell::{Access, Kind, Stamp};
-use unthread_engine::memory::places::Place;
+use unthread_engine::memory::stack_depot::StackId;
 use unthread_engine::model::OpKind;
 
 use super::calls::entry_position;
 use super::{State, local, observing, report, spin, state};
-use crate::runtime::{me, op, task, world};
+use crate::runtime::{me, model, op, task};
 use crate::sys::arch::{self, Entry};
 
 /// The accesses between two occasional points. It grows with the thread's count of them, within these.
@@ -54,25 +54,25 @@ pub extern "C" fn quick<const SIZE: u64, const WRITES: bool>(address: u64, posit
 #[inline(never)]
 extern "C" fn record_quick<const SIZE: u64, const WRITES: bool>(address: u64, position: u64) {
     let Some(state) = observing() else { return };
-    let (kind, place) = (if WRITES { Kind::Write } else { Kind::Read }, state.place_of_access(position));
-    if state.record(address, SIZE, kind, place) {
-        arch::with_entry(Entry { return_address: 1, ..Entry::default() }, || report::settle(SIZE, kind, place));
+    let (kind, stack_id) = (if WRITES { Kind::Write } else { Kind::Read }, state.place_of_access(position));
+    if state.record(address, SIZE, kind, stack_id) {
+        arch::with_entry(Entry { return_address: 1, ..Entry::default() }, || report::settle(SIZE, kind, stack_id));
     }
 }
 
 /// The long way, from an export that has saved an entry.
 pub fn plain(address: u64, size: u64, kind: Kind) {
     let Some(state) = observing().filter(|_| size != 0) else { return };
-    let place = state.place_of_access(entry_position());
-    let preempts = state.preempts_plain && state.deserves_point(address, kind, place);
+    let stack_id = state.place_of_access(entry_position());
+    let preempts = state.preempts_plain && state.deserves_point(address, kind, stack_id);
     let pace = &mut state.running().pace;
     pace.count = pace.count.saturating_sub(local::countdown()) + 1;
     local::set_countdown(0);
     if preempts || pace.until_point() == 0 {
-        world().spend((pace.count - pace.last_point) * ACCESS_COST);
+        model().spend((pace.count - pace.last_point) * ACCESS_COST);
         pace.last_point = pace.count;
         spin::point(op(if kind == Kind::Read { OpKind::Read } else { OpKind::Write }, address).with(size));
-        let spinning = spin::plain_step(address, size, kind, place);
+        let spinning = spin::plain_step(address, size, kind, stack_id);
         self::state().expect("a run keeps its state").running().pace.spinning = spinning;
     }
     let Some(state) = observing() else { return };
@@ -88,7 +88,7 @@ pub fn plain(address: u64, size: u64, kind: Kind) {
         pace.count += allowed;
         local::set_countdown(allowed);
     }
-    state.check(address, size, kind, place);
+    state.check(address, size, kind, stack_id);
 }
 
 /// An access by `memcpy` or its kin. One for libstdc++ is no scheduling point, and has the place of the call to that.
@@ -97,8 +97,8 @@ pub fn for_caller(address: u64, size: u64, kind: Kind) {
     if state.is_called_directly() {
         plain(address, size, kind);
     } else if size != 0 && state.running().ignoring == 0 && state.running().calls.is_inside() {
-        let place = state.place_of_call();
-        state.check(address, size, kind, place);
+        let stack_id = state.place_of_call();
+        state.check(address, size, kind, stack_id);
     }
 }
 
@@ -107,9 +107,9 @@ pub fn for_caller(address: u64, size: u64, kind: Kind) {
 pub(super) fn object(address: u64) {
     let Some(state) = observing() else { return };
     if state.is_called_directly() && state.running().ignoring == 0 || state.shadow.is_freed(address) {
-        let place = state.place_of_call();
-        if state.record(address, 1, Kind::AtomicRead, place) {
-            report::settle(report::OBJECT, Kind::AtomicRead, place);
+        let stack_id = state.place_of_call();
+        if state.record(address, 1, Kind::AtomicRead, stack_id) {
+            report::settle(report::OBJECT, Kind::AtomicRead, stack_id);
         }
     }
 }
@@ -117,15 +117,15 @@ pub(super) fn object(address: u64) {
 impl State {
     /// Says whether the access has run into others.
     #[inline(always)]
-    pub(super) fn record(&mut self, address: u64, size: u64, kind: Kind, place: Place) -> bool {
-        let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), place };
+    pub(super) fn record(&mut self, address: u64, size: u64, kind: Kind, stack_id: StackId) -> bool {
+        let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), stack_id };
         self.shadow.record(address, size, access, self.history.clock(me()));
         self.shadow.has_conflicts()
     }
 
-    pub(super) fn check(&mut self, address: u64, size: u64, kind: Kind, place: Place) {
-        if self.record(address, size, kind, place) {
-            report::settle(size, kind, place);
+    pub(super) fn check(&mut self, address: u64, size: u64, kind: Kind, stack_id: StackId) {
+        if self.record(address, size, kind, stack_id) {
+            report::settle(size, kind, stack_id);
         }
     }
 
@@ -135,11 +135,11 @@ impl State {
         thread.wrote |= !thread.stack.contains(&address);
     }
 
-    fn deserves_point(&mut self, address: u64, kind: Kind, place: Place) -> bool {
+    fn deserves_point(&mut self, address: u64, kind: Kind, stack_id: StackId) -> bool {
         if self.threads.len() == 1 {
             return false;
         }
-        if self.racy.contains(&place) {
+        if self.racy.contains(&stack_id) {
             return true;
         }
         let thread = &self.threads[me().index()];
@@ -151,7 +151,7 @@ impl State {
         if is_own && !self.shadow.accesses(address).any(is_foreign) {
             return false;
         }
-        let visits = self.visits.entry((me(), place)).or_default();
+        let visits = self.visits.entry((me(), stack_id)).or_default();
         *visits = visits.saturating_add(1);
         *visits <= DENSE_VISITS || visits.is_power_of_two()
     }

@@ -9,9 +9,8 @@ use unthread_engine::memory::atomic::Atomic;
 use unthread_engine::memory::cell::{Access, Kind, Stamp};
 use unthread_engine::memory::clock::Clock;
 use unthread_engine::memory::history::Order;
-use unthread_engine::memory::places::Place;
-use unthread_engine::model::OpKind;
-use unthread_engine::strategy::Question;
+use unthread_engine::memory::stack_depot::StackId;
+use unthread_engine::model::{ChoiceKind, OpKind};
 
 use super::calls::entry_position;
 use super::word::Word;
@@ -85,8 +84,9 @@ pub fn compare_exchange<T: Word>(
 fn fails_spuriously() -> bool {
     let is_free =
         |state: &mut State| !core::mem::take(&mut state.running().failed_spuriously) && state.threads.len() > 1;
-    let fails =
-        config::settings().spurious && observing().is_some_and(is_free) && step::choose(Question::WeakFailure, 2) == 1;
+    let fails = config::settings().spurious
+        && observing().is_some_and(is_free)
+        && step::choose(ChoiceKind::WeakFailure, 2) == 1;
     if fails && let Some(state) = observing() {
         state.running().failed_spuriously = true;
     }
@@ -108,9 +108,9 @@ pub fn fence(order: Order) {
 pub(super) fn published(at: User<u8>, value: u8) {
     if let Some(state) = observing() {
         let released = state.history.clock(me()).clone();
-        let (index, place) = (state.replace_object(Target::of(at), value.into(), released), state.place_of_call());
-        if state.record_atomic(index, Target::of(at), Kind::AtomicWrite, place) {
-            report::settle(1, Kind::AtomicWrite, place);
+        let (index, stack_id) = (state.replace_object(Target::of(at), value.into(), released), state.place_of_call());
+        if state.record_atomic(index, Target::of(at), Kind::AtomicWrite, stack_id) {
+            report::settle(1, Kind::AtomicWrite, stack_id);
         }
         super::release(at.key());
     }
@@ -145,25 +145,25 @@ fn read(target: Target, newest: u128, order: Order, may_be_stale: bool) -> u128 
     let looks_ready = (order, target.size, newest) == (Order::Acquire, 4, 1);
     let index = state.object(target, newest, looks_ready);
     let visible = if may_be_stale { state.atomics.objects[index].1.visible(&state.history, me(), order) } else { 1 };
-    let age = step::choose(Question::Store, visible);
+    let age = step::choose(ChoiceKind::Store, visible);
     let Some(state) = super::state() else { return newest };
     let value = state.atomics.objects[index].1.load(&mut state.history, me(), order, age);
-    let place = state.place_of_access(entry_position());
-    if state.record_atomic(index, target, Kind::AtomicRead, place) {
-        report::settle(target.size, Kind::AtomicRead, place);
+    let stack_id = state.place_of_access(entry_position());
+    if state.record_atomic(index, target, Kind::AtomicRead, stack_id) {
+        report::settle(target.size, Kind::AtomicRead, stack_id);
     }
-    spin::read(target.address, target.size, value, place);
+    spin::read(target.address, target.size, value, stack_id);
     value
 }
 
 fn write(kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
     let Some(state) = state() else { return };
-    let (place, index) = (state.place_of_access(entry_position()), state.object(target, old, false));
+    let (stack_id, index) = (state.place_of_access(entry_position()), state.object(target, old, false));
     // The access is checked with what it acquires, and belongs to the epoch that it releases.
     if kind == OpKind::Update {
         state.atomics.objects[index].1.begin_update(&mut state.history, me(), order);
     }
-    let conflicts = state.record_atomic(index, target, Kind::AtomicWrite, place);
+    let conflicts = state.record_atomic(index, target, Kind::AtomicWrite, stack_id);
     let object = &mut state.atomics.objects[index].1;
     if kind == OpKind::Update {
         object.end_update(&mut state.history, me(), order, new);
@@ -172,10 +172,10 @@ fn write(kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
     }
     state.running().wrote |= old != new;
     if conflicts {
-        report::settle(target.size, Kind::AtomicWrite, place);
+        report::settle(target.size, Kind::AtomicWrite, stack_id);
     }
     if old == new {
-        spin::read(target.address, target.size, old, place);
+        spin::read(target.address, target.size, old, stack_id);
     }
 }
 
@@ -216,8 +216,8 @@ impl State {
 
     /// Says whether the access has run into others.
     #[inline(always)]
-    fn record_atomic(&mut self, index: usize, target: Target, kind: Kind, place: Place) -> bool {
-        let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), place };
+    fn record_atomic(&mut self, index: usize, target: Target, kind: Kind, stack_id: StackId) -> bool {
+        let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), stack_id };
         self.shadow.record_atomic(index, target.address, target.size, access, self.history.clock(me()));
         self.shadow.has_conflicts()
     }

@@ -27,7 +27,7 @@ pub fn after(call: &Call, result: isize) {
 fn check(call: &Call, length: usize, kind: Kind) {
     let Some(state) = observing().filter(|_| length != 0 && !call.is_trapped()) else { return };
     if state.is_called_directly() && state.running().ignoring == 0 {
-        let place = state.place_of_call();
-        state.check(call.args[1] as u64, length.min(LONGEST) as u64, kind, place);
+        let stack_id = state.place_of_call();
+        state.check(call.args[1] as u64, length.min(LONGEST) as u64, kind, stack_id);
     }
 }

@@ -4,7 +4,7 @@
 
 use alloc::vec::Vec;
 
-use unthread_engine::memory::places::{Place, Places};
+use unthread_engine::memory::stack_depot::{StackDepot, StackId};
 
 use super::{State, local, state};
 use crate::runtime::{entry, me};
@@ -18,7 +18,7 @@ struct Frame {
     /// The same at its latest access; `alloca` moves it.
     latest: u64,
     /// The stack of its caller, once an access has needed that.
-    place: Option<Place>,
+    stack_id: Option<StackId>,
     /// Whether it was there at the latest round of a spin.
     watched: bool,
 }
@@ -39,18 +39,18 @@ impl Calls {
     }
 
     #[inline(always)]
-    fn place(&mut self, site: u64, places: &mut Places) -> Place {
+    fn stack_id(&mut self, site: u64, stacks: &mut StackDepot) -> StackId {
         let caller = match self.0.last() {
-            Some(Frame { place: Some(place), .. }) => *place,
-            _ => self.resolve(places),
+            Some(Frame { stack_id: Some(stack_id), .. }) => *stack_id,
+            _ => self.resolve(stacks),
         };
-        places.extend(caller, site)
+        stacks.extend(caller, site)
     }
 
-    fn resolve(&mut self, places: &mut Places) -> Place {
-        let known = self.0.iter().rposition(|frame| frame.place.is_some()).unwrap_or(0);
-        self.0[known..].iter_mut().fold(Place::NOWHERE, |outer, frame| {
-            *frame.place.get_or_insert_with(|| places.extend(outer, frame.return_address))
+    fn resolve(&mut self, stacks: &mut StackDepot) -> StackId {
+        let known = self.0.iter().rposition(|frame| frame.stack_id.is_some()).unwrap_or(0);
+        self.0[known..].iter_mut().fold(StackId::EMPTY, |outer, frame| {
+            *frame.stack_id.get_or_insert_with(|| stacks.extend(outer, frame.return_address))
         })
     }
 
@@ -70,7 +70,7 @@ impl Calls {
 pub extern "C" fn enter(return_address: u64, position: u64) {
     if let Some(calls) = running_calls() {
         calls.drop_below(position + 1);
-        calls.0.push(Frame { return_address, position, latest: position, place: None, watched: false });
+        calls.0.push(Frame { return_address, position, latest: position, stack_id: None, watched: false });
         local::set_caller(position);
     }
 }
@@ -101,7 +101,7 @@ fn site_at(position: u64) -> u64 {
 impl State {
     /// The place of a call at `position` that an instrumented function has made.
     #[inline(always)]
-    pub(super) fn place_of_access(&mut self, position: u64) -> Place {
+    pub(super) fn place_of_access(&mut self, position: u64) -> StackId {
         let calls = &mut self.threads[me().index()].calls;
         if calls.0.last().is_some_and(|frame| frame.latest != position) {
             calls.drop_below(position);
@@ -110,11 +110,11 @@ impl State {
             }
             calls.publish();
         }
-        calls.place(site_at(position), &mut self.places)
+        calls.stack_id(site_at(position), &mut self.stacks)
     }
 
     /// The place where instrumented code made the call that has led, through any other code, to the one being served.
-    pub(super) fn place_of_call(&mut self) -> Place {
+    pub(super) fn place_of_call(&mut self) -> StackId {
         let (calls, position) = (&mut self.threads[me().index()].calls, entry_position());
         calls.drop_below(position);
         calls.publish();
@@ -122,7 +122,7 @@ impl State {
             Some(frame) if frame.latest > position => site_at(frame.latest),
             _ => entry().return_address as u64,
         };
-        calls.place(site, &mut self.places)
+        calls.stack_id(site, &mut self.stacks)
     }
 
     /// Whether instrumented code made the call that is being served.

@@ -1,7 +1,7 @@
 //! The program's heap, on top of whichever allocator comes after us.
 
 use unthread_engine::memory::cell::Kind;
-use unthread_engine::memory::heap::{Block, Deed, QUARANTINE};
+use unthread_engine::memory::heap::{AccessSite, Block, QUARANTINE};
 use unthread_engine::model::OpKind;
 
 use super::{State, observing, report, state};
@@ -15,9 +15,9 @@ const ALWAYS_MOVED: u64 = 4096;
 /// The allocator has given out `address`, which is null if it failed.
 pub fn allocated(address: usize, size: usize) -> usize {
     if let Some(state) = state().filter(|_| address != 0) {
-        let place = state.place_of_call();
+        let stack_id = state.place_of_call();
         state.shadow.forget(address as u64, size as u64);
-        state.heap.add(address as u64, size as u64, Deed { thread: me(), place });
+        state.heap.add(address as u64, size as u64, AccessSite { thread: me(), stack_id });
     }
     address
 }
@@ -76,21 +76,21 @@ fn give_up(address: usize) -> Option<Block> {
 }
 
 /// Marks the block as freed. Only instrumented code's `free` can race: a library may count references unseen.
-fn mark_freed(address: u64, size: u64) -> Option<Deed> {
+fn mark_freed(address: u64, size: u64) -> Option<AccessSite> {
     let state = state()?;
-    let (is_checked, place) = (state.is_called_directly() && state.running().ignoring == 0, state.place_of_call());
+    let (is_checked, stack_id) = (state.is_called_directly() && state.running().ignoring == 0, state.place_of_call());
     if !is_checked {
         state.shadow.forget(address, size);
     }
-    state.check(address, size, Kind::Free, place);
-    Some(Deed { thread: me(), place })
+    state.check(address, size, Kind::Free, stack_id);
+    Some(AccessSite { thread: me(), stack_id })
 }
 
 fn hold(block: Block, free: usize) {
-    if let Some(deed) = mark_freed(block.address, block.size)
+    if let Some(access_site) = mark_freed(block.address, block.size)
         && let Some(state) = state()
     {
-        state.heap.hold(block.address, deed);
+        state.heap.hold(block.address, access_site);
         state.free = free;
     }
     while let Some(oldest) = state().and_then(|state| state.heap.evict()) {
@@ -108,7 +108,7 @@ fn forget(block: &Block) {
     }
 }
 
-/// Gives back what a world that has ended still holds.
+/// Gives back what a model that has ended still holds.
 pub(super) fn release_all(&State { ref heap, free, .. }: &State) {
     arch::with_entry(Entry::default(), || heap.held().for_each(|address| _ = call_out(free, [address as usize])));
 }

@@ -5,10 +5,10 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use unthread_engine::format::report::Module;
 use unthread_engine::memory::cell::{Conflict, Kind};
-use unthread_engine::memory::places::{Place, Places};
 use unthread_engine::memory::shadow::Shadow;
+use unthread_engine::memory::stack_depot::{StackDepot, StackId};
 
-use crate::runtime::{me, world};
+use crate::runtime::{me, model};
 use crate::sys::syscall::peek;
 
 /// These run the program's code on threads of their own, so that any race might be none.
@@ -33,9 +33,9 @@ fn is_library(path: &[u8], name: &[u8]) -> bool {
 }
 
 /// Whether a library may have ordered two accesses that seem to race.
-pub fn may_have_ordered(places: &Places, [later, earlier]: [Place; 2]) -> bool {
-    let is_a_librarys = |place| places.stack(place).next().and_then(callee).is_some_and(may_synchronise);
-    is_a_librarys(later) || is_a_librarys(earlier) || is_cleanup(places, later)
+pub fn may_have_ordered(stacks: &StackDepot, [later, earlier]: [StackId; 2]) -> bool {
+    let is_a_librarys = |stack_id| stacks.stack(stack_id).next().and_then(callee).is_some_and(may_synchronise);
+    is_a_librarys(later) || is_a_librarys(earlier) || is_cleanup(stacks, later)
 }
 
 /// Whether a race is one that libstdc++ has in its own headers, and that does no harm on this processor.
@@ -60,15 +60,19 @@ fn may_synchronise(address: u64) -> bool {
 }
 
 /// libstdc++ counts the references to an exception or a future's state, and the last one's thread runs the destructor.
-fn is_cleanup(places: &Places, place: Place) -> bool {
+fn is_cleanup(stacks: &StackDepot, stack_id: StackId) -> bool {
     /// The function that starts a `std::thread` is shorter than this.
     const START_ROUTINE: u64 = 128;
-    let routine = world().board[me()].routine;
+    let routine = model().threads[me()].routine;
     // Its cleanup functions have no name, and neither has that one.
     let cleans_up = |(file, name): (&[u8], &[u8])| {
         is_library(file, CXX) && (name.is_empty() || name.starts_with(b"_ZNSt15__exception_ptr"))
     };
-    places.stack(place).filter(|site| site.wrapping_sub(routine) >= START_ROUTINE).filter_map(describe).any(cleans_up)
+    stacks
+        .stack(stack_id)
+        .filter(|site| site.wrapping_sub(routine) >= START_ROUTINE)
+        .filter_map(describe)
+        .any(cleans_up)
 }
 
 fn bytes<const N: usize>(address: u64) -> Option<[u8; N]> {

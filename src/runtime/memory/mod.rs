@@ -21,17 +21,17 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::settings::MemoryModel;
 use unthread_engine::memory::cell::MAX_THREADS;
 use unthread_engine::memory::heap::Heap;
 use unthread_engine::memory::history::History;
-use unthread_engine::memory::places::{Place, Places};
 use unthread_engine::memory::shadow::Shadow;
+use unthread_engine::memory::stack_depot::{StackDepot, StackId};
 use unthread_engine::model::ThreadId;
+use unthread_engine::model::settings::MemoryModel;
 use unthread_engine::{Map, Set};
 
 use self::calls::Calls;
-use super::{channel, config, end, entry, me, start, task, world};
+use super::{channel, config, end, entry, me, model, start, task};
 use crate::sys::global::Global;
 use crate::sys::{arch, modules};
 
@@ -46,7 +46,7 @@ static HAS_THREAD_POOL: Global<bool> = Global::new(false);
 struct State {
     shadow: Shadow,
     history: History,
-    places: Places,
+    stacks: StackDepot,
     threads: Vec<Thread>,
     heap: Heap,
     /// The function that takes back the blocks that `heap` holds.
@@ -57,11 +57,11 @@ struct State {
     /// Whether a race can go unreported, so that plain accesses have to be scheduling points.
     preempts_plain: bool,
     /// The places of such races.
-    racy: Set<Place>,
+    racy: Set<StackId>,
     /// Memory on which the program has declared races harmless.
     benign: Vec<Range<u64>>,
     /// How often each thread has made a plain access at each place, while they are scheduling points.
-    visits: Map<(ThreadId, Place), u32>,
+    visits: Map<(ThreadId, StackId), u32>,
     /// Whether the program's code is being run by us, between steps.
     unobserved: bool,
 }
@@ -118,7 +118,7 @@ fn observing() -> Option<&'static mut State> {
 /// The library has taken control, perhaps after instrumented code has been loaded.
 pub fn start() {
     if state().is_none() {
-        new_world();
+        new_model();
     }
 }
 
@@ -137,7 +137,7 @@ pub fn instrumented() {
             survey_modules();
             state.apply_settings();
         }
-        None => new_world(),
+        None => new_model(),
     }
 }
 
@@ -151,8 +151,8 @@ fn survey_modules() {
     }
 }
 
-/// Starts over, with the threads that the world has.
-pub fn new_world() {
+/// Starts over, with the threads that the model has.
+pub fn new_model() {
     if !INSTRUMENTED.load(Relaxed) {
         return;
     }
@@ -164,7 +164,7 @@ pub fn new_world() {
     let state = STATE.get().insert(State::default());
     state.apply_settings();
     state.threads.reserve(4);
-    for id in world().board.ids() {
+    for id in model().threads.ids() {
         state.threads.push(Thread::new(id));
         state.history.admit(id);
     }
@@ -281,7 +281,7 @@ pub fn spawned(child: ThreadId, stack: Range<usize>) {
         if child.0 >= MAX_THREADS {
             end::unsupported("more than two million threads in one run of an instrumented program");
         }
-        // A worker clears the facts for each run, and its snapshot comes after `new_world`.
+        // A worker clears the facts for each run, and its snapshot comes after `new_model`.
         channel::note(fact::INSTRUMENTED);
         state.running().shown_from = entry().stack as u64;
         state.threads.push(Thread::new(child));

@@ -5,13 +5,13 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::report::{Clue, Object, Report, Role};
+use unthread_engine::format::report::{Annotation, Object, Report, Role};
 use unthread_engine::memory::cell::{Conflict, Kind};
-use unthread_engine::memory::heap::{Block, Deed};
-use unthread_engine::memory::places::Place;
+use unthread_engine::memory::heap::{AccessSite, Block};
+use unthread_engine::memory::stack_depot::StackId;
 
 use super::{State, libraries, state, suppress};
-use crate::runtime::{end, me, thread, world};
+use crate::runtime::{end, me, model, thread};
 use crate::sys::modules;
 
 /// Stands for the size of an access that is a call on a lock or the like.
@@ -20,32 +20,37 @@ const DEPTH: usize = 48;
 
 /// Stops the run for what the running thread's latest access has run into, unless that is to be let pass.
 #[cold]
-pub fn settle(size: u64, kind: Kind, place: Place) {
+pub fn settle(size: u64, kind: Kind, stack_id: StackId) {
     let Some(state) = state() else { return };
     let mut conflicts = state.shadow.take_conflicts();
     conflicts.sort_by_key(|conflict| conflict.earlier.stamp.kind() != Kind::Free);
     for conflict in conflicts {
         let is_freed = conflict.earlier.stamp.kind() == Kind::Free;
-        let places = [place, conflict.earlier.place];
+        let stack_ids = [stack_id, conflict.earlier.stack_id];
         let is_benign = || state.benign.iter().any(|range| range.contains(&conflict.address));
-        if !is_freed && (!state.races || is_benign()) || suppress::applies(&state.places, places, conflict.address) {
-            state.racy.extend(places);
+        if !is_freed && (!state.races || is_benign()) || suppress::applies(&state.stacks, stack_ids, conflict.address) {
+            state.racy.extend(stack_ids);
         } else if is_freed {
-            end::stop(Stop::Memory, state.use_after_free(conflict, size, kind, place));
+            end::stop(Stop::Memory, state.use_after_free(conflict, size, kind, stack_id));
         } else if !libraries::is_tolerated(&state.shadow, conflict, size)
-            && !libraries::may_have_ordered(&state.places, places)
+            && !libraries::may_have_ordered(&state.stacks, stack_ids)
         {
-            end::stop(Stop::Race, state.race(conflict, size, kind, place));
+            end::stop(Stop::Race, state.race(conflict, size, kind, stack_id));
         }
     }
 }
 
 #[cold]
-pub fn double_free(block: Block, place: Place) -> ! {
+pub fn double_free(block: Block, stack_id: StackId) -> ! {
     let state = state().expect("a block is part of the state");
     let mut report = Report::new("double free");
     let subject = Subject { address: block.address, block: Some(block) };
-    report.clues.push(state.clue(Role::Culprit, Deed { thread: me(), place }, "frees {} again".into(), subject));
+    report.annotations.push(state.annotation(
+        Role::Culprit,
+        AccessSite { thread: me(), stack_id },
+        "frees {} again".into(),
+        subject,
+    ));
     state.add_life(&mut report, subject);
     end::stop(Stop::Memory, report)
 }
@@ -80,7 +85,7 @@ impl Subject {
 }
 
 fn object_noun() -> &'static str {
-    let op = world().board[me()].op;
+    let op = model().threads[me()].op;
     let is_this_call = op.site == crate::runtime::entry().return_address as u64;
     if is_this_call { op.kind.noun() } else { "synchronisation object" }
 }
@@ -94,18 +99,18 @@ impl State {
         Subject { address: conflict.address, block: self.heap.containing(conflict.address) }
     }
 
-    fn race(&self, conflict: Conflict, size: u64, kind: Kind, place: Place) -> Report {
+    fn race(&self, conflict: Conflict, size: u64, kind: Kind, stack_id: StackId) -> Report {
         let (mut report, subject) = (Report::new("data race"), self.subject(conflict));
-        let (stamp, earlier_place) = (conflict.earlier.stamp, conflict.earlier.place);
-        let earlier = Deed { thread: stamp.epoch().thread, place: earlier_place };
-        report.clues.push(self.clue(
+        let (stamp, earlier_stack) = (conflict.earlier.stamp, conflict.earlier.stack_id);
+        let earlier = AccessSite { thread: stamp.epoch().thread, stack_id: earlier_stack };
+        report.annotations.push(self.annotation(
             Role::Culprit,
-            Deed { thread: me(), place },
+            AccessSite { thread: me(), stack_id },
             subject.deed(kind, Some(size)),
             subject,
         ));
         let text = format!("{} earlier, with nothing to order the two", subject.deed(stamp.kind(), None));
-        report.clues.push(self.clue(Role::Earlier, earlier, text, subject));
+        report.annotations.push(self.annotation(Role::Earlier, earlier, text, subject));
         self.add_life(&mut report, subject);
         if kind == Kind::Free {
             report.help.push("in the other order this is a use after free".into());
@@ -113,11 +118,11 @@ impl State {
         report
     }
 
-    fn use_after_free(&self, conflict: Conflict, size: u64, kind: Kind, place: Place) -> Report {
+    fn use_after_free(&self, conflict: Conflict, size: u64, kind: Kind, stack_id: StackId) -> Report {
         let (mut report, subject) = (Report::new("use after free"), self.subject(conflict));
-        report.clues.push(self.clue(
+        report.annotations.push(self.annotation(
             Role::Culprit,
-            Deed { thread: me(), place },
+            AccessSite { thread: me(), stack_id },
             subject.deed(kind, Some(size)),
             subject,
         ));
@@ -127,25 +132,27 @@ impl State {
 
     fn add_life(&self, report: &mut Report, subject: Subject) {
         let Some(block) = subject.block else { return };
-        report.clues.extend(block.freed.map(|deed| self.clue(Role::Freed, deed, "freed {}".into(), subject)));
+        report
+            .annotations
+            .extend(block.freed.map(|deed| self.annotation(Role::Freed, deed, "freed {}".into(), subject)));
         let text = format!("allocated {{}}, of {}", bytes(block.size));
-        report.clues.push(self.clue(Role::Allocated, block.allocated, text, subject));
+        report.annotations.push(self.annotation(Role::Allocated, block.allocated, text, subject));
     }
 
-    fn clue(&self, role: Role, deed: Deed, text: String, subject: Subject) -> Clue {
+    fn annotation(&self, role: Role, deed: AccessSite, text: String, subject: Subject) -> Annotation {
         let object = match subject.block {
             Some(block) => Object { noun: "block".into(), address: block.address },
             None => Object { noun: "variable".into(), address: subject.address },
         };
-        Clue { role, thread: deed.thread, text, object: Some(object), stack: self.stack(deed.place) }
+        Annotation { role, thread: deed.thread, text, object: Some(object), stack: self.stack(deed.stack_id) }
     }
 
-    pub(super) fn stack(&self, place: Place) -> Vec<u64> {
+    pub(super) fn stack(&self, stack_id: StackId) -> Vec<u64> {
         // With the static library our code is in the program's own file.
         let ours = modules::containing(settle as *const () as usize)
             .filter(|_| !is_in_executable())
             .unwrap_or(thread::base_frame());
-        self.places.stack(place).filter(|&site| !ours.contains(&(site as usize))).take(DEPTH).collect()
+        self.stacks.stack(stack_id).filter(|&site| !ours.contains(&(site as usize))).take(DEPTH).collect()
     }
 }
 

@@ -8,13 +8,13 @@ use alloc::vec::Vec;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Object, Report, Role};
 use unthread_engine::memory::cell::Kind;
-use unthread_engine::memory::places::Place;
 use unthread_engine::memory::spin::{Novelty, Reading, Spin, mark_polling};
+use unthread_engine::memory::stack_depot::StackId;
 use unthread_engine::mix;
 use unthread_engine::model::{NEVER, Op, OpKind, Space, ThreadId};
 
 use super::{State, Thread, state};
-use crate::runtime::{end, entry, explain, io, me, shared, signal, step, task, world};
+use crate::runtime::{end, entry, explain, io, me, model, shared, signal, step, task};
 use crate::sys::syscall::peek;
 use crate::sys::user::User;
 
@@ -48,9 +48,9 @@ pub struct Watch {
 #[inline(always)]
 pub fn point(op: Op) {
     if let Some(thread) = state().map(State::running) {
-        let (watch, model) = (&mut thread.watch, &world().board[me()]);
-        let other_steps = model.steps.wrapping_sub(watch.steps);
-        let paused = other_steps > 0 && matches!(model.op.kind, OpKind::Yield | OpKind::Sleep);
+        let (watch, modelled) = (&mut thread.watch, &model().threads[me()]);
+        let other_steps = modelled.steps.wrapping_sub(watch.steps);
+        let paused = other_steps > 0 && matches!(modelled.op.kind, OpKind::Yield | OpKind::Sleep);
         if core::mem::take(&mut thread.wrote) || other_steps > 0 && !paused {
             watch.spin.reset();
         }
@@ -60,15 +60,15 @@ pub fn point(op: Op) {
     }
     step::point(op);
     if let Some(thread) = state().map(State::running) {
-        (thread.watch.steps, thread.watch.busy_time) = (world().board[me()].steps, task::running().busy_time);
+        (thread.watch.steps, thread.watch.busy_time) = (model().threads[me()].steps, task::running().busy_time);
     }
 }
 
 /// The running step has seen `value`, and changed nothing. Says whether the thread is stuck.
 #[inline(always)]
-pub fn read(address: u64, size: u64, value: u128, place: Place) -> bool {
+pub fn read(address: u64, size: u64, value: u128, stack_id: StackId) -> bool {
     let Some(thread) = state().map(State::running) else { return false };
-    match thread.watch.spin.read(Reading { place, size: size as u8, address, value: fold(value) }) {
+    match thread.watch.spin.read(Reading { stack_id, size: size as u8, address, value: fold(value) }) {
         Novelty::New => {
             (thread.watch.rounds, thread.watch.stuck, thread.watch.closed) = (0, 0, 0);
             false
@@ -78,12 +78,12 @@ pub fn read(address: u64, size: u64, value: u128, place: Place) -> bool {
 }
 
 /// The running step is a plain access. Says whether the thread is stuck.
-pub fn plain_step(address: u64, size: u64, kind: Kind, place: Place) -> bool {
+pub fn plain_step(address: u64, size: u64, kind: Kind, stack_id: StackId) -> bool {
     if kind == Kind::Read && size <= 16 {
-        return read(address, size, value_at(address, size as u8), place);
+        return read(address, size, value_at(address, size as u8), stack_id);
     }
     if state().is_some_and(|state| state.running().watch.stuck > 0) {
-        world().mark_spin();
+        model().mark_spin();
     }
     false
 }
@@ -95,9 +95,9 @@ fn repeat(thread: &mut Thread, novelty: Novelty) -> bool {
     }
     let Watch { rounds, stuck, closed, .. } = thread.watch;
     if stuck > 0 || rounds > ROUNDS_UNTIL_WAITING {
-        world().mark_futile();
+        model().mark_no_progress();
     } else {
-        mark_polling(world());
+        mark_polling(model());
     }
     if novelty == Novelty::Round && closed > 0 && closed.is_multiple_of(ROUNDS_PER_VERDICT) {
         stop_if_all_are_stuck();
@@ -136,7 +136,7 @@ fn fold(value: u128) -> u64 {
 impl State {
     /// Whether the thread will go round its loop until another changes something.
     fn is_stuck(&self, id: ThreadId) -> bool {
-        let (thread, next) = (&self.threads[id.index()], world().board[id].op.kind);
+        let (thread, next) = (&self.threads[id.index()], model().threads[id].op.kind);
         let is_final = |reading: &Reading| {
             let mut bytes = [0; 16];
             let readable = peek(reading.address as usize, &mut bytes[..reading.size.into()]) == reading.size.into();
@@ -154,10 +154,10 @@ impl State {
 #[cold]
 fn stop_if_all_are_stuck() {
     let Some(state) = state() else { return };
-    let board = &world().board;
-    let is_blocked = |id: ThreadId| id != me() && !board.is_candidate(id) && board[id].deadline == NEVER;
-    let moving: Vec<_> = board.ids().filter(|&id| !board[id].finished && !is_blocked(id)).collect();
-    if world().has_alarms() || io::awaits_outside() || signal::expected_from_outside(NEVER) {
+    let threads = &model().threads;
+    let is_blocked = |id: ThreadId| id != me() && !threads.is_candidate(id) && threads[id].deadline == NEVER;
+    let moving: Vec<_> = threads.ids().filter(|&id| !threads[id].finished && !is_blocked(id)).collect();
+    if model().has_alarms() || io::awaits_outside() || signal::expected_from_outside(NEVER) {
         return;
     }
     if !moving.iter().all(|&id| state.is_stuck(id)) {
@@ -167,9 +167,10 @@ fn stop_if_all_are_stuck() {
     for &id in moving.iter().take(LISTED) {
         let reading = state.threads[id.index()].watch.spin.readings().last();
         let object = reading.map(|reading| Object { noun: "variable".into(), address: reading.address });
-        let mut clue = explain::clue(Role::Waiting, id, "spins on {}, which no thread will change".into(), object);
-        clue.stack = reading.map_or(clue.stack, |reading| state.stack(reading.place));
-        report.clues.push(clue);
+        let mut annotation =
+            explain::annotation(Role::Waiting, id, "spins on {}, which no thread will change".into(), object);
+        annotation.stack = reading.map_or(annotation.stack, |reading| state.stack(reading.stack_id));
+        report.annotations.push(annotation);
     }
     end::stop(Stop::Livelock, report)
 }

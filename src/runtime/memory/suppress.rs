@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Module, Report};
-use unthread_engine::memory::places::{Place, Places};
+use unthread_engine::memory::stack_depot::{StackDepot, StackId};
 
 use crate::runtime::end;
 use crate::sys::global::Global;
@@ -29,13 +29,13 @@ pub fn any() -> bool {
 }
 
 /// Whether a pattern names the variable at `address`, or a frame of either access.
-pub fn applies(places: &Places, accesses: [Place; 2], address: u64) -> bool {
+pub fn applies(stacks: &StackDepot, accesses: [StackId; 2], address: u64) -> bool {
     let contains = |ranges: &[Range<u64>], address| {
         ranges.get(ranges.partition_point(|range| range.end <= address)).is_some_and(|range| range.contains(&address))
     };
     let [anywhere, on_top] = &SUPPRESSED.get().ranges;
-    let is_named = |&place: &Place| {
-        let calls = || places.stack(place).map(|site| site.wrapping_sub(1));
+    let is_named = |&stack_id: &StackId| {
+        let calls = || stacks.stack(stack_id).map(|site| site.wrapping_sub(1));
         calls().any(|call| contains(anywhere, call)) || calls().take(1).any(|call| contains(on_top, call))
     };
     contains(anywhere, address) || accesses.iter().any(is_named)

@@ -18,7 +18,7 @@ pub use self::tree::{
 };
 use super::io::{self, Condition, Doorbell, Terms};
 use super::syscall::Call;
-use super::{kernel, op, step, time, world};
+use super::{kernel, model, op, step, time};
 use crate::sys::syscall::failure;
 
 /// What a new process costs in virtual time.
@@ -86,7 +86,7 @@ fn wait(call: &Call) -> isize {
     attempt().unwrap_or_else(|| {
         io::note_polling();
         if !call.is_trapped() {
-            world().mark_futile();
+            model().mark_no_progress();
         }
         0
     })

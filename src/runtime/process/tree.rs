@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use super::birth;
-use crate::runtime::{config, signal, world};
+use crate::runtime::{config, model, signal};
 use crate::sys::global::Global;
 use crate::sys::syscall::{self, check, process_id, real_time};
 
@@ -141,7 +141,7 @@ pub fn watch_children() -> Vec<c_int> {
 /// Holds up all threads until something `has_happened` or no descendant is running, and says which.
 /// So the schedule does not depend on how fast a child is.
 pub fn let_children_settle(mut has_happened: impl FnMut() -> bool) -> bool {
-    if world().board.alive() == 1 || !has_children() {
+    if model().threads.alive() == 1 || !has_children() {
         return false;
     }
     let start = real_time();

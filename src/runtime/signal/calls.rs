@@ -3,13 +3,13 @@
 use core::ffi::c_int;
 
 use libc::{EAGAIN, EINTR, EINVAL, ESRCH};
-use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
+use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
 
 use super::real::SET_IDS;
 use super::{Action, Info, LAST, UNBLOCKABLE, bit, deliver, timers};
 use crate::runtime::step::{self, Interruptions, Woken};
 use crate::runtime::syscall::{Call, status};
-use crate::runtime::{cancel, entry, me, memory, op, pinned, task, time, world};
+use crate::runtime::{cancel, entry, me, memory, model, op, pinned, task, time};
 use crate::sys::syscall::{failure, process_id};
 
 const SI_USER: c_int = 0;
@@ -71,7 +71,7 @@ pub fn send(call: &Call, target: Option<ThreadId>, info: Info) -> Result<(), c_i
         announce(call, OpKind::Kill, info.number);
     }
     time::spend(if call.is_trapped() { 0 } else { COST });
-    if info.number == 0 || target.is_some_and(|id| world().board[id].finished) {
+    if info.number == 0 || target.is_some_and(|id| model().threads[id].finished) {
         return Ok(());
     }
     memory::release(info.number as u64);
@@ -88,7 +88,7 @@ fn change_action(call: &Call) -> Result<(), c_int> {
     if !(1..=LAST).contains(&number) || call.args[3] != 8 || (new.is_some() && UNBLOCKABLE & bit(number) != 0) {
         return Err(EINVAL);
     }
-    if new.is_some() && world().board.alive() > 1 {
+    if new.is_some() && model().threads.alive() > 1 {
         announce(call, OpKind::SignalSetup, number);
     }
     call.pointer(2).write_if_given(super::action(number));
@@ -102,7 +102,7 @@ fn change_action(call: &Call) -> Result<(), c_int> {
 fn change_mask(call: &Call) -> Result<(), c_int> {
     let given = call.pointer::<u64>(1).read_if_given();
     // A signal may land just before it is blocked, but only if the program handles any.
-    if given.is_some() && world().board.alive() > 1 && super::has_handlers() {
+    if given.is_some() && model().threads.alive() > 1 && super::has_handlers() {
         announce(call, OpKind::SignalSetup, 0);
     }
     let old = task::running().signals.mask;
@@ -143,7 +143,7 @@ fn suspend(call: &Call, mask: Option<u64>) -> isize {
     if !call.is_trapped() {
         step::cancellation_point(op(OpKind::SignalSetup, 0));
     }
-    let wait = || step::wait_interruptibly(op(OpKind::SignalWait, 0), Gate::CLOSED, NEVER, Interruptions::ALL);
+    let wait = || step::wait_interruptibly(op(OpKind::SignalWait, 0), WaitQueue::CLOSED, NEVER, Interruptions::ALL);
     if super::with_mask(mask.unwrap_or(task::running().signals.mask), wait) == Some(Woken::Cancelled) {
         cancel::act();
     }
@@ -153,7 +153,7 @@ fn suspend(call: &Call, mask: Option<u64>) -> isize {
 fn await_signal(call: &Call) -> Result<c_int, c_int> {
     let set = call.pointer::<u64>(0).read() & !UNBLOCKABLE;
     let deadline = call.pointer(2).read_if_given().map_or(Some(NEVER), time::after).ok_or(EINVAL)?;
-    let polls = deadline <= world().now();
+    let polls = deadline <= model().now();
     if !call.is_trapped() {
         step::cancellation_point(op(OpKind::SignalSetup, 0));
     }
@@ -164,15 +164,15 @@ fn await_signal(call: &Call) -> Result<c_int, c_int> {
             call.pointer(1).write_if_given(info);
             return Ok(info.number);
         }
-        if polls || deadline <= world().now() {
-            world().mark_futile();
+        if polls || deadline <= model().now() {
+            model().mark_no_progress();
             return Err(EAGAIN);
         }
-        let gate = world().board.new_gate(false);
-        task::running().signals.awaited = Some((set, gate));
-        let woken = step::wait_interruptibly(op(OpKind::SignalWait, 0), gate, deadline, Interruptions::ALL);
+        let wait_queue = model().threads.new_wait_queue(false);
+        task::running().signals.awaited = Some((set, wait_queue));
+        let woken = step::wait_interruptibly(op(OpKind::SignalWait, 0), wait_queue, deadline, Interruptions::ALL);
         task::running().signals.awaited = None;
-        world().board.free_gate(gate);
+        model().threads.free_wait_queue(wait_queue);
         match woken {
             Woken::Ready | Woken::TimedOut => {}
             Woken::Handled { .. } => return Err(EINTR),

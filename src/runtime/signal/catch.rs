@@ -8,7 +8,7 @@ use super::deliver::{self, CRASHES};
 use super::real::{self, TICK};
 use super::{Info, action, blocks, send_to_process, send_to_thread};
 use crate::runtime::syscall::{self, Call, Origin};
-use crate::runtime::{end, hooks, me, watchdog, world};
+use crate::runtime::{end, hooks, me, model, watchdog};
 use crate::sys::arch::{self, RED_ZONE, SignalContext};
 use crate::sys::global::Global;
 use crate::sys::user::User;
@@ -109,7 +109,7 @@ pub fn take_arrivals() {
         let info = ARRIVALS.get()[TAKEN.load(SeqCst) % CAPACITY];
         TAKEN.fetch_add(1, SeqCst);
         // The kernel sends these to the thread whose write failed.
-        let caused_by_a_call = matches!(info.number, libc::SIGPIPE | libc::SIGXFSZ) && !world().board[me()].finished;
+        let caused_by_a_call = matches!(info.number, libc::SIGPIPE | libc::SIGXFSZ) && !model().threads[me()].finished;
         let _ = if caused_by_a_call { send_to_thread(me(), info) } else { send_to_process(info, true) };
     }
 }

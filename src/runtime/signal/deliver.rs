@@ -4,11 +4,11 @@ use alloc::format;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
-use unthread_engine::format::event::text;
 use unthread_engine::format::report::{Report, Role};
+use unthread_engine::model::event::text;
 
 use super::{Action, Info, action, bit, catch, real, set_action, set_mask, take};
-use crate::runtime::{call_out, end, entry, explain, me, task, world};
+use crate::runtime::{call_out, end, entry, explain, me, model, task};
 use crate::sys::arch;
 
 /// Signals whose default action means that the program is broken.
@@ -86,8 +86,8 @@ fn run_at_step(info: &mut Info, action: Action) {
 /// Calls a handler under its mask, and afterwards sets the mask that it has left in `context`.
 pub(super) fn run(info: &mut Info, action: Action, context: arch::SignalContext) {
     let old = task::running().signals.mask;
-    if world().board.log.is_on() {
-        world().board.log.push_text(
+    if model().threads.log.is_on() {
+        model().threads.log.push_text(
             text::REMARK,
             me(),
             format!("runs the handler of signal {}", info.number).as_bytes(),
@@ -133,7 +133,7 @@ fn crash_report(info: &Info) -> Option<Report> {
     } else {
         format!("the program died of {name}")
     });
-    report.clues.push(explain::clue(Role::Culprit, me(), text, None));
+    report.annotations.push(explain::annotation(Role::Culprit, me(), text, None));
     if overflowed {
         report
             .help

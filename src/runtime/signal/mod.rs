@@ -13,13 +13,12 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use unthread_engine::format::channel::option;
-use unthread_engine::model::{Gate, NEVER, OpKind, ThreadId};
-use unthread_engine::strategy::Question;
+use unthread_engine::model::{ChoiceKind, NEVER, OpKind, ThreadId, WaitQueue};
 
 pub use self::catch::{has_arrivals, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
 pub use self::real::{TICK, after_failed_exec, before_exec, catch_broken_pipes, die_of, start};
-use super::{channel, io, memory, process, step, task, watchdog, world};
+use super::{channel, io, memory, model, process, step, task, watchdog};
 use crate::sys::global::Global;
 
 pub const LAST: c_int = 64;
@@ -95,7 +94,7 @@ pub struct ThreadState {
     /// The start and size of the alternate stack.
     alternate: (usize, usize),
     /// What its latest `sigwait` was for, and where it waits.
-    awaited: Option<(u64, Gate)>,
+    awaited: Option<(u64, WaitQueue)>,
 }
 
 struct Signals {
@@ -154,9 +153,9 @@ pub fn take(set: u64) -> Option<Info> {
 }
 
 /// Where a thread waits in `sigwait` for this signal.
-fn gate_awaiting(id: ThreadId, number: c_int) -> Option<Gate> {
-    let (set, gate) = task::of(id).signals.awaited?;
-    (set & bit(number) != 0 && world().board[id].op.kind == OpKind::SignalWait).then_some(gate)
+fn wait_queue_for(id: ThreadId, number: c_int) -> Option<WaitQueue> {
+    let (set, wait_queue) = task::of(id).signals.awaited?;
+    (set & bit(number) != 0 && model().threads[id].op.kind == OpKind::SignalWait).then_some(wait_queue)
 }
 
 fn blocks(id: ThreadId, number: c_int) -> bool {
@@ -176,7 +175,7 @@ fn enqueue(queue: &mut Vec<Info>, info: Info) -> Result<(), c_int> {
 
 /// Sends a signal to a thread. If that is the running one, the caller then delivers it.
 pub fn send_to_thread(id: ThreadId, info: Info) -> Result<(), c_int> {
-    let awaiting = gate_awaiting(id, info.number);
+    let awaiting = wait_queue_for(id, info.number);
     let acts = awaiting.is_none() && !blocks(id, info.number);
     let action = action(info.number);
     if acts && !action.has_handler() {
@@ -186,12 +185,12 @@ pub fn send_to_thread(id: ThreadId, info: Info) -> Result<(), c_int> {
         return Ok(());
     }
     enqueue(&mut task::of(id).signals.pending, info)?;
-    if let Some(gate) = awaiting {
-        world().board.seat_current();
-        world().board.set_open(gate, true);
-        world().note_wake(id);
+    if let Some(wait_queue) = awaiting {
+        model().threads.enqueue_current();
+        model().threads.set_open(wait_queue, true);
+        model().note_wake(id);
     } else if acts {
-        world().interrupt(id);
+        model().interrupt(id);
     }
     Ok(())
 }
@@ -199,13 +198,14 @@ pub fn send_to_thread(id: ThreadId, info: Info) -> Result<(), c_int> {
 /// Sends a signal to the process. One from outside comes at no particular step, so no choice is spent on it.
 pub fn send_to_process(info: Info, from_outside: bool) -> Result<(), c_int> {
     let living = || task::living().into_iter();
-    let unwoken = |&id: &ThreadId| gate_awaiting(id, info.number).is_some_and(|gate| !world().board.is_open(gate));
+    let unwoken =
+        |&id: &ThreadId| wait_queue_for(id, info.number).is_some_and(|wait_queue| !model().threads.is_open(wait_queue));
     let mut willing: Vec<ThreadId> = living().filter(unwoken).collect();
     if willing.is_empty() {
         willing.extend(living().filter(|&id| !blocks(id, info.number)));
     }
     let open = !from_outside && action(info.number).has_handler();
-    let rank = if open { step::choose(Question::SignalTarget, willing.len() as u32) } else { 0 };
+    let rank = if open { step::choose(ChoiceKind::SignalTarget, willing.len() as u32) } else { 0 };
     match willing.get(rank as usize) {
         Some(&id) => send_to_thread(id, info),
         None => enqueue(&mut SIGNALS.get().pending, info),
@@ -220,7 +220,7 @@ pub fn expected_from_outside(deadline: u64) -> bool {
         return false;
     }
     task::living().into_iter().any(|id| {
-        let thread = &world().board[id];
+        let thread = &model().threads[id];
         let sleeps_for_ever = thread.op.kind == OpKind::Sleep && thread.deadline == NEVER;
         if !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever || watchdog::may_be_signalled(id)) {
             return false;
@@ -237,7 +237,7 @@ pub fn expected_from_outside(deadline: u64) -> bool {
 pub fn able_to_end_a_wait() -> u64 {
     use OpKind::{FutexResume, IoWait, SemWait};
     let living = task::living();
-    if !living.iter().any(|&id| matches!(world().board[id].op.kind, SemWait | IoWait | FutexResume)) {
+    if !living.iter().any(|&id| matches!(model().threads[id].op.kind, SemWait | IoWait | FutexResume)) {
         return 0;
     }
     let handled = SIGNALS.get().actions.iter().filter(|(_, action)| action.has_handler()).map(|&(number, _)| number);

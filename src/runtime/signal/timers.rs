@@ -4,12 +4,12 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use libc::{EINVAL, itimerspec, itimerval};
-use unthread_engine::model::{AlarmId, Gate, NEVER, OpKind, ThreadId};
+use unthread_engine::model::{AlarmId, NEVER, OpKind, ThreadId, WaitQueue};
 
 use super::{Info, LAST, SIGNALS, send_to_process, send_to_thread};
 use crate::runtime::syscall::{Call, status};
 use crate::runtime::time::{self, Clock};
-use crate::runtime::{memory, op, pinned, step, task, world};
+use crate::runtime::{memory, model, op, pinned, step, task};
 use crate::sys::global::Global;
 use crate::sys::syscall::{failure, timespec};
 
@@ -26,8 +26,8 @@ pub enum Notify {
     Nobody,
     Process(Info),
     Thread(ThreadId, Info),
-    /// Opens a gate, at which a thread waits to run the program's function.
-    Gate(Gate),
+    /// Opens a wait queue, at which a thread waits to run the program's function.
+    WaitQueue(WaitQueue),
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ impl Timer {
     fn set_alarm(&mut self, index: usize) {
         self.set_at = self.clock.peek();
         let silent = self.expiry == NEVER || (matches!(self.notify, Notify::Nobody) && self.interval == 0);
-        world().set_alarm(AlarmId(index as u32), if silent { NEVER } else { self.clock.deadline(self.expiry) });
+        model().set_alarm(AlarmId(index as u32), if silent { NEVER } else { self.clock.deadline(self.expiry) });
     }
 }
 
@@ -155,15 +155,15 @@ fn set_posix_timer(call: &Call) -> Result<(), c_int> {
 }
 
 fn delete(index: usize) {
-    if let Some(Timer { notify: Notify::Gate(gate), .. }) = timers()[index].take() {
-        world().board.set_open(gate, true);
+    if let Some(Timer { notify: Notify::WaitQueue(wait_queue), .. }) = timers()[index].take() {
+        model().threads.set_open(wait_queue, true);
     }
-    world().set_alarm(AlarmId(index as u32), NEVER);
+    model().set_alarm(AlarmId(index as u32), NEVER);
 }
 
 pub(super) fn handle(call: &Call) -> Option<isize> {
     let changes = [libc::SYS_alarm, libc::SYS_setitimer, libc::SYS_timer_settime, libc::SYS_timer_delete];
-    if changes.contains(&call.number) && !call.is_trapped() && world().board.alive() > 1 {
+    if changes.contains(&call.number) && !call.is_trapped() && model().threads.alive() > 1 {
         step::point(op(OpKind::SignalSetup, 0));
     }
     Some(match call.number {
@@ -217,10 +217,10 @@ pub fn ring(alarm: AlarmId) {
             timer.overruns = timer.overruns.saturating_add(1);
         }
         Notify::Process(info) => drop(send_to_process(info, false)),
-        Notify::Thread(id, info) if !world().board[id].finished => drop(send_to_thread(id, info)),
-        Notify::Gate(gate) => {
-            world().board.seat_current();
-            world().board.set_open(gate, true);
+        Notify::Thread(id, info) if !model().threads[id].finished => drop(send_to_thread(id, info)),
+        Notify::WaitQueue(wait_queue) => {
+            model().threads.enqueue_current();
+            model().threads.set_open(wait_queue, true);
         }
         Notify::Nobody | Notify::Thread(..) => {}
     }

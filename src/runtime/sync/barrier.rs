@@ -1,9 +1,9 @@
 //! Barriers.
 
-use unthread_engine::model::{ANY_WAITER, NEVER, OpKind, QueueId, Refusal};
+use unthread_engine::model::{ANY_WAITER, NEVER, OpKind, SyncError, WaiterListId};
 
 use super::destroyed;
-use crate::runtime::{memory, op, step, world};
+use crate::runtime::{memory, model, op, step};
 use crate::sys::user::User;
 
 /// Where glibc keeps these.
@@ -21,7 +21,7 @@ fn parties(barrier: Barrier) -> User<u32> {
 pub fn initialise(barrier: Barrier, count: u32) {
     barrier.field(0).write([0u64; 4]);
     parties(barrier).write(count);
-    world().reset_queue(barrier.key());
+    model().reset_waiter_list(barrier.key());
     memory::object_made(barrier.key());
 }
 
@@ -29,37 +29,37 @@ pub fn looks_shared(barrier: Barrier) -> bool {
     barrier.field::<i32>(SHARED_OFFSET).read() == FUTEX_SHARED
 }
 
-fn identify(barrier: Barrier) -> Result<QueueId, Refusal> {
+fn identify(barrier: Barrier) -> Result<WaiterListId, SyncError> {
     memory::object_used(barrier.key());
     if parties(barrier).read() == 0 {
         return Err(destroyed());
     }
-    Ok(world().queue(barrier.key()))
+    Ok(model().waiter_list(barrier.key()))
 }
 
 /// Says whether the caller is the serial thread, which is the last to arrive.
-pub fn wait(barrier: Barrier) -> Result<bool, Refusal> {
+pub fn wait(barrier: Barrier) -> Result<bool, SyncError> {
     step::point(op(OpKind::BarrierArrive, barrier.key()));
-    let (queue, parties) = (identify(barrier)?, parties(barrier).read());
+    let (waiters, parties) = (identify(barrier)?, parties(barrier).read());
     memory::release(barrier.key());
     // Everybody learns of this round now, before a quick thread can arrive for the next.
-    if world().waiter_count(queue, ANY_WAITER) + 1 >= parties {
+    if model().waiter_count(waiters, ANY_WAITER) + 1 >= parties {
         memory::acquire(barrier.key());
-        world().waiters(queue).for_each(|waiter| memory::hand_to(waiter.thread));
+        model().waiters(waiters).for_each(|waiter| memory::hand_to(waiter.thread));
     }
-    let Some(ticket) = world().arrive(queue, parties) else {
+    let Some(private_queue) = model().arrive(waiters, parties) else {
         step::after_release();
         return Ok(true);
     };
-    step::wait(op(OpKind::BarrierLeave, barrier.key()), ticket, NEVER);
-    world().leave_queue(queue, ticket);
+    step::wait(op(OpKind::BarrierLeave, barrier.key()), private_queue, NEVER);
+    model().remove_waiter(waiters, private_queue);
     Ok(false)
 }
 
-pub fn destroy(barrier: Barrier) -> Result<(), Refusal> {
+pub fn destroy(barrier: Barrier) -> Result<(), SyncError> {
     step::point(op(OpKind::Destroy, barrier.key()));
-    let queue = identify(barrier)?;
-    world().destroy_queue(queue)?;
+    let waiters = identify(barrier)?;
+    model().destroy_waiter_list(waiters)?;
     parties(barrier).write(0);
     Ok(())
 }

@@ -2,13 +2,12 @@
 
 use core::ffi::c_int;
 
-use unthread_engine::model::{ANY_WAITER, Acquired, Gate, Illegal, OpKind, QueueId, Refusal};
-use unthread_engine::strategy::Question;
+use unthread_engine::model::{ANY_WAITER, Acquired, ChoiceKind, Illegal, OpKind, SyncError, WaitQueue, WaiterListId};
 
 use super::mutex::{self, Lock, Mutex};
 use super::{DESTROYED, Patience};
 use crate::runtime::step::{self, Interruptions, Woken};
-use crate::runtime::{cancel, config, memory, op, shared, world};
+use crate::runtime::{cancel, config, memory, model, op, shared};
 use crate::sys::user::User;
 
 /// The last word is zero, this, or `DESTROYED`. Freeing a block leaves it alone.
@@ -24,7 +23,7 @@ fn tag(cond: Cond) -> User<i32> {
 pub fn initialise(cond: Cond, clock: libc::clockid_t) {
     cond.field(0).write([0u64; 6]);
     tag(cond).write(if clock == libc::CLOCK_MONOTONIC { MONOTONIC } else { 0 });
-    world().reset_queue(cond.key());
+    model().reset_waiter_list(cond.key());
     memory::object_made(cond.key());
 }
 
@@ -38,42 +37,42 @@ pub fn clock(cond: Cond) -> libc::clockid_t {
     if tag(cond).read() == MONOTONIC { libc::CLOCK_MONOTONIC } else { libc::CLOCK_REALTIME }
 }
 
-fn identify(cond: Cond) -> Result<QueueId, Refusal> {
+fn identify(cond: Cond) -> Result<WaiterListId, SyncError> {
     memory::object_used(cond.key());
     if tag(cond).read() == DESTROYED {
         // glibc leaves a destroyed one in working order.
-        world().tolerate(Illegal::UseAfterDestroy)?;
+        model().tolerate(Illegal::UseAfterDestroy)?;
     }
-    Ok(world().queue(cond.key()))
+    Ok(model().waiter_list(cond.key()))
 }
 
-pub fn wait(cond: Cond, mutex: Mutex, deadline: u64) -> Result<Acquired, Refusal> {
+pub fn wait(cond: Cond, mutex: Mutex, deadline: u64) -> Result<Acquired, SyncError> {
     step::cancellation_point(op(OpKind::CondWait, cond.key()).with(mutex.key()));
-    let (queue, lock) = (identify(cond)?, mutex.identify()?);
-    let ticket = world().begin_cond_wait(queue, lock)?;
+    let (waiters, lock) = (identify(cond)?, mutex.identify()?);
+    let private_queue = model().begin_cond_wait(waiters, lock)?;
     mutex::unlocked(mutex, lock);
-    let (woken, signalled) = await_signal(cond, mutex, queue, ticket, deadline);
+    let (woken, signalled) = await_signal(cond, mutex, waiters, private_queue, deadline);
     let acquired = mutex::lock(mutex, Patience::ENDLESS);
-    world().end_cond_wait(lock);
+    model().end_cond_wait(lock);
     match woken {
         // A waiter that has taken a signal returns, so that the signal is not lost to the others.
         Woken::Cancelled if !signalled => cancel::act(),
-        Woken::TimedOut if acquired == Ok(Acquired::Consistent) => Err(Refusal::TimedOut),
+        Woken::TimedOut if acquired == Ok(Acquired::Consistent) => Err(SyncError::TimedOut),
         _ => acquired,
     }
 }
 
 /// As [`wait`], with a mutex that processes share, which is glibc's. Gives an error number.
-pub fn wait_with_shared(cond: Cond, mutex: Mutex, deadline: u64) -> Result<c_int, Refusal> {
+pub fn wait_with_shared(cond: Cond, mutex: Mutex, deadline: u64) -> Result<c_int, SyncError> {
     step::cancellation_point(op(OpKind::CondWait, cond.key()).with(mutex.key()));
-    let queue = identify(cond)?;
-    let ticket = world().enqueue(queue, ANY_WAITER);
+    let waiters = identify(cond)?;
+    let private_queue = model().add_waiter(waiters, ANY_WAITER);
     let unlocked = shared::call(real!(pthread_mutex_unlock), [mutex.address()]);
     if unlocked != 0 {
-        world().leave_queue(queue, ticket);
+        model().remove_waiter(waiters, private_queue);
         return Ok(unlocked);
     }
-    let (woken, signalled) = await_signal(cond, mutex, queue, ticket, deadline);
+    let (woken, signalled) = await_signal(cond, mutex, waiters, private_queue, deadline);
     Ok(match (woken, shared::call(real!(pthread_mutex_lock), [mutex.address()])) {
         (Woken::Cancelled, _) if !signalled => cancel::act(),
         (Woken::TimedOut, 0) => libc::ETIMEDOUT,
@@ -83,39 +82,45 @@ pub fn wait_with_shared(cond: Cond, mutex: Mutex, deadline: u64) -> Result<c_int
 
 /// Says why the wait ended, and whether it has taken a signal.
 #[inline(always)]
-fn await_signal(cond: Cond, mutex: Mutex, queue: QueueId, ticket: Gate, deadline: u64) -> (Woken, bool) {
+fn await_signal(
+    cond: Cond,
+    mutex: Mutex,
+    waiters: WaiterListId,
+    private_queue: WaitQueue,
+    deadline: u64,
+) -> (Woken, bool) {
     // Leaving at once covers every later spurious wake-up too, since the relock can be put off at will.
-    let spurious = config::settings().spurious && step::choose(Question::Spurious, 2) == 1;
+    let spurious = config::settings().spurious && step::choose(ChoiceKind::Spurious, 2) == 1;
     let woken = if spurious {
         Woken::Ready
     } else {
         let wake = op(OpKind::CondWake, cond.key()).with(mutex.key());
-        step::wait_interruptibly(wake, ticket, deadline, Interruptions::CANCELLATION)
+        step::wait_interruptibly(wake, private_queue, deadline, Interruptions::CANCELLATION)
     };
-    (woken, world().leave_queue(queue, ticket))
+    (woken, model().remove_waiter(waiters, private_queue))
 }
 
-pub fn signal(cond: Cond) -> Result<(), Refusal> {
+pub fn signal(cond: Cond) -> Result<(), SyncError> {
     step::point(op(OpKind::Signal, cond.key()));
-    let queue = identify(cond)?;
-    let rank = step::choose(Question::Waiter, world().waiter_count(queue, ANY_WAITER));
-    world().wake(queue, ANY_WAITER, rank);
+    let waiters = identify(cond)?;
+    let rank = step::choose(ChoiceKind::Waiter, model().waiter_count(waiters, ANY_WAITER));
+    model().wake(waiters, ANY_WAITER, rank);
     step::after_release();
     Ok(())
 }
 
-pub fn broadcast(cond: Cond) -> Result<(), Refusal> {
+pub fn broadcast(cond: Cond) -> Result<(), SyncError> {
     step::point(op(OpKind::Broadcast, cond.key()));
-    let queue = identify(cond)?;
-    while world().wake(queue, ANY_WAITER, 0).is_some() {}
+    let waiters = identify(cond)?;
+    while model().wake(waiters, ANY_WAITER, 0).is_some() {}
     step::after_release();
     Ok(())
 }
 
-pub fn destroy(cond: Cond) -> Result<(), Refusal> {
+pub fn destroy(cond: Cond) -> Result<(), SyncError> {
     step::point(op(OpKind::Destroy, cond.key()));
-    let queue = identify(cond)?;
-    world().destroy_queue(queue)?;
+    let waiters = identify(cond)?;
+    model().destroy_waiter_list(waiters)?;
     tag(cond).write(DESTROYED);
     Ok(())
 }

@@ -3,12 +3,11 @@
 use core::ffi::c_int;
 
 use libc::{EAGAIN, EINTR, EINVAL, ETIMEDOUT};
-use unthread_engine::model::{ANY_WAITER, NEVER, Op, OpKind};
-use unthread_engine::strategy::Question;
+use unthread_engine::model::{ANY_WAITER, ChoiceKind, NEVER, Op, OpKind};
 
 use crate::runtime::step::{self, Interruptions, Woken};
 use crate::runtime::syscall::Call;
-use crate::runtime::{end, io, memory, op, shared, time, world};
+use crate::runtime::{end, io, memory, model, op, shared, time};
 use crate::sys::syscall::failure;
 use crate::sys::user::User;
 
@@ -47,8 +46,8 @@ pub fn call(call: &Call) -> isize {
                 return failure(EAGAIN);
             }
             let woken = if value == 0 { 0 } else { wake(word, mask, value) };
-            let (from, to) = (world().queue(word.key()), world().queue(second as u64));
-            woken + world().requeue(from, to, timeout as u32)
+            let (from, to) = (model().waiter_list(word.key()), model().waiter_list(second as u64));
+            woken + model().requeue(from, to, timeout as u32)
         }
         libc::FUTEX_WAKE_OP => {
             announce(op(OpKind::FutexWake, word.key()).with(second as u64));
@@ -82,14 +81,18 @@ fn wait(word: User<u32>, expected: u32, mask: u32, deadline: u64) -> Result<(), 
             memory::acquire_futex(word.key());
             return Err(EAGAIN);
         }
-        let queue = world().queue(word.key());
-        let ticket = world().enqueue(queue, mask);
-        let woken =
-            step::wait_interruptibly(op(OpKind::FutexResume, word.key()), ticket, deadline, Interruptions::HANDLERS);
-        world().leave_queue(queue, ticket);
+        let waiters = model().waiter_list(word.key());
+        let private_queue = model().add_waiter(waiters, mask);
+        let woken = step::wait_interruptibly(
+            op(OpKind::FutexResume, word.key()),
+            private_queue,
+            deadline,
+            Interruptions::HANDLERS,
+        );
+        model().remove_waiter(waiters, private_queue);
         match woken {
             Woken::TimedOut => {
-                world().mark_futile();
+                model().mark_no_progress();
                 return Err(ETIMEDOUT);
             }
             Woken::Handled { restart: true } if deadline == NEVER => {}
@@ -105,11 +108,11 @@ fn wait(word: User<u32>, expected: u32, mask: u32, deadline: u64) -> Result<(), 
 /// As in the kernel, a limit of zero or less still wakes one.
 fn wake(word: User<u32>, mask: u32, limit: u32) -> u32 {
     memory::release_futex(word.key());
-    let queue = world().queue(word.key());
-    let (waiting, limit) = (world().waiter_count(queue, mask), (limit as i32).max(1) as u32);
+    let waiters = model().waiter_list(word.key());
+    let (waiting, limit) = (model().waiter_count(waiters, mask), (limit as i32).max(1) as u32);
     for woken in 0..waiting.min(limit) {
-        let rank = if limit < waiting { step::choose(Question::Waiter, waiting - woken) } else { 0 };
-        world().wake(queue, mask, rank);
+        let rank = if limit < waiting { step::choose(ChoiceKind::Waiter, waiting - woken) } else { 0 };
+        model().wake(waiters, mask, rank);
     }
     waiting.min(limit)
 }

@@ -8,9 +8,9 @@ pub mod once;
 pub mod rwlock;
 pub mod semaphore;
 
-use unthread_engine::model::{Illegal, NEVER, Refusal};
+use unthread_engine::model::{Illegal, NEVER, SyncError};
 
-use super::world;
+use super::model;
 
 /// What a destroyed object holds in the word that says its kind.
 const DESTROYED: i32 = -1;
@@ -30,27 +30,27 @@ impl Patience {
 
     /// The deadline, or None for a call that does not wait.
     #[inline]
-    pub fn deadline(self, can_go_on: impl FnOnce() -> bool) -> Result<Option<u64>, Refusal> {
+    pub fn deadline(self, can_go_on: impl FnOnce() -> bool) -> Result<Option<u64>, SyncError> {
         match self {
             Patience::Until(deadline) => Ok(Some(deadline)),
-            Patience::Malformed if !can_go_on() => Err(Refusal::Invalid),
+            Patience::Malformed if !can_go_on() => Err(SyncError::Invalid),
             Patience::None | Patience::Malformed => Ok(None),
         }
     }
 
     /// The result of a call that found the object busy to the end.
     #[cold]
-    pub fn gave_up(self) -> Refusal {
-        world().mark_futile();
+    pub fn gave_up(self) -> SyncError {
+        model().mark_no_progress();
         match self {
-            Patience::None => Refusal::Busy,
-            Patience::Until(_) => Refusal::TimedOut,
-            Patience::Malformed => Refusal::Invalid,
+            Patience::None => SyncError::Busy,
+            Patience::Until(_) => SyncError::TimedOut,
+            Patience::Malformed => SyncError::Invalid,
         }
     }
 }
 
 #[cold]
-fn destroyed() -> Refusal {
-    world().illegal(Illegal::UseAfterDestroy, Refusal::Invalid)
+fn destroyed() -> SyncError {
+    model().illegal(Illegal::UseAfterDestroy, SyncError::Invalid)
 }

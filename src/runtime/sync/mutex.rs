@@ -1,9 +1,9 @@
 //! Mutexes and spin locks.
 
-use unthread_engine::model::{Acquired, Gate, MutexId, MutexKind, MutexType, NEVER, OpKind, Refusal};
+use unthread_engine::model::{Acquired, MutexId, MutexKind, MutexType, NEVER, OpKind, SyncError, WaitQueue};
 
 use super::{DESTROYED, Patience, destroyed};
-use crate::runtime::{memory, op, step, world};
+use crate::runtime::{memory, model, op, step};
 use crate::sys::user::User;
 
 /// Where glibc's static initialisers put the type.
@@ -33,9 +33,9 @@ pub trait Lock: Copy {
     fn mark_destroyed(self);
 
     #[inline(always)]
-    fn identify(self) -> Result<MutexId, Refusal> {
+    fn identify(self) -> Result<MutexId, SyncError> {
         let kind = self.kind().ok_or_else(destroyed)?;
-        Ok(world().mutex(self.key(), kind, self.looks_held()))
+        Ok(model().mutex(self.key(), kind, self.looks_held()))
     }
 }
 
@@ -119,43 +119,43 @@ impl Lock for Spin {
 /// Starts afresh with a lock whose memory has just been initialised.
 pub fn initialised(lock: impl Lock) {
     lock.mark(false);
-    world().reset_mutex(lock.key());
+    model().reset_mutex(lock.key());
     memory::object_made(lock.key());
 }
 
 #[inline(always)]
-pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, Refusal> {
+pub fn lock(lock: impl Lock, patience: Patience) -> Result<Acquired, SyncError> {
     let mut known = None;
     match patience {
         Patience::Until(deadline) => {
             known = lock.identify().ok();
-            let gate = known.map_or(Gate::OPEN, |id| world().lock_gate(id));
-            step::wait(op(OpKind::Lock, lock.key()), gate, deadline)
+            let wait_queue = known.map_or(WaitQueue::OPEN, |id| model().lock_wait_queue(id));
+            step::wait(op(OpKind::Lock, lock.key()), wait_queue, deadline)
         }
-        _ => step::wait(op(OpKind::TryLock, lock.key()), Gate::OPEN, NEVER),
+        _ => step::wait(op(OpKind::TryLock, lock.key()), WaitQueue::OPEN, NEVER),
     };
     memory::object_used(lock.key());
     let id = match known {
-        Some(id) => world().revisit_mutex(id, lock.kind().ok_or_else(destroyed)?, lock.looks_held()),
+        Some(id) => model().revisit_mutex(id, lock.kind().ok_or_else(destroyed)?, lock.looks_held()),
         None => lock.identify()?,
     };
-    match world().try_lock(id, patience != Patience::None) {
+    match model().try_lock(id, patience != Patience::None) {
         Ok(acquired) => {
             lock.mark(true);
             memory::acquire(lock.key());
             Ok(acquired)
         }
-        Err(Refusal::Busy) => Err(patience.gave_up()),
-        Err(refusal) => Err(refusal),
+        Err(SyncError::Busy) => Err(patience.gave_up()),
+        Err(error) => Err(error),
     }
 }
 
 #[inline(always)]
-pub fn unlock(lock: impl Lock) -> Result<(), Refusal> {
+pub fn unlock(lock: impl Lock) -> Result<(), SyncError> {
     step::point(op(OpKind::Unlock, lock.key()));
     memory::object_used(lock.key());
     let id = lock.identify()?;
-    world().unlock(id)?;
+    model().unlock(id)?;
     unlocked(lock, id);
     step::after_release();
     Ok(())
@@ -163,20 +163,20 @@ pub fn unlock(lock: impl Lock) -> Result<(), Refusal> {
 
 #[inline]
 pub(super) fn unlocked(lock: impl Lock, id: MutexId) {
-    lock.mark(world().mutex_owner(id).is_some());
+    lock.mark(model().mutex_owner(id).is_some());
     memory::release(lock.key());
 }
 
-pub fn make_consistent(mutex: Mutex) -> Result<(), Refusal> {
+pub fn make_consistent(mutex: Mutex) -> Result<(), SyncError> {
     let id = mutex.identify()?;
-    world().make_consistent(id)
+    model().make_consistent(id)
 }
 
-pub fn destroy(lock: impl Lock) -> Result<(), Refusal> {
+pub fn destroy(lock: impl Lock) -> Result<(), SyncError> {
     step::point(op(OpKind::Destroy, lock.key()));
     memory::object_used(lock.key());
     let id = lock.identify()?;
-    world().destroy_mutex(id)?;
+    model().destroy_mutex(id)?;
     lock.mark_destroyed();
     Ok(())
 }

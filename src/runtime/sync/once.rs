@@ -3,7 +3,7 @@
 use unthread_engine::model::{NEVER, OpKind};
 
 use crate::runtime::thread::unthread_call_guarded;
-use crate::runtime::{call_out, memory, op, step, world};
+use crate::runtime::{call_out, memory, model, op, step};
 use crate::sys::user::User;
 
 /// glibc's value for a routine that has run.
@@ -11,15 +11,15 @@ const DONE: i32 = 2;
 
 pub fn call(control: User<i32>, routine: usize) {
     let key = control.key();
-    if control.read() == DONE && !world().once_is_news(key) {
+    if control.read() == DONE && !model().once_is_news(key) {
         return;
     }
-    let id = world().once(key);
-    let gate = world().once_gate(id);
-    step::wait(op(OpKind::Once, key), gate, NEVER);
+    let id = model().once(key);
+    let wait_queue = model().once_wait_queue(id);
+    step::wait(op(OpKind::Once, key), wait_queue, NEVER);
     memory::acquire(key);
     if control.read() != DONE {
-        world().begin_once(id);
+        model().begin_once(id);
         call_out(
             unthread_call_guarded as *const () as usize,
             [routine, unwound as *const () as usize, control.address()],
@@ -27,14 +27,14 @@ pub fn call(control: User<i32>, routine: usize) {
         step::point(op(OpKind::OnceDone, key));
         control.write(DONE);
         memory::release(key);
-        world().end_once(id);
+        model().end_once(id);
     }
-    world().pass_once(id);
+    model().pass_once(id);
 }
 
 /// The routine threw or was cancelled, so the next caller runs it again.
 extern "C" fn unwound(control: User<i32>) {
     memory::release(control.key());
-    let id = world().once(control.key());
-    world().end_once(id);
+    let id = model().once(control.key());
+    model().end_once(id);
 }

@@ -1,9 +1,9 @@
 //! Read-write locks.
 
-use unthread_engine::model::{Access, Illegal, OpKind, Refusal, RwLockId};
+use unthread_engine::model::{Access, Illegal, OpKind, RwLockId, SyncError};
 
 use super::{DESTROYED, Patience};
-use crate::runtime::{me, memory, op, step, world};
+use crate::runtime::{me, memory, model, op, step};
 use crate::sys::user::User;
 
 /// Where glibc keeps these.
@@ -29,19 +29,19 @@ pub fn looks_shared(lock: RwLock) -> bool {
 }
 
 fn find(lock: RwLock) -> RwLockId {
-    world().rwlock(lock.key(), lock.field::<i32>(0).read() != 0)
+    model().rwlock(lock.key(), lock.field::<i32>(0).read() != 0)
 }
 
-fn identify(lock: RwLock) -> Result<RwLockId, Refusal> {
+fn identify(lock: RwLock) -> Result<RwLockId, SyncError> {
     memory::object_used(lock.key());
     if flags(lock).read() == DESTROYED {
-        world().tolerate(Illegal::UseAfterDestroy)?;
+        model().tolerate(Illegal::UseAfterDestroy)?;
     }
     Ok(find(lock))
 }
 
 fn mark(lock: RwLock, id: RwLockId) {
-    lock.field(0).write(i32::from(world().rwlock_is_held(id)));
+    lock.field(0).write(i32::from(model().rwlock_is_held(id)));
 }
 
 /// Readers publish under a key of their own, since they do not order each other.
@@ -49,7 +49,7 @@ fn readers_key(lock: RwLock) -> u64 {
     lock.key() + 1
 }
 
-pub fn lock(lock: RwLock, access: Access, patience: Patience) -> Result<(), Refusal> {
+pub fn lock(lock: RwLock, access: Access, patience: Patience) -> Result<(), SyncError> {
     let (waiting, trying) = match access {
         Access::Read => (OpKind::ReadLock, OpKind::TryReadLock),
         Access::Write => (OpKind::WriteLock, OpKind::TryWriteLock),
@@ -58,21 +58,21 @@ pub fn lock(lock: RwLock, access: Access, patience: Patience) -> Result<(), Refu
     match patience {
         Patience::Until(deadline) => {
             let id = find(lock);
-            let gate = world().rwlock_gate(id, access)?;
+            let wait_queue = model().rwlock_wait_queue(id, access)?;
             preferred = access == Access::Write && flags(lock).read() == PREFER_WRITER_NONRECURSIVE;
             if preferred {
                 step::point(op(OpKind::WriterArrive, lock.key()));
-                world().set_writer_waiting(id, true);
+                model().set_writer_waiting(id, true);
             }
-            step::wait(op(waiting, lock.key()), gate, deadline);
+            step::wait(op(waiting, lock.key()), wait_queue, deadline);
         }
         Patience::None => step::point(op(trying, lock.key())),
-        Patience::Malformed => return Err(Refusal::Invalid),
+        Patience::Malformed => return Err(SyncError::Invalid),
     }
     let id = identify(lock)?;
-    let taken = world().try_rwlock(id, access);
+    let taken = model().try_rwlock(id, access);
     if preferred {
-        world().set_writer_waiting(id, false);
+        model().set_writer_waiting(id, false);
     }
     taken.map_err(|_| patience.gave_up())?;
     mark(lock, id);
@@ -83,22 +83,22 @@ pub fn lock(lock: RwLock, access: Access, patience: Patience) -> Result<(), Refu
     Ok(())
 }
 
-pub fn unlock(lock: RwLock) -> Result<(), Refusal> {
+pub fn unlock(lock: RwLock) -> Result<(), SyncError> {
     let id = find(lock);
-    let reading = world().rwlock_access(id) == Access::Read && world().holds_rwlock(id, me());
+    let reading = model().rwlock_access(id) == Access::Read && model().holds_rwlock(id, me());
     step::point(op(if reading { OpKind::ReadUnlock } else { OpKind::WriteUnlock }, lock.key()));
     let id = identify(lock)?;
-    world().unlock_rwlock(id)?;
+    model().unlock_rwlock(id)?;
     mark(lock, id);
     memory::release(if reading { readers_key(lock) } else { lock.key() });
     step::after_release();
     Ok(())
 }
 
-pub fn destroy(lock: RwLock) -> Result<(), Refusal> {
+pub fn destroy(lock: RwLock) -> Result<(), SyncError> {
     step::point(op(OpKind::Destroy, lock.key()));
     let id = identify(lock)?;
-    world().destroy_rwlock(id)?;
+    model().destroy_rwlock(id)?;
     flags(lock).write(DESTROYED);
     Ok(())
 }

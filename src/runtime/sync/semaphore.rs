@@ -1,10 +1,10 @@
 //! Unnamed semaphores. The value is where glibc keeps it.
 
-use unthread_engine::model::{Illegal, OpKind, Refusal, SemaphoreId};
+use unthread_engine::model::{Illegal, OpKind, SemaphoreId, SyncError};
 
 use super::{DESTROYED, Patience};
 use crate::runtime::step::{self, Interruptions, Woken};
-use crate::runtime::{cancel, memory, op, world};
+use crate::runtime::{cancel, memory, model, op};
 use crate::sys::user::User;
 
 /// glibc has `FUTEX_SHARED` here for one that processes share.
@@ -19,13 +19,13 @@ fn stored(semaphore: Semaphore) -> User<u32> {
 }
 
 fn find(semaphore: Semaphore) -> SemaphoreId {
-    world().semaphore(semaphore.key(), stored(semaphore).read())
+    model().semaphore(semaphore.key(), stored(semaphore).read())
 }
 
-fn identify(semaphore: Semaphore) -> Result<SemaphoreId, Refusal> {
+fn identify(semaphore: Semaphore) -> Result<SemaphoreId, SyncError> {
     memory::object_used(semaphore.key());
     if semaphore.field::<i32>(TAG_OFFSET).read() == DESTROYED {
-        world().tolerate(Illegal::UseAfterDestroy)?;
+        model().tolerate(Illegal::UseAfterDestroy)?;
     }
     Ok(find(semaphore))
 }
@@ -41,47 +41,52 @@ pub fn looks_shared(semaphore: Semaphore) -> bool {
     semaphore.field::<i32>(PRIVATE_OFFSET).read() == FUTEX_SHARED
 }
 
-pub fn wait(semaphore: Semaphore, patience: Patience) -> Result<(), Refusal> {
+pub fn wait(semaphore: Semaphore, patience: Patience) -> Result<(), SyncError> {
     match patience {
         Patience::Until(deadline) => loop {
             let id = identify(semaphore)?;
-            let gate = world().semaphore_gate(id);
-            match step::wait_interruptibly(op(OpKind::SemWait, semaphore.key()), gate, deadline, Interruptions::ALL) {
+            let wait_queue = model().semaphore_wait_queue(id);
+            match step::wait_interruptibly(
+                op(OpKind::SemWait, semaphore.key()),
+                wait_queue,
+                deadline,
+                Interruptions::ALL,
+            ) {
                 Woken::Ready | Woken::TimedOut => break,
                 Woken::Handled { restart: true } if patience == Patience::ENDLESS => {}
-                Woken::Handled { .. } => return Err(Refusal::Interrupted),
+                Woken::Handled { .. } => return Err(SyncError::Interrupted),
                 Woken::Cancelled => cancel::act(),
             }
         },
         Patience::None => step::point(op(OpKind::SemTryWait, semaphore.key())),
-        Patience::Malformed => return Err(Refusal::Invalid),
+        Patience::Malformed => return Err(SyncError::Invalid),
     }
     let id = identify(semaphore)?;
-    stored(semaphore).write(world().take_semaphore(id).map_err(|_| patience.gave_up())?);
+    stored(semaphore).write(model().take_semaphore(id).map_err(|_| patience.gave_up())?);
     memory::acquire(semaphore.key());
     Ok(())
 }
 
-pub fn post(semaphore: Semaphore) -> Result<(), Refusal> {
+pub fn post(semaphore: Semaphore) -> Result<(), SyncError> {
     step::point(op(OpKind::SemPost, semaphore.key()));
     let id = identify(semaphore)?;
-    stored(semaphore).write(world().post_semaphore(id)?);
+    stored(semaphore).write(model().post_semaphore(id)?);
     memory::release(semaphore.key());
     step::after_release();
     Ok(())
 }
 
-pub fn value(semaphore: Semaphore) -> Result<u32, Refusal> {
+pub fn value(semaphore: Semaphore) -> Result<u32, SyncError> {
     step::point(op(OpKind::SemValue, semaphore.key()));
     identify(semaphore)?;
     memory::acquire(semaphore.key());
     Ok(stored(semaphore).read())
 }
 
-pub fn destroy(semaphore: Semaphore) -> Result<(), Refusal> {
+pub fn destroy(semaphore: Semaphore) -> Result<(), SyncError> {
     step::point(op(OpKind::Destroy, semaphore.key()));
     let id = identify(semaphore)?;
-    world().destroy_semaphore(id)?;
+    model().destroy_semaphore(id)?;
     semaphore.field(TAG_OFFSET).write(DESTROYED);
     Ok(())
 }

@@ -9,7 +9,7 @@ use unthread_engine::format::report::{Report, Role};
 use unthread_engine::model::NEVER;
 
 use super::{MILLISECOND, holds_others_up, watch};
-use crate::runtime::{end, explain, io, kernel, me, world};
+use crate::runtime::{end, explain, io, kernel, me, model};
 use crate::sys::arch::{self, Handler, SignalContext};
 use crate::sys::global::Global;
 
@@ -84,12 +84,12 @@ impl Blocked {
 
 /// How long the running thread may stay in the kernel before the run is no longer what the program would do.
 fn patience() -> u64 {
-    let sleep = world().next_deadline().saturating_sub(world().now());
-    if world().board.runnable_count() > 0 || io::awaits_outside() {
+    let sleep = model().next_deadline().saturating_sub(model().now());
+    if model().threads.runnable_count() > 0 || io::awaits_outside() {
         PATIENCE
     } else if holds_others_up() {
         sleep.min(LONGEST_PATIENCE)
-    } else if world().has_alarms() {
+    } else if model().has_alarms() {
         sleep
     } else {
         NEVER
@@ -110,7 +110,7 @@ extern "C" fn judge(_: c_int, _: usize, context: SignalContext) {
 fn report(number: c_long, untrapped: bool) -> ! {
     let mut report = Report::new(format!("unsupported: a wait in {}, which Unthread does not schedule", name(number)));
     let text = "waits in the kernel, and no other thread can run meanwhile";
-    report.clues.push(explain::clue(Role::Culprit, me(), text.into(), None));
+    report.annotations.push(explain::annotation(Role::Culprit, me(), text.into(), None));
     report.help.push(if untrapped {
         "the call passes no symbol, so scheduling it takes syscall user dispatch: Linux 5.11, and no sandbox that forbids it"
     } else {

@@ -15,7 +15,7 @@ pub use self::blocked::while_in_kernel;
 pub use self::polling::after_unmodelled_call;
 pub use self::spinners::{between_steps, forget_spinners, is_spinning, may_be_signalled};
 use self::tracing::Tracer;
-use super::{channel, end, explain, hooks, me, memory, signal, world};
+use super::{channel, end, explain, hooks, me, memory, model, signal};
 use crate::sys::address_space::{self, READ_WRITE, SIGNAL_STACK, WATCHDOG};
 use crate::sys::arch::{self, Handler, SignalContext};
 use crate::sys::global::Global;
@@ -88,13 +88,13 @@ pub fn resume() {
 }
 
 fn progress() -> (u64, u64) {
-    (channel::header().map_or(0, |header| header.runs_started.load(Relaxed)), world().board.steps)
+    (channel::header().map_or(0, |header| header.runs_started.load(Relaxed)), model().threads.steps)
 }
 
 /// Whether the running thread keeps another from running, now or after a sleep.
 fn holds_others_up() -> bool {
-    let board = &world().board;
-    board.ids().any(|id| id != me() && (board.is_candidate(id) || board[id].deadline != NEVER))
+    let threads = &model().threads;
+    threads.ids().any(|id| id != me() && (threads.is_candidate(id) || threads[id].deadline != NEVER))
 }
 
 /// Whether the interrupted code is the program's. With instrumentation, the library also runs without an entry.

@@ -3,7 +3,7 @@
 use unthread_engine::mix;
 
 use crate::runtime::syscall::Call;
-use crate::runtime::{step, world};
+use crate::runtime::{model, step};
 use crate::sys::global::Global;
 
 /// How many different calls such a loop may have,
@@ -27,12 +27,12 @@ pub fn after_unmodelled_call(call: &Call, result: isize) {
     // An allocator repeats itself too, and without syscall user dispatch we would not see that.
     let allocates = [SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_madvise, SYS_mprotect].contains(&call.number);
     let transfers = [SYS_read, SYS_write, SYS_readv, SYS_writev].contains(&call.number) && result > 0;
-    if allocates || transfers || world().board.alive() < 2 {
+    if allocates || transfers || model().threads.alive() < 2 {
         return;
     }
     let recent = RECENT.get();
     let hash = [call.args[0], result as usize].iter().fold(call.number as u64, |hash, &word| mix(hash, word as u64));
-    let same_step = core::mem::replace(&mut recent.steps, world().board.steps) == world().board.steps;
+    let same_step = core::mem::replace(&mut recent.steps, model().threads.steps) == model().threads.steps;
     if !recent.calls.contains(&hash) {
         recent.calls[recent.next % REMEMBERED] = hash;
         (recent.next, recent.repeats) = (recent.next + 1, 0);

@@ -1,4 +1,4 @@
-//! A thread that spins in uninstrumented code waits, as at any gate, for the memory that it reads to change.
+//! A thread that spins in uninstrumented code waits, as at any wait queue, for the memory that it reads to change.
 
 use alloc::vec::Vec;
 
@@ -6,16 +6,16 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Report, Role};
 use unthread_engine::loops::Span;
-use unthread_engine::model::{Gate, NEVER, OpKind, Resumed, ThreadId};
+use unthread_engine::model::{NEVER, OpKind, Resumed, ThreadId, WaitQueue};
 
 use super::{REMEDY, holds_others_up};
-use crate::runtime::{channel, end, explain, hooks, io, me, memory, op, shared, signal, step, world};
+use crate::runtime::{channel, end, explain, hooks, io, me, memory, model, op, shared, signal, step};
 use crate::sys::global::Global;
 use crate::sys::user::User;
 
 struct Spinner {
     thread: ThreadId,
-    gate: Gate,
+    wait_queue: WaitQueue,
     loads: Vec<Span>,
     seen: Vec<u8>,
 }
@@ -42,15 +42,15 @@ pub fn may_be_signalled(thread: ThreadId) -> bool {
     is_spinning(thread) && (SPINNERS.get().is_fork || signal::has_handlers())
 }
 
-/// For a world with new threads, which `is_fork` if the program's `fork` has made it.
+/// For a model with new threads, which `is_fork` if the program's `fork` has made it.
 pub fn forget_spinners(is_fork: bool) {
     *SPINNERS.get() = Spinners { resting: Vec::new(), is_fork };
     hooks::set(hooks::SPINNERS, false);
 }
 
 pub fn between_steps() {
-    for Spinner { gate, loads, seen, .. } in &SPINNERS.get().resting {
-        world().board.set_open(*gate, !contents(loads).eq(seen.iter().copied()));
+    for Spinner { wait_queue, loads, seen, .. } in &SPINNERS.get().resting {
+        model().threads.set_open(*wait_queue, !contents(loads).eq(seen.iter().copied()));
     }
     hooks::set(hooks::SPINNERS, !SPINNERS.get().resting.is_empty());
 }
@@ -73,12 +73,12 @@ pub fn rest(mut loads: Vec<Span>) {
         return;
     }
     signal::timers::resume_idle();
-    let (gate, seen) = (world().board.new_gate(false), contents(&loads).collect());
-    SPINNERS.get().resting.push(Spinner { thread: me(), gate, loads, seen });
+    let (wait_queue, seen) = (model().threads.new_wait_queue(false), contents(&loads).collect());
+    SPINNERS.get().resting.push(Spinner { thread: me(), wait_queue, loads, seen });
     hooks::set(hooks::SPINNERS, true);
-    let resumed = step::attempt(op(OpKind::Yield, 0), gate, NEVER);
-    SPINNERS.get().resting.retain(|spinner| spinner.gate != gate);
-    world().board.free_gate(gate);
+    let resumed = step::attempt(op(OpKind::Yield, 0), wait_queue, NEVER);
+    SPINNERS.get().resting.retain(|spinner| spinner.wait_queue != wait_queue);
+    model().threads.free_wait_queue(wait_queue);
     // Whatever it has waited for was published by code that the race detector does not see.
     memory::acquire_everything();
     if resumed == Resumed::Interrupted {
@@ -91,14 +91,14 @@ pub fn toil(loads: Vec<Span>) {
     if gives_way_to_outside(&loads) {
         return;
     }
-    if world().board[me()].cancellable_anywhere || (!holds_others_up() && !io::awaits_outside()) {
+    if model().threads[me()].cancellable_anywhere || (!holds_others_up() && !io::awaits_outside()) {
         // A signal or a cancellation is to end it, so no order of steps is in question, only the count.
         channel::note(fact::OUTSIDE_INPUT);
         return rest(loads);
     }
     let mut report = Report::new("livelock: a thread spins in a loop that has no scheduling point");
     let text = "keeps busy until memory changes, and no other thread can run meanwhile";
-    report.clues.push(explain::clue(Role::Culprit, me(), text.into(), None));
+    report.annotations.push(explain::annotation(Role::Culprit, me(), text.into(), None));
     report.help.push(REMEDY.into());
     end::stop(Stop::Livelock, report)
 }

@@ -16,15 +16,14 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::job::{Job, Run};
-use unthread_engine::states::{Setback, Stepper};
+use unthread_engine::job::{Job, RestoreError, Run, Stepper};
 use unthread_engine::{Set, mix};
 
 use self::mirror::{Mirror, Strays};
 use super::serve::Server;
 use super::{Phase, in_phase};
 use crate::runtime::config::{self, Source};
-use crate::runtime::{channel, checking, me, task, world};
+use crate::runtime::{channel, checking, me, model, task};
 use crate::sys::glibc::Descriptor;
 use crate::sys::global::Global;
 use crate::sys::{PAGE, arch, heap};
@@ -102,10 +101,16 @@ pub fn note_move(hash: u64) {
 pub fn pause(position: u64) {
     let worker = in_phase(Phase::InProcess).expect("the run can pause");
     let is_ours = task::running().stack.as_ref().is_none_or(|stack| !stack.supplied);
-    let (stack, board) = (if is_ours { task::stack_bounds(me()) } else { 0..0 }, &world().board);
-    let (events, threads) = (board.log.events().len(), board.ids().len() as u32);
-    worker.pause =
-        Pause { allowed: true, paused: true, kind: mix(worker.pause.kind, position), stack, events, threads };
+    let (stack, threads) = (if is_ours { task::stack_bounds(me()) } else { 0..0 }, &model().threads);
+    let (events, thread_count) = (threads.log.events().len(), threads.ids().len() as u32);
+    worker.pause = Pause {
+        allowed: true,
+        paused: true,
+        kind: mix(worker.pause.kind, position),
+        stack,
+        events,
+        threads: thread_count,
+    };
     worker.ending = Some(Ending::Stopped(Stop::Redundant));
     PAUSED.get().1 = arch::thread_pointer();
     // SAFETY: the worker is suspended in `step`, which later resumes this context with all memory as it is now.
@@ -114,7 +119,7 @@ pub fn pause(position: u64) {
         arch::set_thread_pointer(worker.start.1);
         arch::switch(&raw mut PAUSED.get().0, worker.home);
     }
-    world().board.log.rewind();
+    model().threads.log.rewind();
 }
 
 impl Server {
@@ -291,9 +296,9 @@ impl Stepper for Server {
     }
 
     #[inline]
-    fn step(&mut self, job: &Job) -> Result<Run<'_>, Setback> {
+    fn step(&mut self, job: &Job) -> Result<Run<'_>, RestoreError> {
         if self.are_stacks_stale() {
-            return Err(Setback::Unfit);
+            return Err(RestoreError::Unsupported);
         }
         if !self.images.has_moved_on {
             // The start may use stack that no later state does, and only the snapshot holds that.
@@ -302,12 +307,12 @@ impl Stepper for Server {
         }
         if !self.images.entered {
             if !self.worker.undo.move_heap_end(self.images.program_heap_end) {
-                return Err(Setback::Unfit);
+                return Err(RestoreError::Unsupported);
             }
             self.enter();
         }
         self.images.count_step();
-        let ending = self.try_step(job).ok_or(Setback::Unfit)?;
+        let ending = self.try_step(job).ok_or(RestoreError::Unsupported)?;
         let Pause { paused, kind, events, threads, .. } = self.worker.pause;
         let mut facts = self.header.facts(ending);
         let mut length = self.header.log_length.load(Relaxed) as usize;
@@ -315,7 +320,7 @@ impl Stepper for Server {
             (facts.threads, length) = (threads, events);
         }
         let kind = if paused { kind } else { mix(kind, ending.status(0).into()) };
-        self.learn(job, kind).ok_or(Setback::Unfit)?;
+        self.learn(job, kind).ok_or(RestoreError::Unsupported)?;
         if self.images.missed {
             return Err(self.distrust());
         }
@@ -335,7 +340,7 @@ impl Stepper for Server {
         self.images.mirror.open_next();
     }
 
-    fn settle(&mut self) -> Result<(), Setback> {
+    fn settle(&mut self) -> Result<(), RestoreError> {
         self.leave_images();
         if self.images.missed { Err(self.distrust()) } else { Ok(()) }
     }
@@ -356,8 +361,8 @@ impl Server {
         !self.images.mirror.is_deeper(PAUSED.get().0) || self.worker.pages.tracks(PAUSED.get().0)
     }
 
-    fn distrust(&mut self) -> Setback {
+    fn distrust(&mut self) -> RestoreError {
         self.images.distrusted_until = self.images.steps.saturating_mul(8);
-        Setback::Missed
+        RestoreError::MissedWrite
     }
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::protocol::Found;
 use unthread_engine::job::{Job, Record};
+use unthread_engine::server::protocol::Found;
 
 use crate::explain;
 use crate::launch::{Lost, Recording, RunnerKind, Target, Worker};
@@ -68,7 +68,7 @@ pub fn confirm(target: &Target, found: &Found, worker: &mut Worker) -> Result<Fi
 }
 
 /// A run that never left its process met nothing that could change. One that did may have met
-/// a changing world, unless the worker fails it again where fresh processes do not.
+/// a changing model, unless the worker fails it again where fresh processes do not.
 fn is_runners_fault(found: &Found, worker: &mut Worker) -> Result<bool> {
     if found.facts.flags & fact::FORKED == 0 && worker.runner() == RunnerKind::Snapshot {
         return Ok(true);

@@ -8,10 +8,10 @@ use anyhow::Result;
 use rustc_hash::FxBuildHasher;
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::protocol::Found;
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::server::protocol::Found;
 use unthread_engine::strategy::follow;
 
 use super::confirm::Difference;

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use unthread_engine::format::ending::Ending;
-use unthread_engine::format::protocol::{Batch, Found, SearchSpec};
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::server::protocol::{Batch, Found, SearchSpec};
 
 use super::Campaign;
 use super::confirm::{Finding, confirm};

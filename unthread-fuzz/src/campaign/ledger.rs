@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Ending;
-use unthread_engine::format::protocol::Batch;
+use unthread_engine::server::protocol::Batch;
 
 use super::Failure;
 use super::outcomes::Outcomes;

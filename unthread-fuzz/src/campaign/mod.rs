@@ -18,8 +18,8 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, bail};
 use serde_json::{Map, Value};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::protocol::Rules;
-use unthread_engine::format::settings::ANY_SLACK;
+use unthread_engine::model::settings::ANY_SLACK;
+use unthread_engine::server::protocol::Rules;
 
 pub use self::lane::{Lane, Status};
 use self::ledger::{Counts, Ledger, Restart};

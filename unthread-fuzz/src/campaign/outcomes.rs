@@ -6,9 +6,9 @@ use std::mem;
 
 use anyhow::Result;
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::protocol::Outcome;
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::server::protocol::Outcome;
 
 use super::Campaign;
 use crate::launch::signals::Interrupted;

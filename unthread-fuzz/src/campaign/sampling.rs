@@ -5,9 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use unthread_engine::format::protocol::SearchSpec;
 use unthread_engine::format::seed::Seed;
-use unthread_engine::search::{Part, Spec, StrategyName, Tally};
+use unthread_engine::search::random::{DistinctCounter, Part, Spec, StrategyName};
+use unthread_engine::server::protocol::SearchSpec;
 use unthread_engine::strategy::follow::Outline;
 
 use super::{Campaign, Lane, Status, Verdict};
@@ -42,7 +42,7 @@ impl Sampling {
         self.run_listed(campaign, shard)?;
         let mut verdict = Verdict::default();
         let Some(seed) = self.seed else { return Ok(verdict) };
-        let tally = Mutex::new(Tally::default());
+        let tally = Mutex::new(DistinctCounter::default());
         let before = campaign.ledger().counts.schedules;
         let started = Instant::now();
         campaign.lanes(|lane| {
@@ -89,7 +89,13 @@ impl Sampling {
         Ok(())
     }
 
-    fn draw(&self, campaign: &Campaign, lane: &mut Lane<'_>, shard: Shard, tally: &Mutex<Tally>) -> Result<()> {
+    fn draw(
+        &self,
+        campaign: &Campaign,
+        lane: &mut Lane<'_>,
+        shard: Shard,
+        tally: &Mutex<DistinctCounter>,
+    ) -> Result<()> {
         if campaign.is_stopped() {
             return Ok(());
         }
@@ -126,6 +132,6 @@ impl Sampling {
     }
 }
 
-fn distinct(tally: &Tally) -> String {
+fn distinct(tally: &DistinctCounter) -> String {
     format!("{}{}", if tally.is_exact() { "" } else { "about " }, counted(tally.distinct(), "distinct schedule"))
 }

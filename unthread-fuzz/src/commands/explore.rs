@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use unthread_engine::format::settings::{MemoryModel, Settings};
+use unthread_engine::model::settings::{MemoryModel, Settings};
 
 use crate::campaign::{Campaign, Style};
 use crate::exhaustive::{self, Observes};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use unthread_engine::format::seed::Seed;
-use unthread_engine::format::settings::Settings;
-use unthread_engine::search::StrategyName;
+use unthread_engine::model::settings::Settings;
+use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow::Outline;
 
 use crate::campaign::sampling::{Sampling, random_seed};

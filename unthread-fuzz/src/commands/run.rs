@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Error, Result, ensure};
 use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending, Stop};
+use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::{self, Schedule};
 use unthread_engine::format::seed::Seed;
-use unthread_engine::format::settings::{Settings, bad_value};
-use unthread_engine::job::{Facts, Job, Plan, Record};
-use unthread_engine::search::StrategyName;
+use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::model::settings::{Settings, bad_value};
+use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow;
 
 use super::CANNOT;
@@ -48,12 +49,12 @@ pub struct Args {
 }
 
 /// Bad input that the library would have met, with the stop that it would have made.
-struct Refusal(Stop, Error);
+struct SyncError(Stop, Error);
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (source, schedule) = match args.inputs() {
         Ok(inputs) => inputs,
-        Err(Refusal(stop, error)) => {
+        Err(SyncError(stop, error)) => {
             terminal::say(format_args!("{error:#}"));
             return Ok(stop.status(offset_from_environment().unwrap_or(DEFAULT_OFFSET)).into());
         }
@@ -103,14 +104,14 @@ fn needs_report(ending: Ending) -> bool {
 
 impl Args {
     /// The run that the flags, or else the environment, ask for.
-    fn inputs(&self) -> Result<(Option<Source>, Option<Schedule>), Refusal> {
-        let bad = |error| Refusal(Stop::Failure, error);
+    fn inputs(&self) -> Result<(Option<Source>, Option<Schedule>), SyncError> {
+        let bad = |error| SyncError(Stop::Failure, error);
         offset_from_environment().and(settings_from_environment(Settings::default())).map_err(bad)?;
         if let Some(seed) = self.seed {
             return Ok((Some(Source::Seed(seed)), None));
         }
         if let Some(path) = self.schedule.clone().or_else(|| variable(SCHEDULE_VARIABLE).map(PathBuf::from)) {
-            let bytes = files::read(&path, schedule::MAX_BYTES).map_err(|error| Refusal(Stop::Io, error))?;
+            let bytes = files::read(&path, schedule::MAX_BYTES).map_err(|error| SyncError(Stop::Io, error))?;
             let in_file = |error| bad(Error::msg(error).context(path.display().to_string()));
             let schedule = Schedule::parse(&bytes).map_err(in_file)?;
             return Ok((Some(Source::Schedule(path)), Some(schedule)));

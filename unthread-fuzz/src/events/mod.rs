@@ -5,7 +5,7 @@ mod property;
 
 use anyhow::{Result, ensure};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::event::{Event, tag, text};
+use unthread_engine::model::event::{Event, tag, text};
 
 use self::order::Ordered;
 pub use self::property::{Property, PropertyArgs};

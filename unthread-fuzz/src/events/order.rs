@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::Result;
-use unthread_engine::format::event::{Event, flag, read_text, tag};
+use unthread_engine::model::event::{Event, flag, read_text, tag};
 use unthread_engine::model::{Op, OpKind, Space, ThreadId};
 
 use super::is_mark;
@@ -38,7 +38,7 @@ pub struct Ordered {
 fn uses(event: &Event) -> impl Iterator<Item = (Range<u64>, bool)> + use<> {
     use OpKind::*;
     let span = |start: u64, size: u64| start..start.saturating_add(size.max(1));
-    let has_effect = event.flags & (flag::FUTILE | flag::TIMED_OUT | flag::INTERRUPTED) == 0;
+    let has_effect = event.flags & (flag::NO_PROGRESS | flag::TIMED_OUT | flag::INTERRUPTED) == 0;
     let used =
         event.op().filter(|_| event.tag == tag::STEP).map_or([None, None], |Op { kind, object, second, .. }| {
             let writes = has_effect && !kind.only_reads() && !matches!(kind, TryReadLock | BarrierLeave | Once);

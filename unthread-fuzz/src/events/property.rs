@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::event::Event;
-use unthread_engine::format::report::{Clue, Report, Role};
-use unthread_engine::job::{Facts, Job, Record};
+use unthread_engine::format::facts::Facts;
+use unthread_engine::format::report::{Annotation, Report, Role};
+use unthread_engine::job::{Job, Record};
+use unthread_engine::model::event::Event;
 
 use super::order::Ordered;
 use super::{ensure_whole, marking_slots};
@@ -113,8 +114,9 @@ impl Property {
             let is_latest = || marks[rank + 1..].iter().all(|(later, _)| later.thread != mark.thread);
             if let Some(site) = mark.site.filter(|_| set != "{}" && is_latest()) {
                 let text = format!("marks {set} after this");
-                let clue = Clue { role: Role::Culprit, thread: mark.thread, text, object: None, stack: vec![site] };
-                report.clues.insert(0, clue);
+                let annotation =
+                    Annotation { role: Role::Culprit, thread: mark.thread, text, object: None, stack: vec![site] };
+                report.annotations.insert(0, annotation);
             }
         }
         if !marks.is_empty() {

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use unthread_engine::format::event::{Event, tag};
-use unthread_engine::format::protocol::{Batch, Found, SearchSpec};
 use unthread_engine::job::{Job, Record};
-use unthread_engine::search::{Spec, StrategyName};
-use unthread_engine::strategy::Question;
+use unthread_engine::model::ChoiceKind;
+use unthread_engine::model::event::{Event, tag};
+use unthread_engine::search::random::{Spec, StrategyName};
+use unthread_engine::server::protocol::{Batch, Found, SearchSpec};
 
 use crate::campaign::{Campaign, Lane};
 
@@ -53,10 +53,10 @@ fn sample(campaign: &Campaign, lane: &mut Lane<'_>) -> Result<bool> {
 fn is_within_bounds(campaign: &Campaign, found: &Found) -> Result<bool> {
     let run = campaign.target().record(&Job { plan: found.job.plan.clone(), record: Record::Steps })?;
     let is_spurious = |event: &&Event| {
-        let question = Question::ALL.get(usize::from(event.kind));
+        let choice = ChoiceKind::ALL.get(usize::from(event.kind));
         event.tag == tag::CHOICE
             && event.second != 0
-            && matches!(question, Some(Question::Spurious | Question::WeakFailure))
+            && matches!(choice, Some(ChoiceKind::Spurious | ChoiceKind::WeakFailure))
     };
     Ok(run.processes.iter().all(|process| process.events.iter().filter(is_spurious).count() <= 1))
 }

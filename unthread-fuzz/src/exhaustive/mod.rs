@@ -10,9 +10,10 @@ mod verdict;
 use std::{fmt, fs};
 
 use anyhow::Result;
-use unthread_engine::explore::{Findings, Reduction, Rules};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::settings::MemoryModel;
+use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::search::dpor::Findings;
+use unthread_engine::strategy::dpor::{Reduction, Rules};
 
 use crate::campaign::{Campaign, Verdict};
 use crate::commands::explore::{self, Args};

@@ -4,9 +4,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use unthread_engine::explore::{Findings, Order, Pool, Rules, Spec};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::protocol::{SearchSpec, decode, encode};
+use unthread_engine::search::dpor::{Findings, Order, Pool, Spec};
+use unthread_engine::server::protocol::{SearchSpec, decode, encode};
+use unthread_engine::strategy::dpor::Rules;
 
 use super::{finer_rules, memory_limit};
 use crate::campaign::{Campaign, Lane, Status};

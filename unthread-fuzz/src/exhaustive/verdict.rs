@@ -1,9 +1,9 @@
 //! What a search has shown, and what it has not.
 
 use serde_json::{Map, json};
-use unthread_engine::explore::{DEPTH_LIMIT, Reduction, Rules, YIELDING_ROUNDS};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::settings::MemoryModel;
+use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, YIELDING_ROUNDS};
 
 use super::pass::{Pass, estimate};
 use super::{finer_rules, memory_limit};

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use unthread_engine::Map;
-use unthread_engine::format::event::{Event, flag, tag};
-use unthread_engine::strategy::follow::{Ambush, Dice, Place, Trap};
+use unthread_engine::model::event::{Event, flag, tag};
+use unthread_engine::strategy::follow::{OpSite, PreemptionPlan, PreemptionPoint, SplitMix};
 
 /// How many of the last preemptions, and of the last steps, are suspected.
 const SUSPECTS: usize = 8;
@@ -15,9 +15,9 @@ const SUSPECTS: usize = 8;
 #[derive(Default)]
 pub struct Places {
     /// How often each was come to.
-    visits: BTreeMap<Place, u64>,
+    visits: BTreeMap<OpSite, u64>,
     /// Where threads were preempted, or would have come to next.
-    suspects: Vec<Place>,
+    suspects: Vec<OpSite>,
 }
 
 impl Places {
@@ -26,12 +26,12 @@ impl Places {
         let mut suspected: Map<u32, usize> = Map::default();
         let (mut suspects, mut running) = (Vec::new(), 0);
         for (event, op) in events.iter().filter_map(|event| Some((event, event.op()?))) {
-            let place = Place::of(&op);
-            *self.visits.entry(place).or_default() += 1;
+            let op_site = OpSite::of(&op);
+            *self.visits.entry(op_site).or_default() += 1;
             match suspected.get_mut(&event.thread).filter(|left| **left > 0) {
                 // The very place counts double.
-                Some(left) => suspects.extend(std::iter::repeat_n(place, std::mem::replace(left, *left - 1))),
-                None if event.tag == tag::PENDING && event.flags & flag::BLOCKED == 0 => suspects.push(place),
+                Some(left) => suspects.extend(std::iter::repeat_n(op_site, std::mem::replace(left, *left - 1))),
+                None if event.tag == tag::PENDING && event.flags & flag::BLOCKED == 0 => suspects.push(op_site),
                 None => {}
             }
             if event.flags & flag::PREEMPTS != 0 {
@@ -42,21 +42,21 @@ impl Places {
         self.suspects.extend(&suspects[suspects.len().saturating_sub(3 * SUSPECTS)..]);
     }
 
-    pub fn ambush(&self, preemptions: usize, early: bool, dice: &mut Dice) -> Ambush {
-        let traps = (0..preemptions).filter_map(|_| self.trap(dice)).collect();
-        let (early, detains) = (early && dice.below(4) != 0, dice.below(2) == 0);
-        Ambush { traps, early, detains, dice: Dice(dice.below(u64::MAX)) }
+    pub fn preemptions(&self, preemptions: usize, early: bool, rng: &mut SplitMix) -> PreemptionPlan {
+        let points = (0..preemptions).filter_map(|_| self.point(rng)).collect();
+        let (early, holds_back) = (early && rng.below(4) != 0, rng.below(2) == 0);
+        PreemptionPlan { points, early, holds_back, rng: SplitMix(rng.below(u64::MAX)) }
     }
 
-    fn trap(&self, dice: &mut Dice) -> Option<Trap> {
-        let place = match dice.below(4) {
-            1.. if !self.suspects.is_empty() => self.suspects[dice.below(self.suspects.len() as u64) as usize],
-            _ => *self.visits.keys().nth(dice.below(self.visits.len().max(1) as u64) as usize)?,
+    fn point(&self, rng: &mut SplitMix) -> Option<PreemptionPoint> {
+        let op_site = match rng.below(4) {
+            1.. if !self.suspects.is_empty() => self.suspects[rng.below(self.suspects.len() as u64) as usize],
+            _ => *self.visits.keys().nth(rng.below(self.visits.len().max(1) as u64) as usize)?,
         };
-        let visits = self.visits[&place];
+        let visits = self.visits[&op_site];
         // In a long loop the first and the last rounds are the likeliest to be special.
-        let near = dice.below(visits.min(SUSPECTS as u64));
-        let passes = [near, visits - 1 - near, dice.below(visits)][dice.below(3) as usize];
-        Some(Trap { place, passes })
+        let near = rng.below(visits.min(SUSPECTS as u64));
+        let passes = [near, visits - 1 - near, rng.below(visits)][rng.below(3) as usize];
+        Some(PreemptionPoint { op_site, passes })
     }
 }

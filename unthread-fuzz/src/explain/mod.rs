@@ -17,9 +17,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::event::{Event, tag};
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::model::event::{Event, tag};
 use unthread_engine::strategy::follow;
 
 pub use self::report::{Diagnostic, headline};

@@ -9,7 +9,7 @@ use anyhow::Result;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::schedule::{Part, Schedule};
 use unthread_engine::model::OpKind;
-use unthread_engine::strategy::follow::{Outline, Progress, Sketch, Turn};
+use unthread_engine::strategy::follow::{Outline, ProcessOutline, Progress, Turn};
 
 use super::trial::Trials;
 
@@ -107,7 +107,7 @@ impl Search<'_> {
         let part = &self.failing.parts[turn.part];
         let step_limit = 2 * self.failing.steps() as u64 + 40_000;
         let mut outline = Outline { step_limit, unhurried: self.unhurried, ..Outline::of(self.failing) };
-        let mut turns = Sketch::of(&Part { steps: part.steps[..at].into(), ..part.clone() }).turns;
+        let mut turns = ProcessOutline::of(&Part { steps: part.steps[..at].into(), ..part.clone() }).turns;
         let whole = &mut outline.parts[turn.part].turns;
         // The turn that is cut in two keeps its second half.
         let rest = &whole[turns.len().saturating_sub(1)..];

@@ -1,7 +1,7 @@
 //! The usual cure, for a failure whose steps show one of the classic mistakes.
 
-use unthread_engine::format::event::flag;
 use unthread_engine::format::report::Role;
+use unthread_engine::model::event::flag;
 use unthread_engine::model::{OpKind, ThreadId};
 
 use super::story::{SourceFile, Step, Story};
@@ -11,8 +11,8 @@ pub fn remedy(story: &Story) -> Option<String> {
 }
 
 fn threads_in(story: &Story, role: Role) -> impl Iterator<Item = ThreadId> {
-    let clues = story.report.clues.iter().filter(move |clue| clue.role == role);
-    clues.map(|clue| clue.thread).filter(|thread| thread.index() < story.threads.len())
+    let annotations = story.report.annotations.iter().filter(move |annotation| annotation.role == role);
+    annotations.map(|annotation| annotation.thread).filter(|thread| thread.index() < story.threads.len())
 }
 
 /// A thread's steps with their indices, from the last one back.
@@ -30,7 +30,7 @@ fn lock_order(story: &Story) -> Option<String> {
             && threads_in(story, Role::Holding).any(|holder| holder == thread)
     };
     // Two readers that both want to write have one lock between them, and no order to keep.
-    let mut locks = story.report.clues.iter().filter_map(|clue| clue.object.as_ref());
+    let mut locks = story.report.annotations.iter().filter_map(|annotation| annotation.object.as_ref());
     let first = locks.next()?;
     (locks.any(|lock| lock != first) && threads_in(story, Role::Waiting).all(holds_and_waits))
         .then(|| "take these locks in the same order in every thread, or release one before taking the next".into())

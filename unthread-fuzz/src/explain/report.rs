@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use annotate_snippets::{Group, Level, Renderer};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::event::flag;
-use unthread_engine::format::report::{Clue, Role};
-use unthread_engine::format::settings::format_duration;
-use unthread_engine::strategy::Question;
+use unthread_engine::format::report::{Annotation, Role};
+use unthread_engine::model::ChoiceKind;
+use unthread_engine::model::event::flag;
+use unthread_engine::model::settings::format_duration;
 
 use super::excerpt::{Mark, excerpts, line_of_text};
 use super::last_words::last_words;
@@ -22,7 +22,7 @@ use crate::terminal::counted;
 
 /// Source lines are cut only when they are longer than this.
 const WIDTH: usize = 160;
-const MOST_CLUES: usize = 16;
+const MOST_ANNOTATIONS: usize = 16;
 const MOST_CALLS: usize = 8;
 const OUTPUT_LINES: usize = 8;
 const OUTPUT_WIDTH: usize = 400;
@@ -36,9 +36,9 @@ const ODDITIES: [Oddity; 4] = [
         "a timer that fires while other threads could run, as on a busy machine",
         "--slack 0",
     ),
-    (|step| step.answers(Question::Spurious), "a spurious wake-up, which POSIX allows", "--no-spurious"),
-    (|step| step.answers(Question::WeakFailure), "a weak compare-exchange that fails for no reason", "--no-spurious"),
-    (|step| step.answers(Question::Store), "a load that sees a stale value, which C11 allows", "--memory-model sc"),
+    (|step| step.answers(ChoiceKind::Spurious), "a spurious wake-up, which POSIX allows", "--no-spurious"),
+    (|step| step.answers(ChoiceKind::WeakFailure), "a weak compare-exchange that fails for no reason", "--no-spurious"),
+    (|step| step.answers(ChoiceKind::Store), "a load that sees a stale value, which C11 allows", "--memory-model sc"),
 ];
 
 struct Section {
@@ -144,8 +144,8 @@ impl Diagnostic {
 
     fn add_failure(&mut self, failure: &Recording, culprit: Option<&Story>) {
         let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(headline(failure)));
-        let has_clues = culprit.is_some_and(|story| !story.report.clues.is_empty());
-        if let location @ Some(_) = last_words(failure).and_then(|words| words.location).filter(|_| !has_clues) {
+        let has_annotations = culprit.is_some_and(|story| !story.report.annotations.is_empty());
+        if let location @ Some(_) = last_words(failure).and_then(|words| words.location).filter(|_| !has_annotations) {
             let frame = Frame { function: None, location, module: PathBuf::new(), offset: 0, is_users: true };
             group = group.elements(excerpts(&[Mark {
                 frame,
@@ -155,19 +155,20 @@ impl Diagnostic {
             }]));
         }
         if let Some(story) = culprit {
-            let clues = &story.report.clues[..story.report.clues.len().min(MOST_CLUES)];
-            let mark = |clue: &Clue| Mark {
-                frame: story.calls(&clue.stack)[0].clone(),
-                label: story.describe(clue),
-                primary: matches!(clue.role, Role::Culprit | Role::Waiting),
+            let annotations = &story.report.annotations[..story.report.annotations.len().min(MOST_ANNOTATIONS)];
+            let mark = |annotation: &Annotation| Mark {
+                frame: story.calls(&annotation.stack)[0].clone(),
+                label: story.describe(annotation),
+                primary: matches!(annotation.role, Role::Culprit | Role::Waiting),
                 context: (0, 0),
             };
-            let marks: Vec<Mark> = clues.iter().map(mark).collect();
+            let marks: Vec<Mark> = annotations.iter().map(mark).collect();
             group = group.elements(excerpts(&marks));
             self.frames.extend(marks.into_iter().map(|mark| mark.frame));
-            group =
-                group.elements(clues.iter().filter_map(|clue| callers(story, clue)).map(|line| line_of_text(&line)));
-            if let more @ 1.. = story.report.clues.len() - clues.len() {
+            group = group.elements(
+                annotations.iter().filter_map(|annotation| callers(story, annotation)).map(|line| line_of_text(&line)),
+            );
+            if let more @ 1.. = story.report.annotations.len() - annotations.len() {
                 group = group.element(line_of_text(&format!("and {more} more, which `unthread trace` lists")));
             }
             if !story.process.is_empty() {
@@ -265,23 +266,23 @@ impl Diagnostic {
     }
 }
 
-/// The stack of a clue, if it says more than the clue's own line does.
-fn callers(story: &Story, clue: &Clue) -> Option<String> {
-    let calls = story.calls(&clue.stack);
-    if calls.len() < 2 || clue.thread.index() >= story.threads.len() {
+/// The stack of an annotation, if it says more than the annotation's own line does.
+fn callers(story: &Story, annotation: &Annotation) -> Option<String> {
+    let calls = story.calls(&annotation.stack);
+    if calls.len() < 2 || annotation.thread.index() >= story.threads.len() {
         return None;
     }
     // Mostly a lock is taken in a call that its holder is still in.
     let places = |calls: &[Frame]| calls.iter().map(Frame::place).collect::<Vec<_>>();
-    let waits_there = |other: &Clue| {
+    let waits_there = |other: &Annotation| {
         other.role == Role::Waiting
-            && other.thread == clue.thread
+            && other.thread == annotation.thread
             && places(&story.calls(&other.stack)).ends_with(&places(&calls[1..]))
     };
-    if clue.role == Role::Holding && story.report.clues.iter().any(waits_there) {
+    if annotation.role == Role::Holding && story.report.annotations.iter().any(waits_there) {
         return None;
     }
-    let what = match clue.role {
+    let what = match annotation.role {
         Role::Culprit => "is in",
         Role::Waiting => "waits in",
         Role::Holding => "took it in",
@@ -289,7 +290,7 @@ fn callers(story: &Story, clue: &Clue) -> Option<String> {
         Role::Allocated => "allocated it in",
         Role::Freed => "freed it in",
     };
-    Some(format!("thread {} {what} {}", story.threads[clue.thread.index()].path, chain(&calls)))
+    Some(format!("thread {} {what} {}", story.threads[annotation.thread.index()].path, chain(&calls)))
 }
 
 /// A stack in one line, innermost first.

@@ -7,11 +7,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use unthread_engine::format::event::{Event, flag, tag};
+use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::Part;
-use unthread_engine::job::Facts;
-use unthread_engine::strategy::Question;
-use unthread_engine::strategy::follow::{Dice, Outline, Progress, Sketch};
+use unthread_engine::model::ChoiceKind;
+use unthread_engine::model::event::{Event, flag, tag};
+use unthread_engine::strategy::follow::{Outline, ProcessOutline, Progress, SplitMix};
 
 use super::trial::{Sample, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
@@ -55,7 +55,7 @@ impl Cost {
                 self.steps += 1;
                 self.deviations += has(flag::DEVIATES);
             } else if event.tag == tag::CHOICE && event.second != 0 {
-                let odd = Question::ALL.get(usize::from(event.kind)).is_some_and(|&question| is_odd(question));
+                let odd = ChoiceKind::ALL.get(usize::from(event.kind)).is_some_and(|&choice| is_odd(choice));
                 self.surprises += usize::from(odd);
                 self.oddities += usize::from(odd);
                 self.deviations += 1;
@@ -65,8 +65,8 @@ impl Cost {
 }
 
 /// Whether a nonzero answer is something that few programmers expect.
-fn is_odd(question: Question) -> bool {
-    matches!(question, Question::Spurious | Question::WeakFailure | Question::Store)
+fn is_odd(choice: ChoiceKind) -> bool {
+    matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure | ChoiceKind::Store)
 }
 
 #[derive(Clone, Copy)]
@@ -89,8 +89,8 @@ impl Edit {
         [Edit::Drop, Edit::Hoist, Edit::Open, Edit::Swap, Edit::Wait, Edit::Stretch(1), Edit::Stretch(-1)];
 
     /// `None` if it does not apply there.
-    fn apply(self, sketch: &mut Sketch, at: usize) -> Option<()> {
-        let turns = &mut sketch.turns;
+    fn apply(self, process_outline: &mut ProcessOutline, at: usize) -> Option<()> {
+        let turns = &mut process_outline.turns;
         let turn = *turns.get(at)?;
         match self {
             Edit::Drop => drop(turns.remove(at)),
@@ -116,7 +116,7 @@ pub fn shrink(trials: &mut Trials, original: Sample, deadline: Instant) -> Resul
         trials_left: (STEPS_IN_ALL_TRIALS / steps.max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS),
         deadline,
         reserve: 0,
-        dice: Dice::default(),
+        rng: SplitMix::default(),
     };
     match shrinker.descend() {
         Err(error) if !error.is::<Interrupted>() => Err(error),
@@ -135,7 +135,7 @@ struct Shrinker<'trials> {
     deadline: Instant,
     /// Trials that the present stage must leave.
     reserve: u64,
-    dice: Dice,
+    rng: SplitMix,
 }
 
 impl Shrinker<'_> {
@@ -184,7 +184,7 @@ impl Shrinker<'_> {
         Ok(simpler.map(|sample| self.keep(sample)).is_some())
     }
 
-    fn attempt_edit(&mut self, part: usize, edit: impl FnOnce(&mut Sketch) -> Option<()>) -> Result<bool> {
+    fn attempt_edit(&mut self, part: usize, edit: impl FnOnce(&mut ProcessOutline) -> Option<()>) -> Result<bool> {
         if self.is_spent() {
             return Ok(false);
         }
@@ -195,14 +195,16 @@ impl Shrinker<'_> {
     /// The turns that are worth editing one by one, in order.
     fn focus(&self, part: usize) -> Vec<usize> {
         match (self.outline.parts.get(part), self.best.schedule.parts.get(part)) {
-            (Some(sketch), _) if sketch.turns.len() <= FEW_TURNS => (0..sketch.turns.len()).collect(),
+            (Some(process_outline), _) if process_outline.turns.len() <= FEW_TURNS => {
+                (0..process_outline.turns.len()).collect()
+            }
             (_, Some(part)) => surprising_turns(part),
             _ => Vec::new(),
         }
     }
 
     fn turn_count(&self, part: usize) -> usize {
-        self.outline.parts.get(part).map_or(0, |sketch| sketch.turns.len())
+        self.outline.parts.get(part).map_or(0, |process_outline| process_outline.turns.len())
     }
 
     fn drop_ranges(&mut self, part: usize) -> Result<()> {
@@ -213,9 +215,9 @@ impl Shrinker<'_> {
             while end > 0 {
                 let start = end - size;
                 let surprising = focus.get(focus.partition_point(|&turn| turn < start)).is_some_and(|&turn| turn < end);
-                let edit = |sketch: &mut Sketch| {
-                    let range = start..end.min(sketch.turns.len());
-                    (!range.is_empty()).then(|| drop(sketch.turns.drain(range)))
+                let edit = |process_outline: &mut ProcessOutline| {
+                    let range = start..end.min(process_outline.turns.len());
+                    (!range.is_empty()).then(|| drop(process_outline.turns.drain(range)))
                 };
                 if (surprising || size * 4 >= self.turn_count(part)) && self.attempt_edit(part, edit)? {
                     focus = self.focus(part);
@@ -229,14 +231,17 @@ impl Shrinker<'_> {
 
     fn clear_replies(&mut self, part: usize) -> Result<()> {
         let count = |outline: &Outline| {
-            outline.parts.get(part).map_or(0, |sketch| sketch.replies.iter().filter(|reply| reply.value != 0).count())
+            outline
+                .parts
+                .get(part)
+                .map_or(0, |process_outline| process_outline.replies.iter().filter(|reply| reply.value != 0).count())
         };
         let mut size = count(&self.outline);
         while size > 0 && !self.is_spent() {
             let mut start = 0;
             while start < count(&self.outline) && !self.is_spent() {
-                let edit = |sketch: &mut Sketch| {
-                    let unusual = sketch.replies.iter_mut().filter(|reply| reply.value != 0);
+                let edit = |process_outline: &mut ProcessOutline| {
+                    let unusual = process_outline.replies.iter_mut().filter(|reply| reply.value != 0);
                     unusual.skip(start).take(size).for_each(|reply| reply.value = 0);
                     Some(())
                 };
@@ -255,7 +260,7 @@ impl Shrinker<'_> {
             && let Some(at) = self.focus(part).into_iter().rfind(|&turn| turn < below)
         {
             for edit in Edit::ALL {
-                self.attempt_edit(part, |sketch| edit.apply(sketch, at))?;
+                self.attempt_edit(part, |process_outline| edit.apply(process_outline, at))?;
             }
             below = at;
         }
@@ -269,11 +274,14 @@ impl Shrinker<'_> {
             return Ok(false);
         }
         let places = self.trials.places(self.outline.clone())?;
-        let early = self.outline.parts.iter().flat_map(|sketch| &sketch.turns).any(|turn| turn.early);
+        let early = self.outline.parts.iter().flat_map(|process_outline| &process_outline.turns).any(|turn| turn.early);
         let mut odd = self.outline.clone();
-        odd.parts.iter_mut().for_each(|sketch| sketch.turns.clear());
+        odd.parts.iter_mut().for_each(|process_outline| process_outline.turns.clear());
         let mut plain = odd.clone();
-        plain.parts.iter_mut().for_each(|sketch| sketch.replies.retain(|reply| !is_odd(reply.question)));
+        plain
+            .parts
+            .iter_mut()
+            .for_each(|process_outline| process_outline.replies.retain(|reply| !is_odd(reply.choice)));
         // A preemption is a fair trade for an oddity.
         let most = (surprises - usize::from(oddities == 0)).min(FEW_SURPRISES + surprises / 8);
         let started = Instant::now();
@@ -283,10 +291,10 @@ impl Shrinker<'_> {
             }
             // Fewer preemptions have fewer arrangements, so they get the first rounds and then only some.
             let allowed = most.min(1 + (round / 24) as usize).min(FEW_SURPRISES + 1);
-            let preemptions = allowed.saturating_sub(self.dice.below(64).trailing_zeros() as usize / 2);
-            let base = if self.dice.below(4) == 0 { &odd } else { &plain };
-            let ambush = Some(places.ambush(preemptions, early, &mut self.dice));
-            let found = self.reproduce(Outline { ambush, ..base.clone() })?;
+            let preemptions = allowed.saturating_sub(self.rng.below(64).trailing_zeros() as usize / 2);
+            let base = if self.rng.below(4) == 0 { &odd } else { &plain };
+            let preemptions = Some(places.preemptions(preemptions, early, &mut self.rng));
+            let found = self.reproduce(Outline { preemptions, ..base.clone() })?;
             if let Some(sample) =
                 found.filter(|sample| (sample.cost.surprises, sample.cost.oddities) < (surprises, oddities))
             {
@@ -298,7 +306,7 @@ impl Shrinker<'_> {
     }
 }
 
-/// The turns on both sides of each preemption and early timer, as [`Sketch::of`] numbers them.
+/// The turns on both sides of each preemption and early timer, as [`ProcessOutline::of`] numbers them.
 fn surprising_turns(part: &Part) -> Vec<usize> {
     let turns = part.steps.chunk_by(|before, step| before.thread == step.thread && !step.early);
     let surprising = turns.enumerate().filter(|(_, steps)| steps[0].preempts || steps[0].early);

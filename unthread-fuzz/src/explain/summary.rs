@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use unthread_engine::format::event::{flag, text};
 use unthread_engine::format::report::Role;
-use unthread_engine::model::OpKind;
-use unthread_engine::strategy::Question;
+use unthread_engine::model::event::{flag, text};
+use unthread_engine::model::{ChoiceKind, OpKind};
 
 use super::story::{Step, Story};
 use crate::terminal::counted;
@@ -23,7 +22,9 @@ const WIDEST_CELL: usize = 60;
 /// Whether something happened at this step that few programmers expect.
 pub fn is_surprise(step: &Step) -> bool {
     step.has(flag::PREEMPTS | flag::EARLY | flag::INTERRUPTED)
-        || [Question::Spurious, Question::WeakFailure, Question::Store].into_iter().any(|asked| step.answers(asked))
+        || [ChoiceKind::Spurious, ChoiceKind::WeakFailure, ChoiceKind::Store]
+            .into_iter()
+            .any(|asked| step.answers(asked))
 }
 
 /// The indices of the steps to show, given those that decide the failure.
@@ -37,10 +38,12 @@ fn selection(story: &Story, deciding: &[usize]) -> BTreeSet<usize> {
     for index in surprises.chain(deciding.iter().copied()).chain(story.loop_start) {
         shown.extend(index.saturating_sub(2)..(index + 2).min(steps.len()));
     }
-    for clue in story.report.clues.iter().take(FEW_STEPS) {
-        shown.extend(steps.iter().rposition(|step| step.thread == clue.thread));
+    for annotation in story.report.annotations.iter().take(FEW_STEPS) {
+        shown.extend(steps.iter().rposition(|step| step.thread == annotation.thread));
         // The last uses of the object: who took the lock, or whose wake-up came too soon.
-        if let Some(object) = clue.object.as_ref().filter(|_| matches!(clue.role, Role::Waiting | Role::Culprit)) {
+        if let Some(object) =
+            annotation.object.as_ref().filter(|_| matches!(annotation.role, Role::Waiting | Role::Culprit))
+        {
             shown.extend((0..steps.len()).rev().filter(|&index| steps[index].op.object == object.address).take(2));
         }
     }
@@ -80,9 +83,16 @@ pub fn table(story: &Story, deciding: &[usize]) -> Vec<String> {
             rows.push([number, story.title(step.thread), story.account(step), story.place(step)]);
         }
     }
-    let culprits = story.report.clues.iter().filter(|clue| clue.role == Role::Culprit);
-    for clue in culprits.filter(|clue| clue.thread.index() < story.threads.len() && !story.steps.is_empty()) {
-        rows.push([String::new(), story.title(clue.thread), story.predicate(clue), story.place_of(&clue.stack)]);
+    let culprits = story.report.annotations.iter().filter(|annotation| annotation.role == Role::Culprit);
+    for annotation in
+        culprits.filter(|annotation| annotation.thread.index() < story.threads.len() && !story.steps.is_empty())
+    {
+        rows.push([
+            String::new(),
+            story.title(annotation.thread),
+            story.predicate(annotation),
+            story.place_of(&annotation.stack),
+        ]);
     }
     // The excerpts above have named the file.
     let file = |row: &[String; 4]| {
@@ -90,7 +100,7 @@ pub fn table(story: &Story, deciding: &[usize]) -> Vec<String> {
     };
     let files: BTreeSet<_> = rows.iter().filter(|row| !row[3].is_empty()).map(file).collect();
     if let [Some(file)] = &Vec::from_iter(files)[..]
-        && !(story.report.clues.is_empty() && deciding.is_empty())
+        && !(story.report.annotations.is_empty() && deciding.is_empty())
     {
         rows.iter_mut().for_each(|row| row[3] = row[3].replace(&format!("{file}:"), "line "));
     }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::event::Event;
+use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::Schedule;
-use unthread_engine::format::settings::Settings;
-use unthread_engine::job::{Facts, Job, Plan, Record};
+use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::model::event::Event;
+use unthread_engine::model::settings::Settings;
 use unthread_engine::strategy::follow::{self, Outline};
 
 use super::hunt::Places;

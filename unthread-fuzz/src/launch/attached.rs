@@ -7,7 +7,7 @@ use std::{mem, ptr};
 use anyhow::{Context, Result};
 use libc::{c_int, pid_t};
 use unthread_engine::format::ending::Ending;
-use unthread_engine::job::Facts;
+use unthread_engine::format::facts::Facts;
 
 use super::{Channel, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, cleanup};
 

@@ -10,10 +10,10 @@ use std::{process, ptr};
 
 use anyhow::{Context, Result, ensure};
 use unthread_engine::format::channel::{self as layout, Header};
-use unthread_engine::format::event::{Event, tag};
-use unthread_engine::format::protocol::{decode, encode};
 use unthread_engine::format::report::Report;
 use unthread_engine::job::Job;
+use unthread_engine::model::event::{Event, tag};
+use unthread_engine::server::protocol::{decode, encode};
 
 use super::ProcessLog;
 use super::cleanup::{self, Mark};

@@ -6,8 +6,9 @@ use std::time::Instant;
 use anyhow::{Error, Result, bail};
 use unthread_engine::format::channel::option;
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::format::protocol::Finished;
-use unthread_engine::job::{Facts, Job, Plan, Run, Runner};
+use unthread_engine::format::facts::Facts;
+use unthread_engine::job::{Job, Plan, Run, Runner};
+use unthread_engine::server::protocol::Finished;
 
 use super::process::{Process, Woken};
 use super::{Cancel, Channel, Recording, SEED_VARIABLE, Target};

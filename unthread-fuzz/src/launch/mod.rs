@@ -22,9 +22,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE};
-use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending};
-use unthread_engine::format::protocol::WORKER_VARIABLE;
-use unthread_engine::format::settings::{Settings, bad_value, parse_offset, parse_switch};
+use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending, parse_offset};
+use unthread_engine::model::settings::{Settings, bad_value, parse_switch};
+use unthread_engine::server::protocol::WORKER_VARIABLE;
 
 pub use self::channel::Channel;
 pub use self::input::Input;

@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use unthread_engine::format::event::Event;
+use unthread_engine::format::facts::Facts;
 use unthread_engine::format::report::Report;
-use unthread_engine::job::{Facts, Job};
+use unthread_engine::job::Job;
+use unthread_engine::model::event::Event;
 
 use super::Channel;
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending};
 use unthread_engine::format::seed::Seed;
-use unthread_engine::format::settings::format_duration;
+use unthread_engine::model::settings::format_duration;
 
 use super::program::locate;
 use super::{OFFSET_VARIABLE, Target};

@@ -13,12 +13,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::Ending;
-use unthread_engine::format::protocol::{
-    Batch, Finished, Hello, MAX_MESSAGE, Request, Rules, SearchSpec, WORKER_VARIABLE, decode, encode,
-};
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Job;
-use unthread_engine::session::Session;
+use unthread_engine::server::protocol::{
+    Batch, Finished, Hello, MAX_MESSAGE, Request, Rules, SearchSpec, WORKER_VARIABLE, decode, encode,
+};
+use unthread_engine::server::session::Session;
 
 use super::exec::DriverRunner;
 use super::process::{Process, Woken};

@@ -7,11 +7,12 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
-use unthread_engine::format::protocol::{Batch, Found, decode, encode};
 use unthread_engine::format::schedule::{Part, Schedule};
-use unthread_engine::format::settings::{ANY_SLACK, MemoryModel, Settings};
 use unthread_engine::job::{Job, Plan, Record};
-use unthread_engine::states::{Counts, Finding, Kind, Options, Outcome, Purpose, Reply, Request, Rules, Verdict};
+use unthread_engine::model::settings::{ANY_SLACK, MemoryModel, Settings};
+use unthread_engine::search::states::{Counts, Finding, Options, Outcome, Reply, Request, Verdict};
+use unthread_engine::server::protocol::{Batch, Found, decode, encode};
+use unthread_engine::strategy::states::{Kind, Purpose, Rules};
 
 use crate::campaign::{Campaign, Lane, Style};
 use crate::commands::explore::Args;

@@ -1,7 +1,7 @@
 //! The graph of states as a graph to draw.
 
-use unthread_engine::states::Verdict;
-use unthread_engine::states::notes::{Portrait, flag};
+use unthread_engine::search::states::Verdict;
+use unthread_engine::strategy::states::notes::{StateDump, flag};
 
 use crate::logic::svg::{Edge, Graph, Node};
 use crate::terminal::number;
@@ -10,13 +10,13 @@ pub const MAX_DRAWN_STATES: u32 = 500;
 
 pub fn graph(verdict: &Verdict) -> Graph {
     let states = &verdict.drawing.states;
-    let nodes = states.iter().enumerate().map(|(index, (portrait, flags, highlighted))| {
+    let nodes = states.iter().enumerate().map(|(index, (dump, flags, highlighted))| {
         let colour = match (index, flags & flag::ENDED) {
             (0, _) => "lightblue",
             (_, 0) => "white",
             _ => "lightgrey",
         };
-        Node { label: label(portrait, *flags), colour, highlighted: *highlighted }
+        Node { label: label(dump, *flags), colour, highlighted: *highlighted }
     });
     let edges = verdict.drawing.edges.iter().map(|(from, to, slot, answers, highlighted)| {
         let mover = states[*from as usize].0.threads.iter().find(|(candidate, ..)| candidate == slot);
@@ -32,8 +32,8 @@ pub fn graph(verdict: &Verdict) -> Graph {
     Graph { caption, nodes: nodes.collect(), edges: edges.collect() }
 }
 
-fn label(portrait: &Portrait, flags: u16) -> String {
-    let threads = portrait.threads.iter().filter(|_| flags & flag::ENDED == 0);
+fn label(dump: &StateDump, flags: u16) -> String {
+    let threads = dump.threads.iter().filter(|_| flags & flag::ENDED == 0);
     let positions = threads.map(|(_, thread, step)| format!("{thread} at {step}"));
-    portrait.values.iter().cloned().chain(positions).collect::<Vec<_>>().join("\n")
+    dump.values.iter().cloned().chain(positions).collect::<Vec<_>>().join("\n")
 }

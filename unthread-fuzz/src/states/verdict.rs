@@ -2,8 +2,9 @@
 
 use serde_json::{Map, json};
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::settings::{ANY_SLACK, format_duration};
-use unthread_engine::states::{Counts, Divergence, Limit, MAX_THREADS, Options, Outcome, Verdict};
+use unthread_engine::model::settings::{ANY_SLACK, format_duration};
+use unthread_engine::search::states::{Counts, Divergence, Limit, Options, Outcome, Verdict};
+use unthread_engine::strategy::states::MAX_THREADS;
 
 use crate::campaign::{self, Campaign};
 use crate::terminal::{counted, number};

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use unthread_engine::Map;
-use unthread_engine::format::event::flag;
 use unthread_engine::format::report::Role;
+use unthread_engine::model::event::flag;
 use unthread_engine::model::{ThreadId, ThreadPath};
 
 use super::relations::{arrows, holds};
@@ -128,9 +128,13 @@ impl Page<'_> {
             rows.push(row(self, step.thread, story.account(step), &step.stack, marks));
         }
         if fails {
-            let clues = story.report.clues.iter().filter(|clue| matches!(clue.role, Role::Culprit | Role::Waiting));
-            for clue in clues.filter(|clue| clue.thread.index() < story.threads.len()) {
-                rows.push(row(self, clue.thread, story.predicate(clue), &clue.stack, mark::FAILS));
+            let annotations = story
+                .report
+                .annotations
+                .iter()
+                .filter(|annotation| matches!(annotation.role, Role::Culprit | Role::Waiting));
+            for annotation in annotations.filter(|annotation| annotation.thread.index() < story.threads.len()) {
+                rows.push(row(self, annotation.thread, story.predicate(annotation), &annotation.stack, mark::FAILS));
             }
             if rows.len() == story.steps.len() {
                 let verdict = self.verdict.clone();

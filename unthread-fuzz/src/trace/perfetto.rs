@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use unthread_engine::format::event::flag;
+use unthread_engine::model::event::flag;
 use unthread_engine::model::{ThreadId, ThreadPath};
 
 use super::relations::{arrows, holds};
@@ -74,10 +74,12 @@ fn write_story(
     if let Some(start) = story.loop_start {
         emit(ThreadId::MAIN, json!({"ph": "i", "s": "p", "cat": "loop", "name": "the loop begins", "ts": start + 1}))?;
     }
-    for clue in story.report.clues.iter().filter(|clue| clue.thread.index() < story.threads.len()) {
-        let args = json!({"stack": story.calls(&clue.stack).iter().map(ToString::to_string).collect::<Vec<_>>()});
-        let name = story.describe(clue);
-        emit(clue.thread, json!({"ph": "i", "s": "t", "cat": "failure", "name": name, "ts": end, "args": args}))?;
+    for annotation in
+        story.report.annotations.iter().filter(|annotation| annotation.thread.index() < story.threads.len())
+    {
+        let args = json!({"stack": story.calls(&annotation.stack).iter().map(ToString::to_string).collect::<Vec<_>>()});
+        let name = story.describe(annotation);
+        emit(annotation.thread, json!({"ph": "i", "s": "t", "cat": "failure", "name": name, "ts": end, "args": args}))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What ties steps together: who held a lock from when to when, and which step let which go on.
 
 use unthread_engine::Map;
-use unthread_engine::format::event::flag;
+use unthread_engine::model::event::flag;
 use unthread_engine::model::{OpKind, ThreadId};
 
 use crate::explain::story::{Detail, Story};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use unthread_engine::format::event::flag;
+use unthread_engine::model::event::flag;
 use unthread_engine::model::{ThreadId, ThreadPath};
 
 use crate::explain::story::Story;
@@ -45,9 +45,9 @@ fn write_story(story: &Story, out: &mut dyn Write) -> io::Result<()> {
         let blocked = if step.has(flag::BLOCKED) { " (blocked)" } else { "" };
         row("next", &titles[step.thread.index()], &format!("{}{blocked}", story.intent(step)), &story.place(step))?;
     }
-    for clue in &story.report.clues {
-        writeln!(out, "\n{}", story.describe(clue))?;
-        for frame in story.calls(&clue.stack).iter().filter(|frame| !frame.module.as_os_str().is_empty()) {
+    for annotation in &story.report.annotations {
+        writeln!(out, "\n{}", story.describe(annotation))?;
+        for frame in story.calls(&annotation.stack).iter().filter(|frame| !frame.module.as_os_str().is_empty()) {
             writeln!(out, "    in {frame}")?;
         }
     }

@@ -6,9 +6,8 @@ use alloc::vec::Vec;
 
 use super::{Answer, MAX_BYTES, MAX_STEPS, Part, Schedule, Step, VERSION};
 use crate::Map;
-use crate::format::settings::Settings;
-use crate::model::{OpKind, ThreadPath};
-use crate::strategy::Question;
+use crate::model::settings::Settings;
+use crate::model::{ChoiceKind, OpKind, ThreadPath};
 
 /// How much of a bad word a message shows.
 const SHOWN: usize = 40;
@@ -186,10 +185,10 @@ impl Reader {
                 if part.steps.last().map_or(0, |step| step.thread) != thread {
                     return Err(format!("{} has to follow the step that asks for it", show(word)));
                 }
-                let question = Question::ALL.into_iter().find(|question| question.name() == name);
-                let question = question.ok_or_else(|| format!("{} is not a kind of choice", show(name)))?;
+                let choice = ChoiceKind::ALL.into_iter().find(|choice| choice.name() == name);
+                let choice = choice.ok_or_else(|| format!("{} is not a kind of choice", show(name)))?;
                 let value = value.parse().map_err(|_| format!("{name} takes a number, not {}", show(value)))?;
-                part.answers.push(Answer { after: part.steps.len(), question, value, line });
+                part.answers.push(Answer { after: part.steps.len(), choice, value, line });
             } else {
                 let early = word == "early";
                 let name = if early { words.next().ok_or("`early` needs an operation after it")? } else { word };

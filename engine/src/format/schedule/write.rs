@@ -6,9 +6,8 @@ use alloc::vec::Vec;
 use core::fmt::{self, Write};
 
 use super::{Answer, Part, Schedule, VERSION};
-use crate::format::settings::Settings;
-use crate::model::{OpKind, ThreadPath};
-use crate::strategy::Question;
+use crate::model::settings::Settings;
+use crate::model::{ChoiceKind, OpKind, ThreadPath};
 
 const LINE_WIDTH: usize = 100;
 /// The longest run of words that is looked for in repetitions.
@@ -19,14 +18,14 @@ const FEWEST_REPEATS: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Word {
     Step { kind: OpKind, early: bool },
-    Answer(Question, u32),
+    Answer(ChoiceKind, u32),
 }
 
 impl fmt::Display for Word {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Word::Step { kind, early } => write!(out, "{}{}", if *early { "early " } else { "" }, kind.name()),
-            Word::Answer(question, value) => write!(out, "{}={value}", question.name()),
+            Word::Answer(choice, value) => write!(out, "{}={value}", choice.name()),
         }
     }
 }
@@ -63,8 +62,8 @@ fn write_part(out: &mut fmt::Formatter<'_>, part: &Part) -> fmt::Result {
     writeln!(out, "\nprocess {}", ThreadPath(part.process.clone()))?;
     let mut answers = part.answers.iter().peekable();
     let mut take_answers = |after: usize, words: &mut Vec<Word>| {
-        while let Some(Answer { question, value, .. }) = answers.next_if(|answer| answer.after <= after) {
-            words.push(Word::Answer(*question, *value));
+        while let Some(Answer { choice, value, .. }) = answers.next_if(|answer| answer.after <= after) {
+            words.push(Word::Answer(*choice, *value));
         }
     };
     let (mut words, mut thread, mut preempted) = (Vec::new(), 0, None);

@@ -2,9 +2,10 @@
 
 use alloc::boxed::Box;
 
-use crate::model::{Board, ThreadId};
+use crate::format::facts::Feedback;
+use crate::model::{ChoiceKind, ThreadId, Threads};
 use crate::strategy::guided::{Access, Accesses};
-use crate::strategy::{Choice, Feedback, Question, Strategy};
+use crate::strategy::{OrHalt, Strategy};
 use crate::{Map, mix};
 
 const COUNTED: u64 = 32;
@@ -23,17 +24,17 @@ struct Covered<'plan> {
 }
 
 impl Strategy for Covered<'_> {
-    fn begin(&mut self, board: &mut Board) {
-        self.inner.begin(board);
+    fn begin(&mut self, threads: &mut Threads) {
+        self.inner.begin(threads);
     }
 
-    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
-        self.inner.spawned(board, child);
+    fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
+        self.inner.spawned(threads, child);
     }
 
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        let id = self.inner.pick(board)?;
-        if let Some(pair) = self.accesses.record(board, id).filter(|pair| pair.crosses_threads) {
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        let id = self.inner.pick(threads)?;
+        if let Some(pair) = self.accesses.record(threads, id).filter(|pair| pair.crosses_threads) {
             // A fuzzer's own buckets cannot tell 8 alternations from 15, so each of the first is a feature.
             let places = mix(pair.from.anywhere().bits().into(), pair.to.anywhere().bits().into());
             let times = self.times.entry(places).or_default();
@@ -44,20 +45,20 @@ impl Strategy for Covered<'_> {
         Ok(id)
     }
 
-    fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
-        let answer = self.inner.choose(board, question, options)?;
-        if answer != 0 && question != Question::Value {
-            let access = Access::of(&board[board.current()]);
-            (self.count)(mix(access.anywhere().bits().into(), question as u64));
+    fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
+        let answer = self.inner.choose(threads, choice, options)?;
+        if answer != 0 && choice != ChoiceKind::Value {
+            let access = Access::of(&threads[threads.current()]);
+            (self.count)(mix(access.anywhere().bits().into(), choice as u64));
         }
         Ok(answer)
     }
 
-    fn finish(&mut self, board: &mut Board) -> Choice<Feedback> {
-        self.inner.finish(board)
+    fn finish(&mut self, threads: &mut Threads) -> OrHalt<Feedback> {
+        self.inner.finish(threads)
     }
 
-    fn forked(&mut self, board: &mut Board, process: &[u32]) {
-        self.inner.forked(board, process);
+    fn forked(&mut self, threads: &mut Threads, process: &[u32]) {
+        self.inner.forked(threads, process);
     }
 }

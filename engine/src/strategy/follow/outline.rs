@@ -5,10 +5,9 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ambush;
+use super::PreemptionPlan;
 use crate::format::schedule::{Part, Schedule};
-use crate::model::{OpKind, ThreadPath};
-use crate::strategy::Question;
+use crate::model::{ChoiceKind, OpKind, ThreadPath};
 
 /// How far a thread has come: its steps, and in the low bits the `Resume` steps since, which come and go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,7 +41,7 @@ impl Progress {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
-    /// An index into [`Sketch::threads`].
+    /// An index into [`ProcessOutline::threads`].
     pub thread: u32,
     pub until: Progress,
     /// Whether the turn may begin with a timer that fires early.
@@ -54,14 +53,14 @@ pub struct Turn {
 pub struct Reply {
     pub thread: u32,
     pub step: u64,
-    pub question: Question,
+    pub choice: ChoiceKind,
     pub value: u32,
 }
 
 /// The outline of one process. A thread runs until it has to wait or its turn is over, and then the earliest
 /// turn that can go on is next. So steps whose turn is removed pass to their thread's following turn.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sketch {
+pub struct ProcessOutline {
     pub process: Vec<u32>,
     /// The hashes of the threads' paths.
     pub threads: Vec<u64>,
@@ -72,7 +71,7 @@ pub struct Sketch {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outline {
-    pub parts: Vec<Sketch>,
+    pub parts: Vec<ProcessOutline>,
     /// Whether a thread that yields gives way in the middle of its turn.
     pub polite: bool,
     /// Whether time slices are endless, so that a long run needs no preemption. A spin then never ends.
@@ -82,25 +81,25 @@ pub struct Outline {
     /// Zero follows the outline; any other number gives a random run near it.
     pub variation: u64,
     /// What happens where no turn applies, in place of a run without preemption.
-    pub ambush: Option<Ambush>,
+    pub preemptions: Option<PreemptionPlan>,
 }
 
 impl Outline {
     /// The outline that repeats `schedule` exactly, as long as the program is the same.
     pub fn of(schedule: &Schedule) -> Outline {
-        Outline { parts: schedule.parts.iter().map(Sketch::of).collect(), ..Outline::default() }
+        Outline { parts: schedule.parts.iter().map(ProcessOutline::of).collect(), ..Outline::default() }
     }
 }
 
-impl Sketch {
-    pub fn of(part: &Part) -> Sketch {
+impl ProcessOutline {
+    pub fn of(part: &Part) -> ProcessOutline {
         let mut progress = vec![Progress::default(); part.threads.len()];
         let mut turns: Vec<Turn> = Vec::new();
         let mut replies = Vec::new();
         let mut answers = part.answers.iter().peekable();
         let mut take_answers = |after: usize, thread: u32, step: u64| {
             while let Some(answer) = answers.next_if(|answer| answer.after <= after) {
-                replies.push(Reply { thread, step, question: answer.question, value: answer.value });
+                replies.push(Reply { thread, step, choice: answer.choice, value: answer.value });
             }
         };
         take_answers(0, 0, 0);
@@ -115,6 +114,6 @@ impl Sketch {
         }
         replies.sort_by_key(|reply| reply.thread);
         let threads = part.threads.iter().map(ThreadPath::name).collect();
-        Sketch { process: part.process.clone(), threads, turns, replies }
+        ProcessOutline { process: part.process.clone(), threads, turns, replies }
     }
 }

@@ -7,10 +7,11 @@ use alloc::vec::Vec;
 
 use super::Cast;
 use crate::format::ending::Stop;
+use crate::format::facts::Feedback;
 use crate::format::report::Report;
 use crate::format::schedule::{Answer, Schedule, Step};
-use crate::model::{Board, ThreadId, ThreadPath};
-use crate::strategy::{Choice, Feedback, Halt, Question, Strategy};
+use crate::model::{ChoiceKind, ThreadId, ThreadPath, Threads};
+use crate::strategy::{Halt, OrHalt, Strategy};
 
 pub struct Strict<'plan> {
     schedule: &'plan Schedule,
@@ -61,37 +62,37 @@ impl<'plan> Strict<'plan> {
         self.answers.first().filter(|answer| answer.after <= self.taken)
     }
 
-    fn check_answers_used(&self) -> Choice<()> {
+    fn check_answers_used(&self) -> OrHalt<()> {
         let Some(answer) = self.due_answer() else {
             return Ok(());
         };
-        let difference = format!("the program made no choice for `{}={}`", answer.question.name(), answer.value);
+        let difference = format!("the program made no choice for `{}={}`", answer.choice.name(), answer.value);
         Err(self.diverged(answer.line, self.taken, difference))
     }
 }
 
 impl Strategy for Strict<'_> {
-    fn begin(&mut self, board: &mut Board) {
-        self.cast = Cast::new(self.threads.iter().map(ThreadPath::name), board.current());
+    fn begin(&mut self, threads: &mut Threads) {
+        self.cast = Cast::new(self.threads.iter().map(ThreadPath::name), threads.current());
     }
 
-    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
-        self.cast.spawned(board, child);
+    fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
+        self.cast.spawned(threads, child);
     }
 
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
         self.check_answers_used()?;
         let Some((step, rest)) = self.steps.split_first() else {
-            return Ok(board.unpreempted());
+            return Ok(threads.unpreempted());
         };
         let id = self.cast.actor(step.thread).ok_or_else(|| self.cannot_take(step, "there is no such thread"))?;
-        if board[id].finished {
+        if threads[id].finished {
             return Err(self.cannot_take(step, "it has finished"));
         }
-        if board[id].op.kind != step.kind {
-            return Err(self.cannot_take(step, &format!("it is about to do `{}`", board[id].op.kind.name())));
+        if threads[id].op.kind != step.kind {
+            return Err(self.cannot_take(step, &format!("it is about to do `{}`", threads[id].op.kind.name())));
         }
-        if !board.is_candidate(id) {
+        if !threads.is_candidate(id) {
             return Err(self.cannot_take(step, "it has to wait there"));
         }
         self.steps = rest;
@@ -99,19 +100,19 @@ impl Strategy for Strict<'_> {
         Ok(id)
     }
 
-    fn choose(&mut self, _: &mut Board, question: Question, options: u32) -> Choice<u32> {
-        let Some(answer) = self.due_answer().filter(|answer| answer.question == question) else {
+    fn choose(&mut self, _: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
+        let Some(answer) = self.due_answer().filter(|answer| answer.choice == choice) else {
             return Ok(0);
         };
         if answer.value >= options {
-            let difference = format!("`{}={}` is not among the {options} options", question.name(), answer.value);
+            let difference = format!("`{}={}` is not among the {options} options", choice.name(), answer.value);
             return Err(self.diverged(answer.line, self.taken, difference));
         }
         self.answers = &self.answers[1..];
         Ok(answer.value)
     }
 
-    fn finish(&mut self, _: &mut Board) -> Choice<Feedback> {
+    fn finish(&mut self, _: &mut Threads) -> OrHalt<Feedback> {
         self.check_answers_used()?;
         match self.steps.first() {
             Some(step) => Err(self.cannot_take(step, "the program has ended")),
@@ -119,8 +120,8 @@ impl Strategy for Strict<'_> {
         }
     }
 
-    fn forked(&mut self, board: &mut Board, process: &[u32]) {
+    fn forked(&mut self, threads: &mut Threads, process: &[u32]) {
         *self = Strict::new(self.schedule, process);
-        self.begin(board);
+        self.begin(threads);
     }
 }

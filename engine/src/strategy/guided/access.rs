@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Board, Thread, ThreadId};
+use crate::model::{Thread, ThreadId, Threads};
 use crate::strategy::seeded::contested_object;
 use crate::{Map, mix};
 
@@ -93,15 +93,15 @@ impl Accesses {
 
     /// `id` is about to take its step.
     #[inline]
-    pub fn record(&mut self, board: &Board, id: ThreadId) -> Option<Pair> {
-        let address = contested_object(&board[id].op)?;
+    pub fn record(&mut self, threads: &Threads, id: ThreadId) -> Option<Pair> {
+        let address = contested_object(&threads[id].op)?;
         let known = self.0.len();
         let latest = if known < MAX_OBJECTS {
             self.0.entry(address).or_insert(Latest { write: Access::INITIAL, thread: id, object: known as u32 })
         } else {
             self.0.get_mut(&address)?
         };
-        let to = Access::of(&board[id]);
+        let to = Access::of(&threads[id]);
         let pair = Pair { from: latest.write, to, crosses_threads: latest.thread != id, object: latest.object };
         if !to.only_reads() {
             (latest.write, latest.thread) = (to, id);

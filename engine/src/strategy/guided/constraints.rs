@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
-use crate::model::{Board, ThreadId};
+use crate::model::{ThreadId, Threads};
 use crate::strategy::seeded::{Guide, Parking, contested_object};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,18 +29,18 @@ impl Unmet {
 }
 
 impl Guide for Unmet {
-    fn holds(&mut self, board: &Board, id: ThreadId) -> bool {
-        let Some(object) = contested_object(&board[id].op) else { return false };
-        let access = Access::of(&board[id]);
+    fn holds(&mut self, threads: &Threads, id: ThreadId) -> bool {
+        let Some(object) = contested_object(&threads[id].op) else { return false };
+        let access = Access::of(&threads[id]);
         self.0.iter().any(|(constraint, begun)| match *begun {
             None => constraint.then.covers(access) && !constraint.first.covers(access),
             Some(guarded) => guarded == object && !access.only_reads() && !constraint.then.covers(access),
         })
     }
 
-    fn picked(&mut self, board: &mut Board, id: ThreadId, held: &mut Parking) {
-        let Some(object) = contested_object(&board[id].op).filter(|_| !self.0.is_empty()) else { return };
-        let access = Access::of(&board[id]);
+    fn picked(&mut self, threads: &mut Threads, id: ThreadId, held: &mut Parking) {
+        let Some(object) = contested_object(&threads[id].op).filter(|_| !self.0.is_empty()) else { return };
+        let access = Access::of(&threads[id]);
         let mut changed = false;
         self.0.retain_mut(|(constraint, begun)| {
             let awaited = if begun.is_none() { constraint.first } else { constraint.then };
@@ -51,7 +51,7 @@ impl Guide for Unmet {
             begun.replace(object).is_none() && constraint.adjacent
         });
         if changed {
-            held.release_all(board);
+            held.release_all(threads);
         }
     }
 }

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 
 use super::access::{Access, Accesses, Pair};
-use crate::format::event::{Event, tag};
-use crate::model::{Board, ThreadId};
+use crate::model::event::{Event, tag};
+use crate::model::{ThreadId, Threads};
 use crate::{Map, Set};
 
 const MAX_PAIRS: usize = 1 << 12;
@@ -95,20 +95,20 @@ impl Watcher {
     }
 
     #[inline]
-    pub fn picked(&mut self, board: &mut Board, id: ThreadId) {
+    pub fn picked(&mut self, threads: &mut Threads, id: ThreadId) {
         if self.watch == Watch::Nothing {
             return;
         }
-        if self.announced.len() < board.ids().len() {
-            self.announced.resize(board.ids().len(), board.steps);
+        if self.announced.len() < threads.ids().len() {
+            self.announced.resize(threads.ids().len(), threads.steps);
         }
-        let announced = core::mem::replace(&mut self.announced[id.index()], board.steps + 1);
-        let Some(pair) = self.accesses.record(board, id) else { return };
+        let announced = core::mem::replace(&mut self.announced[id.index()], threads.steps + 1);
+        let Some(pair) = self.accesses.record(threads, id) else { return };
         if self.watch == Watch::Profile {
-            self.count(pair, id, board[id].steps);
+            self.count(pair, id, threads[id].steps);
         } else if self.pairs.len() < MAX_PAIRS && self.pairs.insert(pair.key()) {
-            let pending = u32::try_from(board.steps - announced).unwrap_or(u32::MAX);
-            board.log.note(Note::Pair(pair, board.steps, pending).encode());
+            let pending = u32::try_from(threads.steps - announced).unwrap_or(u32::MAX);
+            threads.log.note(Note::Pair(pair, threads.steps, pending).encode());
         }
     }
 
@@ -128,16 +128,16 @@ impl Watcher {
         }
     }
 
-    pub fn finish(&mut self, board: &mut Board) {
+    pub fn finish(&mut self, threads: &mut Threads) {
         if core::mem::take(&mut self.watch) != Watch::Profile {
             return;
         }
-        for id in board.ids() {
-            board.log.note(Note::Thread { name: board[id].name, parent: board[id].parent }.encode());
+        for id in threads.ids() {
+            threads.log.note(Note::Thread { name: threads[id].name, parent: threads[id].parent }.encode());
         }
         for &used in &self.uses {
             if let (_, true, true) = self.sharing[used.object as usize] {
-                board.log.note(Note::Use(used).encode());
+                threads.log.note(Note::Use(used).encode());
             }
         }
     }

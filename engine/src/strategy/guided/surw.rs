@@ -9,8 +9,8 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
-use crate::model::{Board, OpKind, ThreadId};
-use crate::strategy::seeded::{Dice, Guide, Parking, contested_object};
+use crate::model::{OpKind, ThreadId, Threads};
+use crate::strategy::seeded::{Guide, Parking, Rng, contested_object};
 
 /// One thread of the profile.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ struct Account {
 
 pub struct Surw<'plan> {
     selection: &'plan Selection,
-    dice: Dice,
+    rng: Rng,
     object: Option<u64>,
     accounts: Vec<Account>,
     /// By thread.
@@ -71,8 +71,8 @@ impl<'plan> Surw<'plan> {
         let account = |share: &Share| Account { thread: None, left: share.count, tokens: share.count.min(most) };
         let accounts: Vec<Account> = selection.shares.iter().map(account).collect();
         let tokens = accounts.iter().zip(0..).flat_map(|(it, index)| core::iter::repeat_n(index, it.tokens as usize));
-        let (bag, dice) = (tokens.collect(), Dice::new(selection.entropy));
-        let mut surw = Surw { selection, dice, object: None, accounts, shares: Vec::new(), bag, intended: None };
+        let (bag, rng) = (tokens.collect(), Rng::new(selection.entropy));
+        let mut surw = Surw { selection, rng, object: None, accounts, shares: Vec::new(), bag, intended: None };
         surw.enrol(ThreadId::MAIN, 0);
         surw.intended = surw.draw();
         surw
@@ -94,9 +94,9 @@ impl<'plan> Surw<'plan> {
     /// Spent tokens leave the bag when they are met, so a draw takes constant time on average.
     fn draw(&mut self) -> Option<u32> {
         while !self.bag.is_empty() {
-            let place = self.dice.index(self.bag.len());
+            let place = self.rng.index(self.bag.len());
             let account = &mut self.accounts[self.bag[place] as usize];
-            if self.dice.below(account.tokens.into()) < account.left.into() {
+            if self.rng.below(account.tokens.into()) < account.left.into() {
                 return Some(self.bag[place]);
             }
             account.tokens -= 1;
@@ -110,8 +110,8 @@ impl<'plan> Surw<'plan> {
         core::iter::successors(self.intended, parent).find_map(|share| self.accounts[share as usize].thread)
     }
 
-    fn is_interesting(&mut self, board: &Board, id: ThreadId, share: u32) -> bool {
-        let thread = &board[id];
+    fn is_interesting(&mut self, threads: &Threads, id: ThreadId, share: u32) -> bool {
+        let thread = &threads[id];
         let Some(object) = contested_object(&thread.op) else { return false };
         if self.object.is_none() {
             let Share { count, first: (access, steps), .. } = self.selection.shares[share as usize];
@@ -124,8 +124,8 @@ impl<'plan> Surw<'plan> {
 }
 
 impl Guide for Surw<'_> {
-    fn holds(&mut self, board: &Board, id: ThreadId) -> bool {
-        let Some(share) = self.share(id).filter(|&share| self.is_interesting(board, id, share)) else {
+    fn holds(&mut self, threads: &Threads, id: ThreadId) -> bool {
+        let Some(share) = self.share(id).filter(|&share| self.is_interesting(threads, id, share)) else {
             return false;
         };
         // The profile promised too little.
@@ -138,18 +138,18 @@ impl Guide for Surw<'_> {
         self.intended_thread().is_some_and(|intended| intended != id)
     }
 
-    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
-        self.enrol(child, board[child].name);
+    fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
+        self.enrol(child, threads[child].name);
     }
 
-    fn picked(&mut self, board: &mut Board, id: ThreadId, held: &mut Parking) {
+    fn picked(&mut self, threads: &mut Threads, id: ThreadId, held: &mut Parking) {
         let Some(share) = self.share(id) else { return };
-        if board[id].op.kind == OpKind::Finish {
+        if threads[id].op.kind == OpKind::Finish {
             self.accounts[share as usize].left = 0;
             if self.intended_thread() != Some(id) {
                 return;
             }
-        } else if self.is_interesting(board, id, share) {
+        } else if self.is_interesting(threads, id, share) {
             let left = &mut self.accounts[share as usize].left;
             *left = left.saturating_sub(1);
         } else {
@@ -163,8 +163,8 @@ impl Guide for Surw<'_> {
             }
         }
         match self.intended_thread() {
-            Some(intended) => held.release(board, intended),
-            None => held.release_all(board),
+            Some(intended) => held.release(threads, intended),
+            None => held.release_all(threads),
         }
     }
 }

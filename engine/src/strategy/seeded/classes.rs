@@ -8,7 +8,7 @@ use super::Scale;
 use super::policy::{Context, Groups, Tie, band};
 use super::trace::contested_object;
 use crate::mix;
-use crate::model::{Board, Thread, ThreadId};
+use crate::model::{Thread, ThreadId, Threads};
 
 /// Steps of a thread after this many are not told apart by their number.
 const POSITIONS: u64 = 32;
@@ -50,43 +50,43 @@ impl Classes {
     pub fn new(scale: Scale, context: &mut Context) -> Classes {
         use Likeness::*;
         use Tie::*;
-        let dice = &mut context.dice;
-        let likeness = dice.among(&[Site, Site, Site, SiteAndObject, SiteAndObject, SiteAndPosition, Object, Object]);
+        let rng = &mut context.rng;
+        let likeness = rng.among(&[Site, Site, Site, SiteAndObject, SiteAndObject, SiteAndPosition, Object, Object]);
         let tie = match likeness {
-            Object => dice.among(&[Random, Random, FirstCome, FirstCome]),
-            _ => dice.among(&[Random, Random, Random, FirstCome, LastCome, Oldest, Newest, Newest]),
+            Object => rng.among(&[Random, Random, FirstCome, FirstCome]),
+            _ => rng.among(&[Random, Random, Random, FirstCome, LastCome, Oldest, Newest, Newest]),
         };
-        let reshuffle_at = if dice.one_in(8) { context.contested + 1 + dice.below(scale.length) } else { u64::MAX };
+        let reshuffle_at = if rng.one_in(8) { context.contested + 1 + rng.below(scale.length) } else { u64::MAX };
         Classes { likeness, groups: Groups::new(tie, 28), reshuffle_at }
     }
 
     #[inline]
-    pub fn rank(&mut self, board: &mut Board, id: ThreadId, context: &mut Context) {
-        let thread = &board[id];
+    pub fn rank(&mut self, threads: &mut Threads, id: ThreadId, context: &mut Context) {
+        let thread = &threads[id];
         let key = self.likeness.key(thread);
-        let priority = if key == 0 || context.temper.hurries(thread.op.kind) {
-            band::within(band::HURRIED, context.dice.word())
+        let priority = if key == 0 || context.rates.hurries(thread.op.kind) {
+            band::within(band::HURRIED, context.rng.word())
         } else {
             self.groups.priority(key, id, context)
         };
-        board.set_priority(id, priority);
+        threads.set_priority(id, priority);
     }
 
     #[inline]
-    pub fn announced(&mut self, board: &mut Board, me: ThreadId, context: &mut Context) {
+    pub fn announced(&mut self, threads: &mut Threads, me: ThreadId, context: &mut Context) {
         if context.contested >= self.reshuffle_at {
-            self.reshuffle(board, context);
+            self.reshuffle(threads, context);
         }
-        self.rank(board, me, context);
+        self.rank(threads, me, context);
     }
 
     #[cold]
-    fn reshuffle(&mut self, board: &mut Board, context: &mut Context) {
+    fn reshuffle(&mut self, threads: &mut Threads, context: &mut Context) {
         self.reshuffle_at = u64::MAX;
         self.groups.forget();
-        for id in board.ids() {
-            if !board[id].finished && board[id].priority() >= band::NORMAL {
-                self.rank(board, id, context);
+        for id in threads.ids() {
+            if !threads[id].finished && threads[id].priority() >= band::NORMAL {
+                self.rank(threads, id, context);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::model::{Board, ThreadId};
+use crate::model::{ThreadId, Threads};
 
 #[derive(Debug, Default)]
 pub struct Parking {
@@ -23,30 +23,30 @@ impl Parking {
         self.places.get(id.index()).is_some_and(|&place| place != 0)
     }
 
-    pub fn park(&mut self, board: &mut Board, id: ThreadId, priority: u64) {
+    pub fn park(&mut self, threads: &mut Threads, id: ThreadId, priority: u64) {
         if !self.contains(id) {
-            self.parked.push((id, board[id].priority()));
+            self.parked.push((id, threads[id].priority()));
             self.places.resize(self.places.len().max(id.index() + 1), 0);
             self.places[id.index()] = self.parked.len() as u32;
         }
-        board.set_priority(id, priority);
+        threads.set_priority(id, priority);
     }
 
     #[inline]
-    pub fn release(&mut self, board: &mut Board, id: ThreadId) {
+    pub fn release(&mut self, threads: &mut Threads, id: ThreadId) {
         if self.contains(id) {
             let place = core::mem::take(&mut self.places[id.index()]);
             let (_, priority) = self.parked.swap_remove(place as usize - 1);
             if let Some(&(moved, _)) = self.parked.get(place as usize - 1) {
                 self.places[moved.index()] = place;
             }
-            board.set_priority(id, priority);
+            threads.set_priority(id, priority);
         }
     }
 
-    pub fn release_all(&mut self, board: &mut Board) {
+    pub fn release_all(&mut self, threads: &mut Threads) {
         while let Some(&(id, _)) = self.parked.last() {
-            self.release(board, id);
+            self.release(threads, id);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::policy::{Context, Groups, Tie, band};
 use super::{Family, Scale};
-use crate::model::{Board, OpKind, Thread, ThreadId};
+use crate::model::{OpKind, Thread, ThreadId, Threads};
 use crate::{Set, mix};
 
 const MAX_POINTS: usize = 9;
@@ -48,42 +48,42 @@ pub struct Pct {
 impl Pct {
     #[inline]
     pub fn new(family: Family, scale: Scale, context: &mut Context) -> Pct {
-        let dice = &mut context.dice;
+        let rng = &mut context.rng;
         let by_places = family == Family::Places;
-        let count = usize::from(dice.among(&POINT_COUNTS).max(by_places.into()));
+        let count = usize::from(rng.among(&POINT_COUNTS).max(by_places.into()));
         let mut points = [0; MAX_POINTS];
-        points[..count].fill_with(|| 1 + dice.below(if by_places { scale.places } else { scale.length }));
+        points[..count].fill_with(|| 1 + rng.below(if by_places { scale.places } else { scale.length }));
         points[..count].sort_unstable_by(|one, other| other.cmp(one));
-        let grouped = family == Family::Cohorts || by_places && dice.one_in(2);
-        let cohorts = grouped.then(|| Groups::new(dice.among(&[Tie::Random, Tie::Oldest, Tie::Newest]), 0));
+        let grouped = family == Family::Cohorts || by_places && rng.one_in(2);
+        let cohorts = grouped.then(|| Groups::new(rng.among(&[Tie::Random, Tie::Oldest, Tie::Newest]), 0));
         let seen = || Set::with_capacity_and_hasher(28, Default::default());
         let places = by_places.then(|| Places { seen: seen(), latest: (0, 0) });
         Pct { points, remaining: count, start: context.contested, cohorts, places }
     }
 
     #[inline]
-    pub fn admit(&mut self, board: &mut Board, id: ThreadId, context: &mut Context) {
+    pub fn admit(&mut self, threads: &mut Threads, id: ThreadId, context: &mut Context) {
         let priority = match &mut self.cohorts {
-            Some(cohorts) => cohorts.priority(board[id].routine, id, context),
-            None => band::within(band::NORMAL, context.dice.word()),
+            Some(cohorts) => cohorts.priority(threads[id].routine, id, context),
+            None => band::within(band::NORMAL, context.rng.word()),
         };
-        board.set_priority(id, priority);
+        threads.set_priority(id, priority);
     }
 
     /// The running thread has announced its next operation.
     #[inline(always)]
-    pub fn announced(&mut self, board: &mut Board, me: ThreadId, context: &mut Context) {
-        let thread = &board[me];
+    pub fn announced(&mut self, threads: &mut Threads, me: ThreadId, context: &mut Context) {
+        let thread = &threads[me];
         let now = self.places.as_mut().map_or(context.contested - self.start, |places| places.visit(thread));
-        if self.remaining > 0 && self.points[self.remaining - 1] <= now && !context.temper.hurries(thread.op.kind) {
+        if self.remaining > 0 && self.points[self.remaining - 1] <= now && !context.rates.hurries(thread.op.kind) {
             self.remaining -= 1;
-            board.set_priority(me, band::within(band::LOWERED, context.dice.word()));
+            threads.set_priority(me, band::within(band::LOWERED, context.rng.word()));
         }
     }
 
     #[inline]
-    pub fn picked(&mut self, board: &Board, id: ThreadId) {
-        let op = &board[id].op;
+    pub fn picked(&mut self, threads: &Threads, id: ThreadId) {
+        let op = &threads[id].op;
         if let Some(places) = &mut self.places
             && op.kind != OpKind::Resume
         {

@@ -1,7 +1,7 @@
 //! What the policies that rank threads have in common.
 
-use super::Dice;
-use super::temper::Temper;
+use super::Rng;
+use super::rates::Rates;
 use crate::Map;
 use crate::model::ThreadId;
 
@@ -28,8 +28,8 @@ pub mod band {
 /// The state of a run that its policy draws on.
 #[derive(Debug)]
 pub struct Context {
-    pub dice: Dice,
-    pub temper: Temper,
+    pub rng: Rng,
+    pub rates: Rates,
     /// Steps so far that had more than one candidate.
     pub contested: u64,
 }
@@ -79,7 +79,7 @@ impl Groups {
 
     #[inline]
     pub fn priority(&mut self, key: u64, id: ThreadId, context: &mut Context) -> u64 {
-        let bits = context.dice.word();
+        let bits = context.rng.word();
         let fresh = (bits >> 32) as u32;
         let rank = if self.ranks.len() < Groups::MAX {
             *self.ranks.entry(key).or_insert(fresh)

@@ -5,40 +5,40 @@
 
 use super::policy::{Context, band};
 use super::walk::any_candidate;
-use crate::model::{Board, Op, Space, ThreadId};
+use crate::model::{Op, Space, ThreadId, Threads};
 
 /// With up to this many candidates the algorithm is exact.
 const EXACT: usize = 8;
 
 #[inline]
-pub fn rank(board: &mut Board, id: ThreadId, context: &mut Context) {
-    let band = if context.temper.hurries(board[id].op.kind) { band::HURRIED } else { band::NORMAL };
-    board.set_priority(id, band::within(band, context.dice.word()));
+pub fn rank(threads: &mut Threads, id: ThreadId, context: &mut Context) {
+    let band = if context.rates.hurries(threads[id].op.kind) { band::HURRIED } else { band::NORMAL };
+    threads.set_priority(id, band::within(band, context.rng.word()));
 }
 
 #[inline]
-pub fn redraw_rivals(board: &mut Board, picked: ThreadId, context: &mut Context) {
-    let op = board[picked].op;
-    if board.candidate_count() == 1 || op.kind.space() == Space::Local {
+pub fn redraw_rivals(threads: &mut Threads, picked: ThreadId, context: &mut Context) {
+    let op = threads[picked].op;
+    if threads.candidate_count() == 1 || op.kind.space() == Space::Local {
         return;
     }
-    let is_rival = |board: &Board, id: ThreadId| {
-        (id != picked) & conflict(&op, &board[id].op) & (board[id].priority() >= band::NORMAL)
+    let is_rival = |threads: &Threads, id: ThreadId| {
+        (id != picked) & conflict(&op, &threads[id].op) & (threads[id].priority() >= band::NORMAL)
     };
-    if board.candidate_count() as usize > EXACT {
-        let id = any_candidate(board, &mut context.dice);
-        if is_rival(board, id) {
-            rank(board, id, context);
+    if threads.candidate_count() as usize > EXACT {
+        let id = any_candidate(threads, &mut context.rng);
+        if is_rival(threads, id) {
+            rank(threads, id, context);
         }
         return;
     }
     let (mut rivals, mut count) = ([picked; EXACT], 0);
-    board.candidates().for_each(|id| {
+    threads.candidates().for_each(|id| {
         rivals[count % EXACT] = id;
-        count += usize::from(is_rival(board, id));
+        count += usize::from(is_rival(threads, id));
     });
     for &id in &rivals[..count] {
-        rank(board, id, context);
+        rank(threads, id, context);
     }
 }
 

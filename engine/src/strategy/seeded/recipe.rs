@@ -7,7 +7,7 @@
 //! Any other seed is hashed, and the hash draws the family and the scale. So every value is valid, and
 //! counting up from zero gives a mix. A later strategy takes a new family code, which nothing hands out today.
 
-use super::{Aim, Dice};
+use super::{Aim, Rng};
 use crate::format::seed::Seed;
 use crate::mix;
 
@@ -99,28 +99,28 @@ pub struct Recipe {
     /// For how many contested steps a thread may be kept waiting, at first.
     pub(super) patience: u64,
     pub(super) aim: Aim,
-    pub(super) dice: Dice,
+    pub(super) rng: Rng,
 }
 
 impl Recipe {
     #[inline]
     pub fn of(seed: Seed) -> Recipe {
         let [high, low] = seed.words();
-        let mut dice = Dice::new(mix(mix(high, 1).wrapping_add(low), 2).wrapping_add(high));
+        let mut rng = Rng::new(mix(mix(high, 1).wrapping_add(low), 2).wrapping_add(high));
         let [first, second, third, code, length, places, ..] = seed.0;
         let named = Family::ALL.get(usize::from(code.wrapping_sub(1))).filter(|_| [first, second, third] == TAG);
-        let family = named.copied().unwrap_or_else(|| dice.among(&Family::MIX));
+        let family = named.copied().unwrap_or_else(|| rng.among(&Family::MIX));
         let aim = Aim(high as u16);
         // A walk that was asked for by name stays uniform to the end.
         let at_least = if named == Some(&Family::Uniform) { u64::MAX } else { 0 };
         if named.is_some() && length != 0 {
             let scale = Scale { length: expand(length), places: expand(places).max(1) };
-            return Recipe { family, scale, patience: at_least.max(2 * scale.length + 64), aim, dice };
+            return Recipe { family, scale, patience: at_least.max(2 * scale.length + 64), aim, rng };
         }
-        let length = dice.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
-        let places = dice.among(&[6, 12, 24, 64]);
-        let patience = at_least.max(dice.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
-        Recipe { family, scale: Scale { length, places }, patience, aim, dice }
+        let length = rng.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
+        let places = rng.among(&[6, 12, 24, 64]);
+        let patience = at_least.max(rng.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
+        Recipe { family, scale: Scale { length, places }, patience, aim, rng }
     }
 }
 

@@ -8,16 +8,17 @@
 use super::classes::Classes;
 use super::pct::Pct;
 use super::policy::{Context, band};
+use super::rates::Rates;
 use super::stall::{Aim, Stall};
-use super::temper::Temper;
 use super::trace::{Summary, Trace};
 use super::walk::Walk;
-use super::{Dice, Family, Odds, Parking, Recipe, Scale, pos};
+use super::{Family, Parking, Probability, Recipe, Rng, Scale, pos};
+use crate::format::facts::Feedback;
 use crate::mix;
-use crate::model::{Board, ThreadId};
-use crate::strategy::{Choice, Feedback, Question, Strategy};
+use crate::model::{ChoiceKind, ThreadId, Threads};
+use crate::strategy::{OrHalt, Strategy};
 
-const RELIEF: Walk = Walk { stay: Odds::all_but_one_in(4), early: Odds::one_in(8) };
+const RELIEF: Walk = Walk { stay: Probability::all_but_one_in(4), early: Probability::one_in(8) };
 /// After so many steps, the cost of a pick matters more than its care.
 const LONG_RUN: u64 = 1 << 14;
 const BURST_BITS: u64 = 8;
@@ -30,14 +31,14 @@ pub trait Guide {
     const STEERS: bool = true;
 
     /// Whether `id`, which ranks highest, should wait. It is then parked until the guide releases it.
-    fn holds(&mut self, _board: &Board, _id: ThreadId) -> bool {
+    fn holds(&mut self, _threads: &Threads, _id: ThreadId) -> bool {
         false
     }
 
-    fn spawned(&mut self, _board: &mut Board, _child: ThreadId) {}
+    fn spawned(&mut self, _threads: &mut Threads, _child: ThreadId) {}
 
     /// `id` is about to take its step.
-    fn picked(&mut self, _board: &mut Board, _id: ThreadId, _held: &mut Parking) {}
+    fn picked(&mut self, _threads: &mut Threads, _id: ThreadId, _held: &mut Parking) {}
 }
 
 pub struct Unguided;
@@ -60,11 +61,11 @@ impl Policy {
     fn new(family: Family, scale: Scale, aim: Aim, context: &mut Context) -> Policy {
         match family {
             Family::Uniform | Family::Sticky => {
-                let dice = &mut context.dice;
+                let rng = &mut context.rng;
                 // Never zero: a walk's length is the measure of a run, and must not be that of a busy wait for a timer.
-                let early = Odds::one_in(dice.among(&[1, 4, 32, 1024]));
-                let spell = if family == Family::Sticky { dice.among(&[2, 4, 8, 16, 64]) } else { 1 };
-                Policy::Walk(Walk { stay: Odds::all_but_one_in(spell), early })
+                let early = Probability::one_in(rng.among(&[1, 4, 32, 1024]));
+                let spell = if family == Family::Sticky { rng.among(&[2, 4, 8, 16, 64]) } else { 1 };
+                Policy::Walk(Walk { stay: Probability::all_but_one_in(spell), early })
             }
             Family::Pct | Family::Cohorts | Family::Places => Policy::Pct(Pct::new(family, scale, context)),
             Family::Pos => Policy::Pos,
@@ -99,8 +100,8 @@ pub struct Sampler<G> {
 impl<G: Guide> Sampler<G> {
     #[inline]
     pub fn new(recipe: Recipe, guide: G) -> Sampler<G> {
-        let Recipe { family, scale, patience, aim, mut dice } = recipe;
-        let mut context = Context { temper: Temper::draw(&mut dice), dice, contested: 0 };
+        let Recipe { family, scale, patience, aim, mut rng } = recipe;
+        let mut context = Context { rates: Rates::draw(&mut rng), rng, contested: 0 };
         Sampler {
             family,
             scale,
@@ -122,16 +123,16 @@ impl<G: Guide> Sampler<G> {
     }
 
     /// Goes on from here as another seed says.
-    pub fn switch_to(&mut self, board: &mut Board, recipe: Recipe) {
-        let Recipe { family, scale, patience, aim, mut dice } = recipe;
-        self.context = Context { temper: Temper::draw(&mut dice), dice, contested: self.context.contested };
+    pub fn switch_to(&mut self, threads: &mut Threads, recipe: Recipe) {
+        let Recipe { family, scale, patience, aim, mut rng } = recipe;
+        self.context = Context { rates: Rates::draw(&mut rng), rng, contested: self.context.contested };
         (self.family, self.scale, self.aim, self.is_relief, self.phase_length) = (family, scale, aim, false, patience);
         let policy = Policy::new(family, scale, aim, &mut self.context);
-        self.begin_phase(board, policy);
+        self.begin_phase(threads, policy);
     }
 
     #[cold]
-    fn next_phase(&mut self, board: &mut Board) {
+    fn next_phase(&mut self, threads: &mut Threads) {
         self.is_relief = !self.is_relief;
         let policy = if self.is_relief {
             Policy::Walk(RELIEF)
@@ -139,19 +140,19 @@ impl<G: Guide> Sampler<G> {
             self.phase_length *= 2;
             Policy::new(self.family, Scale { length: self.phase_length, ..self.scale }, self.aim, &mut self.context)
         };
-        self.begin_phase(board, policy);
+        self.begin_phase(threads, policy);
     }
 
-    fn begin_phase(&mut self, board: &mut Board, policy: Policy) {
+    fn begin_phase(&mut self, threads: &mut Threads, policy: Policy) {
         (self.places, self.has_stalled) = (self.places(), self.has_stalled());
         self.policy = policy;
-        let stretch = if self.is_relief && board.steps > LONG_RUN { LONG_RELIEF } else { 1 };
+        let stretch = if self.is_relief && threads.steps > LONG_RUN { LONG_RELIEF } else { 1 };
         self.phase_end = self.context.contested.saturating_add(self.phase_length.saturating_mul(stretch));
-        self.held.release_all(board);
-        self.snoozed.release_all(board);
-        for id in board.ids() {
-            if !board[id].finished {
-                self.admit(board, id);
+        self.held.release_all(threads);
+        self.snoozed.release_all(threads);
+        for id in threads.ids() {
+            if !threads[id].finished {
+                self.admit(threads, id);
             }
         }
     }
@@ -165,76 +166,76 @@ impl<G: Guide> Sampler<G> {
     }
 
     #[inline]
-    fn admit(&mut self, board: &mut Board, id: ThreadId) {
+    fn admit(&mut self, threads: &mut Threads, id: ThreadId) {
         match &mut self.policy {
             // Equal priorities cost the least to keep in order.
-            Policy::Walk(_) => board.set_priority(id, 0),
-            Policy::Pct(pct) => pct.admit(board, id, &mut self.context),
-            Policy::Pos => pos::rank(board, id, &mut self.context),
-            Policy::Classes(classes) => classes.rank(board, id, &mut self.context),
-            Policy::Stall(stall) => stall.rank(board, id, &mut self.context),
+            Policy::Walk(_) => threads.set_priority(id, 0),
+            Policy::Pct(pct) => pct.admit(threads, id, &mut self.context),
+            Policy::Pos => pos::rank(threads, id, &mut self.context),
+            Policy::Classes(classes) => classes.rank(threads, id, &mut self.context),
+            Policy::Stall(stall) => stall.rank(threads, id, &mut self.context),
         }
     }
 
     #[inline(always)]
-    fn next(&mut self, board: &mut Board) -> ThreadId {
-        let me = board.current();
-        if board.candidate_count() == 1 && board.is_candidate(me) { me } else { self.decide(board) }
+    fn next(&mut self, threads: &mut Threads) -> ThreadId {
+        let me = threads.current();
+        if threads.candidate_count() == 1 && threads.is_candidate(me) { me } else { self.decide(threads) }
     }
 
     #[inline(never)]
-    fn pick_in_short_run(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        let id = self.next(board);
-        self.trace.step(&board[id]);
-        self.guide.picked(board, id, &mut self.held);
+    fn pick_in_short_run(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        let id = self.next(threads);
+        self.trace.step(&threads[id]);
+        self.guide.picked(threads, id, &mut self.held);
         Ok(id)
     }
 
     /// Here a relief goes in bursts, whose lengths are of every order of magnitude up to a limit.
     #[inline(never)]
-    fn pick_in_long_run(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        if board.is_leased() && board.could_go_on() {
-            return Ok(board.current());
+    fn pick_in_long_run(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        if threads.is_in_time_slice() && threads.could_go_on() {
+            return Ok(threads.current());
         }
         if self.is_relief {
-            let burst_end = core::mem::take(&mut board.lease.until).min(board.steps);
+            let burst_end = core::mem::take(&mut threads.time_slice.until).min(threads.steps);
             self.context.contested += burst_end.saturating_sub(self.burst_start);
         }
-        let id = self.next(board);
-        self.trace.pick_in_long_run(&board[id], board.steps);
-        self.guide.picked(board, id, &mut self.held);
-        board.lease.while_alone = !G::STEERS;
+        let id = self.next(threads);
+        self.trace.pick_in_long_run(&threads[id], threads.steps);
+        self.guide.picked(threads, id, &mut self.held);
+        threads.time_slice.while_alone = !G::STEERS;
         if self.is_relief && !G::STEERS {
-            let longest = 1 << self.context.dice.below(BURST_BITS + 1);
-            self.burst_start = board.steps + 1;
-            board.lease.until = self.burst_start + self.context.dice.below(longest);
+            let longest = 1 << self.context.rng.below(BURST_BITS + 1);
+            self.burst_start = threads.steps + 1;
+            threads.time_slice.until = self.burst_start + self.context.rng.below(longest);
         }
         Ok(id)
     }
 
     #[inline(always)]
-    fn decide(&mut self, board: &mut Board) -> ThreadId {
-        self.context.contested += u64::from(board.candidate_count() > 1);
+    fn decide(&mut self, threads: &mut Threads) -> ThreadId {
+        self.context.contested += u64::from(threads.candidate_count() > 1);
         if self.context.contested > self.phase_end {
-            self.next_phase(board);
+            self.next_phase(threads);
         }
-        let (me, context) = (board.current(), &mut self.context);
+        let (me, context) = (threads.current(), &mut self.context);
         match &mut self.policy {
-            Policy::Walk(walk) => return walk.pick(board, &mut context.dice),
-            _ if board[me].finished => {}
-            Policy::Pct(pct) => pct.announced(board, me, context),
-            Policy::Pos => pos::rank(board, me, context),
-            Policy::Classes(classes) => classes.announced(board, me, context),
-            Policy::Stall(stall) => stall.rank(board, me, context),
+            Policy::Walk(walk) => return walk.pick(threads, &mut context.rng),
+            _ if threads[me].finished => {}
+            Policy::Pct(pct) => pct.announced(threads, me, context),
+            Policy::Pos => pos::rank(threads, me, context),
+            Policy::Classes(classes) => classes.announced(threads, me, context),
+            Policy::Stall(stall) => stall.rank(threads, me, context),
         }
-        if board.is_yielding() && context.dice.hits(context.temper.give_way) {
+        if threads.is_yielding() && context.rng.hits(context.rates.give_way) {
             self.back -= 1;
-            board.set_priority(me, self.back.max(band::GAVE_WAY));
+            threads.set_priority(me, self.back.max(band::GAVE_WAY));
         }
-        let id = self.best(board);
+        let id = self.best(threads);
         match &mut self.policy {
-            Policy::Pos => pos::redraw_rivals(board, id, &mut self.context),
-            Policy::Pct(pct) => pct.picked(board, id),
+            Policy::Pos => pos::redraw_rivals(threads, id, &mut self.context),
+            Policy::Pct(pct) => pct.picked(threads, id),
             Policy::Walk(_) | Policy::Classes(_) | Policy::Stall(_) => {}
         }
         id
@@ -242,78 +243,82 @@ impl<G: Guide> Sampler<G> {
 
     /// The candidate of highest priority that neither the temper nor the guide keeps back.
     #[inline(always)]
-    fn best(&mut self, board: &mut Board) -> ThreadId {
-        let has_early = board.runnable_count() != board.candidate_count();
-        if G::STEERS || has_early || !self.snoozed.threads().is_empty() { self.best_unheld(board) } else { board.top() }
+    fn best(&mut self, threads: &mut Threads) -> ThreadId {
+        let has_early = threads.runnable_count() != threads.candidate_count();
+        if G::STEERS || has_early || !self.snoozed.threads().is_empty() {
+            self.best_unheld(threads)
+        } else {
+            threads.top()
+        }
     }
 
     #[inline(never)]
-    fn best_unheld(&mut self, board: &mut Board) -> ThreadId {
+    fn best_unheld(&mut self, threads: &mut Threads) -> ThreadId {
         if !self.snoozed.threads().is_empty() {
-            self.rouse(board, 2);
+            self.rouse(threads, 2);
         }
         loop {
-            let id = board.top();
-            let Context { dice, temper, .. } = &mut self.context;
-            if board[id].priority() == band::SNOOZED && self.snoozed.contains(id) {
-                self.rouse(board, usize::MAX);
-                if board.top() == id && self.snoozed.contains(id) {
-                    return board.unpreempted();
+            let id = threads.top();
+            let Context { rng, rates, .. } = &mut self.context;
+            if threads[id].priority() == band::SNOOZED && self.snoozed.contains(id) {
+                self.rouse(threads, usize::MAX);
+                if threads.top() == id && self.snoozed.contains(id) {
+                    return threads.unpreempted();
                 }
-            } else if board.is_early(id) && !dice.hits(temper.early) {
-                self.snoozed.park(board, id, band::SNOOZED);
-            } else if board[id].priority() >= band::LOWERED && self.guide.holds(board, id) {
-                self.held.park(board, id, band::within(band::HELD, dice.word()));
+            } else if threads.is_early(id) && !rng.hits(rates.early) {
+                self.snoozed.park(threads, id, band::SNOOZED);
+            } else if threads[id].priority() >= band::LOWERED && self.guide.holds(threads, id) {
+                self.held.park(threads, id, band::within(band::HELD, rng.word()));
             } else {
-                self.held.release(board, id);
-                self.snoozed.release(board, id);
+                self.held.release(threads, id);
+                self.snoozed.release(threads, id);
                 return id;
             }
         }
     }
 
     /// Gives snoozed threads their rank back once they can run anyway. It looks at `limit` of them, in turn.
-    fn rouse(&mut self, board: &mut Board, limit: usize) {
+    fn rouse(&mut self, threads: &mut Threads, limit: usize) {
         let count = self.snoozed.threads().len();
-        let end = if count <= limit { count } else { limit + board.steps as usize % (count - limit + 1) };
+        let end = if count <= limit { count } else { limit + threads.steps as usize % (count - limit + 1) };
         for place in (end.saturating_sub(limit)..end).rev() {
             let (id, _) = self.snoozed.threads()[place];
-            if board.is_runnable(id) || board[id].finished {
-                self.snoozed.release(board, id);
+            if threads.is_runnable(id) || threads[id].finished {
+                self.snoozed.release(threads, id);
             }
         }
     }
 }
 
 impl<G: Guide> Strategy for Sampler<G> {
-    fn begin(&mut self, board: &mut Board) {
-        self.admit(board, board.current());
+    fn begin(&mut self, threads: &mut Threads) {
+        self.admit(threads, threads.current());
     }
 
-    fn spawned(&mut self, board: &mut Board, child: ThreadId) {
-        self.admit(board, child);
-        self.guide.spawned(board, child);
+    fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
+        self.admit(threads, child);
+        self.guide.spawned(threads, child);
     }
 
     #[inline]
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        if board.steps > LONG_RUN { self.pick_in_long_run(board) } else { self.pick_in_short_run(board) }
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        if threads.steps > LONG_RUN { self.pick_in_long_run(threads) } else { self.pick_in_short_run(threads) }
     }
 
-    fn choose(&mut self, board: &mut Board, question: Question, options: u32) -> Choice<u32> {
-        let answer = self.context.temper.answer(board, &mut self.context.dice, question, options);
-        self.trace.answer(&board[board.current()], answer);
+    fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
+        let answer = self.context.rates.answer(threads, &mut self.context.rng, choice, options);
+        self.trace.answer(&threads[threads.current()], answer);
         Ok(answer)
     }
 
-    fn finish(&mut self, _board: &mut Board) -> Choice<Feedback> {
+    fn finish(&mut self, _threads: &mut Threads) -> OrHalt<Feedback> {
         let (fingerprint, contested) = (self.trace.fingerprint, self.context.contested);
         Ok(Summary { fingerprint, contested, places: self.places(), has_stalled: self.has_stalled() }.into())
     }
 
-    fn forked(&mut self, _board: &mut Board, process: &[u32]) {
-        let entropy = process.iter().fold(self.context.dice.word(), |state, &rank| mix(state, rank.into()));
-        self.context.dice = Dice::new(entropy);
+    fn forked(&mut self, _threads: &mut Threads, process: &[u32]) {
+        let entropy = process.iter().fold(self.context.rng.word(), |state, &rank| mix(state, rank.into()));
+        self.context.rng = Rng::new(entropy);
         self.trace = Trace::default();
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::format::ending::Ending;
-use crate::format::event::{Event, Log};
-use crate::format::settings::Settings;
-use crate::job::{Facts, Plan, Run};
-use crate::model::{Gate, MutexKind, NEVER, Op, OpKind, Standstill, ThreadId, World};
+use crate::format::facts::Facts;
+use crate::job::{Plan, Run};
+use crate::model::event::{Event, Log};
+use crate::model::settings::Settings;
+use crate::model::{Idle, Model, MutexKind, NEVER, Op, OpKind, ThreadId, WaitQueue};
 use crate::strategy::Strategy;
 use crate::strategy::guided::Watch;
 
@@ -73,27 +74,27 @@ impl Program {
     }
 
     pub fn simulate(&self, strategy: &mut dyn Strategy, log_capacity: usize) -> Simulation {
-        let mut world = World::new(&Settings::default());
-        world.board.log = Log::new(vec![Event::default(); log_capacity].leak(), false);
+        let mut model = Model::new(&Settings::default());
+        model.threads.log = Log::new(vec![Event::default(); log_capacity].leak(), false);
         let (mut fibres, mut written, mut story) = (vec![Fibre::default()], BTreeMap::new(), String::new());
-        strategy.begin(&mut world.board);
+        strategy.begin(&mut model.threads);
         loop {
-            self.announce(&mut world, &mut fibres, strategy);
-            if world.board.alive() == 0 {
+            self.announce(&mut model, &mut fibres, strategy);
+            if model.threads.alive() == 0 {
                 break;
             }
-            while let Some(Standstill::Until(time)) = world.standstill() {
+            while let Some(Idle::Until(time)) = model.idle() {
                 assert_ne!(time, NEVER, "a deadlock");
-                world.skip_to(time);
+                model.skip_to(time);
             }
-            let me = strategy.pick(&mut world.board).expect("a pick");
-            assert!(world.board.is_candidate(me));
-            world.commit(me);
-            let (op, fibre) = (world.board[me].op, &mut fibres[me.index()]);
+            let me = strategy.pick(&mut model.threads).expect("a pick");
+            assert!(model.threads.is_candidate(me));
+            model.commit(me);
+            let (op, fibre) = (model.threads[me].op, &mut fibres[me.index()]);
             match (op.kind, self.scripts[fibre.script].get(fibre.next)) {
-                (OpKind::Finish, _) => world.finish(),
+                (OpKind::Finish, _) => model.finish(),
                 (OpKind::Start | OpKind::Create, _) => {}
-                (OpKind::Join, _) => world.end_join(fibre.unjoined.pop().expect("a child"), true),
+                (OpKind::Join, _) => model.end_join(fibre.unjoined.pop().expect("a child"), true),
                 (OpKind::Load, _) if !written.contains_key(&op.object) => {}
                 (kind, action) => {
                     fibre.next += 1;
@@ -101,26 +102,26 @@ impl Program {
                         written.insert(op.object, letter);
                         story.push(letter);
                     } else if matches!(kind, OpKind::Lock | OpKind::Unlock) {
-                        let mutex = world.mutex(op.object, MutexKind::default(), true);
+                        let mutex = model.mutex(op.object, MutexKind::default(), true);
                         let done = if kind == OpKind::Lock {
-                            world.try_lock(mutex, true).map(drop)
+                            model.try_lock(mutex, true).map(drop)
                         } else {
-                            world.unlock(mutex)
+                            model.unlock(mutex)
                         };
                         done.expect("a legal step");
                     }
                 }
             }
         }
-        let feedback = strategy.finish(&mut world.board).expect("an ending");
-        let (steps, threads) = (world.board.steps, fibres.len() as u32);
+        let feedback = strategy.finish(&mut model.threads).expect("an ending");
+        let (steps, threads) = (model.threads.steps, fibres.len() as u32);
         let facts = Facts { ending: Ending::Exited(0), flags: 0, threads, steps, signature: 0, feedback };
-        Simulation { story, facts, events: world.board.log.events().to_vec() }
+        Simulation { story, facts, events: model.threads.log.events().to_vec() }
     }
 
-    fn announce(&self, world: &mut World, fibres: &mut Vec<Fibre>, strategy: &mut dyn Strategy) {
-        let me = world.board.current();
-        if world.board[me].finished {
+    fn announce(&self, model: &mut Model, fibres: &mut Vec<Fibre>, strategy: &mut dyn Strategy) {
+        let me = model.threads.current();
+        if model.threads[me].finished {
             return;
         }
         let fibre = &mut fibres[me.index()];
@@ -136,31 +137,31 @@ impl Program {
         };
         let site = self.base + script.get(fibre.next).map_or(0, text);
         let at = |kind, object| Op::new(kind, self.base + 8 * object, site).with(4);
-        let (op, gate, deadline) = match script.get(fibre.next).copied() {
-            None => (Op::new(OpKind::Finish, me.0.into(), site), Gate::OPEN, NEVER),
+        let (op, wait_queue, deadline) = match script.get(fibre.next).copied() {
+            None => (Op::new(OpKind::Finish, me.0.into(), site), WaitQueue::OPEN, NEVER),
             Some(Do::Spawn(script)) => {
-                let child = world.spawn(self.base + script as u64, false);
+                let child = model.spawn(self.base + script as u64, false);
                 fibre.next += 1;
                 fibre.unjoined.push(child);
                 fibres.push(Fibre { script, ..Fibre::default() });
-                strategy.spawned(&mut world.board, child);
-                (Op::new(OpKind::Create, child.0.into(), site), Gate::OPEN, NEVER)
+                strategy.spawned(&mut model.threads, child);
+                (Op::new(OpKind::Create, child.0.into(), site), WaitQueue::OPEN, NEVER)
             }
             Some(Do::JoinAll) => {
                 let child = fibre.unjoined[fibre.unjoined.len() - 1];
-                (Op::new(OpKind::Join, child.0.into(), site), world.begin_join(child).expect("a gate"), NEVER)
+                (Op::new(OpKind::Join, child.0.into(), site), model.begin_join(child).expect("a gate"), NEVER)
             }
             Some(Do::Lock(object)) => {
                 let op = at(OpKind::Lock, object);
-                let mutex = world.mutex(op.object, MutexKind::default(), true);
-                (op, world.lock_gate(mutex), NEVER)
+                let mutex = model.mutex(op.object, MutexKind::default(), true);
+                (op, model.lock_wait_queue(mutex), NEVER)
             }
-            Some(Do::Unlock(object)) => (at(OpKind::Unlock, object), Gate::OPEN, NEVER),
-            Some(Do::Mark(object, _)) => (at(OpKind::Store, object), Gate::OPEN, NEVER),
-            Some(Do::Poll(object)) => (at(OpKind::Load, object), Gate::OPEN, NEVER),
-            Some(Do::Sleep(time)) => (Op::new(OpKind::Sleep, 0, site), Gate::CLOSED, world.now() + time),
+            Some(Do::Unlock(object)) => (at(OpKind::Unlock, object), WaitQueue::OPEN, NEVER),
+            Some(Do::Mark(object, _)) => (at(OpKind::Store, object), WaitQueue::OPEN, NEVER),
+            Some(Do::Poll(object)) => (at(OpKind::Load, object), WaitQueue::OPEN, NEVER),
+            Some(Do::Sleep(time)) => (Op::new(OpKind::Sleep, 0, site), WaitQueue::CLOSED, model.now() + time),
         };
-        world.announce(op, gate, deadline);
+        model.announce(op, wait_queue, deadline);
     }
 }
 

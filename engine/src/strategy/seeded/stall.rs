@@ -5,7 +5,7 @@
 
 use super::policy::{Context, Tie, band};
 use super::trace::contested_object;
-use crate::model::{Board, Thread, ThreadId};
+use crate::model::{Thread, ThreadId, Threads};
 use crate::{Set, mix};
 
 /// Steps of a thread after this many are not told apart by their number.
@@ -52,8 +52,8 @@ pub struct Stall {
 impl Stall {
     #[inline]
     pub fn new(aim: Aim, context: &mut Context) -> Stall {
-        let tie = context.dice.among(&[Tie::Random, Tie::Random, Tie::Newest, Tie::LastCome]);
-        Stall { aim, passed: Set::default(), stalled: None, tie, salt: context.dice.word() }
+        let tie = context.rng.among(&[Tie::Random, Tie::Random, Tie::Newest, Tie::LastCome]);
+        Stall { aim, passed: Set::default(), stalled: None, tie, salt: context.rng.word() }
     }
 
     /// Whether the run has had as many classes as the aim needs.
@@ -62,13 +62,13 @@ impl Stall {
     }
 
     #[inline]
-    pub fn rank(&mut self, board: &mut Board, id: ThreadId, context: &mut Context) {
-        let priority = if self.aim.class(&board[id]).is_some_and(|class| self.stalls(class)) {
-            band::LOWERED | u64::from(self.tie.rank(context.dice.word(), id, context))
+    pub fn rank(&mut self, threads: &mut Threads, id: ThreadId, context: &mut Context) {
+        let priority = if self.aim.class(&threads[id]).is_some_and(|class| self.stalls(class)) {
+            band::LOWERED | u64::from(self.tie.rank(context.rng.word(), id, context))
         } else {
-            band::within(band::NORMAL, mix(self.salt, board[id].name))
+            band::within(band::NORMAL, mix(self.salt, threads[id].name))
         };
-        board.set_priority(id, priority);
+        threads.set_priority(id, priority);
     }
 
     #[inline]

@@ -3,8 +3,8 @@
 use super::simulator::{Do, Program, assert_rate, histogram, marks};
 use super::*;
 use crate::job::Plan;
-use crate::model::{Board, OpKind, ThreadId};
-use crate::strategy::{Choice, Question, entropy};
+use crate::model::{ChoiceKind, OpKind, ThreadId, Threads};
+use crate::strategy::{OrHalt, entropy};
 
 fn bits(number: u64) -> Seed {
     Seed::from_words([0, number])
@@ -14,17 +14,18 @@ fn bits(number: u64) -> Seed {
 struct Ready(Sampler<Unguided>, Option<Recipe>);
 
 impl Strategy for Ready {
-    fn pick(&mut self, board: &mut Board) -> Choice<ThreadId> {
-        if let Some(id) = board.candidates().find(|&id| matches!(board[id].op.kind, OpKind::Start | OpKind::Create)) {
+    fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        if let Some(id) = threads.candidates().find(|&id| matches!(threads[id].op.kind, OpKind::Start | OpKind::Create))
+        {
             return Ok(id);
         }
         if let Some(recipe) = self.1.take() {
-            self.0.switch_to(board, recipe);
+            self.0.switch_to(threads, recipe);
         }
-        self.0.pick(board)
+        self.0.pick(threads)
     }
 
-    fn choose(&mut self, _: &mut Board, _: Question, _: u32) -> Choice<u32> {
+    fn choose(&mut self, _: &mut Threads, _: ChoiceKind, _: u32) -> OrHalt<u32> {
         unreachable!("scripts ask nothing")
     }
 }
@@ -41,8 +42,8 @@ fn seeds(family: Family, length: u64) -> impl Iterator<Item = Seed> {
 /// The PCT seeds that draw this depth.
 fn pct_seeds(depth: usize, length: u64) -> impl Iterator<Item = Seed> {
     seeds(Family::Pct, length).filter(move |&seed| {
-        let Recipe { scale, mut dice, .. } = Recipe::of(seed);
-        let mut context = policy::Context { temper: temper::Temper::draw(&mut dice), dice, contested: 0 };
+        let Recipe { scale, mut rng, .. } = Recipe::of(seed);
+        let mut context = policy::Context { rates: rates::Rates::draw(&mut rng), rng, contested: 0 };
         pct::Pct::new(Family::Pct, scale, &mut context).depth() == depth
     })
 }

@@ -3,8 +3,8 @@
 //! Each step that can race adds a hash of itself and of the write that it follows on its object.
 //! The sum is the same for all runs with the same reads-from relation and order of writes.
 
+use crate::format::facts::Feedback;
 use crate::model::{Op, OpKind, Space, Thread};
-use crate::strategy::Feedback;
 use crate::{Map, mix};
 
 /// Objects after this many count as one.

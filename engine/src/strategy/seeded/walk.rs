@@ -1,47 +1,47 @@
 //! Random walks. They are fair, so they also relieve the other policies.
 
-use super::{Dice, Odds};
-use crate::model::{Board, ThreadId};
+use super::{Probability, Rng};
+use crate::model::{ThreadId, Threads};
 
-/// Up to this many candidates are looked up by rank, which may pass a gate for each.
+/// Up to this many candidates are looked up by rank, which may pass a wait queue for each.
 const FEW: u64 = 16;
 const TRIES: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Walk {
     /// That the running thread goes on without a draw.
-    pub stay: Odds,
+    pub stay: Probability,
     /// That a drawn timer fires early. It has a new chance at every step.
-    pub early: Odds,
+    pub early: Probability,
 }
 
 impl Walk {
     #[inline]
-    pub fn pick(&self, board: &Board, dice: &mut Dice) -> ThreadId {
-        let me = board.current();
-        if self.stay != Odds::NEVER && dice.hits(self.stay) && board.is_runnable(me) && !board.is_yielding() {
+    pub fn pick(&self, threads: &Threads, rng: &mut Rng) -> ThreadId {
+        let me = threads.current();
+        if self.stay != Probability::NEVER && rng.hits(self.stay) && threads.is_runnable(me) && !threads.is_yielding() {
             return me;
         }
         for _ in 0..TRIES {
-            let id = any_candidate(board, dice);
-            if !board.is_early(id) || dice.hits(self.early) {
+            let id = any_candidate(threads, rng);
+            if !threads.is_early(id) || rng.hits(self.early) {
                 return id;
             }
         }
-        board.candidates().find(|&id| !board.is_early(id)).unwrap_or(me)
+        threads.candidates().find(|&id| !threads.is_early(id)).unwrap_or(me)
     }
 }
 
 #[inline]
-pub fn any_candidate(board: &Board, dice: &mut Dice) -> ThreadId {
-    let (count, threads) = (u64::from(board.candidate_count()), board.ids().len() as u64);
-    if count > FEW && count * FEW > threads {
+pub fn any_candidate(threads: &Threads, rng: &mut Rng) -> ThreadId {
+    let (count, total) = (u64::from(threads.candidate_count()), threads.ids().len() as u64);
+    if count > FEW && count * FEW > total {
         loop {
-            let id = ThreadId(dice.below(threads) as u32);
-            if board.is_candidate(id) {
+            let id = ThreadId(rng.below(total) as u32);
+            if threads.is_candidate(id) {
                 return id;
             }
         }
     }
-    board.candidate(dice.below(count) as u32)
+    threads.candidate(rng.below(count) as u32)
 }

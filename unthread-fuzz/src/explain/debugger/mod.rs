@@ -107,12 +107,13 @@ fn describe(story: &Story) -> Value {
     let step = |step: &Step, words: String| json!([step.thread.0, words, story.place(step)]);
     let threads =
         (0..).zip(&story.threads).map(|(id, thread)| json!([thread.path.to_string(), story.title(ThreadId(id))]));
-    let clues = story.report.clues.iter().filter(|clue| matches!(clue.role, Role::Culprit | Role::Waiting));
+    let annotations =
+        story.report.annotations.iter().filter(|annotation| matches!(annotation.role, Role::Culprit | Role::Waiting));
     json!({
         "process": story.process,
         "threads": threads.collect::<Value>(),
         "steps": story.steps.iter().map(|taken| step(taken, story.account(taken))).collect::<Value>(),
         "pending": story.pending.iter().map(|next| step(next, story.intent(next))).collect::<Value>(),
-        "clues": clues.map(|clue| json!([clue.thread.0, story.predicate(clue)])).collect::<Value>(),
+        "clues": annotations.map(|annotation| json!([annotation.thread.0, story.predicate(annotation)])).collect::<Value>(),
     })
 }

@@ -8,10 +8,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use unthread_engine::Map;
-use unthread_engine::format::event::{Event, flag, read_text, tag, text};
-use unthread_engine::format::report::{Clue, Report, Role};
-use unthread_engine::model::{Op, OpKind, ThreadId, ThreadPath};
-use unthread_engine::strategy::Question;
+use unthread_engine::format::report::{Annotation, Report, Role};
+use unthread_engine::model::event::{Event, flag, read_text, tag, text};
+use unthread_engine::model::{ChoiceKind, Op, OpKind, ThreadId, ThreadPath};
 
 pub use self::source::SourceFile;
 pub use self::words::printable;
@@ -34,7 +33,7 @@ pub struct Thread {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Detail {
     Answer {
-        question: Question,
+        choice: ChoiceKind,
         options: u32,
         value: u32,
     },
@@ -69,10 +68,10 @@ impl Step {
         })
     }
 
-    /// Whether `question` got another answer than the unsurprising one.
-    pub fn answers(&self, wanted: Question) -> bool {
+    /// Whether `choice` got another answer than the unsurprising one.
+    pub fn answers(&self, wanted: ChoiceKind) -> bool {
         let is_wanted =
-            |detail: &Detail| matches!(*detail, Detail::Answer { question, value: 1.., .. } if question == wanted);
+            |detail: &Detail| matches!(*detail, Detail::Answer { choice, value: 1.., .. } if choice == wanted);
         self.details.iter().any(is_wanted)
     }
 
@@ -83,7 +82,7 @@ impl Step {
 
     /// Whether the operation took effect.
     pub fn succeeded(&self) -> bool {
-        !self.has(flag::FUTILE | flag::TIMED_OUT | flag::INTERRUPTED)
+        !self.has(flag::NO_PROGRESS | flag::TIMED_OUT | flag::INTERRUPTED)
     }
 }
 
@@ -160,12 +159,13 @@ impl Story {
 
     /// The model knows only the call that took a lock, which may lie in a header. The step has its callers too.
     fn complete_holders(&mut self) {
-        for clue in self.report.clues.iter_mut().filter(|clue| clue.role == Role::Holding) {
-            let (thread, address) = (clue.thread, clue.object.as_ref().map(|object| object.address));
-            let took =
-                |step: &&Step| step.thread == thread && Some(step.op.object) == address && clue.stack == [step.op.site];
+        for annotation in self.report.annotations.iter_mut().filter(|annotation| annotation.role == Role::Holding) {
+            let (thread, address) = (annotation.thread, annotation.object.as_ref().map(|object| object.address));
+            let took = |step: &&Step| {
+                step.thread == thread && Some(step.op.object) == address && annotation.stack == [step.op.site]
+            };
             if let Some(step) = self.steps.iter().rfind(took) {
-                clue.stack = step.stack.clone();
+                annotation.stack = step.stack.clone();
             }
         }
     }
@@ -209,8 +209,8 @@ impl Story {
             }
             (tag::CHOICE, _) => {
                 let (options, value) = (event.object as u32, event.second as u32);
-                let question = Question::ALL.get(usize::from(event.kind));
-                detail = question.map(|&question| Detail::Answer { question, options, value });
+                let choice = ChoiceKind::ALL.get(usize::from(event.kind));
+                detail = choice.map(|&choice| Detail::Answer { choice, options, value });
             }
             (tag::WAKE, _) => detail = Some(Detail::Woke(other)),
             (tag::TEXT, _) => {
@@ -290,24 +290,24 @@ impl Story {
         format!("thread {} {}", self.title(step.thread), self.action(step))
     }
 
-    /// What a clue says of its thread.
-    pub fn predicate(&self, clue: &Clue) -> String {
-        let text = printable(&clue.text);
-        match &clue.object {
+    /// What an annotation says of its thread.
+    pub fn predicate(&self, annotation: &Annotation) -> String {
+        let text = printable(&annotation.text);
+        match &annotation.object {
             Some(object) => text.replacen(
                 "{}",
-                &format!("{} {}", object.noun, self.object(&object.noun, object.address, &clue.stack)),
+                &format!("{} {}", object.noun, self.object(&object.noun, object.address, &annotation.stack)),
                 1,
             ),
             None => text,
         }
     }
 
-    /// A clue as a sentence.
-    pub fn describe(&self, clue: &Clue) -> String {
-        let text = self.predicate(clue);
-        if clue.thread.index() < self.threads.len() {
-            format!("thread {} {text}", self.title(clue.thread))
+    /// An annotation as a sentence.
+    pub fn describe(&self, annotation: &Annotation) -> String {
+        let text = self.predicate(annotation);
+        if annotation.thread.index() < self.threads.len() {
+            format!("thread {} {text}", self.title(annotation.thread))
         } else {
             text
         }

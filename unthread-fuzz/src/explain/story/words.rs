@@ -1,8 +1,7 @@
 //! Steps in words.
 
-use unthread_engine::format::event::{flag, text};
-use unthread_engine::model::{OpKind, Space, ThreadId};
-use unthread_engine::strategy::Question;
+use unthread_engine::model::event::{flag, text};
+use unthread_engine::model::{ChoiceKind, OpKind, Space, ThreadId};
 
 use super::{Detail, Step, Story};
 
@@ -131,7 +130,7 @@ impl Story {
             () if step.has(flag::EARLY) && sleeps => format!("{action} while others could still run"),
             () if step.has(flag::EARLY) => format!("{action}: timed out while others could still run"),
             () if step.has(flag::TIMED_OUT) && !sleeps => format!("{action}: timed out"),
-            () if step.has(flag::FUTILE) && action.starts_with("tries") => format!("{action}, in vain"),
+            () if step.has(flag::NO_PROGRESS) && action.starts_with("tries") => format!("{action}, in vain"),
             () => action,
         }
     }
@@ -180,12 +179,12 @@ impl Story {
             _ => Some(format!("wakes threads {}", woken.iter().map(|&id| path(id)).collect::<Vec<_>>().join(", "))),
         };
         let others = details.iter().filter_map(|detail| match *detail {
-            Detail::Answer { question: Question::Value, options, value } => {
+            Detail::Answer { choice: ChoiceKind::Value, options, value } => {
                 Some(format!("chooses {value} of 0 to {}", options.saturating_sub(1)))
             }
-            Detail::Answer { question: Question::Spurious, value: 1.., .. } => Some("wakes up spuriously".into()),
-            Detail::Answer { question: Question::WeakFailure, value: 1.., .. } => Some("fails spuriously".into()),
-            Detail::Answer { question: Question::Store, value: age @ 1.., .. } => {
+            Detail::Answer { choice: ChoiceKind::Spurious, value: 1.., .. } => Some("wakes up spuriously".into()),
+            Detail::Answer { choice: ChoiceKind::WeakFailure, value: 1.., .. } => Some("fails spuriously".into()),
+            Detail::Answer { choice: ChoiceKind::Store, value: age @ 1.., .. } => {
                 Some(format!("sees a stale value, {} old", crate::terminal::counted(age.into(), "store")))
             }
             Detail::Text(text::PROPOSITIONS, ref words) => Some(format!("event \"{words}\"")),

@@ -1,0 +1,151 @@
+//! The settings that change what a run does, as the environment and schedule files spell them.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+/// A slack that lets any timer fire at any time.
+pub const ANY_SLACK: u64 = u64::MAX;
+pub const MAX_CPUS: u32 = 1024;
+
+const UNITS: [(&str, u64); 6] = [
+    ("h", 3_600_000_000_000),
+    ("m", 60_000_000_000),
+    ("s", 1_000_000_000),
+    ("ms", 1_000_000),
+    ("us", 1_000),
+    ("ns", 1),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemoryModel {
+    C11,
+    Sc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// In nanoseconds.
+    pub slack: u64,
+    pub spurious: bool,
+    pub strict: bool,
+    pub races: bool,
+    pub memory_model: MemoryModel,
+    /// Zero is no limit.
+    pub max_steps: u64,
+    pub cpus: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            slack: 100_000_000,
+            spurious: true,
+            strict: true,
+            races: true,
+            memory_model: MemoryModel::C11,
+            max_steps: 1_000_000_000,
+            cpus: 4,
+        }
+    }
+}
+
+impl Settings {
+    /// Each setting's name, as in flags and schedule files, and its variable.
+    pub const NAMES: [(&str, &str); 7] = [
+        ("slack", "UNTHREAD_SLACK"),
+        ("spurious", "UNTHREAD_SPURIOUS"),
+        ("strict", "UNTHREAD_STRICT"),
+        ("races", "UNTHREAD_RACES"),
+        ("memory-model", "UNTHREAD_MEMORY_MODEL"),
+        ("max-steps", "UNTHREAD_MAX_STEPS"),
+        ("cpus", "UNTHREAD_CPUS"),
+    ];
+
+    /// Changes the setting `name`. An error says what it takes.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
+        let value = value.trim().to_ascii_lowercase();
+        match name {
+            "slack" if value == "any" => self.slack = ANY_SLACK,
+            "slack" => self.slack = parse_duration(&value).ok_or("0, a duration such as 100ms, or any")?,
+            "spurious" => self.spurious = parse_switch(&value)?,
+            "strict" => self.strict = parse_switch(&value)?,
+            "races" => self.races = parse_switch(&value)?,
+            "memory-model" if value == "c11" => self.memory_model = MemoryModel::C11,
+            "memory-model" if value == "sc" => self.memory_model = MemoryModel::Sc,
+            "memory-model" => return Err("c11 or sc"),
+            "max-steps" => self.max_steps = value.parse().map_err(|_| "a number of steps, or 0 for no limit")?,
+            "cpus" => {
+                let cpus = value.parse().ok().filter(|cpus| (1..=MAX_CPUS).contains(cpus));
+                self.cpus = cpus.ok_or("a number from 1 to 1024")?;
+            }
+            _ => return Err("no value, as there is no such setting"),
+        }
+        Ok(())
+    }
+
+    /// The values in the order of [`Settings::NAMES`], as [`Settings::set`] takes them.
+    pub fn values(&self) -> [String; 7] {
+        [
+            if self.slack == ANY_SLACK { "any".into() } else { format_duration(self.slack) },
+            self.spurious.to_string(),
+            self.strict.to_string(),
+            self.races.to_string(),
+            if self.memory_model == MemoryModel::Sc { "sc".into() } else { "c11".into() },
+            self.max_steps.to_string(),
+            self.cpus.to_string(),
+        ]
+    }
+
+    /// Name, variable and value of each setting that is not at its default.
+    pub fn changed(&self) -> Vec<(&'static str, &'static str, String)> {
+        let values = self.values().into_iter().zip(Settings::default().values());
+        let changed = Settings::NAMES.into_iter().zip(values).filter(|(_, (value, default))| value != default);
+        changed.map(|((name, variable), (value, _))| (name, variable, value)).collect()
+    }
+
+    /// Applies the variables that `lookup` finds. An error is the whole message.
+    pub fn apply_environment(&mut self, lookup: impl Fn(&str) -> Option<String>) -> Result<(), String> {
+        for (name, variable) in Settings::NAMES {
+            if let Some(value) = lookup(variable).filter(|value| !value.is_empty()) {
+                self.set(name, &value).map_err(|takes| bad_value(variable, &value, takes))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn bad_value(variable: &str, value: &str, takes: &str) -> String {
+    format!("{variable} is {value:?}, but it takes {takes}")
+}
+
+pub fn parse_switch(value: &str) -> Result<bool, &'static str> {
+    match value.trim().to_ascii_lowercase().as_str() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err("true or false"),
+    }
+}
+
+/// Reads `0`, or a decimal number with a unit from `ns` to `h`, as nanoseconds.
+pub fn parse_duration(text: &str) -> Option<u64> {
+    let text = text.trim();
+    if text == "0" {
+        return Some(0);
+    }
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let unit = if unit.trim().eq_ignore_ascii_case("min") { "m" } else { unit.trim() };
+    let (_, scale) = UNITS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let nanoseconds = digits.checked_mul(scale.into())? / 10u128.checked_pow(fraction.len() as u32)?;
+    u64::try_from(nanoseconds).ok()
+}
+
+/// Writes nanoseconds exactly, in the largest unit that divides them.
+pub fn format_duration(nanoseconds: u64) -> String {
+    let unit = UNITS.into_iter().find(|&(_, scale)| nanoseconds != 0 && nanoseconds.is_multiple_of(scale));
+    unit.map_or_else(|| "0".into(), |(name, scale)| format!("{}{name}", nanoseconds / scale))
+}

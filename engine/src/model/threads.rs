@@ -1,0 +1,543 @@
+//! The threads and which of them can run: all that a strategy sees.
+//!
+//! The first few threads are bits in a mask at each wait queue, which is all that most tests need. For the
+//! crowd beyond them a wait queue has a heap by priority, and the open wait queues with a crowd are in a heap by
+//! their best. While the current thread is enabled it has no seat, so a step without a switch moves nothing.
+
+use alloc::vec::Vec;
+use core::ops::{Index, IndexMut};
+
+use super::event::Log;
+use super::heap::{Entry, Heap};
+use super::{OpKind, Thread, ThreadId};
+
+/// A condition that threads wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitQueue(u32);
+
+impl WaitQueue {
+    /// For an operation that cannot block.
+    pub const OPEN: WaitQueue = WaitQueue(0);
+    /// For a wait that only a timeout or an interruption ends.
+    pub const CLOSED: WaitQueue = WaitQueue(1);
+    /// Holds the threads whose timers may fire early.
+    pub(super) const EARLY: WaitQueue = WaitQueue(2);
+    /// The seat of the current thread, and of finished ones.
+    pub(super) const NOWHERE: WaitQueue = WaitQueue(u32::MAX);
+}
+
+const UNLISTED: u32 = u32::MAX;
+
+/// A set of the first few threads.
+type Mask = u16;
+const MASK_THREADS: usize = Mask::BITS as usize;
+
+#[inline(always)]
+fn members(mut set: Mask) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = core::num::NonZero::new(set)?.trailing_zeros();
+        set &= set - 1;
+        Some(lowest as usize)
+    })
+}
+
+/// Steps in a row after which even a run without preemption moves on, so that polling loops end.
+const QUANTUM: u64 = 10_000;
+
+#[derive(Clone, Debug)]
+struct WaitQueueState {
+    mask: Mask,
+    overflow: Heap,
+    /// How many are seated here in all.
+    queued: u32,
+    open: bool,
+    /// How many threads that wait here are seated at [`WaitQueue::EARLY`].
+    displaced: u32,
+    /// The place in `Threads::open_overflows`.
+    position: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Threads {
+    all: Vec<Thread>,
+    queues: Vec<WaitQueueState>,
+    spare_queues: Vec<WaitQueue>,
+    /// Those of the first few that are seated at open wait queues, and the priority of each of them.
+    mask: Mask,
+    priorities: [u64; MASK_THREADS],
+    /// The open wait queues that have a crowd.
+    open_overflows: Heap,
+    /// Threads seated at open wait queues.
+    queued: u32,
+    /// Threads at [`WaitQueue::EARLY`] whose own wait queue is closed.
+    early: u32,
+    alive: u32,
+    current: ThreadId,
+    /// Whether the current thread has announced an enabled operation and has no seat.
+    current_enabled: bool,
+    slice_start: u64,
+    /// Steps taken by all threads.
+    pub steps: u64,
+    pub time_slice: TimeSlice,
+    pub log: Log,
+    /// Whether some wait queue has closed (`[0]`) or opened (`[1]`) since a strategy last cleared this.
+    pub toggled: [bool; 2],
+    pub probes: Probes,
+}
+
+/// When the strategy would pick the current thread if that could go on, and so need not be asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimeSlice {
+    /// Whenever there is no other candidate.
+    pub while_alone: bool,
+    /// Also before this step.
+    pub until: u64,
+}
+
+/// What only the library can see of the program.
+#[derive(Clone, Copy, Debug)]
+pub struct Probes {
+    /// Changes whenever the program prints to its standard output.
+    pub output: fn() -> u64,
+    /// A hash of the stack and the registers that the current thread has announced its operation with.
+    pub locals: fn() -> u64,
+    /// Whether what is at an address would be there in every schedule, as on no heap.
+    pub is_fixed: fn(u64) -> bool,
+}
+
+impl Index<ThreadId> for Threads {
+    type Output = Thread;
+
+    #[inline]
+    fn index(&self, id: ThreadId) -> &Thread {
+        &self.all[id.index()]
+    }
+}
+
+impl IndexMut<ThreadId> for Threads {
+    #[inline]
+    fn index_mut(&mut self, id: ThreadId) -> &mut Thread {
+        &mut self.all[id.index()]
+    }
+}
+
+/// What strategies ask. A candidate is a thread that may take the next step.
+impl Threads {
+    /// The thread that took the last step, and has now announced its next or finished.
+    #[inline]
+    pub fn current(&self) -> ThreadId {
+        self.current
+    }
+
+    /// Every thread so far, finished ones too.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ThreadId> + ExactSizeIterator + use<> {
+        (0..self.all.len() as u32).map(ThreadId)
+    }
+
+    #[inline]
+    pub fn alive(&self) -> u32 {
+        self.alive
+    }
+
+    #[inline]
+    pub fn candidate_count(&self) -> u32 {
+        self.queued + u32::from(self.current_enabled)
+    }
+
+    /// The candidates that need no early timer.
+    #[inline]
+    pub fn runnable_count(&self) -> u32 {
+        self.candidate_count() - self.early
+    }
+
+    #[inline]
+    pub fn is_candidate(&self, id: ThreadId) -> bool {
+        match self[id].queued_on {
+            WaitQueue::NOWHERE => self.current_enabled && id == self.current,
+            queued_on => self.is_open(queued_on),
+        }
+    }
+
+    /// Whether picking this candidate makes the clock jump to its deadline.
+    #[inline]
+    pub fn is_early(&self, id: ThreadId) -> bool {
+        self[id].queued_on == WaitQueue::EARLY && !self.is_open(self[id].waits_on)
+    }
+
+    #[inline]
+    pub fn is_runnable(&self, id: ThreadId) -> bool {
+        self.is_candidate(id) && !self.is_early(id)
+    }
+
+    /// Whether the thread's pending operation could complete now.
+    #[inline]
+    pub fn is_ready(&self, id: ThreadId) -> bool {
+        self.is_open(self[id].waits_on)
+    }
+
+    /// Whether a timer or an interruption makes the thread a candidate, whatever its wait queue does.
+    #[inline]
+    pub fn is_woken_early(&self, id: ThreadId) -> bool {
+        self[id].queued_on != WaitQueue::NOWHERE && self[id].queued_on != self[id].waits_on
+    }
+
+    /// Whether the thread has announced an operation and has a seat.
+    #[inline]
+    pub fn is_waiting(&self, id: ThreadId) -> bool {
+        self[id].queued_on != WaitQueue::NOWHERE
+    }
+
+    #[inline]
+    pub fn is_interrupted(&self, id: ThreadId) -> bool {
+        self[id].interrupted
+    }
+
+    #[inline]
+    pub fn holds_locks(&self, id: ThreadId) -> bool {
+        self[id].locks_held > 0
+    }
+
+    /// The candidates, in an order that depends on the run so far and on priorities, never on addresses.
+    #[inline]
+    pub fn candidates(&self) -> impl Iterator<Item = ThreadId> + '_ {
+        let overflow =
+            self.open_overflows.entries().iter().flat_map(|queue| self.overflow_at(queue.id)).map(|entry| entry.id);
+        let queued = members(self.mask).map(|index| index as u32).chain(overflow);
+        self.current_enabled.then_some(self.current).into_iter().chain(queued.map(ThreadId))
+    }
+
+    /// `candidates().nth(rank)`, in time that grows with the open wait queues and not with their threads.
+    #[inline]
+    pub fn candidate(&self, rank: u32) -> ThreadId {
+        let Some(mut rank) = (rank as usize).checked_sub(usize::from(self.current_enabled)) else {
+            return self.current;
+        };
+        for index in members(self.mask) {
+            let Some(next) = rank.checked_sub(1) else { return ThreadId(index as u32) };
+            rank = next;
+        }
+        for queue in self.open_overflows.entries() {
+            let queued = self.overflow_at(queue.id);
+            match queued.get(rank) {
+                Some(entry) => return ThreadId(entry.id),
+                None => rank -= queued.len(),
+            }
+        }
+        self.current
+    }
+
+    /// The candidate of highest priority; the current thread wins a tie.
+    #[inline(always)]
+    pub fn top(&self) -> ThreadId {
+        let mut best = (self.current, self[self.current].priority);
+        let mut is_vacant = !self.current_enabled;
+        for index in members(self.mask) {
+            let wins = core::mem::take(&mut is_vacant) | (self.priorities[index] > best.1);
+            best = core::hint::select_unpredictable(wins, (ThreadId(index as u32), self.priorities[index]), best);
+        }
+        match self.open_overflows.entries().first() {
+            Some(queue) if is_vacant || queue.key > best.1 => ThreadId(self.overflow_at(queue.id)[0].id),
+            _ => best.0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_priority(&mut self, id: ThreadId, priority: u64) {
+        self[id].priority = priority;
+        match self.priorities.get_mut(id.index()) {
+            Some(copy) => *copy = priority,
+            None => self.reorder(id),
+        }
+    }
+
+    /// Whether the current thread gives way of its own accord, so that a switch is no preemption.
+    #[inline]
+    pub fn is_yielding(&self) -> bool {
+        let thread = &self[self.current];
+        thread.no_progress || matches!(thread.op.kind, OpKind::Yield | OpKind::Sleep)
+    }
+
+    /// Steps that the current thread has taken in a row.
+    #[inline]
+    pub fn steps_in_a_row(&self) -> u64 {
+        self.steps - self.slice_start
+    }
+
+    /// Whether the current thread neither waits nor gives way.
+    #[inline]
+    pub fn could_go_on(&self) -> bool {
+        self.is_runnable(self.current) && !self.is_yielding()
+    }
+
+    /// Whether the [`TimeSlice`] covers this pick, provided that the current thread could go on.
+    #[inline(always)]
+    pub fn is_in_time_slice(&self) -> bool {
+        self.time_slice.while_alone && (self.steps < self.time_slice.until || self.candidate_count() == 1)
+    }
+
+    /// Whether picking another thread than the current one would cut its time slice short.
+    #[inline]
+    pub fn would_preempt(&self) -> bool {
+        self.could_go_on() && self.steps_in_a_row() < QUANTUM
+    }
+
+    /// The pick of a run without preemption: the current thread, or else the next runnable one in turn.
+    #[inline]
+    pub fn unpreempted(&self) -> ThreadId {
+        if self.would_preempt() {
+            return self.current;
+        }
+        let turn = |id: &ThreadId| id.0.wrapping_sub(self.current.0).wrapping_sub(1);
+        // Among many, the next is near.
+        let (count, all) = (self.runnable_count() as usize, self.all.len());
+        if count * count > all {
+            let mut in_turn = (self.current.index() + 1..all).chain(0..all).map(|index| ThreadId(index as u32));
+            return in_turn.find(|&id| self.is_runnable(id)).unwrap_or(self.current);
+        }
+        self.candidates().filter(|&id| !self.is_early(id)).min_by_key(turn).unwrap_or(self.current)
+    }
+
+    #[inline]
+    fn overflow_at(&self, queue: u32) -> &[Entry] {
+        self.queues[queue as usize].overflow.entries()
+    }
+}
+
+/// Wait queues, for objects and for whatever else threads wait for.
+impl Threads {
+    pub fn new_wait_queue(&mut self, open: bool) -> WaitQueue {
+        if let Some(queue) = self.spare_queues.pop() {
+            self.queues[queue.0 as usize].open = open;
+            return queue;
+        }
+        self.queues.push(WaitQueueState {
+            mask: 0,
+            overflow: Heap::default(),
+            queued: 0,
+            open,
+            displaced: 0,
+            position: UNLISTED,
+        });
+        WaitQueue(self.queues.len() as u32 - 1)
+    }
+
+    /// Takes back a wait queue that no thread waits at.
+    pub fn free_wait_queue(&mut self, queue: WaitQueue) {
+        self.spare_queues.push(queue);
+    }
+
+    #[inline]
+    pub fn is_open(&self, queue: WaitQueue) -> bool {
+        self.queues[queue.0 as usize].open
+    }
+
+    pub fn is_awaited(&self, queue: WaitQueue) -> bool {
+        self.queues[queue.0 as usize].queued + self.queues[queue.0 as usize].displaced > 0
+    }
+
+    /// Opens or closes a wait queue, and says whether any thread waits at it.
+    #[inline(always)]
+    pub fn set_open(&mut self, queue: WaitQueue, open: bool) -> bool {
+        let state = &mut self.queues[queue.0 as usize];
+        let changed = core::mem::replace(&mut state.open, open) != open;
+        self.toggled[usize::from(open)] |= changed;
+        if state.queued == 0 && state.displaced == 0 {
+            return false;
+        }
+        if changed {
+            self.mask ^= state.mask;
+            self.queued = if open { self.queued + state.queued } else { self.queued - state.queued };
+            if state.displaced != 0 || !state.overflow.entries().is_empty() {
+                self.propagate_toggle(queue);
+            }
+        }
+        true
+    }
+
+    /// What a wait queue that has opened or closed means for early timers and for its crowd.
+    #[inline(never)]
+    fn propagate_toggle(&mut self, queue: WaitQueue) {
+        let WaitQueueState { open, displaced, .. } = self.queues[queue.0 as usize];
+        self.early = if open { self.early - displaced } else { self.early + displaced };
+        self.relist(queue);
+    }
+
+    /// Brings a wait queue's place among the open ones up to date.
+    #[inline(never)]
+    fn relist(&mut self, queue: WaitQueue) {
+        let state = &mut self.queues[queue.0 as usize];
+        let best = state.overflow.entries().first().filter(|_| state.open);
+        let entry = best.map(|best| Entry { key: best.key, id: queue.0 });
+        let position = state.position;
+        if entry.is_none() {
+            state.position = UNLISTED;
+        }
+        let queues = &mut self.queues;
+        let moved = |id: u32, at| queues[id as usize].position = at;
+        match (entry, position) {
+            (None, UNLISTED) => {}
+            (None, _) => self.open_overflows.remove(position, moved),
+            (Some(entry), UNLISTED) => self.open_overflows.push(entry, moved),
+            (Some(entry), _) => self.open_overflows.replace(position, entry, moved),
+        }
+    }
+
+    #[inline(never)]
+    fn reorder(&mut self, id: ThreadId) {
+        let Thread { queued_on, position, priority, .. } = self[id];
+        if queued_on == WaitQueue::NOWHERE {
+            return;
+        }
+        let all = &mut self.all;
+        let moved = |id: u32, at| all[id as usize].position = at;
+        self.queues[queued_on.0 as usize].overflow.replace(position, Entry { key: priority, id: id.0 }, moved);
+        self.relist(queued_on);
+    }
+}
+
+/// Moving threads about, for the rest of the model.
+impl Threads {
+    pub(super) fn new() -> Threads {
+        let mut threads = Threads {
+            all: Vec::with_capacity(8),
+            queues: Vec::with_capacity(8),
+            spare_queues: Vec::new(),
+            mask: 0,
+            priorities: [0; MASK_THREADS],
+            open_overflows: Heap::default(),
+            queued: 0,
+            early: 0,
+            alive: 1,
+            current: ThreadId::MAIN,
+            current_enabled: false,
+            slice_start: 0,
+            steps: 0,
+            time_slice: TimeSlice::default(),
+            log: Log::default(),
+            toggled: [false; 2],
+            probes: Probes { output: || 0, locals: || 0, is_fixed: |_| false },
+        };
+        threads.all.push(Thread::new(ThreadId::MAIN, 0, 0, 0));
+        for open in [true, false, true] {
+            threads.new_wait_queue(open);
+        }
+        threads
+    }
+
+    pub(super) fn add(&mut self, thread: Thread) -> ThreadId {
+        let id = ThreadId(self.all.len() as u32);
+        self.all.push(thread);
+        self.alive += 1;
+        self.enqueue(id, WaitQueue::OPEN);
+        id
+    }
+
+    pub(super) fn retire(&mut self, id: ThreadId) {
+        self.dequeue(id);
+        self[id].finished = true;
+        self.alive -= 1;
+    }
+
+    /// Marks the current thread, which has announced an enabled operation, as a candidate.
+    #[inline]
+    pub(super) fn mark_current_enabled(&mut self) {
+        self.current_enabled = true;
+    }
+
+    /// Moves a waiting thread to `queue`, from wherever it is.
+    pub(super) fn move_to(&mut self, id: ThreadId, queue: WaitQueue) {
+        self.dequeue(id);
+        self.enqueue(id, queue);
+    }
+
+    #[inline(always)]
+    pub(super) fn enqueue(&mut self, id: ThreadId, queue: WaitQueue) {
+        self[id].queued_on = queue;
+        let state = &mut self.queues[queue.0 as usize];
+        state.queued += 1;
+        self.queued += u32::from(state.open);
+        if id.index() < MASK_THREADS {
+            state.mask |= 1 << id.0;
+            self.mask |= Mask::from(state.open) << id.0;
+        } else {
+            self.push_overflow(id, queue);
+        }
+        if queue == WaitQueue::EARLY {
+            self.count_displaced(id, 1);
+        }
+    }
+
+    #[inline(always)]
+    fn dequeue(&mut self, id: ThreadId) {
+        let queued_on = core::mem::replace(&mut self[id].queued_on, WaitQueue::NOWHERE);
+        let Some(state) = self.queues.get_mut(queued_on.0 as usize) else {
+            self.current_enabled &= id != self.current;
+            return;
+        };
+        state.queued -= 1;
+        self.queued -= u32::from(state.open);
+        if id.index() < MASK_THREADS {
+            state.mask &= !(1 << id.0);
+            self.mask &= !(1 << id.0);
+        } else {
+            self.remove_overflow(id, queued_on);
+        }
+        if queued_on == WaitQueue::EARLY {
+            self.count_displaced(id, -1);
+        }
+    }
+
+    #[inline(never)]
+    fn push_overflow(&mut self, id: ThreadId, queue: WaitQueue) {
+        let (entry, all) = (Entry { key: self[id].priority, id: id.0 }, &mut self.all);
+        self.queues[queue.0 as usize].overflow.push(entry, |id, at| all[id as usize].position = at);
+        if self.is_open(queue) && self[id].position == 0 {
+            self.relist(queue);
+        }
+    }
+
+    #[inline(never)]
+    fn remove_overflow(&mut self, id: ThreadId, queue: WaitQueue) {
+        let (position, all) = (self[id].position, &mut self.all);
+        self.queues[queue.0 as usize].overflow.remove(position, |id, at| all[id as usize].position = at);
+        if self.is_open(queue) && position == 0 {
+            self.relist(queue);
+        }
+    }
+
+    #[inline(never)]
+    fn count_displaced(&mut self, id: ThreadId, change: i32) {
+        let waits_on = self[id].waits_on;
+        let state = &mut self.queues[waits_on.0 as usize];
+        state.displaced = state.displaced.wrapping_add_signed(change);
+        self.early = self.early.wrapping_add_signed(if state.open { 0 } else { change });
+    }
+
+    /// Whether the current thread has announced an operation that needs no wait.
+    #[inline(always)]
+    pub(super) fn is_current_enabled(&self) -> bool {
+        self.current_enabled
+    }
+
+    /// Gives the current thread its seat, so that wait queues may change before the pick.
+    #[inline(always)]
+    pub fn enqueue_current(&mut self) {
+        if core::mem::take(&mut self.current_enabled) {
+            self.enqueue(self.current, self[self.current].waits_on);
+        }
+    }
+
+    /// Makes the candidate `id` the running thread.
+    #[inline(always)]
+    pub(super) fn hand_over(&mut self, id: ThreadId) {
+        if id == self.current && core::mem::take(&mut self.current_enabled) {
+            return;
+        }
+        self.dequeue(id);
+        if id != self.current {
+            self.enqueue_current();
+            self.current = id;
+            self.slice_start = self.steps;
+        }
+    }
+}

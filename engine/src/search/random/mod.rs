@@ -1,0 +1,16 @@
+//! Random search: a portfolio of sampling strategies, some of which learn from earlier runs.
+
+mod corpus;
+mod distinct;
+mod length_estimate;
+mod portfolio;
+mod profile;
+mod search;
+mod spec;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+pub use distinct::{DistinctCounter, Sightings};
+pub use search::RandomSearch;
+pub use spec::{Part, Spec, StrategyName};
