@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// An open question other than who runs next. Answer 0 is always the unsurprising one.
+/// A choice other than which thread runs next. Answer 0 is always the unsurprising one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u8)]
 pub enum ChoiceKind {

@@ -1,8 +1,8 @@
 //! Virtual time, in nanoseconds since the run began.
 //!
-//! A timed wait whose deadline is within the slack is a candidate like any other,
-//! and picking it makes the clock jump. Each wait limits the sum of the jumps made
-//! while it lasts, so the earliest of those limits decides which timers are ripe.
+//! A timed wait whose deadline is within the slack is *eligible* to time out early: its thread is a candidate like any
+//! other, and picking it makes the clock jump. Each wait limits the sum of the jumps made while it lasts, so the
+//! earliest of those limits decides which timers are eligible.
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
@@ -15,8 +15,8 @@ pub const NEVER: u64 = u64::MAX;
 
 /// What one more round of a spin costs at first.
 const SPIN_COST: u64 = 2_000;
-/// The cost of spinning doubles after this many rounds in a row in which no thread did anything else.
-/// So a spinner reaches any deadline soon, and a thread that merely yields now and then makes none pass.
+/// The cost of spinning doubles after this many rounds in a row in which no thread did anything else. A spinning thread
+/// therefore reaches any deadline soon, while an occasional yield makes no deadline pass.
 const ROUNDS_PER_DOUBLING: u32 = 2_048;
 
 /// Names a timer that no thread waits for, such as `alarm` or a timerfd.
@@ -34,13 +34,13 @@ const FIRST_OWNER: Owner = Owner::Thread(ThreadId::MAIN);
 #[derive(Clone, Debug, Default)]
 pub(super) struct Clock {
     pub now: u64,
-    /// When some timer next passes or ripens.
+    /// The next time at which a timer expires or becomes eligible.
     pub next_change: u64,
     slack: u64,
-    /// The sum of the chosen jumps.
+    /// The sum of the clock's jumps for early timeouts.
     jumped: u64,
-    /// Threads with deadlines up to this are seated at [`WaitQueue::EARLY`].
-    ripe_until: u64,
+    /// Threads with deadlines up to this time are in [`WaitQueue::EARLY`].
+    eligible_until: u64,
     /// Deadlines that have not passed.
     pending: BTreeSet<(u64, Owner)>,
     limits: BTreeSet<(u64, Owner)>,
@@ -131,15 +131,15 @@ impl Model {
         (!self.clock.rung.is_empty()).then(|| self.clock.rung.remove(0))
     }
 
-    /// Starts the timer of a thread that is seated at its own wait queue.
+    /// Starts the timer of a thread that is in the wait queue of its operation.
     pub(super) fn start_timeout(&mut self, id: ThreadId, deadline: u64) {
         self.threads[id].deadline = deadline;
         self.threads[id].jump_limit = self.clock.add(Owner::Thread(id), deadline);
-        if deadline <= self.clock.ripe_until {
+        if deadline <= self.clock.eligible_until {
             self.threads.move_to(id, WaitQueue::EARLY);
         }
         self.update_timers();
-        self.threads[id].ripe_at_once = self.threads.is_woken_early(id);
+        self.threads[id].eligible_at_once = self.threads.is_woken_early(id);
     }
 
     pub(super) fn cancel_timeout(&mut self, id: ThreadId) {
@@ -156,7 +156,7 @@ impl Model {
         self.spend(jump);
     }
 
-    /// Seats every timed waiter where the time and the remaining slack put it.
+    /// Moves each timed waiter to the wait queue that fits the time and the remaining slack.
     pub(super) fn update_timers(&mut self) {
         let Model { clock, threads, .. } = self;
         while let Some(&(deadline, owner)) = clock.pending.first()
@@ -175,7 +175,7 @@ impl Model {
         }
         let room = clock.limits.first().map_or(0, |&(limit, _)| limit.saturating_sub(clock.jumped));
         let horizon = clock.now.saturating_add(room).min(NEVER - 1);
-        let (low, high) = (horizon.min(clock.ripe_until), horizon.max(clock.ripe_until));
+        let (low, high) = (horizon.min(clock.eligible_until), horizon.max(clock.eligible_until));
         for &(_, owner) in clock.pending.range((low + 1, FIRST_OWNER)..(high + 1, FIRST_OWNER)) {
             // An interrupted thread stays where it can run.
             if let Owner::Thread(id) = owner
@@ -184,9 +184,9 @@ impl Model {
                 threads.move_to(id, if horizon == high { WaitQueue::EARLY } else { threads[id].waits_on });
             }
         }
-        clock.ripe_until = horizon;
-        let unripe = clock.pending.range((horizon + 1, FIRST_OWNER)..).next();
-        let ripens = unripe.map_or(NEVER, |&(deadline, _)| deadline - room);
-        clock.next_change = clock.pending.first().map_or(NEVER, |&(deadline, _)| deadline.min(ripens));
+        clock.eligible_until = horizon;
+        let ineligible = clock.pending.range((horizon + 1, FIRST_OWNER)..).next();
+        let becomes_eligible = ineligible.map_or(NEVER, |&(deadline, _)| deadline - room);
+        clock.next_change = clock.pending.first().map_or(NEVER, |&(deadline, _)| deadline.min(becomes_eligible));
     }
 }

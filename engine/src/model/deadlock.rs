@@ -25,7 +25,7 @@ impl Model {
         owner.into_iter().chain(holds.map(|hold| Blocker { thread: hold.thread, taken_at: hold.taken_at }))
     }
 
-    /// The threads that `id` waits for, where its operation tells.
+    /// The threads that `id` waits for, if its operation names any.
     pub fn blockers(&self, id: ThreadId) -> SmallVec<[Blocker; 2]> {
         let op = self.threads[id].op;
         let bare = |thread| Blocker { thread, taken_at: 0 };
@@ -86,7 +86,8 @@ impl Model {
         let mut path = vec![(start, first)];
         while let Some((_, untried)) = path.last_mut() {
             match untried.pop().map(|blocker| blocker.thread) {
-                // Where unlocking another's mutex is allowed, relocking may be a way to wait for that.
+                // A lenient run lets one thread unlock another's mutex, so relocking a mutex may be a way to wait for
+                // that.
                 Some(next) if next == start && (self.strict || path.len() > 1) => {
                     return Some(path.into_iter().map(|(thread, _)| thread).collect());
                 }

@@ -31,7 +31,7 @@ impl Illegal {
     }
 }
 
-/// All but the last stand for an error number.
+/// Each variant but `Illegal` stands for an `errno` value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SyncError {
     Busy,

@@ -35,7 +35,7 @@ pub mod tag {
     pub const STEP: u8 = 1;
     /// `thread` was about to do the operation when the run ended.
     pub const PENDING: u8 = 2;
-    /// The question `kind`, with `object` options, got the answer `second`.
+    /// A choice of this `kind`, with `object` options, got the answer `second`.
     pub const CHOICE: u8 = 3;
     /// `thread` made the thread `object`, with the start routine `site`.
     pub const SPAWN: u8 = 4;

@@ -11,7 +11,7 @@ impl Fingerprint {
     /// The sum of no parts.
     pub const ZERO: Fingerprint = Fingerprint(0, 0);
 
-    /// Each lane is a bijection of the word, and loses nothing of the earlier ones by itself.
+    /// For a fixed prefix each lane is a bijection of `word`, and for a fixed `word` a bijection of the lane's state.
     #[inline]
     #[must_use]
     pub const fn and(self, word: u64) -> Fingerprint {

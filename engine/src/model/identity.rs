@@ -1,4 +1,4 @@
-//! What of the model decides a program's future, for a search that has to recognise states.
+//! Hashes the state of the synchronisation objects, for the search of states.
 
 use super::{Fingerprint, Model, NEVER, ThreadId};
 
@@ -9,8 +9,8 @@ impl Model {
         self.threads[id].deadline != NEVER && !self.threads.is_open(self.threads[id].waits_on)
     }
 
-    /// Tells `part` a hash of each fact about a synchronisation object, and the thread that it concerns.
-    /// An object at rest yields nothing, so it does not matter whether it was ever used.
+    /// Calls `part` with a hash of each fact about a synchronisation object, and the thread that the fact concerns. An
+    /// object with no holder or waiter adds nothing, so it does not matter whether it was ever used.
     #[inline]
     pub fn identify_objects(&self, mut part: impl FnMut(Option<ThreadId>, Fingerprint)) {
         let fact = |sort: u64, address: u64, value: u64| Fingerprint::START.and(sort).and(address).and(value);

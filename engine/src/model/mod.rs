@@ -1,8 +1,7 @@
 //! Threads, synchronisation objects and the clock.
 //!
-//! A thread announces an [`Op`] together with the wait queue that it waits at, and is
-//! enabled while that wait queue is open. Objects own wait queues and open or close them, so
-//! one release enables all of its waiters at the cost of one.
+//! A thread announces an [`Op`] together with a [`WaitQueue`], and is enabled while that queue is open. Objects own
+//! wait queues and open or close them, so a release enables any number of waiters in constant time.
 
 mod barrier;
 mod choice;

@@ -38,8 +38,8 @@ pub struct Mutex {
     pub(super) depth: u32,
     /// Where the owner took it.
     pub(super) taken_at: u64,
-    /// Threads inside a condition wait that will take it again.
-    pub(super) lent: u32,
+    /// The number of threads in a condition wait that will lock this mutex again.
+    pub(super) cond_waiters: u32,
     pub(super) health: Health,
 }
 
@@ -53,13 +53,13 @@ impl Model {
             owner: None,
             depth: 0,
             taken_at: 0,
-            lent: 0,
+            cond_waiters: 0,
             health: Health::Consistent,
         });
         self.revisit_mutex(id, kind, looks_held)
     }
 
-    /// [`Self::mutex`], for one that has been found before.
+    /// Like [`Self::mutex`], for a mutex whose id the caller has cached.
     #[inline(always)]
     pub fn revisit_mutex(&mut self, id: MutexId, kind: MutexKind, looks_held: bool) -> MutexId {
         let mutex = &self.mutexes[id];
@@ -87,7 +87,7 @@ impl Model {
         if let Some(id) = self.mutexes.find(address) {
             self.forget_owner(id);
             self.mutexes[id].health = Health::Consistent;
-            self.mutexes[id].lent = 0;
+            self.mutexes[id].cond_waiters = 0;
         }
     }
 
@@ -102,7 +102,7 @@ impl Model {
         self.mutexes.ids().filter_map(held)
     }
 
-    /// Where the current thread has to wait before it can lock.
+    /// The wait queue on which the current thread waits for the mutex.
     #[inline]
     pub fn lock_wait_queue(&self, id: MutexId) -> WaitQueue {
         let mutex = &self.mutexes[id];
@@ -110,9 +110,10 @@ impl Model {
         if answers_at_once { WaitQueue::OPEN } else { mutex.wait_queue }
     }
 
-    /// Locks if that needs no wait. A `patient` caller is told that relocking would be a deadlock.
+    /// Locks if that needs no wait. Relocking an error-checking mutex is a deadlock for a blocking call, and busy for a
+    /// try.
     #[inline(always)]
-    pub fn try_lock(&mut self, id: MutexId, patient: bool) -> Result<Acquired, SyncError> {
+    pub fn try_lock(&mut self, id: MutexId, is_blocking: bool) -> Result<Acquired, SyncError> {
         let me = self.threads.current();
         let mutex = &mut self.mutexes[id];
         match (mutex.owner, mutex.kind.relocking) {
@@ -129,7 +130,7 @@ impl Model {
                 mutex.depth = mutex.depth.checked_add(1).ok_or(SyncError::TooMany)?;
                 Ok(Acquired::Consistent)
             }
-            (Some(owner), MutexType::ErrorChecking) if owner == me && patient => Err(SyncError::Deadlock),
+            (Some(owner), MutexType::ErrorChecking) if owner == me && is_blocking => Err(SyncError::Deadlock),
             _ => Err(SyncError::Busy),
         }
     }
@@ -183,7 +184,7 @@ impl Model {
 
     pub fn destroy_mutex(&mut self, id: MutexId) -> Result<(), SyncError> {
         let mutex = &mut self.mutexes[id];
-        if mutex.owner.is_some() || mutex.lent > 0 {
+        if mutex.owner.is_some() || mutex.cond_waiters > 0 {
             return Err(self.illegal(Illegal::DestroyInUse, SyncError::Busy));
         }
         mutex.health = Health::Consistent;

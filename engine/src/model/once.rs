@@ -1,4 +1,4 @@
-//! `pthread_once`. Whether the routine has run is in the program's memory; who runs it is here.
+//! `pthread_once`. The program's memory says whether the routine has run; the model says which thread is running it.
 
 use super::{Model, OnceId, ThreadId, WaitQueue};
 use crate::Set;
@@ -25,7 +25,7 @@ impl Model {
         self.onces.find(address).is_some_and(|id| !self.onces[id].passed.contains(&self.threads.current()))
     }
 
-    /// Where to wait; a runner that `fork` left behind holds nobody up.
+    /// The wait queue for a call. It is open if the thread that ran the routine did not survive a `fork`.
     pub fn once_wait_queue(&mut self, id: OnceId) -> WaitQueue {
         if self.onces[id].runner.is_some_and(|runner| self.threads[runner].finished) {
             self.end_once(id);

@@ -64,7 +64,7 @@ impl Model {
         if self.rwlocks[id].written { Access::Write } else { Access::Read }
     }
 
-    /// Where the current thread has to wait; as in glibc, the writer is told that it would wait for itself.
+    /// The wait queue for this access. As in glibc, a thread that holds the write lock gets a deadlock error.
     pub fn rwlock_wait_queue(&self, id: RwLockId, access: Access) -> Result<WaitQueue, SyncError> {
         let lock = &self.rwlocks[id];
         if lock.written && lock.holds[0].thread == self.threads.current() {

@@ -29,14 +29,14 @@ impl Model {
         self.semaphores[id].wait_queue
     }
 
-    /// Takes one if there is one, and gives the new value.
+    /// Decrements the semaphore unless it is zero, and returns the new value.
     pub fn take_semaphore(&mut self, id: SemaphoreId) -> Result<u32, SyncError> {
         let value = self.semaphores[id].value.checked_sub(1).ok_or(SyncError::Busy)?;
         self.set_semaphore(id, value);
         Ok(value)
     }
 
-    /// Adds one, and gives the new value.
+    /// Increments the semaphore, and returns the new value.
     pub fn post_semaphore(&mut self, id: SemaphoreId) -> Result<u32, SyncError> {
         let value = self.semaphores[id].value;
         if value >= VALUE_MAX {

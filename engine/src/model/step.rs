@@ -27,7 +27,7 @@ pub enum Resumed {
 /// Why there can be no pick yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Idle {
-    /// [`Model::take_rung_alarm`] has something.
+    /// An alarm has expired; [`Model::take_rung_alarm`] returns it.
     Alarm,
     /// No thread can run before this time, which may be [`NEVER`].
     Until(u64),
@@ -90,7 +90,7 @@ impl Model {
         }
     }
 
-    /// Whether there is neither a cycle nor a standstill to look for.
+    /// Whether the current thread is enabled and no timer is due, so that no deadlock or idle check is needed.
     #[inline(always)]
     pub fn is_uneventful(&self) -> bool {
         self.threads.is_current_enabled() && self.clock.now < self.clock.next_change && self.clock.rung.is_empty()
@@ -114,18 +114,18 @@ impl Model {
         let thread = &self.threads[id];
         let is_plain = thread.deadline == NEVER && !thread.interrupted && !self.threads.log.is_on();
         let resumed = if is_plain { Resumed::Ready } else { self.end_wait(id) };
-        self.threads.hand_over(id);
+        self.threads.switch_to(id);
         self.count_step(id);
         resumed
     }
 
-    /// Commits the current thread's step, if it is leased and nothing else needs doing.
+    /// Commits a step within the current thread's [`TimeSlice`](super::TimeSlice), unless the step needs the slow path.
     #[inline(always)]
     pub fn commit_in_time_slice(&mut self) -> bool {
         let goes_on = self.is_uneventful() && !self.threads.log.is_on() && !self.threads.is_yielding();
         if goes_on {
             let me = self.threads.current();
-            self.threads.hand_over(me);
+            self.threads.switch_to(me);
             self.count_step(me);
         }
         goes_on
@@ -221,20 +221,20 @@ impl Model {
         self.mark_spin();
     }
 
-    /// The running step only waited, as a yield does, and time passes ever faster while that goes on.
+    /// Marks the running step as part of a busy wait, and advances the clock by more the longer the wait lasts.
     pub fn mark_spin(&mut self) {
         self.mark_waiting();
         self.spend_spinning(self.spins);
     }
 
-    /// The running step only waited, and its caller accounts for the time.
+    /// Marks the running step as part of a busy wait, without advancing the clock.
     pub fn mark_waiting(&mut self) {
         let in_a_row = self.threads.steps - self.last_spin <= 1;
         self.spins = if in_a_row { self.spins.saturating_add(1) } else { 1 };
         self.last_spin = self.threads.steps;
     }
 
-    /// How many steps in a row, of any thread, only waited.
+    /// How many steps in a row, of any thread, were part of a busy wait.
     pub fn spins_in_a_row(&self) -> u32 {
         if self.threads.steps - self.last_spin <= 1 { self.spins } else { 0 }
     }

@@ -52,7 +52,7 @@ pub enum Joinability {
     Joined,
 }
 
-/// Its size is a power of two, which makes finding one cheaper.
+/// The alignment makes the size a power of two, so that indexing is a shift.
 #[derive(Clone, Debug)]
 #[repr(align(64))]
 pub struct Thread {
@@ -73,7 +73,7 @@ pub struct Thread {
     /// Whether its latest step changed nothing: a failed try, or one more round of a spin.
     pub no_progress: bool,
     /// Whether the pending wait could time out as soon as it began.
-    pub ripe_at_once: bool,
+    pub eligible_at_once: bool,
     pub finished: bool,
     /// Whether cancellation can end any wait, so that no cycle through this thread is final.
     pub cancellable_anywhere: bool,
@@ -86,7 +86,7 @@ pub struct Thread {
     /// The wait queue that holds the thread: `waits_on`, unless a timer or an interruption lets it go on anyway.
     pub(super) queued_on: WaitQueue,
     pub(super) position: u32,
-    /// How far the clock's chosen jumps may add up before the pending wait ends.
+    /// The limit on the sum of the clock's jumps while the pending wait lasts.
     pub(super) jump_limit: u64,
     /// Opens when the thread has finished; made for the first thread that has to wait for that.
     pub(super) end: WaitQueue,
@@ -105,7 +105,7 @@ impl Thread {
             ordinal,
             children: 0,
             no_progress: false,
-            ripe_at_once: false,
+            eligible_at_once: false,
             finished: false,
             cancellable_anywhere: false,
             joinability: Joinability::Joinable,

@@ -1,8 +1,9 @@
 //! The threads and which of them can run: all that a strategy sees.
 //!
-//! The first few threads are bits in a mask at each wait queue, which is all that most tests need. For the
-//! crowd beyond them a wait queue has a heap by priority, and the open wait queues with a crowd are in a heap by
-//! their best. While the current thread is enabled it has no seat, so a step without a switch moves nothing.
+//! Each wait queue holds the first 16 threads as bits of a mask, which is all that most programs need. Later threads go
+//! into the queue's overflow heap, ordered by priority, and the open queues that have overflow are in one more heap,
+//! ordered by their best thread. The running thread is in no wait queue unless it blocks, so continuing it updates no
+//! queue.
 
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
@@ -11,7 +12,7 @@ use super::event::Log;
 use super::heap::{Entry, Heap};
 use super::{OpKind, Thread, ThreadId};
 
-/// A condition that threads wait for.
+/// The threads that wait for one condition. Opening the queue enables all of them in constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitQueue(u32);
 
@@ -22,13 +23,13 @@ impl WaitQueue {
     pub const CLOSED: WaitQueue = WaitQueue(1);
     /// Holds the threads whose timers may fire early.
     pub(super) const EARLY: WaitQueue = WaitQueue(2);
-    /// The seat of the current thread, and of finished ones.
+    /// The value of `queued_on` for the running thread and for finished threads.
     pub(super) const NOWHERE: WaitQueue = WaitQueue(u32::MAX);
 }
 
 const UNLISTED: u32 = u32::MAX;
 
-/// A set of the first few threads.
+/// A set of threads with ids below [`MASK_THREADS`].
 type Mask = u16;
 const MASK_THREADS: usize = Mask::BITS as usize;
 
@@ -48,12 +49,12 @@ const QUANTUM: u64 = 10_000;
 struct WaitQueueState {
     mask: Mask,
     overflow: Heap,
-    /// How many are seated here in all.
+    /// The threads in `mask` and `overflow` together.
     queued: u32,
     open: bool,
-    /// How many threads that wait here are seated at [`WaitQueue::EARLY`].
-    displaced: u32,
-    /// The place in `Threads::open_overflows`.
+    /// Threads that wait for this queue but are held in [`WaitQueue::EARLY`], because their timeout may fire.
+    timing_out: u32,
+    /// This queue's index in `Threads::open_overflows`.
     position: u32,
 }
 
@@ -62,18 +63,19 @@ pub struct Threads {
     all: Vec<Thread>,
     queues: Vec<WaitQueueState>,
     spare_queues: Vec<WaitQueue>,
-    /// Those of the first few that are seated at open wait queues, and the priority of each of them.
+    /// The union of the open queues' masks.
     mask: Mask,
+    /// A copy of the priorities of the threads that fit in a mask.
     priorities: [u64; MASK_THREADS],
-    /// The open wait queues that have a crowd.
+    /// The open wait queues whose overflow heap is not empty.
     open_overflows: Heap,
-    /// Threads seated at open wait queues.
+    /// The number of threads in open wait queues.
     queued: u32,
     /// Threads at [`WaitQueue::EARLY`] whose own wait queue is closed.
     early: u32,
     alive: u32,
     current: ThreadId,
-    /// Whether the current thread has announced an enabled operation and has no seat.
+    /// Whether the current thread has announced an enabled operation, and so is a candidate without being queued.
     current_enabled: bool,
     slice_start: u64,
     /// Steps taken by all threads.
@@ -85,12 +87,12 @@ pub struct Threads {
     pub probes: Probes,
 }
 
-/// When the strategy would pick the current thread if that could go on, and so need not be asked.
+/// The picks that the strategy grants to the current thread in advance. Those steps skip the call to the strategy.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TimeSlice {
-    /// Whenever there is no other candidate.
+    /// Every pick at which the current thread is the only candidate. Without this flag, `until` has no effect.
     pub while_alone: bool,
-    /// Also before this step.
+    /// Every pick before this step number.
     pub until: u64,
 }
 
@@ -101,7 +103,7 @@ pub struct Probes {
     pub output: fn() -> u64,
     /// A hash of the stack and the registers that the current thread has announced its operation with.
     pub locals: fn() -> u64,
-    /// Whether what is at an address would be there in every schedule, as on no heap.
+    /// Whether the object at an address has that address in every schedule, as statics do and heap blocks do not.
     pub is_fixed: fn(u64) -> bool,
 }
 
@@ -181,7 +183,7 @@ impl Threads {
         self[id].queued_on != WaitQueue::NOWHERE && self[id].queued_on != self[id].waits_on
     }
 
-    /// Whether the thread has announced an operation and has a seat.
+    /// Whether the thread has announced an operation and is in a wait queue.
     #[inline]
     pub fn is_waiting(&self, id: ThreadId) -> bool {
         self[id].queued_on != WaitQueue::NOWHERE
@@ -275,7 +277,7 @@ impl Threads {
         self.time_slice.while_alone && (self.steps < self.time_slice.until || self.candidate_count() == 1)
     }
 
-    /// Whether picking another thread than the current one would cut its time slice short.
+    /// Whether picking another thread than the current one counts as a preemption.
     #[inline]
     pub fn would_preempt(&self) -> bool {
         self.could_go_on() && self.steps_in_a_row() < QUANTUM
@@ -288,7 +290,8 @@ impl Threads {
             return self.current;
         }
         let turn = |id: &ThreadId| id.0.wrapping_sub(self.current.0).wrapping_sub(1);
-        // Among many, the next is near.
+        // With many runnable threads, a scan from the current one finds the next sooner than a pass over all
+        // candidates.
         let (count, all) = (self.runnable_count() as usize, self.all.len());
         if count * count > all {
             let mut in_turn = (self.current.index() + 1..all).chain(0..all).map(|index| ThreadId(index as u32));
@@ -315,7 +318,7 @@ impl Threads {
             overflow: Heap::default(),
             queued: 0,
             open,
-            displaced: 0,
+            timing_out: 0,
             position: UNLISTED,
         });
         WaitQueue(self.queues.len() as u32 - 1)
@@ -332,7 +335,7 @@ impl Threads {
     }
 
     pub fn is_awaited(&self, queue: WaitQueue) -> bool {
-        self.queues[queue.0 as usize].queued + self.queues[queue.0 as usize].displaced > 0
+        self.queues[queue.0 as usize].queued + self.queues[queue.0 as usize].timing_out > 0
     }
 
     /// Opens or closes a wait queue, and says whether any thread waits at it.
@@ -341,30 +344,30 @@ impl Threads {
         let state = &mut self.queues[queue.0 as usize];
         let changed = core::mem::replace(&mut state.open, open) != open;
         self.toggled[usize::from(open)] |= changed;
-        if state.queued == 0 && state.displaced == 0 {
+        if state.queued == 0 && state.timing_out == 0 {
             return false;
         }
         if changed {
             self.mask ^= state.mask;
             self.queued = if open { self.queued + state.queued } else { self.queued - state.queued };
-            if state.displaced != 0 || !state.overflow.entries().is_empty() {
+            if state.timing_out != 0 || !state.overflow.entries().is_empty() {
                 self.propagate_toggle(queue);
             }
         }
         true
     }
 
-    /// What a wait queue that has opened or closed means for early timers and for its crowd.
+    /// Updates the count of early timers and the heap of open queues after `queue` has opened or closed.
     #[inline(never)]
     fn propagate_toggle(&mut self, queue: WaitQueue) {
-        let WaitQueueState { open, displaced, .. } = self.queues[queue.0 as usize];
-        self.early = if open { self.early - displaced } else { self.early + displaced };
-        self.relist(queue);
+        let WaitQueueState { open, timing_out, .. } = self.queues[queue.0 as usize];
+        self.early = if open { self.early - timing_out } else { self.early + timing_out };
+        self.update_open_overflows(queue);
     }
 
-    /// Brings a wait queue's place among the open ones up to date.
+    /// Inserts, moves or removes `queue` in `open_overflows`.
     #[inline(never)]
-    fn relist(&mut self, queue: WaitQueue) {
+    fn update_open_overflows(&mut self, queue: WaitQueue) {
         let state = &mut self.queues[queue.0 as usize];
         let best = state.overflow.entries().first().filter(|_| state.open);
         let entry = best.map(|best| Entry { key: best.key, id: queue.0 });
@@ -391,11 +394,11 @@ impl Threads {
         let all = &mut self.all;
         let moved = |id: u32, at| all[id as usize].position = at;
         self.queues[queued_on.0 as usize].overflow.replace(position, Entry { key: priority, id: id.0 }, moved);
-        self.relist(queued_on);
+        self.update_open_overflows(queued_on);
     }
 }
 
-/// Moving threads about, for the rest of the model.
+/// Queue operations for the rest of the model.
 impl Threads {
     pub(super) fn new() -> Threads {
         let mut threads = Threads {
@@ -463,7 +466,7 @@ impl Threads {
             self.push_overflow(id, queue);
         }
         if queue == WaitQueue::EARLY {
-            self.count_displaced(id, 1);
+            self.count_timing_out(id, 1);
         }
     }
 
@@ -483,7 +486,7 @@ impl Threads {
             self.remove_overflow(id, queued_on);
         }
         if queued_on == WaitQueue::EARLY {
-            self.count_displaced(id, -1);
+            self.count_timing_out(id, -1);
         }
     }
 
@@ -492,7 +495,7 @@ impl Threads {
         let (entry, all) = (Entry { key: self[id].priority, id: id.0 }, &mut self.all);
         self.queues[queue.0 as usize].overflow.push(entry, |id, at| all[id as usize].position = at);
         if self.is_open(queue) && self[id].position == 0 {
-            self.relist(queue);
+            self.update_open_overflows(queue);
         }
     }
 
@@ -501,15 +504,15 @@ impl Threads {
         let (position, all) = (self[id].position, &mut self.all);
         self.queues[queue.0 as usize].overflow.remove(position, |id, at| all[id as usize].position = at);
         if self.is_open(queue) && position == 0 {
-            self.relist(queue);
+            self.update_open_overflows(queue);
         }
     }
 
     #[inline(never)]
-    fn count_displaced(&mut self, id: ThreadId, change: i32) {
+    fn count_timing_out(&mut self, id: ThreadId, change: i32) {
         let waits_on = self[id].waits_on;
         let state = &mut self.queues[waits_on.0 as usize];
-        state.displaced = state.displaced.wrapping_add_signed(change);
+        state.timing_out = state.timing_out.wrapping_add_signed(change);
         self.early = self.early.wrapping_add_signed(if state.open { 0 } else { change });
     }
 
@@ -519,7 +522,7 @@ impl Threads {
         self.current_enabled
     }
 
-    /// Gives the current thread its seat, so that wait queues may change before the pick.
+    /// Puts the current thread in its wait queue, so that queues may open and close before the pick.
     #[inline(always)]
     pub fn enqueue_current(&mut self) {
         if core::mem::take(&mut self.current_enabled) {
@@ -529,7 +532,7 @@ impl Threads {
 
     /// Makes the candidate `id` the running thread.
     #[inline(always)]
-    pub(super) fn hand_over(&mut self, id: ThreadId) {
+    pub(super) fn switch_to(&mut self, id: ThreadId) {
         if id == self.current && core::mem::take(&mut self.current_enabled) {
             return;
         }

@@ -1,7 +1,7 @@
 //! Threads that sleep until another wakes them: condition variables, futexes and barriers.
 //!
-//! Each waiter has a wait queue of its own, its ticket. So a wake-up is not lost while
-//! the waiter runs a signal handler, even one that waits for something else.
+//! Each waiter has a private wait queue, which stays open once the waiter is woken. A wake-up is therefore not lost
+//! while the waiter runs a signal handler, even a handler that waits for something else.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -23,7 +23,7 @@ pub struct WaiterList {
     waiters: VecDeque<Waiter>,
     /// The mutex that a condition variable's waiters gave up.
     mutex: Option<MutexId>,
-    /// Whether any waiter ever had a mask, so that waiters have to be looked at to be counted.
+    /// Whether any waiter ever had a futex bitset, so that counting the matching waiters needs a scan.
     selective: bool,
 }
 
@@ -33,7 +33,7 @@ impl Model {
         self.waiter_lists.find_or_add(address, WaiterList::default)
     }
 
-    /// Adds the current thread, which then waits at the ticket and hands it to [`Model::remove_waiter`].
+    /// Adds the current thread, which then waits on the returned queue and passes it to [`Model::remove_waiter`].
     pub fn add_waiter(&mut self, id: WaiterListId, mask: u32) -> WaitQueue {
         let private_queue = self.threads.new_wait_queue(false);
         let list = &mut self.waiter_lists[id];
@@ -46,7 +46,7 @@ impl Model {
     pub fn remove_waiter(&mut self, id: WaiterListId, private_queue: WaitQueue) -> bool {
         let woken = self.threads.is_open(private_queue);
         if !woken {
-            // A futex's waiter may have been moved to another queue.
+            // A futex's waiter may have been moved to another list.
             let _ = [id].into_iter().chain(self.waiter_lists.ids()).any(|id| {
                 let waiters = &mut self.waiter_lists[id].waiters;
                 let position = waiters.iter().position(|waiter| waiter.private_queue == private_queue);
@@ -86,7 +86,7 @@ impl Model {
         Some(waiter.thread)
     }
 
-    /// Moves up to `limit` waiters to another queue, and says how many.
+    /// Moves up to `limit` waiters to another list, and says how many.
     pub fn requeue(&mut self, from: WaiterListId, to: WaiterListId, limit: u32) -> u32 {
         let count = self.waiter_lists[from].waiters.len().min(limit as usize);
         let moved: Vec<Waiter> = self.waiter_lists[from].waiters.drain(..count).collect();
@@ -104,13 +104,13 @@ impl Model {
         }
         self.unlock(mutex)?;
         self.waiter_lists[id].mutex = Some(mutex);
-        self.mutexes[mutex].lent += 1;
+        self.mutexes[mutex].cond_waiters += 1;
         Ok(self.add_waiter(id, ANY_WAITER))
     }
 
-    /// A condition wait has its mutex back.
+    /// Records that a condition wait has locked `mutex` again.
     pub fn end_cond_wait(&mut self, mutex: MutexId) {
-        self.mutexes[mutex].lent = self.mutexes[mutex].lent.saturating_sub(1);
+        self.mutexes[mutex].cond_waiters = self.mutexes[mutex].cond_waiters.saturating_sub(1);
     }
 
     /// Checks that a condition variable or a barrier may be destroyed.
@@ -134,7 +134,7 @@ impl Model {
             self.waiter_lists[id].waiters.clear();
         }
         for id in self.mutexes.ids() {
-            self.mutexes[id].lent = 0;
+            self.mutexes[id].cond_waiters = 0;
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The strategies that a seed stands for. They need no profile, and every draw in them is frozen:
 //! a change here gives committed seeds other schedules.
 //!
-//! A [`Recipe`] names a policy, which ranks threads. The [`Sampler`] around it sees to what all
-//! policies share: timers, yields, the other questions, and fairness.
+//! A [`Recipe`] is a decoded seed. It names a policy, which gives threads priorities. The [`Sampler`] around the policy
+//! handles what all policies share: timers, yields, the other kinds of choice, and fairness.
 
 mod classes;
 mod parking;
@@ -23,7 +23,7 @@ pub(crate) use parking::Parking;
 pub use recipe::{Family, Recipe, Scale};
 pub(crate) use rng::{Probability, Rng};
 pub(crate) use sampler::{Guide, Sampler, Unguided};
-pub use stall::Aim;
+pub use stall::StallTarget;
 pub use trace::Summary;
 pub(crate) use trace::contested_object;
 

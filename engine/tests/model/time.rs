@@ -37,8 +37,8 @@ proptest! {
 
             let now = model.now();
             let room = sleeps.iter().flatten().map(|sleep| sleep.allowance).min().unwrap_or(0);
-            let is_ripe = |sleep: Sleep| sleep.deadline <= now + room;
-            let ripe: Vec<_> = model.threads.ids().filter(|id| sleeps[id.index()].is_none_or(is_ripe)).collect();
+            let is_eligible = |sleep: Sleep| sleep.deadline <= now + room;
+            let ripe: Vec<_> = model.threads.ids().filter(|id| sleeps[id.index()].is_none_or(is_eligible)).collect();
             prop_assert_eq!(&candidates(&model), &ripe);
 
             let next = ripe[pick % ripe.len()];

@@ -84,7 +84,7 @@ impl Trace {
         use OpKind::*;
         let (earlier, step) = (self.step(first), self.step(second));
         let ready = step.has(flag::READY);
-        if step.has(flag::RIPE) && (step.has(flag::RIPE_AT_ONCE) || first > self.ripener(step)) {
+        if step.has(flag::TIMEOUT_ELIGIBLE) && (step.has(flag::ELIGIBLE_AT_ONCE) || first > self.ripener(step)) {
             return Reversible::Yes;
         }
         match step.kind {

@@ -27,7 +27,7 @@ const AUTO: [(StrategyKind, u32); 12] = [
     (StrategyKind::Seeded(Family::Pos), 3),
     (StrategyKind::Surw(Pace::Alternating), 3),
     (StrategyKind::Surw(Pace::Even), 2),
-    (StrategyKind::Seeded(Family::Cohorts), 1),
+    (StrategyKind::Seeded(Family::GroupedPct), 1),
     (StrategyKind::Seeded(Family::Uniform), 1),
     (StrategyKind::Seeded(Family::Sticky), 1),
 ];

@@ -23,7 +23,7 @@ use crate::strategy::seeded::{Family, Rng, Summary};
 /// How `auto` begins. They are all seeds, so that a shallow bug comes with one.
 const PRELUDE: [Family; 12] = {
     use Family::*;
-    [Stall, Classes, Stall, Uniform, Stall, Classes, Pos, Stall, Places, Classes, Pct, Cohorts]
+    [Stall, Classes, Stall, Uniform, Stall, Classes, Pos, Stall, Places, Classes, Pct, GroupedPct]
 };
 
 /// So much of each end of the output goes into a fingerprint.
@@ -101,7 +101,7 @@ impl RandomSearch {
             StrategyKind::Seeded(family) => {
                 self.family = Some(family);
                 Plan::Seed(match family {
-                    Family::Stall => self.sweep.aim().seed(scale, bits),
+                    Family::Stall => self.sweep.target().seed(scale, bits),
                     _ => family.seed(scale, bits),
                 })
             }

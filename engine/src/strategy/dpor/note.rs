@@ -15,9 +15,9 @@ pub(crate) mod flag {
     /// Its wait queue was open.
     pub const READY: Flags = 1 << 1;
     /// It could time out.
-    pub const RIPE: Flags = 1 << 2;
+    pub const TIMEOUT_ELIGIBLE: Flags = 1 << 2;
     /// It could from the moment it was announced.
-    pub const RIPE_AT_ONCE: Flags = 1 << 3;
+    pub const ELIGIBLE_AT_ONCE: Flags = 1 << 3;
     /// Its effects go beyond its object: an interruption, or the end of a thread that holds locks.
     pub const SWEEPING: Flags = 1 << 4;
     /// Nothing else could run, so a parked thread did.

@@ -99,7 +99,7 @@ impl<'plan> DporScheduler<'plan> {
         if thread.deadline != NEVER {
             flags |= flag::TIMED;
             if threads.is_woken_early(id) {
-                flags |= flag::RIPE | if thread.ripe_at_once { flag::RIPE_AT_ONCE } else { 0 };
+                flags |= flag::TIMEOUT_ELIGIBLE | if thread.eligible_at_once { flag::ELIGIBLE_AT_ONCE } else { 0 };
             }
         }
         let Op { kind, object, second, .. } = thread.op;

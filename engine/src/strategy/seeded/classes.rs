@@ -1,71 +1,72 @@
 //! Priorities for classes of operations instead of threads.
 //!
-//! Ninety-nine threads that run the same code are then one: all of them stop in front of the class that
-//! ranks lowest, while everything else goes ahead. The odds of opening a window depend on the size
-//! of the code, not on the number of threads or the length of the run.
+//! Threads that run the same code then act as one: all of them stop in front of the class of lowest priority, while
+//! everything else goes ahead. The probability of opening a race window depends on the size of the code, not on the
+//! number of threads or the length of the run.
 
 use super::Scale;
-use super::policy::{Context, Groups, Tie, band};
+use super::policy::{Context, Groups, TieBreak, band};
 use super::trace::contested_object;
 use crate::mix;
 use crate::model::{Thread, ThreadId, Threads};
 
-/// Steps of a thread after this many are not told apart by their number.
+/// A thread's step count is capped at this number when it is part of a class.
 const POSITIONS: u64 = 32;
 
-/// What makes two operations alike. A wrapper around a lock hides the site, and a lock for each thread the object.
+/// What puts two operations in one class. No single key fits all programs: a wrapper around a lock makes all sites
+/// equal, and a lock for each thread makes all objects differ.
 #[derive(Clone, Copy, Debug)]
-enum Likeness {
+enum ClassKey {
     Site,
     SiteAndObject,
     SiteAndPosition,
-    /// Threads gather at one object, and the tie alone orders them there, whatever they do in between.
+    /// Threads gather at one object, where only the tie-break orders them.
     Object,
 }
 
-impl Likeness {
+impl ClassKey {
     #[inline]
     fn key(self, thread: &Thread) -> u64 {
         let op = &thread.op;
         let site = || mix(thread.routine, op.site ^ (op.kind as u64) << 48);
         match self {
-            Likeness::Site => site(),
-            Likeness::SiteAndObject => mix(site(), contested_object(op).unwrap_or(0)),
-            Likeness::SiteAndPosition => mix(site(), thread.steps.min(POSITIONS)),
-            Likeness::Object => contested_object(op).unwrap_or(0),
+            ClassKey::Site => site(),
+            ClassKey::SiteAndObject => mix(site(), contested_object(op).unwrap_or(0)),
+            ClassKey::SiteAndPosition => mix(site(), thread.steps.min(POSITIONS)),
+            ClassKey::Object => contested_object(op).unwrap_or(0),
         }
     }
 }
 
 #[derive(Debug)]
 pub struct Classes {
-    likeness: Likeness,
+    class_key: ClassKey,
     groups: Groups,
-    /// When every class draws again, for bugs that need one window after another.
+    /// The contested step at which every class gets a new priority, for bugs that need two race windows in a row.
     reshuffle_at: u64,
 }
 
 impl Classes {
     #[inline]
     pub fn new(scale: Scale, context: &mut Context) -> Classes {
-        use Likeness::*;
-        use Tie::*;
+        use ClassKey::*;
+        use TieBreak::*;
         let rng = &mut context.rng;
-        let likeness = rng.among(&[Site, Site, Site, SiteAndObject, SiteAndObject, SiteAndPosition, Object, Object]);
-        let tie = match likeness {
+        let class_key = rng.among(&[Site, Site, Site, SiteAndObject, SiteAndObject, SiteAndPosition, Object, Object]);
+        let tie_break = match class_key {
             Object => rng.among(&[Random, Random, FirstCome, FirstCome]),
             _ => rng.among(&[Random, Random, Random, FirstCome, LastCome, Oldest, Newest, Newest]),
         };
         let reshuffle_at = if rng.one_in(8) { context.contested + 1 + rng.below(scale.length) } else { u64::MAX };
-        Classes { likeness, groups: Groups::new(tie, 28), reshuffle_at }
+        Classes { class_key, groups: Groups::new(tie_break, 28), reshuffle_at }
     }
 
     #[inline]
     pub fn rank(&mut self, threads: &mut Threads, id: ThreadId, context: &mut Context) {
         let thread = &threads[id];
-        let key = self.likeness.key(thread);
-        let priority = if key == 0 || context.rates.hurries(thread.op.kind) {
-            band::within(band::HURRIED, context.rng.word())
+        let key = self.class_key.key(thread);
+        let priority = if key == 0 || context.rates.is_eager(thread.op.kind) {
+            band::within(band::EAGER, context.rng.word())
         } else {
             self.groups.priority(key, id, context)
         };

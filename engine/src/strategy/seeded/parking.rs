@@ -9,7 +9,7 @@ pub struct Parking {
     /// Each with the priority to give back.
     parked: Vec<(ThreadId, u64)>,
     /// By thread: one more than its place in `parked`, or zero.
-    places: Vec<u32>,
+    positions: Vec<u32>,
 }
 
 impl Parking {
@@ -20,14 +20,14 @@ impl Parking {
 
     #[inline]
     pub fn contains(&self, id: ThreadId) -> bool {
-        self.places.get(id.index()).is_some_and(|&place| place != 0)
+        self.positions.get(id.index()).is_some_and(|&position| position != 0)
     }
 
     pub fn park(&mut self, threads: &mut Threads, id: ThreadId, priority: u64) {
         if !self.contains(id) {
             self.parked.push((id, threads[id].priority()));
-            self.places.resize(self.places.len().max(id.index() + 1), 0);
-            self.places[id.index()] = self.parked.len() as u32;
+            self.positions.resize(self.positions.len().max(id.index() + 1), 0);
+            self.positions[id.index()] = self.parked.len() as u32;
         }
         threads.set_priority(id, priority);
     }
@@ -35,10 +35,10 @@ impl Parking {
     #[inline]
     pub fn release(&mut self, threads: &mut Threads, id: ThreadId) {
         if self.contains(id) {
-            let place = core::mem::take(&mut self.places[id.index()]);
-            let (_, priority) = self.parked.swap_remove(place as usize - 1);
-            if let Some(&(moved, _)) = self.parked.get(place as usize - 1) {
-                self.places[moved.index()] = place;
+            let position = core::mem::take(&mut self.positions[id.index()]);
+            let (_, priority) = self.parked.swap_remove(position as usize - 1);
+            if let Some(&(moved, _)) = self.parked.get(position as usize - 1) {
+                self.positions[moved.index()] = position;
             }
             threads.set_priority(id, priority);
         }

@@ -7,16 +7,16 @@ use crate::model::ThreadId;
 
 /// The top three bits of a priority. Each band outranks those before it.
 pub mod band {
-    /// A timer that is not to fire early.
-    pub const SNOOZED: u64 = 0;
-    /// A thread that gave way; the latest is the lowest.
-    pub const GAVE_WAY: u64 = 1 << 61;
+    /// A thread whose timer was drawn not to fire early.
+    pub const DEFERRED_TIMER: u64 = 0;
+    /// A thread that yielded; the latest is the lowest.
+    pub const YIELDED: u64 = 1 << 61;
     /// Kept back by a guide.
     pub const HELD: u64 = 2 << 61;
     /// Past one of PCT's change points, or stalled.
     pub const LOWERED: u64 = 3 << 61;
     pub const NORMAL: u64 = 4 << 61;
-    pub const HURRIED: u64 = 5 << 61;
+    pub const EAGER: u64 = 5 << 61;
 
     /// The priority in `band` that these random bits give.
     #[inline]
@@ -36,7 +36,7 @@ pub struct Context {
 
 /// How threads of one group rank among themselves.
 #[derive(Clone, Copy, Debug)]
-pub enum Tie {
+pub enum TieBreak {
     Random,
     FirstCome,
     LastCome,
@@ -44,24 +44,25 @@ pub enum Tie {
     Newest,
 }
 
-impl Tie {
+impl TieBreak {
     #[inline]
     pub fn rank(self, bits: u64, id: ThreadId, context: &Context) -> u32 {
         match self {
-            Tie::Random => bits as u32,
-            Tie::FirstCome => !context.contested as u32,
-            Tie::LastCome => context.contested as u32,
-            Tie::Oldest => !id.0,
-            Tie::Newest => id.0,
+            TieBreak::Random => bits as u32,
+            TieBreak::FirstCome => !context.contested as u32,
+            TieBreak::LastCome => context.contested as u32,
+            TieBreak::Oldest => !id.0,
+            TieBreak::Newest => id.0,
         }
     }
 }
 
-/// A random rank for each group, drawn when the group is first met. So it depends on no key's value.
+/// A random rank for each group, drawn when the group first occurs. Keys hold addresses, so ranks must not depend on
+/// them.
 #[derive(Debug)]
 pub struct Groups {
     ranks: Map<u64, u32>,
-    tie: Tie,
+    tie_break: TieBreak,
 }
 
 impl Groups {
@@ -69,8 +70,8 @@ impl Groups {
     const MAX: usize = 1 << 14;
 
     #[inline]
-    pub fn new(tie: Tie, expected: usize) -> Groups {
-        Groups { ranks: Map::with_capacity_and_hasher(expected, Default::default()), tie }
+    pub fn new(tie_break: TieBreak, expected: usize) -> Groups {
+        Groups { ranks: Map::with_capacity_and_hasher(expected, Default::default()), tie_break }
     }
 
     pub fn forget(&mut self) {
@@ -86,6 +87,6 @@ impl Groups {
         } else {
             self.ranks.get(&key).copied().unwrap_or(fresh)
         };
-        band::NORMAL | u64::from(rank >> 3) << 32 | u64::from(self.tie.rank(bits, id, context))
+        band::NORMAL | u64::from(rank >> 3) << 32 | u64::from(self.tie_break.rank(bits, id, context))
     }
 }

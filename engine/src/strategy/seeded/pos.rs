@@ -12,37 +12,37 @@ const EXACT: usize = 8;
 
 #[inline]
 pub fn rank(threads: &mut Threads, id: ThreadId, context: &mut Context) {
-    let band = if context.rates.hurries(threads[id].op.kind) { band::HURRIED } else { band::NORMAL };
+    let band = if context.rates.is_eager(threads[id].op.kind) { band::EAGER } else { band::NORMAL };
     threads.set_priority(id, band::within(band, context.rng.word()));
 }
 
 #[inline]
-pub fn redraw_rivals(threads: &mut Threads, picked: ThreadId, context: &mut Context) {
+pub fn redraw_conflicting(threads: &mut Threads, picked: ThreadId, context: &mut Context) {
     let op = threads[picked].op;
     if threads.candidate_count() == 1 || op.kind.space() == Space::Local {
         return;
     }
-    let is_rival = |threads: &Threads, id: ThreadId| {
+    let is_conflicting = |threads: &Threads, id: ThreadId| {
         (id != picked) & conflict(&op, &threads[id].op) & (threads[id].priority() >= band::NORMAL)
     };
     if threads.candidate_count() as usize > EXACT {
         let id = any_candidate(threads, &mut context.rng);
-        if is_rival(threads, id) {
+        if is_conflicting(threads, id) {
             rank(threads, id, context);
         }
         return;
     }
-    let (mut rivals, mut count) = ([picked; EXACT], 0);
+    let (mut conflicting, mut count) = ([picked; EXACT], 0);
     threads.candidates().for_each(|id| {
-        rivals[count % EXACT] = id;
-        count += usize::from(is_rival(threads, id));
+        conflicting[count % EXACT] = id;
+        count += usize::from(is_conflicting(threads, id));
     });
-    for &id in &rivals[..count] {
+    for &id in &conflicting[..count] {
         rank(threads, id, context);
     }
 }
 
-/// It has no branch, since none could be predicted.
+/// Branch-free, because the processor could not predict branches on randomly picked operations.
 #[inline(always)]
 fn conflict(one: &Op, other: &Op) -> bool {
     let spaces = [one.kind.space(), other.kind.space()];

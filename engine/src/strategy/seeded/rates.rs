@@ -1,7 +1,7 @@
-//! How one run treats what is not a matter of rank.
+//! Per-run probabilities of early timeouts, spurious wake-ups and stale reads.
 //!
-//! Each rate is drawn once a run. So many runs have no early timer or spurious wake-up at all
-//! to spoil a bug that needs none, and some have plenty.
+//! Each rate is drawn once a run (swarm testing). Many runs then have no early timeout or spurious wake-up, which could
+//! mask a bug that needs none, and some runs have many.
 
 use super::{Probability, Rng};
 use crate::model::{ChoiceKind, OpKind, Threads};
@@ -13,12 +13,12 @@ const EIGHTH: Probability = Probability::one_in(8);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rates {
-    /// That a timer fires early when its thread is chosen.
+    /// The probability that a timer fires early when its thread is picked.
     pub early: Probability,
-    /// That a yield, a sleep or a failed try sends its thread to the back.
-    pub give_way: Probability,
+    /// The probability that a yield, a sleep or a failed try drops its thread's priority below all others.
+    pub demote_on_yield: Probability,
     /// Whether steps that cannot race in a race-free program run at once. Hidden atomics make that lose schedules.
-    pub hurried: bool,
+    pub eager: bool,
     spurious: Probability,
     stale: Probability,
 }
@@ -30,17 +30,17 @@ impl Rates {
         let rare = Probability::one_in(32);
         Rates {
             early: [NEVER, NEVER, NEVER, EIGHTH, HALF, ALWAYS, ALWAYS, ALWAYS][bits & 7],
-            give_way: [NEVER, EIGHTH, HALF, ALWAYS][bits >> 3 & 3],
-            hurried: bits >> 5 & 1 == 0,
+            demote_on_yield: [NEVER, EIGHTH, HALF, ALWAYS][bits >> 3 & 3],
+            eager: bits >> 5 & 1 == 0,
             spurious: [NEVER, NEVER, NEVER, NEVER, rare, EIGHTH, EIGHTH, HALF][bits >> 6 & 7],
             stale: [NEVER, NEVER, rare, EIGHTH, HALF, HALF, HALF, Probability::all_but_one_in(8)][bits >> 9 & 7],
         }
     }
 
     #[inline]
-    pub fn hurries(&self, kind: OpKind) -> bool {
+    pub fn is_eager(&self, kind: OpKind) -> bool {
         use OpKind::*;
-        self.hurried && matches!(kind, Start | Create | Resume | Finish | Join | Unlock | ReadUnlock | WriteUnlock)
+        self.eager && matches!(kind, Start | Create | Resume | Finish | Join | Unlock | ReadUnlock | WriteUnlock)
     }
 
     pub fn answer(&self, threads: &Threads, rng: &mut Rng, choice: ChoiceKind, options: u32) -> u32 {

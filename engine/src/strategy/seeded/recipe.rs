@@ -7,7 +7,7 @@
 //! Any other seed is hashed, and the hash draws the family and the scale. So every value is valid, and
 //! counting up from zero gives a mix. A later strategy takes a new family code, which nothing hands out today.
 
-use super::{Aim, Rng};
+use super::{Rng, StallTarget};
 use crate::format::seed::Seed;
 use crate::mix;
 
@@ -24,7 +24,7 @@ pub enum Family {
     Pct = 3,
     Pos = 4,
     /// PCT in which threads with one start routine rank side by side.
-    Cohorts = 5,
+    GroupedPct = 5,
     /// PCT that counts first visits to places in the code instead of steps.
     Places = 6,
     /// A priority for each class of operations, whichever thread is about to do one.
@@ -36,14 +36,14 @@ pub enum Family {
 impl Family {
     pub const ALL: [Family; 8] = {
         use Family::*;
-        [Uniform, Sticky, Pct, Pos, Cohorts, Places, Classes, Stall]
+        [Uniform, Sticky, Pct, Pos, GroupedPct, Places, Classes, Stall]
     };
 
     /// What an untagged seed draws from.
     const MIX: [Family; 16] = {
         use Family::*;
         [
-            Uniform, Uniform, Sticky, Pct, Pct, Pos, Pos, Pos, Cohorts, Places, Places, Classes, Classes, Classes,
+            Uniform, Uniform, Sticky, Pct, Pct, Pos, Pos, Pos, GroupedPct, Places, Places, Classes, Classes, Classes,
             Classes, Classes,
         ]
     };
@@ -58,7 +58,7 @@ impl Family {
     }
 }
 
-impl Aim {
+impl StallTarget {
     /// The seed that stalls this class, and has the last 64 of these bits.
     #[inline]
     pub fn seed(self, scale: Option<Scale>, bits: Seed) -> Seed {
@@ -91,14 +91,14 @@ fn expand(code: u8) -> u64 {
     }
 }
 
-/// All that a seed says.
+/// A decoded seed.
 #[derive(Clone, Debug)]
 pub struct Recipe {
     pub family: Family,
     pub scale: Scale,
-    /// For how many contested steps a thread may be kept waiting, at first.
-    pub(super) patience: u64,
-    pub(super) aim: Aim,
+    /// The length of the first phase, in contested steps.
+    pub(super) first_phase: u64,
+    pub(super) target: StallTarget,
     pub(super) rng: Rng,
 }
 
@@ -110,17 +110,17 @@ impl Recipe {
         let [first, second, third, code, length, places, ..] = seed.0;
         let named = Family::ALL.get(usize::from(code.wrapping_sub(1))).filter(|_| [first, second, third] == TAG);
         let family = named.copied().unwrap_or_else(|| rng.among(&Family::MIX));
-        let aim = Aim(high as u16);
+        let target = StallTarget(high as u16);
         // A walk that was asked for by name stays uniform to the end.
         let at_least = if named == Some(&Family::Uniform) { u64::MAX } else { 0 };
         if named.is_some() && length != 0 {
             let scale = Scale { length: expand(length), places: expand(places).max(1) };
-            return Recipe { family, scale, patience: at_least.max(2 * scale.length + 64), aim, rng };
+            return Recipe { family, scale, first_phase: at_least.max(2 * scale.length + 64), target, rng };
         }
         let length = rng.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
         let places = rng.among(&[6, 12, 24, 64]);
-        let patience = at_least.max(rng.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
-        Recipe { family, scale: Scale { length, places }, patience, aim, rng }
+        let first_phase = at_least.max(rng.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
+        Recipe { family, scale: Scale { length, places }, first_phase, target, rng }
     }
 }
 

@@ -50,8 +50,8 @@ impl Rng {
     }
 
     #[inline]
-    pub fn hits(&mut self, odds: Probability) -> bool {
-        self.word() >> 54 < u64::from(odds.0)
+    pub fn hits(&mut self, probability: Probability) -> bool {
+        self.word() >> 54 < u64::from(probability.0)
     }
 
     #[inline]

@@ -1,15 +1,15 @@
-//! A policy made safe for any program.
+//! Runs a policy in phases, so that no thread starves.
 //!
-//! A ranking can starve the thread that a polling loop waits for. So it lasts only for a phase, of
-//! about twice the expected run. A fair walk as long follows, then a new ranking for twice that, and
-//! so on. No run takes more than a few times the steps of a fair one, and a late window stays in reach.
-//! In a long run the walk goes in bursts, and lasts longer.
+//! A priority policy can starve the thread that a polling loop waits for. The policy therefore lasts for one phase, of
+//! about twice the expected length of the run. A *fair phase*, a random walk of the same length, follows; then the
+//! policy again, with new priorities and for twice as long, and so on. No run takes more than a few times the steps of
+//! a fair run, and a race late in the run can still be found.
 
 use super::classes::Classes;
 use super::pct::Pct;
 use super::policy::{Context, band};
 use super::rates::Rates;
-use super::stall::{Aim, Stall};
+use super::stall::{Stall, StallTarget};
 use super::trace::{Summary, Trace};
 use super::walk::Walk;
 use super::{Family, Parking, Probability, Recipe, Rng, Scale, pos};
@@ -18,16 +18,16 @@ use crate::mix;
 use crate::model::{ChoiceKind, ThreadId, Threads};
 use crate::strategy::{OrHalt, Strategy};
 
-const RELIEF: Walk = Walk { stay: Probability::all_but_one_in(4), early: Probability::one_in(8) };
-/// After so many steps, the cost of a pick matters more than its care.
+const FAIR_WALK: Walk = Walk { stay: Probability::all_but_one_in(4), early: Probability::one_in(8) };
+/// After this many steps, fair phases run threads in bursts to cut the cost of scheduling.
 const LONG_RUN: u64 = 1 << 14;
 const BURST_BITS: u64 = 8;
-/// A step in a burst costs a fraction of a ranked one, so a long run's relief has this many times the steps.
-const LONG_RELIEF: u64 = 4;
+/// A step in a burst is cheap, so the fair phases of a long run are this many times as long.
+const LONG_FAIR_PHASE: u64 = 4;
 
-/// Steers a ranking by keeping threads back. When only such threads can run, one does.
+/// Steers a policy by holding threads back. When only held threads can run, one of them runs.
 pub trait Guide {
-    /// Whether it ever holds a thread.
+    /// Whether this guide ever holds a thread back.
     const STEERS: bool = true;
 
     /// Whether `id`, which ranks highest, should wait. It is then parked until the guide releases it.
@@ -58,19 +58,20 @@ enum Policy {
 
 impl Policy {
     #[inline]
-    fn new(family: Family, scale: Scale, aim: Aim, context: &mut Context) -> Policy {
+    fn new(family: Family, scale: Scale, target: StallTarget, context: &mut Context) -> Policy {
         match family {
             Family::Uniform | Family::Sticky => {
                 let rng = &mut context.rng;
-                // Never zero: a walk's length is the measure of a run, and must not be that of a busy wait for a timer.
+                // Never zero: walks estimate the length of a run, and a busy wait for a timer would inflate that
+                // estimate.
                 let early = Probability::one_in(rng.among(&[1, 4, 32, 1024]));
-                let spell = if family == Family::Sticky { rng.among(&[2, 4, 8, 16, 64]) } else { 1 };
-                Policy::Walk(Walk { stay: Probability::all_but_one_in(spell), early })
+                let mean_stay = if family == Family::Sticky { rng.among(&[2, 4, 8, 16, 64]) } else { 1 };
+                Policy::Walk(Walk { stay: Probability::all_but_one_in(mean_stay), early })
             }
-            Family::Pct | Family::Cohorts | Family::Places => Policy::Pct(Pct::new(family, scale, context)),
+            Family::Pct | Family::GroupedPct | Family::Places => Policy::Pct(Pct::new(family, scale, context)),
             Family::Pos => Policy::Pos,
             Family::Classes => Policy::Classes(Classes::new(scale, context)),
-            Family::Stall => Policy::Stall(Stall::new(aim, context)),
+            Family::Stall => Policy::Stall(Stall::new(target, context)),
         }
     }
 }
@@ -78,20 +79,20 @@ impl Policy {
 pub struct Sampler<G> {
     family: Family,
     scale: Scale,
-    aim: Aim,
+    target: StallTarget,
     policy: Policy,
     context: Context,
-    is_relief: bool,
+    is_fair_phase: bool,
     phase_length: u64,
-    /// In contested steps.
+    /// The count of contested steps (those with more than one candidate) at which this phase ends.
     phase_end: u64,
     burst_start: u64,
-    /// The priority of the latest thread that gave way.
-    back: u64,
-    /// What the policies of earlier phases have seen.
+    /// The priority given to the thread that yielded last. It decreases, so that threads that yield take turns.
+    last_yield_priority: u64,
+    /// The [`Summary`] fields of the same names, from earlier phases.
     places: u64,
     has_stalled: bool,
-    snoozed: Parking,
+    deferred_timers: Parking,
     held: Parking,
     trace: Trace,
     pub guide: G,
@@ -100,45 +101,46 @@ pub struct Sampler<G> {
 impl<G: Guide> Sampler<G> {
     #[inline]
     pub fn new(recipe: Recipe, guide: G) -> Sampler<G> {
-        let Recipe { family, scale, patience, aim, mut rng } = recipe;
+        let Recipe { family, scale, first_phase, target, mut rng } = recipe;
         let mut context = Context { rates: Rates::draw(&mut rng), rng, contested: 0 };
         Sampler {
             family,
             scale,
-            aim,
-            policy: Policy::new(family, scale, aim, &mut context),
+            target,
+            policy: Policy::new(family, scale, target, &mut context),
             context,
-            is_relief: false,
-            phase_length: patience,
-            phase_end: patience,
+            is_fair_phase: false,
+            phase_length: first_phase,
+            phase_end: first_phase,
             burst_start: 0,
-            back: band::HELD,
+            last_yield_priority: band::HELD,
             places: 0,
             has_stalled: false,
-            snoozed: Parking::default(),
+            deferred_timers: Parking::default(),
             held: Parking::default(),
             trace: Trace::default(),
             guide,
         }
     }
 
-    /// Goes on from here as another seed says.
+    /// Continues the run with the policy and the random numbers of another seed.
     pub fn switch_to(&mut self, threads: &mut Threads, recipe: Recipe) {
-        let Recipe { family, scale, patience, aim, mut rng } = recipe;
+        let Recipe { family, scale, first_phase, target, mut rng } = recipe;
         self.context = Context { rates: Rates::draw(&mut rng), rng, contested: self.context.contested };
-        (self.family, self.scale, self.aim, self.is_relief, self.phase_length) = (family, scale, aim, false, patience);
-        let policy = Policy::new(family, scale, aim, &mut self.context);
+        (self.family, self.scale, self.target, self.is_fair_phase, self.phase_length) =
+            (family, scale, target, false, first_phase);
+        let policy = Policy::new(family, scale, target, &mut self.context);
         self.begin_phase(threads, policy);
     }
 
     #[cold]
     fn next_phase(&mut self, threads: &mut Threads) {
-        self.is_relief = !self.is_relief;
-        let policy = if self.is_relief {
-            Policy::Walk(RELIEF)
+        self.is_fair_phase = !self.is_fair_phase;
+        let policy = if self.is_fair_phase {
+            Policy::Walk(FAIR_WALK)
         } else {
             self.phase_length *= 2;
-            Policy::new(self.family, Scale { length: self.phase_length, ..self.scale }, self.aim, &mut self.context)
+            Policy::new(self.family, Scale { length: self.phase_length, ..self.scale }, self.target, &mut self.context)
         };
         self.begin_phase(threads, policy);
     }
@@ -146,10 +148,10 @@ impl<G: Guide> Sampler<G> {
     fn begin_phase(&mut self, threads: &mut Threads, policy: Policy) {
         (self.places, self.has_stalled) = (self.places(), self.has_stalled());
         self.policy = policy;
-        let stretch = if self.is_relief && threads.steps > LONG_RUN { LONG_RELIEF } else { 1 };
+        let stretch = if self.is_fair_phase && threads.steps > LONG_RUN { LONG_FAIR_PHASE } else { 1 };
         self.phase_end = self.context.contested.saturating_add(self.phase_length.saturating_mul(stretch));
         self.held.release_all(threads);
-        self.snoozed.release_all(threads);
+        self.deferred_timers.release_all(threads);
         for id in threads.ids() {
             if !threads[id].finished {
                 self.admit(threads, id);
@@ -191,13 +193,13 @@ impl<G: Guide> Sampler<G> {
         Ok(id)
     }
 
-    /// Here a relief goes in bursts, whose lengths are of every order of magnitude up to a limit.
+    /// In a fair phase a thread runs for up to 256 steps, drawn on a log scale.
     #[inline(never)]
     fn pick_in_long_run(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
         if threads.is_in_time_slice() && threads.could_go_on() {
             return Ok(threads.current());
         }
-        if self.is_relief {
+        if self.is_fair_phase {
             let burst_end = core::mem::take(&mut threads.time_slice.until).min(threads.steps);
             self.context.contested += burst_end.saturating_sub(self.burst_start);
         }
@@ -205,7 +207,7 @@ impl<G: Guide> Sampler<G> {
         self.trace.pick_in_long_run(&threads[id], threads.steps);
         self.guide.picked(threads, id, &mut self.held);
         threads.time_slice.while_alone = !G::STEERS;
-        if self.is_relief && !G::STEERS {
+        if self.is_fair_phase && !G::STEERS {
             let longest = 1 << self.context.rng.below(BURST_BITS + 1);
             self.burst_start = threads.steps + 1;
             threads.time_slice.until = self.burst_start + self.context.rng.below(longest);
@@ -228,24 +230,24 @@ impl<G: Guide> Sampler<G> {
             Policy::Classes(classes) => classes.announced(threads, me, context),
             Policy::Stall(stall) => stall.rank(threads, me, context),
         }
-        if threads.is_yielding() && context.rng.hits(context.rates.give_way) {
-            self.back -= 1;
-            threads.set_priority(me, self.back.max(band::GAVE_WAY));
+        if threads.is_yielding() && context.rng.hits(context.rates.demote_on_yield) {
+            self.last_yield_priority -= 1;
+            threads.set_priority(me, self.last_yield_priority.max(band::YIELDED));
         }
         let id = self.best(threads);
         match &mut self.policy {
-            Policy::Pos => pos::redraw_rivals(threads, id, &mut self.context),
+            Policy::Pos => pos::redraw_conflicting(threads, id, &mut self.context),
             Policy::Pct(pct) => pct.picked(threads, id),
             Policy::Walk(_) | Policy::Classes(_) | Policy::Stall(_) => {}
         }
         id
     }
 
-    /// The candidate of highest priority that neither the temper nor the guide keeps back.
+    /// The candidate of highest priority that is neither a deferred timer nor held back by the guide.
     #[inline(always)]
     fn best(&mut self, threads: &mut Threads) -> ThreadId {
         let has_early = threads.runnable_count() != threads.candidate_count();
-        if G::STEERS || has_early || !self.snoozed.threads().is_empty() {
+        if G::STEERS || has_early || !self.deferred_timers.threads().is_empty() {
             self.best_unheld(threads)
         } else {
             threads.top()
@@ -254,37 +256,38 @@ impl<G: Guide> Sampler<G> {
 
     #[inline(never)]
     fn best_unheld(&mut self, threads: &mut Threads) -> ThreadId {
-        if !self.snoozed.threads().is_empty() {
-            self.rouse(threads, 2);
+        if !self.deferred_timers.threads().is_empty() {
+            self.restore_deferred(threads, 2);
         }
         loop {
             let id = threads.top();
             let Context { rng, rates, .. } = &mut self.context;
-            if threads[id].priority() == band::SNOOZED && self.snoozed.contains(id) {
-                self.rouse(threads, usize::MAX);
-                if threads.top() == id && self.snoozed.contains(id) {
+            if threads[id].priority() == band::DEFERRED_TIMER && self.deferred_timers.contains(id) {
+                self.restore_deferred(threads, usize::MAX);
+                if threads.top() == id && self.deferred_timers.contains(id) {
                     return threads.unpreempted();
                 }
             } else if threads.is_early(id) && !rng.hits(rates.early) {
-                self.snoozed.park(threads, id, band::SNOOZED);
+                self.deferred_timers.park(threads, id, band::DEFERRED_TIMER);
             } else if threads[id].priority() >= band::LOWERED && self.guide.holds(threads, id) {
                 self.held.park(threads, id, band::within(band::HELD, rng.word()));
             } else {
                 self.held.release(threads, id);
-                self.snoozed.release(threads, id);
+                self.deferred_timers.release(threads, id);
                 return id;
             }
         }
     }
 
-    /// Gives snoozed threads their rank back once they can run anyway. It looks at `limit` of them, in turn.
-    fn rouse(&mut self, threads: &mut Threads, limit: usize) {
-        let count = self.snoozed.threads().len();
+    /// Restores the priority of deferred threads that can now run without an early timeout. Each call checks at most
+    /// `limit` of them, in rotation.
+    fn restore_deferred(&mut self, threads: &mut Threads, limit: usize) {
+        let count = self.deferred_timers.threads().len();
         let end = if count <= limit { count } else { limit + threads.steps as usize % (count - limit + 1) };
-        for place in (end.saturating_sub(limit)..end).rev() {
-            let (id, _) = self.snoozed.threads()[place];
+        for position in (end.saturating_sub(limit)..end).rev() {
+            let (id, _) = self.deferred_timers.threads()[position];
             if threads.is_runnable(id) || threads[id].finished {
-                self.snoozed.release(threads, id);
+                self.deferred_timers.release(threads, id);
             }
         }
     }

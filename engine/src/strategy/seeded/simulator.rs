@@ -45,7 +45,7 @@ pub struct Program {
 }
 
 #[derive(Default)]
-struct Fibre {
+struct Task {
     script: usize,
     next: usize,
     unjoined: Vec<ThreadId>,
@@ -76,10 +76,10 @@ impl Program {
     pub fn simulate(&self, strategy: &mut dyn Strategy, log_capacity: usize) -> Simulation {
         let mut model = Model::new(&Settings::default());
         model.threads.log = Log::new(vec![Event::default(); log_capacity].leak(), false);
-        let (mut fibres, mut written, mut story) = (vec![Fibre::default()], BTreeMap::new(), String::new());
+        let (mut tasks, mut written, mut story) = (vec![Task::default()], BTreeMap::new(), String::new());
         strategy.begin(&mut model.threads);
         loop {
-            self.announce(&mut model, &mut fibres, strategy);
+            self.announce(&mut model, &mut tasks, strategy);
             if model.threads.alive() == 0 {
                 break;
             }
@@ -90,14 +90,14 @@ impl Program {
             let me = strategy.pick(&mut model.threads).expect("a pick");
             assert!(model.threads.is_candidate(me));
             model.commit(me);
-            let (op, fibre) = (model.threads[me].op, &mut fibres[me.index()]);
-            match (op.kind, self.scripts[fibre.script].get(fibre.next)) {
+            let (op, task) = (model.threads[me].op, &mut tasks[me.index()]);
+            match (op.kind, self.scripts[task.script].get(task.next)) {
                 (OpKind::Finish, _) => model.finish(),
                 (OpKind::Start | OpKind::Create, _) => {}
-                (OpKind::Join, _) => model.end_join(fibre.unjoined.pop().expect("a child"), true),
+                (OpKind::Join, _) => model.end_join(task.unjoined.pop().expect("a child"), true),
                 (OpKind::Load, _) if !written.contains_key(&op.object) => {}
                 (kind, action) => {
-                    fibre.next += 1;
+                    task.next += 1;
                     if let Some(&Do::Mark(_, letter)) = action {
                         written.insert(op.object, letter);
                         story.push(letter);
@@ -114,20 +114,20 @@ impl Program {
             }
         }
         let feedback = strategy.finish(&mut model.threads).expect("an ending");
-        let (steps, threads) = (model.threads.steps, fibres.len() as u32);
+        let (steps, threads) = (model.threads.steps, tasks.len() as u32);
         let facts = Facts { ending: Ending::Exited(0), flags: 0, threads, steps, signature: 0, feedback };
         Simulation { story, facts, events: model.threads.log.events().to_vec() }
     }
 
-    fn announce(&self, model: &mut Model, fibres: &mut Vec<Fibre>, strategy: &mut dyn Strategy) {
+    fn announce(&self, model: &mut Model, tasks: &mut Vec<Task>, strategy: &mut dyn Strategy) {
         let me = model.threads.current();
         if model.threads[me].finished {
             return;
         }
-        let fibre = &mut fibres[me.index()];
-        let script = &self.scripts[fibre.script];
-        if matches!(script.get(fibre.next), Some(Do::JoinAll)) && fibre.unjoined.is_empty() {
-            fibre.next += 1;
+        let task = &mut tasks[me.index()];
+        let script = &self.scripts[task.script];
+        if matches!(script.get(task.next), Some(Do::JoinAll)) && task.unjoined.is_empty() {
+            task.next += 1;
         }
         // A line's site is that of its first like it, as if the script were a loop.
         let text = |action: &Do| match *action {
@@ -135,20 +135,20 @@ impl Program {
             Do::Lock(object) | Do::Unlock(object) | Do::Poll(object) => object,
             _ => 0,
         };
-        let site = self.base + script.get(fibre.next).map_or(0, text);
+        let site = self.base + script.get(task.next).map_or(0, text);
         let at = |kind, object| Op::new(kind, self.base + 8 * object, site).with(4);
-        let (op, wait_queue, deadline) = match script.get(fibre.next).copied() {
+        let (op, wait_queue, deadline) = match script.get(task.next).copied() {
             None => (Op::new(OpKind::Finish, me.0.into(), site), WaitQueue::OPEN, NEVER),
             Some(Do::Spawn(script)) => {
                 let child = model.spawn(self.base + script as u64, false);
-                fibre.next += 1;
-                fibre.unjoined.push(child);
-                fibres.push(Fibre { script, ..Fibre::default() });
+                task.next += 1;
+                task.unjoined.push(child);
+                tasks.push(Task { script, ..Task::default() });
                 strategy.spawned(&mut model.threads, child);
                 (Op::new(OpKind::Create, child.0.into(), site), WaitQueue::OPEN, NEVER)
             }
             Some(Do::JoinAll) => {
-                let child = fibre.unjoined[fibre.unjoined.len() - 1];
+                let child = task.unjoined[task.unjoined.len() - 1];
                 (Op::new(OpKind::Join, child.0.into(), site), model.begin_join(child).expect("a gate"), NEVER)
             }
             Some(Do::Lock(object)) => {

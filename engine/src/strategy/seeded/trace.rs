@@ -11,7 +11,7 @@ use crate::{Map, mix};
 const MAX_OBJECTS: usize = 1 << 12;
 const FIRST_OBJECTS: usize = 6;
 
-/// What a sampler tells its campaign.
+/// What a run reports to the random search.
 #[derive(Clone, Copy, Debug)]
 pub struct Summary {
     pub fingerprint: u64,
@@ -68,7 +68,7 @@ pub struct Trace {
     first: [(u64, u64); FIRST_OBJECTS],
     others: Map<u64, u64>,
     overflow: u64,
-    /// The latest step that asked a question, and how many it had asked before.
+    /// The latest step that made a choice, and how many choices that step had made before.
     asked: (u64, u64),
 }
 
@@ -83,14 +83,14 @@ impl Trace {
         self.add(event, follows);
     }
 
-    /// Adds only which thread took the step. That costs less, and two long runs are hardly ever of one class.
+    /// Hashes only which thread took the step. That is cheaper, and two long runs are hardly ever equivalent anyway.
     #[inline(always)]
     pub fn pick_in_long_run(&mut self, thread: &Thread, number: u64) {
         self.add(thread.name, number);
     }
 
     pub fn answer(&mut self, thread: &Thread, answer: u32) {
-        // One step may ask many questions, and their order matters.
+        // One step may make many choices, and their order matters.
         let event = thread.name.wrapping_add(thread.steps);
         let rank = if self.asked.0 == event { self.asked.1 + 1 } else { 0 };
         self.asked = (event, rank);

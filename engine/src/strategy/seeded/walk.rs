@@ -1,17 +1,18 @@
-//! Random walks. They are fair, so they also relieve the other policies.
+//! Random walks. They are fair, so they also serve as the fair phase of the other policies.
 
 use super::{Probability, Rng};
 use crate::model::{ThreadId, Threads};
 
-/// Up to this many candidates are looked up by rank, which may pass a wait queue for each.
+/// Up to this many candidates, one is drawn by rank, which may visit a wait queue for each. Beyond that, thread ids are
+/// drawn until one is a candidate.
 const FEW: u64 = 16;
 const TRIES: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Walk {
-    /// That the running thread goes on without a draw.
+    /// The probability that the running thread continues without a draw.
     pub stay: Probability,
-    /// That a drawn timer fires early. It has a new chance at every step.
+    /// The probability that a drawn timer fires early. It is drawn again at every step.
     pub early: Probability,
 }
 
