@@ -32,14 +32,14 @@ pub struct Schedule {
     pub parts: Vec<Part>,
 }
 
-/// What one process did, from its first open question or second thread on.
+/// What one process did, from its first choice or second thread on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
     pub process: Vec<u32>,
     /// The first is `main`: in the child of a `fork`, the thread that forked.
     pub threads: Vec<ThreadPath>,
     pub steps: Vec<Step>,
-    /// In order. A question that finds no answer here gets 0.
+    /// In order. A choice that finds no answer here gets 0.
     pub answers: Vec<Answer>,
     /// The steps from this index on repeat for ever.
     pub loop_start: Option<usize>,
@@ -141,7 +141,7 @@ impl Part {
         part
     }
 
-    /// A zero has to be written only to hold the place before another answer to the same question.
+    /// A zero has to be written only to hold the place before another answer to the same choice.
     /// The program's own choices always stay, for the reader.
     fn drop_implied_answers(&mut self) {
         let mut needed_in = [usize::MAX; ChoiceKind::ALL.len()];

@@ -33,10 +33,10 @@ struct Store {
     crowd: Option<Box<Crowd>>,
 }
 
-/// What few stores have.
+/// Rarely needed data of a store, kept out of line.
 #[derive(Clone, Debug, Default)]
 struct Crowd {
-    /// Those that have no place in [`Marks`].
+    /// The epochs of threads that do not fit in [`Marks`].
     witnesses: SmallVec<[Epoch; 2]>,
     stale_readers: SmallVec<[ThreadId; 4]>,
 }

@@ -1,7 +1,7 @@
 //! The latest accesses to one atomic object.
 //!
 //! Atomic accesses cannot race with each other, yet in a cell each would have to meet all the others.
-//! So the cell holds one stand-in for them, and only a plain access that meets it looks here.
+//! So the cell holds one placeholder for them, and only a plain access that meets it looks here.
 
 use super::cell::{Access, Stamp};
 use super::clock::NEAR_THREADS;
@@ -17,7 +17,7 @@ pub(super) struct AtomicAccesses {
     pub checked: u16,
     /// False once a plain write has replaced the object's stores.
     pub is_alive: bool,
-    /// How often memory had been forgotten when the stand-in was last seen in its cell.
+    /// The shadow memory's `clear_count` when the placeholder was last seen in its cell.
     pub seen_at: u64,
 }
 

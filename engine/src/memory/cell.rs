@@ -1,7 +1,7 @@
 //! The race rules, for eight bytes of memory.
 //!
-//! As in FastTrack (Flanagan and Freund, PLDI 2009), an access is forgotten once a later one would
-//! reveal every race that it would. Bytes are told apart, and each access keeps its own place.
+//! As in FastTrack (Flanagan and Freund, PLDI 2009), an access is forgotten once a later one would reveal every race
+//! that it would. Bytes are told apart, and each access keeps its own stack.
 
 use alloc::vec::Vec;
 
@@ -22,10 +22,11 @@ const WRITES: u64 = 1 << 8;
 const ATOMIC: u64 = 1 << 9;
 const FREES: u64 = 1 << 10;
 const THREAD_SHIFT: u32 = 11;
-/// Stands in a cell's second slot, whose place is then the index of a list.
+/// Marks a cell's second slot as a reference to an overflow list, whose index is then in `stack_id`.
 const SPILLED: u64 = FREES;
-/// An atomic write by no thread, which nothing is ordered after. Its place is the index of a [`AtomicAccesses`].
-const STAND_IN: u64 = u64::MAX << THREAD_SHIFT | ATOMIC | WRITES;
+/// The stamp of a placeholder: an atomic write by no thread, which nothing is ordered after. Its `stack_id` is the
+/// index of an [`AtomicAccesses`].
+const PLACEHOLDER: u64 = u64::MAX << THREAD_SHIFT | ATOMIC | WRITES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u64)]
@@ -110,14 +111,14 @@ pub struct Access {
 }
 
 impl Access {
-    pub(super) fn stand_in(accesses: usize, bytes: u8) -> Access {
-        Access { stamp: Stamp(STAND_IN).on(bytes), stack_id: StackId(accesses as u32) }
+    pub(super) fn placeholder(accesses: usize, bytes: u8) -> Access {
+        Access { stamp: Stamp(PLACEHOLDER).on(bytes), stack_id: StackId(accesses as u32) }
     }
 
-    /// The panel that this stands in for, if any.
+    /// The [`AtomicAccesses`] that this stands in for, if any.
     #[inline]
     pub(super) fn accesses(self) -> Option<usize> {
-        (self.stamp.0 & !BYTES == STAND_IN).then_some({ self.stack_id }.0 as usize)
+        (self.stamp.0 & !BYTES == PLACEHOLDER).then_some({ self.stack_id }.0 as usize)
     }
 }
 
@@ -145,22 +146,22 @@ impl Cell {
     }
 }
 
-/// What cells share.
+/// The overflow lists of all cells, and the conflicts that have been found.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct CellStore {
     lists: Vec<Vec<Access>>,
     spare: Vec<u32>,
     pub findings: Findings,
 }
 
-/// The conflicts that accesses have run into, and the panels that may hold more.
+/// The conflicts that accesses have run into, and the atomic objects that may hold more.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Findings {
     pub conflicts: Vec<Conflict>,
     pub atomics: Vec<AtomicAccesses>,
 }
 
-impl Ledger {
+impl CellStore {
     /// Checks `new` against the cell for `address`, and adds it.
     #[inline]
     pub fn record(&mut self, cell: &mut Cell, address: u64, new: Access, clock: &Clock) {

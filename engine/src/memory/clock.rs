@@ -6,7 +6,7 @@ use alloc::rc::Rc;
 use crate::model::ThreadId;
 
 const NEAR: usize = 8;
-/// The threads that have a place among those.
+/// The number of threads whose times are stored inline.
 pub(super) const NEAR_THREADS: usize = NEAR - 1;
 const LEAF_BITS: u32 = 5;
 const BRANCH_BITS: u32 = 4;

@@ -11,7 +11,7 @@ pub const QUARANTINE: u64 = 2 << 20;
 /// What holding a block costs beyond its bytes, so that small ones are bounded too.
 const OVERHEAD: u64 = 128;
 
-/// Who did something, and where.
+/// The thread and the stack of an allocation or a release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AccessSite {
     pub thread: ThreadId,

@@ -7,7 +7,7 @@ use super::clock::{Clock, Epoch};
 use crate::Map;
 use crate::model::ThreadId;
 
-/// How many seq_cst fences are told apart. A thread behind them all sees as much as the oldest did.
+/// How many recent seq_cst fences are kept. A thread that is behind all of them is treated as having seen the oldest.
 const FENCES_KEPT: usize = 64;
 
 /// A C11 memory order. Consume counts as acquire, as it does in every compiler.
@@ -40,7 +40,7 @@ impl Order {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Knowledge {
+pub(super) struct ThreadClocks {
     pub clock: Clock,
     /// The thread's own entry in `clock`.
     time: u32,
@@ -50,7 +50,7 @@ pub(super) struct Knowledge {
     pub unfenced: Clock,
 }
 
-impl Knowledge {
+impl ThreadClocks {
     /// Takes in what a load with this order has read.
     #[inline(always)]
     pub fn learn(&mut self, released: &Clock, order: Order) {
@@ -60,7 +60,7 @@ impl Knowledge {
 
 #[derive(Clone, Debug)]
 pub struct History {
-    pub(super) threads: Vec<Knowledge>,
+    pub(super) threads: Vec<ThreadClocks>,
     objects: Map<u64, Clock>,
     /// For each recent seq_cst fence, all that happened before it or an earlier one.
     fences: VecDeque<Clock>,
@@ -78,7 +78,7 @@ impl History {
     /// Makes room for the threads up to `last`, which know nothing yet.
     pub fn admit(&mut self, last: ThreadId) {
         for index in self.threads.len()..=last.index() {
-            self.threads.push(Knowledge::default());
+            self.threads.push(ThreadClocks::default());
             self.tick(ThreadId(index as u32));
         }
     }
@@ -93,7 +93,7 @@ impl History {
         Epoch { thread, time: self.threads[thread.index()].time }
     }
 
-    /// Starts a new epoch. A time that has run out stays, which can hide a race but not invent one.
+    /// Starts a new epoch. The counter saturates, which can hide a race but not invent one.
     #[inline(always)]
     pub(super) fn tick(&mut self, thread: ThreadId) {
         let me = &mut self.threads[thread.index()];

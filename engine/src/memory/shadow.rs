@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use super::atomic_accesses::AtomicAccesses;
-use super::cell::{Access, Cell, Conflict, Kind, Ledger, Stamp};
+use super::cell::{Access, Cell, CellStore, Conflict, Kind, Stamp};
 use super::clock::Clock;
 use crate::Map;
 
@@ -38,9 +38,9 @@ pub struct Shadow {
     recent: [u32; RECENT],
     /// The index of each page.
     directory: Map<u64, u32>,
-    ledger: Ledger,
+    store: CellStore,
     /// How often cells have been cleared.
-    forgettings: u64,
+    clear_count: u64,
 }
 
 impl Default for Shadow {
@@ -50,8 +50,8 @@ impl Default for Shadow {
             pages: Vec::with_capacity(8),
             recent: [0; RECENT],
             directory,
-            ledger: Ledger::default(),
-            forgettings: 0,
+            store: CellStore::default(),
+            clear_count: 0,
         }
     }
 }
@@ -73,39 +73,39 @@ impl Shadow {
             return self.record_range(address, address.saturating_add(size), access, clock);
         }
         let page = self.page(address / PAGE);
-        let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.ledger)[cell_index(address)];
+        let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.store)[cell_index(address)];
         let stamp = access.stamp.on(bytes(address, size));
         if !cell.includes(stamp) {
-            self.ledger.record(cell, address & !(CELL - 1), Access { stamp, ..access }, clock);
+            self.store.record(cell, address & !(CELL - 1), Access { stamp, ..access }, clock);
         }
     }
 
     /// Makes the atomic object with this number, which is the next or was at this address before, a current one.
     pub fn open_atomic(&mut self, object: usize, address: u64, size: u64) {
-        let is_current = object < self.ledger.findings.atomics.len() && self.is_current(object, address);
-        let atomics = &mut self.ledger.findings.atomics;
+        let is_current = object < self.store.findings.atomics.len() && self.is_current(object, address);
+        let atomics = &mut self.store.findings.atomics;
         atomics.resize_with(atomics.len().max(object + 1), AtomicAccesses::default);
         let latest = if is_current { atomics[object].latest } else { Default::default() };
-        atomics[object] = AtomicAccesses { latest, checked: 0, is_alive: true, seen_at: self.forgettings };
+        atomics[object] = AtomicAccesses { latest, checked: 0, is_alive: true, seen_at: self.clear_count };
         let page = self.page(address / PAGE);
-        let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.ledger)[cell_index(address)];
-        self.ledger.add(cell, Access::stand_in(object, bytes(address, size.min(CELL))));
+        let cell = &mut self.pages[page].lines[line_index(address)].split(&mut self.store)[cell_index(address)];
+        self.store.add(cell, Access::placeholder(object, bytes(address, size.min(CELL))));
     }
 
-    /// Whether an atomic object has had no plain write, and its memory no new life, since it was opened.
+    /// Whether an atomic object has had no plain write, and its memory has not been reused, since it was opened.
     #[inline(always)]
     pub fn is_current(&mut self, object: usize, address: u64) -> bool {
-        if self.ledger.findings.atomics[object].seen_at != self.forgettings {
-            self.look_for_stand_in(object, address);
+        if self.store.findings.atomics[object].seen_at != self.clear_count {
+            self.look_for_placeholder(object, address);
         }
-        self.ledger.findings.atomics[object].is_alive
+        self.store.findings.atomics[object].is_alive
     }
 
     #[inline(never)]
-    fn look_for_stand_in(&mut self, object: usize, address: u64) {
+    fn look_for_placeholder(&mut self, object: usize, address: u64) {
         let is_there = self.entries(address).any(|access| access.accesses() == Some(object));
-        let accesses = &mut self.ledger.findings.atomics[object];
-        (accesses.is_alive, accesses.seen_at) = (accesses.is_alive && is_there, self.forgettings);
+        let accesses = &mut self.store.findings.atomics[object];
+        (accesses.is_alive, accesses.seen_at) = (accesses.is_alive && is_there, self.clear_count);
     }
 
     /// [`Shadow::record`] for an atomic access to a current object.
@@ -114,7 +114,7 @@ impl Shadow {
         let Some(slot) = AtomicAccesses::slot(access.stamp).filter(|_| size <= CELL - address % CELL) else {
             return self.record_in_cells(address, size, access, clock);
         };
-        let (accesses, stamp) = (&mut self.ledger.findings.atomics[object], access.stamp.on(bytes(address, size)));
+        let (accesses, stamp) = (&mut self.store.findings.atomics[object], access.stamp.on(bytes(address, size)));
         accesses.latest[slot] = Access { stamp, ..access };
         if accesses.checked & 1 << slot == 0 {
             accesses.checked |= 1 << slot;
@@ -131,31 +131,31 @@ impl Shadow {
     fn check(&mut self, address: u64, stamp: Stamp, clock: &Clock) {
         let page = self.page(address / PAGE);
         let cell = self.pages[page].lines[line_index(address)].cell(address);
-        self.ledger.check(cell, address & !(CELL - 1), stamp, clock);
+        self.store.check(cell, address & !(CELL - 1), stamp, clock);
     }
 
     fn record_range(&mut self, start: u64, end: u64, access: Access, clock: &Clock) {
         for (start, end) in pieces(start, end, LINE) {
             let page = self.page(start / PAGE);
-            self.pages[page].lines[line_index(start)].record(start, end, access, clock, &mut self.ledger);
+            self.pages[page].lines[line_index(start)].record(start, end, access, clock, &mut self.store);
         }
     }
 
     #[inline]
     pub fn has_conflicts(&self) -> bool {
-        !self.ledger.findings.conflicts.is_empty()
+        !self.store.findings.conflicts.is_empty()
     }
 
     /// What the accesses since the last call have run into.
     pub fn take_conflicts(&mut self) -> Vec<Conflict> {
-        core::mem::take(&mut self.ledger.findings.conflicts)
+        core::mem::take(&mut self.store.findings.conflicts)
     }
 
     /// The accesses on record for the eight bytes around `address`.
     #[inline]
     pub fn accesses(&self, address: u64) -> impl Iterator<Item = &Access> {
         self.entries(address).flat_map(|entry| {
-            let accesses = entry.accesses().map(|index| &self.ledger.findings.atomics[index].latest[..]);
+            let accesses = entry.accesses().map(|index| &self.store.findings.atomics[index].latest[..]);
             accesses.unwrap_or(core::slice::from_ref(entry)).iter().filter(|&&access| access != Access::default())
         })
     }
@@ -168,16 +168,16 @@ impl Shadow {
 
     #[inline]
     fn entries(&self, address: u64) -> impl Iterator<Item = &Access> {
-        self.cell(address).into_iter().flat_map(|cell| self.ledger.accesses(cell))
+        self.cell(address).into_iter().flat_map(|cell| self.store.accesses(cell))
     }
 
     /// Whether the byte at `address` has had an atomic access, and no plain write since.
     #[inline]
     pub fn is_atomic(&self, address: u64) -> bool {
-        self.cell(address).is_some_and(|cell| self.ledger.has_atomic(cell, bytes(address, 1)))
+        self.cell(address).is_some_and(|cell| self.store.has_atomic(cell, bytes(address, 1)))
     }
 
-    /// Forgets the accesses to memory that starts a new life, and to the rest of the cells at its ends.
+    /// Forgets the accesses to memory that is about to be reused, and to the rest of the cells at its ends.
     pub fn forget(&mut self, start: u64, size: u64) {
         let end = start.saturating_add(size);
         if size / PAGE > self.pages.len() as u64 {
@@ -198,9 +198,9 @@ impl Shadow {
     }
 
     fn forget_in(&mut self, index: usize, start: u64, end: u64) {
-        self.forgettings += 1;
+        self.clear_count += 1;
         for (start, end) in pieces(start, end, LINE) {
-            self.pages[index].lines[line_index(start)].forget(start, end, &mut self.ledger);
+            self.pages[index].lines[line_index(start)].forget(start, end, &mut self.store);
         }
         if end - start == PAGE {
             self.directory.remove(&self.pages.swap_remove(index).number);
@@ -248,17 +248,17 @@ impl Line {
     }
 
     #[inline]
-    fn split(&mut self, ledger: &mut Ledger) -> &mut [Cell; CELLS_IN_LINE] {
-        self.cells.get_or_insert_with(|| spread(&mut self.whole, ledger))
+    fn split(&mut self, store: &mut CellStore) -> &mut [Cell; CELLS_IN_LINE] {
+        self.cells.get_or_insert_with(|| spread(&mut self.whole, store))
     }
 
-    fn record(&mut self, start: u64, end: u64, access: Access, clock: &Clock, ledger: &mut Ledger) {
+    fn record(&mut self, start: u64, end: u64, access: Access, clock: &Clock, store: &mut CellStore) {
         let is_whole = end - start == LINE;
         if is_whole && self.cells.is_none() {
-            return ledger.record(&mut self.whole, start, Access { stamp: access.stamp.on(0xff), ..access }, clock);
+            return store.record(&mut self.whole, start, Access { stamp: access.stamp.on(0xff), ..access }, clock);
         }
-        let cells = self.split(ledger);
-        // Neighbours mostly have one past, and so one future.
+        let cells = self.split(store);
+        // Neighbouring cells usually hold the same accesses, so the result for one is reused for the next.
         let mut latest = None;
         for (start, end) in pieces(start, end, CELL) {
             let (cell, stamp) = (&mut cells[cell_index(start)], access.stamp.on(bytes(start, end - start)));
@@ -266,7 +266,7 @@ impl Line {
                 Some((before, after)) if before == (*cell, stamp) => *cell = after,
                 _ => {
                     let before = (*cell, stamp);
-                    ledger.record(cell, start & !(CELL - 1), Access { stamp, ..access }, clock);
+                    store.record(cell, start & !(CELL - 1), Access { stamp, ..access }, clock);
                     latest = cell.list().is_none().then_some((before, *cell));
                 }
             }
@@ -277,26 +277,26 @@ impl Line {
         }
     }
 
-    fn forget(&mut self, start: u64, end: u64, ledger: &mut Ledger) {
+    fn forget(&mut self, start: u64, end: u64, store: &mut CellStore) {
         if end - start == LINE {
-            ledger.clear(&mut self.whole);
+            store.clear(&mut self.whole);
             if let Some(mut cells) = self.cells.take() {
-                cells.iter_mut().filter(|cell| cell.list().is_some()).for_each(|cell| ledger.clear(cell));
+                cells.iter_mut().filter(|cell| cell.list().is_some()).for_each(|cell| store.clear(cell));
             }
         } else if self.cells.is_some() || self.whole != Cell::default() {
-            let cells = &mut self.split(ledger)[cell_index(start)..=cell_index(end - 1)];
-            cells.iter_mut().for_each(|cell| ledger.clear(cell));
+            let cells = &mut self.split(store)[cell_index(start)..=cell_index(end - 1)];
+            cells.iter_mut().for_each(|cell| store.clear(cell));
         }
     }
 }
 
 #[inline(never)]
-fn spread(whole: &mut Cell, ledger: &mut Ledger) -> Box<[Cell; CELLS_IN_LINE]> {
+fn spread(whole: &mut Cell, store: &mut CellStore) -> Box<[Cell; CELLS_IN_LINE]> {
     if *whole == Cell::default() {
         return Box::default();
     }
-    let cells = Box::new(core::array::from_fn(|_| ledger.duplicate(whole)));
-    ledger.clear(whole);
+    let cells = Box::new(core::array::from_fn(|_| store.duplicate(whole)));
+    store.clear(whole);
     cells
 }
 

@@ -23,7 +23,7 @@ pub enum Novelty {
     New,
     /// The thread has read this before, and learnt and changed nothing since.
     Repeat,
-    /// A repeat of the read that was repeated first, which therefore marks each round.
+    /// A repeat of the first read that ever repeated. That read marks the start of each round of the loop.
     Round,
 }
 

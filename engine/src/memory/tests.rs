@@ -11,7 +11,7 @@ use super::shadow::Shadow;
 use super::stack_depot::StackId;
 use crate::model::ThreadId;
 
-/// Three with a place in a panel, and one without.
+/// Three with a place in a [`AtomicAccesses`], and one without.
 const THREADS: [u32; 4] = [0, 1, 2, 9];
 /// A few words before the end of a line.
 const BASE: u64 = 0x1000 - 16;

@@ -12,7 +12,7 @@ use crate::Set;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Blocker {
     pub thread: ThreadId,
-    /// Where it took the lock in question; 0 if it holds none.
+    /// Where it took the lock in choice; 0 if it holds none.
     pub taken_at: u64,
 }
 

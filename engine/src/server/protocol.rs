@@ -65,7 +65,7 @@ pub enum SearchSpec {
     /// These seeds, in order.
     Seeds(Vec<Seed>),
     Sample(random::Spec),
-    /// An old schedule as far as it applies, then runs near it and runs of the campaign by turns.
+    /// An old schedule as far as it applies, then runs near it and runs of the search by turns.
     Near(Outline, random::Spec),
     Explore(crate::search::dpor::Spec),
 }

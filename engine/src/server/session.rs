@@ -138,7 +138,7 @@ impl Search for Listed {
 
 struct Near {
     outline: Outline,
-    campaign: RandomSearch,
+    random_search: RandomSearch,
     /// Makes this worker's variations differ from those of others.
     salt: u64,
     /// Near runs have the even turns. The first worker alone has turn 0, which varies nothing.
@@ -149,14 +149,14 @@ impl Near {
     fn new(outline: Outline, spec: Spec) -> Near {
         let worker = u64::from(spec.shard.index) << 32 | u64::from(spec.worker.index);
         let salt = spec.seed.unwrap_or_default().words().into_iter().fold(worker, crate::mix);
-        Near { outline, campaign: RandomSearch::new(spec), salt, turn: if worker == 0 { 0 } else { 2 } }
+        Near { outline, random_search: RandomSearch::new(spec), salt, turn: if worker == 0 { 0 } else { 2 } }
     }
 }
 
 impl Search for Near {
     fn next(&mut self, job: &mut Job) -> bool {
         if !self.turn.is_multiple_of(2) {
-            return self.campaign.next(job);
+            return self.random_search.next(job);
         }
         let variation = if self.turn == 0 { 0 } else { crate::mix(self.salt, self.turn).max(1) };
         job.plan = Plan::Follow(follow::Plan::Loose(Outline { variation, ..self.outline.clone() }));
@@ -165,13 +165,13 @@ impl Search for Near {
 
     fn digest(&mut self, job: &Job, run: &Run<'_>) {
         if !self.turn.is_multiple_of(2) {
-            self.campaign.digest(job, run);
+            self.random_search.digest(job, run);
         }
         self.turn += 1;
     }
 
     fn exchange(&mut self, message: &[u8]) -> Vec<u8> {
-        self.campaign.exchange(message)
+        self.random_search.exchange(message)
     }
 }
 

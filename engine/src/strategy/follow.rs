@@ -62,54 +62,54 @@ impl SplitMix {
     }
 }
 
-/// Matches the threads of a run with those of a plan, which it knows by the hashes of their paths.
-/// Paths start from the thread that was there first, so they need nothing but the process's own log.
+/// Maps the threads of a run to those of a plan, by the hashes of their paths. Paths are relative to the process's
+/// first thread, so they can be computed from that process's log alone.
 #[derive(Default)]
-struct Cast {
-    roles: Map<u64, u32>,
+struct ThreadMap {
+    plan_threads: Map<u64, u32>,
     /// By the plan's index.
-    actors: Vec<Option<ThreadId>>,
+    ids: Vec<Option<ThreadId>>,
     /// By thread id.
-    members: Vec<Member>,
+    run_threads: Vec<RunThread>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Member {
+struct RunThread {
     name: u64,
     children: u32,
-    role: Option<u32>,
+    plan_thread: Option<u32>,
 }
 
-impl Cast {
-    fn new(names: impl Iterator<Item = u64>, first: ThreadId) -> Cast {
-        let roles: Map<u64, u32> = names.zip(0..).collect();
-        let count = roles.values().max().map_or(0, |&last| last as usize + 1);
-        let mut cast = Cast { actors: alloc::vec![None; count], roles, members: Vec::new() };
-        cast.add(first, 0);
-        cast
+impl ThreadMap {
+    fn new(names: impl Iterator<Item = u64>, first: ThreadId) -> ThreadMap {
+        let plan_threads: Map<u64, u32> = names.zip(0..).collect();
+        let count = plan_threads.values().max().map_or(0, |&last| last as usize + 1);
+        let mut thread_map = ThreadMap { ids: alloc::vec![None; count], plan_threads, run_threads: Vec::new() };
+        thread_map.add(first, 0);
+        thread_map
     }
 
     fn add(&mut self, id: ThreadId, name: u64) {
-        let role = self.roles.get(&name).copied();
-        self.members.resize(self.members.len().max(id.index() + 1), Member::default());
-        self.members[id.index()] = Member { name, children: 0, role };
-        if let Some(role) = role {
-            self.actors[role as usize] = Some(id);
+        let plan_thread = self.plan_threads.get(&name).copied();
+        self.run_threads.resize(self.run_threads.len().max(id.index() + 1), RunThread::default());
+        self.run_threads[id.index()] = RunThread { name, children: 0, plan_thread };
+        if let Some(plan_thread) = plan_thread {
+            self.ids[plan_thread as usize] = Some(id);
         }
     }
 
     fn spawned(&mut self, threads: &Threads, child: ThreadId) {
-        let parent = &mut self.members[threads.current().index()];
+        let parent = &mut self.run_threads[threads.current().index()];
         parent.children += 1;
         let name = crate::mix(parent.name, parent.children.into());
         self.add(child, name);
     }
 
-    fn role(&self, id: ThreadId) -> Option<usize> {
-        Some(self.members.get(id.index())?.role? as usize)
+    fn plan_thread(&self, id: ThreadId) -> Option<usize> {
+        Some(self.run_threads.get(id.index())?.plan_thread? as usize)
     }
 
-    fn actor(&self, role: u32) -> Option<ThreadId> {
-        *self.actors.get(role as usize)?
+    fn id_of(&self, plan_thread: u32) -> Option<ThreadId> {
+        *self.ids.get(plan_thread as usize)?
     }
 }

@@ -40,7 +40,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// What a campaign has learnt is about the first process; any other gets the plain seed.
+    /// What a search has learnt is about the first process; any other gets the plain seed.
     pub fn strategy<'plan>(&'plan self, process: &[u32]) -> Box<dyn Strategy + 'plan> {
         match &self.steering {
             _ if !process.is_empty() => seeded::strategy(self.seed),

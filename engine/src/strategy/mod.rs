@@ -23,7 +23,7 @@ pub struct Halt {
 
 pub type OrHalt<T> = Result<T, Box<Halt>>;
 
-/// A strategy sees a process from its first open question or second thread on: what comes before is the same in every run.
+/// A strategy sees a process from its first choice or second thread on: what comes before is the same in every run.
 pub trait Strategy {
     /// Called once, before anything else, while the main thread is the only one.
     fn begin(&mut self, _threads: &mut Threads) {}
@@ -35,7 +35,7 @@ pub trait Strategy {
     /// with one candidate it must consume nothing.
     fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId>;
 
-    /// Answers a question of the current thread with one of `0..options`, of which there are at least two.
+    /// Answers a choice of the current thread with one of `0..options`, of which there are at least two.
     fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32>;
 
     /// The process is ending, perhaps by a crash. If it was to end well, an error stops it instead.
@@ -47,7 +47,7 @@ pub trait Strategy {
     fn forked(&mut self, _threads: &mut Threads, _process: &[u32]) {}
 }
 
-/// Never preempts, and gives every question the unsurprising answer.
+/// Never preempts, and answers 0 to every choice.
 pub struct Unpreempted;
 
 impl Strategy for Unpreempted {

@@ -71,7 +71,7 @@ impl Explorer {
         &mut self.progress.findings
     }
 
-    /// Has every thread that is awake run from a frame, sooner or later.
+    /// Marks a frame so that every thread outside its sleep set is explored from it.
     fn want_rest(&mut self, depth: usize) {
         let frame = &mut self.stack.frames[depth];
         if frame.width > 1
@@ -95,15 +95,15 @@ impl Explorer {
         from
     }
 
-    /// Marks the frames whose other branches races do not tell.
+    /// Marks the frames from which all threads must be explored, because races do not reveal their other branches.
     fn widen(&mut self, from: Index, outcome: Flags) {
         if outcome & outcome::CUT != 0 && self.spec.rules.max_depth.is_some() {
             // A race shows only once both of its steps have run, and the bound may keep one out.
-            self.trace.doubtful.extend(0..self.trace.len());
+            self.trace.maybe_racing.extend(0..self.trace.len());
         } else if self.spec.rules.reduction != Reduction::Dpor {
-            self.trace.doubtful.extend(from..self.trace.len());
+            self.trace.maybe_racing.extend(from..self.trace.len());
         }
-        while let Some(index) = self.trace.doubtful.pop() {
+        while let Some(index) = self.trace.maybe_racing.pop() {
             if !self.trace.step(index).is_pending {
                 self.want_rest(self.trace.step(index).frame as usize);
             }
@@ -147,8 +147,8 @@ impl Explorer {
         race.reach = reversal.fill(trace, race, trace.len());
         for sleeper in self.stack.sleepers_of(depth) {
             match reversal.find(trace, |step| step.thread == sleeper.thread) {
-                Some(place) if reversal.is_initial(trace, place) => {
-                    race.settled = reversal.steps()[place] <= race.second;
+                Some(position) if reversal.is_initial(trace, position) => {
+                    race.settled = reversal.steps()[position] <= race.second;
                     return;
                 }
                 None if !sleeper.foreign && reversal.commutes_with(trace, &sleeper.access_set) => return,
@@ -162,10 +162,10 @@ impl Explorer {
     fn request_reversal(&mut self, race: &Race, depth: usize) {
         let (trace, reversal) = (&self.trace, &mut self.reversal);
         reversal.fill(trace, race, race.second);
-        let is_taken = |place: usize| {
-            let step = trace.step(reversal.steps()[place]);
+        let is_taken = |position: usize| {
+            let step = trace.step(reversal.steps()[position]);
             let asleep = self.stack.sleepers_of(depth).iter().any(|sleeper| sleeper.thread == step.thread);
-            (asleep || self.claimed.contains(&(depth, step.name))) && reversal.is_initial(trace, place)
+            (asleep || self.claimed.contains(&(depth, step.name))) && reversal.is_initial(trace, position)
         };
         if !(0..reversal.steps().len()).any(is_taken) {
             self.claimed.insert((depth, trace.step(reversal.steps()[0]).name));
@@ -184,7 +184,7 @@ impl Explorer {
         is_out
     }
 
-    fn take_stock(&mut self, run: &Run<'_>, from: Index, outcome: Flags, process: u64) {
+    fn update_findings(&mut self, run: &Run<'_>, from: Index, outcome: Flags, process: u64) {
         let ending = run.facts.ending;
         let findings = &mut self.progress.findings;
         if outcome & outcome::CUT != 0 {
@@ -250,7 +250,7 @@ impl Search for Explorer {
         (self.process, self.is_fresh) = (Some(process), false);
         self.runs += 1;
         self.report_start();
-        self.take_stock(run, from, outcome, process);
+        self.update_findings(run, from, outcome, process);
         self.widen(from, outcome);
         if self.narrow() && !self.is_out_of_memory() {
             self.reverse_races(from);
@@ -262,7 +262,7 @@ impl Search for Explorer {
     }
 
     fn exchange(&mut self, message: &[u8]) -> Vec<u8> {
-        let progress = postcard::from_bytes(message).ok().map(|order| self.obey(order));
+        let progress = postcard::from_bytes(message).ok().map(|order| self.apply(order));
         progress.and_then(|progress| postcard::to_allocvec(&progress).ok()).unwrap_or_default()
     }
 }

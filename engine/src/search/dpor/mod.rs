@@ -3,7 +3,7 @@
 //! The reduction is optimal DPOR (Abdulla, Aronis, Jonsson and Sagonas, JACM 2017). It departs from the paper thus:
 //!
 //! - Operations block. A race counts only if its second operation would be enabled in the reversed order.
-//! - Steps ask questions, so wakeup trees hold answers as well as threads.
+//! - Steps make choices, so wakeup trees hold answers as well as threads.
 //! - Where that is not enough (a run ends while threads could go on, or we cannot tell what enables an operation),
 //!   the state gets one more branch, *the rest*: any thread that is not asleep.
 //! - The paper drops a sequence that a sleeper is merely independent of, and relies on that sleeper's runs to

@@ -6,7 +6,7 @@
 use alloc::vec::Vec;
 
 use super::shard::Share;
-use super::sharing::{Findings, Leg, Order, Progress, Request, Taken, Task, Work};
+use super::sharing::{Findings, Order, Progress, Request, SharedFrame, Taken, Task, Work};
 use crate::strategy::dpor::plan::{Action, Move};
 
 /// A move from a shared state.
@@ -21,14 +21,14 @@ enum Branch {
     /// A worker has it, and has yet to tell its first step.
     Starting(Work),
     Taken(Taken),
-    /// There was no step to take; or the state is a question, whose answers need not know each other.
+    /// There was no step to take; or the state is a choice, whose answers need not know each other.
     Void,
 }
 
 struct State {
     parent: Option<Edge>,
     /// As it was when it was frozen.
-    leg: Leg,
+    shared_frame: SharedFrame,
     branches: Vec<Branch>,
     /// The latest branch that takes in all threads that are left.
     rest: usize,
@@ -64,7 +64,7 @@ pub struct Pool {
     /// Branches that wait for a worker.
     waiting: Vec<Edge>,
     /// Work that waits for no other, after the move that leads to it.
-    loose: Vec<(Option<Edge>, Work)>,
+    independent: Vec<(Option<Edge>, Work)>,
     workers: Vec<Worker>,
     process: Option<u64>,
     /// A task's size, as a running average.
@@ -78,7 +78,7 @@ impl Pool {
         Pool {
             states: Vec::new(),
             waiting: Vec::new(),
-            loose: alloc::vec![(None, Work::Shard(Share { index: shard, count: shards, divided: 0 }))],
+            independent: alloc::vec![(None, Work::Shard(Share { index: shard, count: shards, divided: 0 }))],
             workers: (0..workers).map(|_| Worker::default()).collect(),
             process: None,
             typical_runs: 1.0,
@@ -87,7 +87,7 @@ impl Pool {
     }
 
     pub fn is_done(&self) -> bool {
-        self.waiting.is_empty() && self.loose.is_empty() && !self.workers.iter().any(|worker| worker.is_busy)
+        self.waiting.is_empty() && self.independent.is_empty() && !self.workers.iter().any(|worker| worker.is_busy)
     }
 
     pub fn is_busy(&self, worker: usize) -> bool {
@@ -96,22 +96,23 @@ impl Pool {
 
     /// A guess. It tends to be low, since DPOR finds its branches as it goes.
     pub fn runs_left(&self) -> f64 {
-        let queued = (self.waiting.len() + self.loose.len()) as f64 * self.typical_runs;
+        let queued = (self.waiting.len() + self.independent.len()) as f64 * self.typical_runs;
         self.workers.iter().map(|worker| worker.runs_left).sum::<f64>() + queued
     }
 
     /// What to ask of a busy worker between two batches.
     pub fn poll(&self) -> Order {
         let idle = self.workers.iter().filter(|worker| !worker.is_busy).count();
-        Order { task: None, share: idle > self.waiting.len() + self.loose.len() }
+        Order { task: None, share: idle > self.waiting.len() + self.independent.len() }
     }
 
     /// A task for an idle worker, if one is ready.
     pub fn assign(&mut self, worker: usize) -> Option<Order> {
-        let (edge, work) = self.loose.pop().or_else(|| self.next_branch())?;
+        let (edge, work) = self.independent.pop().or_else(|| self.next_branch())?;
         let mut path: Vec<Edge> = core::iter::successors(edge, |edge| self.states[edge.state].parent).collect();
         path.reverse();
-        let task = Task { process: self.process, path: path.iter().map(|&edge| self.leg(edge)).collect(), work };
+        let task =
+            Task { process: self.process, path: path.iter().map(|&edge| self.shared_frame(edge)).collect(), work };
         self.workers[worker] = Worker { is_busy: true, path, runs_left: self.typical_runs };
         Some(Order { task: Some(task), share: false })
     }
@@ -130,19 +131,19 @@ impl Pool {
         }
     }
 
-    fn leg(&self, edge: Edge) -> Leg {
-        let State { leg, branches, .. } = &self.states[edge.state];
-        let mut leg = leg.clone();
+    fn shared_frame(&self, edge: Edge) -> SharedFrame {
+        let State { shared_frame, branches, .. } = &self.states[edge.state];
+        let mut shared_frame = shared_frame.clone();
         for (rank, branch) in branches.iter().enumerate() {
             match branch {
-                Branch::Taken(taken) if rank < edge.rank => leg.sleepers.push(taken.asleep),
+                Branch::Taken(taken) if rank < edge.rank => shared_frame.sleepers.push(taken.asleep),
                 Branch::Taken(taken) if rank == edge.rank => {
-                    leg.latest = Move { parks: leg.latest.parks, ..taken.latest }
+                    shared_frame.latest = Move { parks: shared_frame.latest.parks, ..taken.latest }
                 }
-                _ => leg.claimed.extend(branch.name()),
+                _ => shared_frame.claimed.extend(branch.name()),
             }
         }
-        leg
+        shared_frame
     }
 
     pub fn absorb(&mut self, worker: usize, progress: Progress) {
@@ -152,14 +153,14 @@ impl Pool {
         if let (Some(started), Some(edge)) = (progress.started, path.last()) {
             self.states[edge.state].branches[edge.rank] = started.map_or(Branch::Void, Branch::Taken);
         }
-        for (leg, taken) in progress.frozen {
+        for (shared_frame, taken) in progress.frozen {
             let branches = alloc::vec![taken.map_or(Branch::Void, Branch::Taken)];
-            self.states.push(State { parent: path.last().copied(), leg, branches, rest: 0 });
+            self.states.push(State { parent: path.last().copied(), shared_frame, branches, rest: 0 });
             path.push(Edge { state: self.states.len() - 1, rank: 0 });
         }
         for Request { depth, work } in progress.requests {
             match work {
-                Work::Answers(..) => self.loose.push((Some(path[depth - 1]), work)),
+                Work::Answers(..) => self.independent.push((Some(path[depth - 1]), work)),
                 _ => self.add_branch(path[depth], work),
             }
         }

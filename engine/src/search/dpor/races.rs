@@ -1,4 +1,4 @@
-//! Which earlier steps a step could have gone before.
+//! Race detection: finds the earlier steps that a step could have gone before.
 
 use super::trace::{Index, Step, Trace};
 use crate::model::OpKind;
@@ -34,7 +34,7 @@ impl Trace {
         let step = self.step(index);
         let Step { access_set, previous, enabler, floor, object, .. } = *step;
         // Whatever this step does, it follows these two; with a timer it need not wait for its enabler.
-        let cause = if step.has(flag::TIMED) || step.has(flag::SWEEPING) { 0 } else { enabler };
+        let cause = if step.has(flag::TIMED) || step.has(flag::GLOBAL_EFFECT) { 0 } else { enabler };
         if enabler != 0 {
             self.follow(enabler);
         }
@@ -68,7 +68,7 @@ impl Trace {
                         self.races.push(Race { first: at, second: index, settled: false, reach: 0 });
                         is_behind = true;
                     }
-                    Reversible::Perhaps => self.doubtful.push(at),
+                    Reversible::Perhaps => self.maybe_racing.push(at),
                     // As for a lock and the unlock before it: the race is with an earlier step.
                     Reversible::No => {}
                 }
@@ -84,17 +84,17 @@ impl Trace {
         use OpKind::*;
         let (earlier, step) = (self.step(first), self.step(second));
         let ready = step.has(flag::READY);
-        if step.has(flag::TIMEOUT_ELIGIBLE) && (step.has(flag::ELIGIBLE_AT_ONCE) || first > self.ripener(step)) {
+        if step.has(flag::TIMEOUT_ELIGIBLE) && (step.has(flag::ELIGIBLE_AT_ONCE) || first > self.timer_enabler(step)) {
             return Reversible::Yes;
         }
         match step.kind {
             Await | IoWait | SignalWait | WaitChild | Shared => Reversible::Perhaps,
-            _ if step.has(flag::SWEEPING) && !ready => Reversible::Perhaps,
+            _ if step.has(flag::GLOBAL_EFFECT) && !ready => Reversible::Perhaps,
             kind if kind == Join || is_woken(kind) => (ready && !self.precedes(first, step.enabler)).into(),
-            // Its owner takes it again.
+            // The owner of a recursive mutex locks it again.
             Lock if ready && !step.has(flag::CLOSED_QUEUE) => Reversible::Yes,
             // The end of a thread frees its robust mutexes.
-            Lock if earlier.kind == Finish && earlier.has(flag::SWEEPING) => Reversible::Perhaps,
+            Lock if earlier.kind == Finish && earlier.has(flag::GLOBAL_EFFECT) => Reversible::Perhaps,
             ReadLock | WriteLock => match self.rwlock_is_free(first, second) {
                 // Readers that wait for each other can only be moved together.
                 false if step.kind == WriteLock && self.obstacles(earlier, WriteLock) > 0 => Reversible::Perhaps,

@@ -1,4 +1,4 @@
-//! The steps that turn a race round: those that do not follow from its first step, and then its second.
+//! The sequence that reverses a race: the steps that do not happen after its first step, and then its second step.
 
 use alloc::vec::Vec;
 
@@ -11,7 +11,7 @@ use crate::strategy::dpor::plan::{Action, Check};
 #[derive(Default)]
 pub(super) struct Reversal {
     steps: Vec<Index>,
-    /// Those before this have been taken out.
+    /// The steps before this index have been taken out.
     head: usize,
     first: Index,
     second: Index,
@@ -21,8 +21,8 @@ pub(super) struct Reversal {
 #[inline]
 pub(super) fn independent(trace: &Trace, first: Index, from: Index, until: Index) -> impl Iterator<Item = Index> {
     let floor = trace.step(first).floor;
-    let before_revival = (from..until).take_while(move |&at| trace.step(at).floor == floor);
-    before_revival.filter(move |&at| !trace.precedes(first, at) && !trace.step(at).is_pending)
+    let before_unpark = (from..until).take_while(move |&at| trace.step(at).floor == floor);
+    before_unpark.filter(move |&at| !trace.precedes(first, at) && !trace.step(at).is_pending)
 }
 
 impl Reversal {
@@ -42,20 +42,20 @@ impl Reversal {
         &self.steps[self.head..]
     }
 
-    /// The place of a thread's first step.
+    /// The position of a thread's first step.
     #[inline]
     pub fn find(&self, trace: &Trace, is_its: impl Fn(&Step) -> bool) -> Option<usize> {
         self.steps().iter().position(|&at| is_its(trace.step(at)))
     }
 
-    /// Whether the step at `place` could go first.
+    /// Whether the step at `position` could go first.
     #[inline]
-    pub fn is_initial(&self, trace: &Trace, place: usize) -> bool {
-        let (index, mut before) = (self.steps()[place], self.steps()[..place].iter().copied());
+    pub fn is_initial(&self, trace: &Trace, position: usize) -> bool {
+        let (index, mut before) = (self.steps()[position], self.steps()[..position].iter().copied());
         if index != self.second {
             return !before.any(|at| trace.precedes(at, index));
         }
-        // Its clock includes what it no longer follows.
+        // The second step's vector clock includes steps that it no longer follows, so compare the accesses instead.
         let step = trace.step(index);
         !before.any(|at| {
             at == step.previous || at == step.enabler || trace.step(at).access_set.conflicts(&step.access_set)
@@ -69,10 +69,10 @@ impl Reversal {
 
     /// Takes a step out, and gives it unless it is the race's second, which may now do something else.
     #[inline]
-    pub fn take(&mut self, place: usize) -> Option<Index> {
-        let index = self.steps()[place];
-        if place > 0 {
-            self.steps.copy_within(self.head..self.head + place, self.head + 1);
+    pub fn take(&mut self, position: usize) -> Option<Index> {
+        let index = self.steps()[position];
+        if position > 0 {
+            self.steps.copy_within(self.head..self.head + position, self.head + 1);
         }
         self.head += 1;
         (index != self.second).then_some(index)
@@ -82,7 +82,7 @@ impl Reversal {
     pub fn next_of<'trace>(&self, trace: &'trace Trace, name: u64, check: Check) -> Option<&'trace Step> {
         let is_next = |&at: &Index| {
             let step = trace.step(at);
-            step.name == name && (step.is_pending || step.has(flag::REVIVES) || trace.precedes(self.first, at))
+            step.name == name && (step.is_pending || step.has(flag::UNPARKS) || trace.precedes(self.first, at))
         };
         (self.first..trace.len()).find(is_next).map(|at| trace.step(at)).filter(|step| step.check == check)
     }

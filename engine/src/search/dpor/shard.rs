@@ -32,7 +32,7 @@ impl Explorer {
         self.share.count == 1 || self.divide()
     }
 
-    /// Of a run that cannot be divided, the first of the shards takes care.
+    /// Gives a run that cannot be divided to the first of the shards that share it.
     pub(super) fn keep_if_first(&mut self) {
         self.disowns = self.share.index > 0;
         self.share = Share::WHOLE;
@@ -64,7 +64,8 @@ impl Explorer {
         !self.disowns
     }
 
-    /// Whether nothing would wake the step, so that its rest may well be empty, and one of the next steps is better.
+    /// Whether no later step conflicts with this one, so that its siblings are probably empty, while a step soon after
+    /// has a conflict.
     fn better_division_is_near(&self, depth: usize) -> bool {
         let Frame { step, wants_rest, .. } = self.stack.frames[depth];
         let steps = &self.trace.steps[step as usize..self.trace.steps.len() - 1];
@@ -75,7 +76,7 @@ impl Explorer {
         !wants_rest && (0..steps.len().min(LOOKAHEAD)).find(is_contested).is_some_and(|distance| distance > 0)
     }
 
-    /// All shards keep the step, and one of them sees to its rest as well.
+    /// All shards keep the step, and one of them explores its siblings as well.
     fn pass_over(&mut self, depth: usize) -> bool {
         let frame = &mut self.stack.frames[depth];
         frame.sealed = depth % self.share.count as usize != self.share.index as usize;

@@ -24,7 +24,7 @@ pub struct Findings {
     pub lost: u64,
     /// A thread that repeated itself had to let others run.
     pub parked: bool,
-    /// So had one whose variables were still changing.
+    /// A thread was parked although its variables were still changing.
     pub worn_out: bool,
     /// Steps that should commute did not, so the threads share something unseen.
     pub surprised: bool,
@@ -62,7 +62,7 @@ pub(super) enum Work {
 
 /// A move that other workers share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Leg {
+pub(super) struct SharedFrame {
     pub latest: Move,
     pub sleepers: Vec<Asleep>,
     pub sealed: bool,
@@ -82,7 +82,7 @@ pub(super) struct Taken {
 pub(super) struct Task {
     pub process: Option<u64>,
     /// Unless the work is answers, it starts at the last of these.
-    pub path: Vec<Leg>,
+    pub path: Vec<SharedFrame>,
     pub work: Work,
 }
 
@@ -107,7 +107,7 @@ pub struct Progress {
     /// The step that the task began with, or that it had none.
     pub(super) started: Option<Option<Taken>>,
     /// The frames that are shared from now on.
-    pub(super) frozen: Vec<(Leg, Option<Taken>)>,
+    pub(super) frozen: Vec<(SharedFrame, Option<Taken>)>,
     pub(super) requests: Vec<Request>,
     pub(super) findings: Findings,
     pub(super) is_idle: bool,
@@ -116,7 +116,7 @@ pub struct Progress {
 }
 
 impl Explorer {
-    pub(super) fn obey(&mut self, order: Order) -> Progress {
+    pub(super) fn apply(&mut self, order: Order) -> Progress {
         if let Some(task) = order.task {
             self.begin(task);
         } else if order.share && self.phase == Phase::Explored && !self.is_fresh {
@@ -132,18 +132,18 @@ impl Explorer {
         self.claimed.clear();
         (self.phase, self.is_fresh, self.runs, self.process) = (Phase::Prepared, true, 0, task.process);
         let stack = &mut self.stack;
-        for (depth, leg) in task.path.into_iter().enumerate() {
+        for (depth, shared_frame) in task.path.into_iter().enumerate() {
             let start = stack.sleepers.len() as u32;
-            stack.sleepers.extend(leg.sleepers.iter().map(|&Asleep { thread, check, classes }| Sleeper {
+            stack.sleepers.extend(shared_frame.sleepers.iter().map(|&Asleep { thread, check, classes }| Sleeper {
                 thread,
                 check,
                 access_set: AccessSet { classes, ..AccessSet::default() },
                 foreign: true,
             }));
-            let owner = if let Action::Answer(_) = leg.latest.action { stack.branch() } else { depth };
-            let frame = Frame::new(leg.latest, owner as u32, start..stack.sleepers.len() as u32);
-            stack.frames.push(Frame { sealed: leg.sealed, ..frame });
-            self.claimed.extend(leg.claimed.into_iter().map(|name| (depth, name)));
+            let owner = if let Action::Answer(_) = shared_frame.latest.action { stack.branch() } else { depth };
+            let frame = Frame::new(shared_frame.latest, owner as u32, start..stack.sleepers.len() as u32);
+            stack.frames.push(Frame { sealed: shared_frame.sealed, ..frame });
+            self.claimed.extend(shared_frame.claimed.into_iter().map(|name| (depth, name)));
         }
         stack.frozen = stack.frames.len();
         match task.work {
@@ -223,7 +223,9 @@ impl Explorer {
         for depth in self.stack.frozen..length {
             let Frame { latest, sealed, .. } = self.stack.frames[depth];
             let sleepers = self.stack.sleepers_of(depth).iter().map(Sleeper::asleep).collect();
-            self.progress.frozen.push((Leg { latest, sleepers, sealed, claimed: Vec::new() }, self.taken(depth)));
+            self.progress
+                .frozen
+                .push((SharedFrame { latest, sleepers, sealed, claimed: Vec::new() }, self.taken(depth)));
         }
         self.stack.frozen = length;
     }

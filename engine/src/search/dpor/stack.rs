@@ -15,7 +15,7 @@ pub(super) struct Sleeper {
     pub thread: ThreadId,
     pub check: Check,
     pub access_set: AccessSet,
-    /// Whether its runs could not extend the wakeup trees here.
+    /// Whether the runs that began with this step could not extend the wakeup trees here. See the parent module.
     pub foreign: bool,
 }
 
@@ -28,7 +28,7 @@ impl Sleeper {
 #[derive(Clone, Debug)]
 pub(super) struct Frame {
     pub latest: Move,
-    /// The frame that picked the thread: this one, unless it answers a question.
+    /// The frame that picked the thread: this one, unless it answers a choice.
     pub owner: u32,
     pub step: Index,
     pub sleepers: Range<u32>,
@@ -91,7 +91,7 @@ impl Stack {
         &self.sleepers[start as usize..end as usize]
     }
 
-    fn estrange(&mut self, frame: usize) {
+    fn mark_foreign(&mut self, frame: usize) {
         let Range { start, end } = self.frames[frame].sleepers;
         self.sleepers[start as usize..end as usize].iter_mut().for_each(|sleeper| sleeper.foreign = true);
     }
@@ -112,7 +112,7 @@ impl Stack {
         }
     }
 
-    /// Turns to the next branch, if there is one.
+    /// Backtracks to the deepest frame that has a branch left, if there is one.
     #[inline]
     pub fn backtrack(&mut self) -> bool {
         let Some(top) = self.frames[self.frozen..].iter().rposition(Frame::has_work) else {
@@ -123,7 +123,7 @@ impl Stack {
         true
     }
 
-    /// Turns the top frame to its next branch.
+    /// Moves the top frame on to its next branch.
     pub fn advance(&mut self) {
         let top = self.frames.len() - 1;
         self.sleepers.truncate(self.frames[self.branch()].sleepers.end as usize);
@@ -139,11 +139,11 @@ impl Stack {
         frame.sleepers.end = self.sleepers.len() as u32;
         let Some(node) = self.trees.open(frame.pending) else {
             (frame.latest.action, frame.wants_rest) = (Action::Any, false);
-            return self.estrange(top);
+            return self.mark_foreign(top);
         };
         (frame.latest.action, frame.pending) = (node.action, node.siblings);
         if node.incomplete {
-            self.estrange(top);
+            self.mark_foreign(top);
         }
         self.follow(node.children);
     }
@@ -184,7 +184,7 @@ impl Stack {
         let (known, branch) = (self.frames.len(), self.branch());
         let mut at = if from == 0 { 0 } else { branch };
         if followed <= branch && known > 0 {
-            self.estrange(branch);
+            self.mark_foreign(branch);
         }
         let mut before = 0;
         for index in from..trace.len() {
@@ -221,13 +221,13 @@ impl Stack {
     #[inline]
     fn push_step(&mut self, rank: usize, is_guided: bool, before: &AccessSet) {
         let node = self.guide.get_mut(rank).filter(|_| is_guided);
-        let estranged = node.as_ref().is_none_or(|node| node.incomplete);
+        let is_foreign = node.as_ref().is_none_or(|node| node.incomplete);
         let pending = node.map_or(Forest::EMPTY, |node| core::mem::replace(&mut node.siblings, Forest::EMPTY));
         let start = self.sleepers.len() as u32;
         for inherited in self.frames.get(self.branch()).map_or(0..0, |parent| parent.sleepers.clone()) {
             let sleeper = self.sleepers[inherited as usize];
             if !sleeper.access_set.conflicts(before) {
-                self.sleepers.push(Sleeper { foreign: sleeper.foreign || estranged, ..sleeper });
+                self.sleepers.push(Sleeper { foreign: sleeper.foreign || is_foreign, ..sleeper });
             }
         }
         let frame = Frame::new(Action::Any.into(), self.frames.len() as u32, start..self.sleepers.len() as u32);

@@ -9,7 +9,7 @@ use crate::strategy::dpor::access_set::{AccessSet, is_woken};
 use crate::strategy::dpor::note::{Flags, Note, Operation, flag};
 use crate::strategy::dpor::plan::{Answer, Check};
 
-/// A step's place in the trace. The first step comes before all others and races with none, so 0 also means none.
+/// A step's index in the trace. The first step comes before all others and races with none, so 0 also means none.
 pub(super) type Index = u32;
 
 const BUCKETS: usize = 1 << 10;
@@ -32,9 +32,9 @@ pub(super) struct Step {
     pub previous: Index,
     /// The step that woke the thread, or the end of the one it joins.
     pub enabler: Index,
-    /// The latest step that follows all before it.
+    /// The latest step that is ordered after all earlier steps. No race crosses it.
     pub floor: Index,
-    /// The step before it in its chain.
+    /// The previous step in the same hash bucket, or the previous broad step.
     pub link: Index,
     pub frame: u32,
     answers: Range<u32>,
@@ -57,13 +57,13 @@ pub(super) struct Trace {
     pub steps: Vec<Step>,
     pub races: Vec<Race>,
     /// Steps that may race, though we cannot tell; whoever handles them clears this.
-    pub doubtful: Vec<Index>,
+    pub maybe_racing: Vec<Index>,
     /// Scratch space for `find_races`.
     pub changers: Vec<Index>,
     threads: Vec<Thread>,
     answers: Vec<Answer>,
     woken: Vec<(Index, ThreadId)>,
-    ripened: Vec<(Index, ThreadId)>,
+    timers_eligible: Vec<(Index, ThreadId)>,
     /// For each step and thread, the thread's latest step that happens before that step or is it.
     clocks: Vec<Index>,
     stride: usize,
@@ -79,12 +79,12 @@ impl Trace {
         Trace {
             steps: Vec::new(),
             races: Vec::new(),
-            doubtful: Vec::new(),
+            maybe_racing: Vec::new(),
             changers: Vec::new(),
             threads: alloc::vec![Thread { name: 0, origin: 0, last: 0 }],
             answers: Vec::new(),
             woken: Vec::new(),
-            ripened: Vec::new(),
+            timers_eligible: Vec::new(),
             clocks: Vec::new(),
             stride: LANES,
             buckets: alloc::vec![0; BUCKETS],
@@ -130,8 +130,8 @@ impl Trace {
     }
 
     /// The step after which the timer of a pending operation could fire.
-    pub fn ripener(&self, step: &Step) -> Index {
-        let mut recent = self.ripened.iter().rev().take_while(|&&(at, _)| at >= step.previous);
+    pub fn timer_enabler(&self, step: &Step) -> Index {
+        let mut recent = self.timers_eligible.iter().rev().take_while(|&&(at, _)| at >= step.previous);
         recent.find(|&&(_, thread)| thread == step.thread).map_or(0, |&(at, _)| at)
     }
 
@@ -158,7 +158,7 @@ impl Trace {
         }
         while self.races.pop_if(|race| race.second >= length).is_some() {}
         while self.woken.pop_if(|(at, _)| *at >= length).is_some() {}
-        while self.ripened.pop_if(|(at, _)| *at >= length).is_some() {}
+        while self.timers_eligible.pop_if(|(at, _)| *at >= length).is_some() {}
     }
 
     #[inline]
@@ -178,7 +178,7 @@ impl Trace {
             Note::Answered(answer) => self.answers.push(answer),
             Note::Spawned { name } => self.threads.push(Thread { name, origin: at, last: at }),
             Note::Woke(thread) => self.woken.push((at, thread)),
-            Note::Ripened(thread) => self.ripened.push((at, thread)),
+            Note::TimerEligible(thread) => self.timers_eligible.push((at, thread)),
             Note::End { .. } => {}
         }
     }
@@ -202,7 +202,7 @@ impl Trace {
             is_pending,
             previous,
             enabler: self.enabler(operation, previous),
-            floor: if flags & flag::REVIVES != 0 { index } else { floor },
+            floor: if flags & flag::UNPARKS != 0 { index } else { floor },
             link: 0,
             frame: 0,
             answers: answered..self.answers.len() as u32,

@@ -43,7 +43,7 @@ impl Node {
     }
 }
 
-/// Where a list hangs.
+/// The pointer that leads to a list of siblings.
 #[derive(Clone, Copy)]
 enum Link {
     Root,
@@ -56,7 +56,7 @@ pub(super) struct Trees {
     nodes: Vec<Node>,
     spare: Vec<Forest>,
     /// Threads that have left the latest run's path in the course of one insertion.
-    strayed: SmallVec<[u64; 8]>,
+    diverged: SmallVec<[u64; 8]>,
 }
 
 impl Trees {
@@ -120,17 +120,17 @@ impl Trees {
         }
     }
 
-    /// Hangs a new node at `link`, and gives the place for its children.
+    /// Attaches a new node at `link`, and returns the link for its children.
     #[inline]
     fn grow(&mut self, root: &mut Forest, link: Link, action: Action, step: &Step) -> Link {
         let node = Node { access_set: step.access_set, is_fixed: step.has(flag::FIXED), ..Node::bare(action) };
-        let place = self.spare.pop().unwrap_or(Forest(self.nodes.len() as u32));
-        match self.nodes.get_mut(place.0 as usize) {
+        let position = self.spare.pop().unwrap_or(Forest(self.nodes.len() as u32));
+        match self.nodes.get_mut(position.0 as usize) {
             Some(spare) => *spare = node,
             None => self.nodes.push(node),
         }
-        self.attach(root, link, place);
-        Link::Children(place)
+        self.attach(root, link, position);
+        Link::Children(position)
     }
 
     fn append(&mut self, root: &mut Forest, link: Link, trace: &Trace, reversal: &Reversal) {
@@ -144,7 +144,7 @@ impl Trees {
         if is_comparable || node.access_set.start == node.access_set.end {
             return reversal.commutes_with(trace, &node.access_set);
         }
-        if let Some(step) = reversal.next_of(trace, name, check).filter(|_| !self.strayed.contains(&name)) {
+        if let Some(step) = reversal.next_of(trace, name, check).filter(|_| !self.diverged.contains(&name)) {
             return reversal.commutes_with(trace, &AccessSet { classes: node.access_set.classes, ..step.access_set });
         }
         let anywhere = node.access_set.anywhere();
@@ -157,31 +157,31 @@ impl Trees {
 
     /// Adds a sequence, unless the tree has one that leads to an equivalent run.
     pub fn insert(&mut self, root: &mut Forest, trace: &Trace, reversal: &mut Reversal) {
-        self.strayed.clear();
+        self.diverged.clear();
         let (mut link, mut at, mut parent) = (Link::Root, *root, Forest::EMPTY);
         while !at.is_empty() {
             let node = *self.node(at);
             let Action::Guide { name, check } = node.action else {
-                // The parent's step asks a question, and the sequence does not say how it is answered.
+                // The parent's step makes a choice, and the sequence does not say how it is answered.
                 self.node(parent).incomplete = true;
                 return;
             };
-            let place = reversal.find(trace, |step| step.name == name);
-            let may_go_first = match place {
-                Some(place) => reversal.is_initial(trace, place),
+            let position = reversal.find(trace, |step| step.name == name);
+            let may_go_first = match position {
+                Some(position) => reversal.is_initial(trace, position),
                 None => self.commutes(&node, name, check, trace, reversal),
             };
             if !may_go_first {
                 (link, at) = (Link::Siblings(at), node.siblings);
                 continue;
             }
-            let matched = place.and_then(|place| reversal.take(place)).map(|index| trace.step(index));
+            let matched = position.and_then(|position| reversal.take(position)).map(|index| trace.step(index));
             if node.children.is_empty() || reversal.steps().is_empty() {
                 return;
             }
             (parent, link, at) = (at, Link::Children(at), node.children);
             let Some(step) = matched else {
-                self.strayed.push(name);
+                self.diverged.push(name);
                 continue;
             };
             for answered in trace.answers(step) {

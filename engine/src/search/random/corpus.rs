@@ -7,12 +7,13 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use super::portfolio::is_spent;
+use super::portfolio::is_saturated;
+use crate::Map;
+use crate::Set;
 use crate::format::seed::Seed;
 use crate::model::event::Event;
 use crate::strategy::guided::{Access, Constraint, Note, Pair, Plan, Steering, Watch};
 use crate::strategy::seeded::{Family, Rng, Scale};
-use crate::{Map, Set};
 
 const MAX_ENTRIES: usize = 128;
 const MAX_PAIRS: usize = 14_000;
@@ -21,10 +22,10 @@ const MAX_POSITIONS: usize = 16;
 const MAX_REVERSALS: usize = 256;
 const MAX_CONSTRAINTS: usize = 6;
 const MAX_BRANCHES: usize = 24;
-/// How many times as long as the last new pair of places took the next may take.
+/// The next new pair of places may take this many times as many runs as the last one did.
 const HOPE: u64 = 6;
 
-/// What a run showed for the first time, by the mutations that it earns for each that the least earns.
+/// What a run showed for the first time. The value is the relative number of mutations that its plan gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Novelty {
     Position = 1,
@@ -151,7 +152,7 @@ impl Corpus {
     /// Whether a run was worth its cost, given whether it was a new schedule.
     /// Stages take ever longer to reach, so for a while after one every run counts.
     pub fn is_worthwhile(&self, is_new: bool) -> bool {
-        self.runs < HOPE * self.last_discovery || is_new && !is_spent(self.runs, self.last_discovery)
+        self.runs < HOPE * self.last_discovery || is_new && !is_saturated(self.runs, self.last_discovery)
     }
 
     /// Says whether the run showed anything new.

@@ -37,9 +37,9 @@ impl Sample {
     }
 }
 
-/// What a worker has seen since it was last asked: the reply to any message to a campaign.
+/// What a worker has seen since it was last asked: the reply to any message to a search.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sightings {
+pub struct NewSchedules {
     level: u32,
     runs: u64,
     /// Each new fingerprint, with how many of `runs` it took.
@@ -48,16 +48,16 @@ pub struct Sightings {
 
 /// A worker's side of the count.
 #[derive(Debug, Default)]
-pub(super) struct Lookout {
+pub(super) struct DistinctSampler {
     sample: Sample,
-    unreported: Sightings,
+    unreported: NewSchedules,
 }
 
-impl Lookout {
+impl DistinctSampler {
     /// Counts a run, and says whether it was new. One that is known not to be needs no fingerprint.
     #[inline]
     pub fn see(&mut self, fingerprint: Option<u64>) -> bool {
-        let Lookout { sample, unreported } = self;
+        let DistinctSampler { sample, unreported } = self;
         unreported.runs += 1;
         let Some(fingerprint) = fingerprint.filter(|&print| sample.insert(print)) else { return false };
         unreported.fresh.push((fingerprint, unreported.runs));
@@ -67,8 +67,8 @@ impl Lookout {
         true
     }
 
-    pub fn report(&mut self) -> Sightings {
-        Sightings { level: self.sample.level, ..core::mem::take(&mut self.unreported) }
+    pub fn report(&mut self) -> NewSchedules {
+        NewSchedules { level: self.sample.level, ..core::mem::take(&mut self.unreported) }
     }
 }
 
@@ -81,19 +81,19 @@ pub struct DistinctCounter {
 }
 
 impl DistinctCounter {
-    /// Takes in a campaign's reply, and says whether it held a new schedule.
+    /// Takes in a search's reply, and says whether it held a new schedule.
     pub fn absorb(&mut self, reply: &[u8]) -> bool {
-        let Ok(sightings) = postcard::from_bytes::<Sightings>(reply) else {
+        let Ok(new_schedules) = postcard::from_bytes::<NewSchedules>(reply) else {
             return false;
         };
         let before = self.last_new;
-        self.sample.raise(sightings.level);
-        for (fingerprint, run) in sightings.fresh {
+        self.sample.raise(new_schedules.level);
+        for (fingerprint, run) in new_schedules.fresh {
             if self.sample.insert(fingerprint) {
                 self.last_new = self.runs + run;
             }
         }
-        self.runs += sightings.runs;
+        self.runs += new_schedules.runs;
         self.last_new != before
     }
 
@@ -120,10 +120,10 @@ mod tests {
     fn tally(workers: &[core::ops::Range<u64>]) -> DistinctCounter {
         let mut tally = DistinctCounter::default();
         for schedules in workers {
-            let mut lookout = Lookout::default();
-            schedules.clone().for_each(|number| _ = lookout.see(Some(crate::mix(crate::mix(1, number), 2))));
-            assert!(lookout.unreported.fresh.len() <= 2 * CAPACITY);
-            tally.absorb(&postcard::to_allocvec(&lookout.report()).unwrap());
+            let mut sampler = DistinctSampler::default();
+            schedules.clone().for_each(|number| _ = sampler.see(Some(crate::mix(crate::mix(1, number), 2))));
+            assert!(sampler.unreported.fresh.len() <= 2 * CAPACITY);
+            tally.absorb(&postcard::to_allocvec(&sampler.report()).unwrap());
         }
         tally
     }

@@ -1,7 +1,7 @@
 //! Learns how large the program's runs are.
 //!
-//! A ranking lets a polling loop spin for as long as it expects the run to be, so an estimate taken from such runs
-//! would grow for ever. Walks do not depend on the estimate, and their lengths bound it.
+//! A priority policy lets a polling loop spin for as long as it expects the run to be, so an estimate taken from such
+//! runs would grow for ever. Walks do not depend on the estimate, and their lengths bound it.
 
 use crate::strategy::seeded::{Rng, Scale, Summary};
 
@@ -14,7 +14,7 @@ pub struct LengthEstimate {
     /// The steps of the latest walks; until there is one, of the first run.
     walks: [u64; WALKS],
     walks_seen: usize,
-    /// Maxima that fade, so that one odd run is forgotten.
+    /// Maxima that decay, so that one unusual run is forgotten.
     contested: u64,
     places: u64,
 }

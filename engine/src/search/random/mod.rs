@@ -11,6 +11,6 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use distinct::{DistinctCounter, Sightings};
+pub use distinct::{DistinctCounter, NewSchedules};
 pub use search::RandomSearch;
 pub use spec::{Part, Spec, StrategyName};

@@ -1,7 +1,7 @@
-//! Shares the runs of a campaign among the ways of making one.
+//! Divides the runs of a random search among the strategies.
 //!
-//! Each has a base share, which shrinks while its runs show nothing new. That depends on counts alone, never on
-//! the clock, so a campaign repeats. The guided ways cost more, and all but stop once nothing has been new for long.
+//! Each strategy has a base share, which shrinks while its runs show nothing new. Shares depend on counts alone, never
+//! on the clock, so a search repeats. The guided strategies cost more, and all but stop once the search is saturated.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -32,29 +32,29 @@ const AUTO: [(StrategyKind, u32); 12] = [
     (StrategyKind::Seeded(Family::Sticky), 1),
 ];
 
-/// The rate of a way whose every run is new.
+/// The rate of a strategy whose every run is new.
 const FULL: u32 = 1 << 16;
-/// A rate is the mean over about a quarter of its way's runs so far, and at most two to this power.
+/// A rate is a moving average over about a quarter of the strategy's runs so far, and at most two to this power.
 const LONGEST_MEMORY: u32 = 7;
-/// What a way has when it shows nothing new, and what a guided one has once the whole campaign is spent.
+/// The least rate of a strategy. A guided strategy falls to `SATURATED_FLOOR` once the search is saturated.
 const FLOOR: u32 = FULL / 8;
-const SPENT_FLOOR: u32 = FLOOR / 256;
-/// A search is spent when it has gone on for this many times as long as its last discovery took, or `GRACE` did.
-const SPENT_AFTER: u64 = 16;
+const SATURATED_FLOOR: u32 = FLOOR / 256;
+/// A search is saturated when it has made this many times the runs that its last discovery took (at least `GRACE`).
+const SATURATED_AFTER: u64 = 16;
 const GRACE: u64 = 256;
 /// A guided run takes about twice as long, and mostly finds its bugs early. After so many runs its share is quartered.
-const THRIFTY_AFTER: u64 = 1 << 15;
+const REDUCE_GUIDED_AFTER: u64 = 1 << 15;
 /// Shares are worked out again after this many runs, or a sixteenth of all so far.
 const RUNS_BETWEEN_REVIEWS: core::ops::RangeInclusive<u64> = 16..=1024;
 const RECENT: usize = 1 << 14;
 
-pub fn is_spent(runs: u64, last_discovery: u64) -> bool {
-    runs / SPENT_AFTER > last_discovery.max(GRACE)
+pub fn is_saturated(runs: u64, last_discovery: u64) -> bool {
+    runs / SATURATED_AFTER > last_discovery.max(GRACE)
 }
 
 #[derive(Debug)]
 struct Arm {
-    way: StrategyKind,
+    kind: StrategyKind,
     base: u32,
     rate: u32,
     runs: u64,
@@ -65,37 +65,37 @@ struct Arm {
 #[derive(Debug)]
 pub struct Portfolio {
     arms: Vec<Arm>,
-    /// Goes round by the golden ratio, so that even a few runs are shared as the weights say.
-    hand: u32,
+    /// Advances by the golden ratio, so that even a few runs are divided as the weights say.
+    phase: u32,
     latest: usize,
     runs: u64,
     next_review: u64,
     last_discovery: u64,
-    /// Parts of recent fingerprints, each at a place that the rest of it gives.
+    /// A direct-mapped cache of recent fingerprints.
     recent: Box<[u32]>,
 }
 
 impl Portfolio {
-    pub fn new(strategy: StrategyName, seeds_only: bool, hand: u32) -> Portfolio {
+    pub fn new(strategy: StrategyName, seeds_only: bool, phase: u32) -> Portfolio {
         let single = match strategy {
             StrategyName::Surw if !seeds_only => Some(StrategyKind::Surw(Pace::Weighted)),
             StrategyName::ReadsFrom if !seeds_only => Some(StrategyKind::ReadsFrom),
             named => named.family().map(StrategyKind::Seeded),
         };
-        let mixed = AUTO.into_iter().filter(|(way, _)| !seeds_only || matches!(way, StrategyKind::Seeded(_)));
-        let ways: Vec<_> = single.map_or_else(|| mixed.collect(), |way| [(way, 1)].into());
-        let arms = ways.into_iter().map(|(way, base)| Arm { way, base, rate: FULL, runs: 0, bound: 0 }).collect();
+        let mixed = AUTO.into_iter().filter(|(kind, _)| !seeds_only || matches!(kind, StrategyKind::Seeded(_)));
+        let kinds: Vec<_> = single.map_or_else(|| mixed.collect(), |kind| [(kind, 1)].into());
+        let arms = kinds.into_iter().map(|(kind, base)| Arm { kind, base, rate: FULL, runs: 0, bound: 0 }).collect();
         let recent = alloc::vec![0; RECENT].into();
-        let mut portfolio = Portfolio { arms, hand, latest: 0, runs: 0, next_review: 0, last_discovery: 0, recent };
+        let mut portfolio = Portfolio { arms, phase, latest: 0, runs: 0, next_review: 0, last_discovery: 0, recent };
         portfolio.review();
         portfolio
     }
 
     #[inline]
     pub fn next(&mut self) -> StrategyKind {
-        self.hand = self.hand.wrapping_add(0x9e37_79b9);
-        self.latest = self.arms.iter().filter(|arm| arm.bound < self.hand).count();
-        self.arms[self.latest].way
+        self.phase = self.phase.wrapping_add(0x9e37_79b9);
+        self.latest = self.arms.iter().filter(|arm| arm.bound < self.phase).count();
+        self.arms[self.latest].kind
     }
 
     /// Remembers a fingerprint, and says whether it is new lately.
@@ -105,7 +105,7 @@ impl Portfolio {
         core::mem::replace(&mut self.recent[fingerprint as usize % RECENT], part) != part
     }
 
-    /// Says how the way that `next` gave has done.
+    /// Records the result of the strategy that `next` returned.
     #[inline]
     pub fn reward(&mut self, was_new: bool) {
         let Arm { rate, runs, .. } = &mut self.arms[self.latest];
@@ -127,11 +127,11 @@ impl Portfolio {
     fn review(&mut self) {
         self.next_review =
             self.runs + (self.runs / 16).clamp(*RUNS_BETWEEN_REVIEWS.start(), *RUNS_BETWEEN_REVIEWS.end());
-        let is_spent = is_spent(self.runs, self.last_discovery);
+        let is_saturated = is_saturated(self.runs, self.last_discovery);
         let weight = |arm: &Arm| {
-            let is_guided = !matches!(arm.way, StrategyKind::Seeded(_));
-            let floor = if is_spent && is_guided { SPENT_FLOOR } else { FLOOR };
-            let thrift = if is_guided && self.runs > THRIFTY_AFTER { 4 } else { 1 };
+            let is_guided = !matches!(arm.kind, StrategyKind::Seeded(_));
+            let floor = if is_saturated && is_guided { SATURATED_FLOOR } else { FLOOR };
+            let thrift = if is_guided && self.runs > REDUCE_GUIDED_AFTER { 4 } else { 1 };
             u64::from(arm.base) * u64::from(floor + arm.rate) / thrift
         };
         let total: u64 = self.arms.iter().map(weight).sum();

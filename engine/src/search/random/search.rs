@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng as _, SeedableRng};
 
 use super::corpus::Corpus;
-use super::distinct::Lookout;
+use super::distinct::DistinctSampler;
 use super::length_estimate::LengthEstimate;
 use super::portfolio::{Portfolio, StrategyKind};
 use super::profile::Profiles;
@@ -44,7 +44,7 @@ pub struct RandomSearch {
     sweep: Sweep,
     profiles: Profiles,
     corpus: Corpus,
-    lookout: Lookout,
+    sampler: DistinctSampler,
 }
 
 impl RandomSearch {
@@ -73,18 +73,18 @@ impl RandomSearch {
             sweep: Sweep::default(),
             profiles: Profiles::default(),
             corpus: Corpus::default(),
-            lookout: Lookout::default(),
+            sampler: DistinctSampler::default(),
         }
     }
 
     #[inline]
-    fn way(&mut self) -> StrategyKind {
+    fn kind(&mut self) -> StrategyKind {
         self.drawn += 1;
         let is_mixed = self.strategy == StrategyName::Auto;
         if is_mixed && let Some(&family) = PRELUDE.get(self.drawn as usize - 1) {
             return StrategyKind::Seeded(family);
         }
-        // The gauge needs a walk now and then.
+        // The estimate of the run's length needs a walk now and then.
         if !is_mixed && self.drawn.is_power_of_two() && self.drawn.ilog2() % 3 == 2 {
             return StrategyKind::Seeded(Family::Uniform);
         }
@@ -97,7 +97,7 @@ impl RandomSearch {
         let [high, low] = bits.words();
         let rng = &mut Rng::new(high ^ low.rotate_left(32));
         let scale = self.length_estimate.scale(rng);
-        match self.way() {
+        match self.kind() {
             StrategyKind::Seeded(family) => {
                 self.family = Some(family);
                 Plan::Seed(match family {
@@ -153,7 +153,7 @@ impl Search for RandomSearch {
         }
         let fingerprint = fingerprint(run, summary);
         let mut is_new = self.portfolio.is_fresh(fingerprint);
-        if self.lookout.see(is_new.then_some(fingerprint)) {
+        if self.sampler.see(is_new.then_some(fingerprint)) {
             self.portfolio.note_discovery();
         }
         match &job.plan {
@@ -173,8 +173,8 @@ impl Search for RandomSearch {
         }
     }
 
-    /// Every message asks for the sightings, which a [`super::DistinctCounter`] takes in.
+    /// Every message asks for the new schedules, which a [`super::DistinctCounter`] takes in.
     fn exchange(&mut self, _message: &[u8]) -> Vec<u8> {
-        postcard::to_allocvec(&self.lookout.report()).unwrap_or_default()
+        postcard::to_allocvec(&self.sampler.report()).unwrap_or_default()
     }
 }

@@ -1,4 +1,4 @@
-//! What a campaign is asked to do.
+//! What a search is asked to do.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -38,7 +38,7 @@ impl StrategyName {
         }
     }
 
-    /// Makes a campaign's seed from random bits, so that its first schedule is of this strategy too.
+    /// Makes a search's seed from random bits, so that its first schedule is of this strategy too.
     pub fn seed_from(self, bits: [u8; 16]) -> Seed {
         self.family().map_or(Seed(bits), |family| family.seed(None, Seed(bits)))
     }
@@ -92,7 +92,7 @@ impl Part {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
     pub strategy: StrategyName,
-    /// The first schedule after `first`, and the source of all the others. With none, the campaign ends there.
+    /// The first schedule after `first`, and the source of all the others. With none, the search ends there.
     pub seed: Option<Seed>,
     /// Seeds to run before any other. Every worker gets the whole list and takes its share.
     pub first: Vec<Seed>,

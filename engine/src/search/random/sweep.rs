@@ -2,13 +2,13 @@
 
 use crate::strategy::seeded::StallTarget;
 
-/// The coarsest grain has the fewest classes, and is enough for most programs.
+/// The coarsest granularity has the fewest classes, and is enough for most programs.
 const TURNS: [usize; 4] = [0, 0, 1, 2];
 
 #[derive(Debug)]
 pub struct Sweep {
     turn: usize,
-    /// By grain: the rank of the next class.
+    /// For each granularity, the rank of the next class.
     ranks: [u16; StallTarget::GRANULARITIES],
 }
 
@@ -26,7 +26,7 @@ impl Sweep {
         StallTarget::new(granularity, self.ranks[granularity])
     }
 
-    /// Moves on from the latest aim. One that was not met was past the last class.
+    /// Moves on from the latest target. A target that the run never reached lies past the last class.
     #[inline]
     pub fn advance(&mut self, was_met: bool) {
         let rank = &mut self.ranks[TURNS[self.turn]];

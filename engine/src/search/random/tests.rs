@@ -17,13 +17,13 @@ fn spec(strategy: StrategyName, number: u64) -> Spec {
 }
 
 fn runs_with(spec: Spec, program: &Program, flags: u32) -> impl Iterator<Item = (Plan, Simulation)> {
-    let mut campaign = RandomSearch::new(spec);
+    let mut search = RandomSearch::new(spec);
     let mut job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
     core::iter::from_fn(move || {
-        campaign.next(&mut job).then(|| {
+        search.next(&mut job).then(|| {
             let mut simulation = program.follow(&job.plan);
             simulation.facts.flags = flags;
-            campaign.digest(&job, &simulation.run());
+            search.digest(&job, &simulation.run());
             (job.plan.clone(), simulation)
         })
     })
@@ -110,7 +110,7 @@ fn a_guided_run_repeats_at_other_addresses() {
 }
 
 #[test]
-fn the_parts_of_a_campaign_are_disjoint_and_share_the_first_seeds() {
+fn the_parts_of_a_search_are_disjoint_and_share_the_first_seeds() {
     let first: Vec<Seed> = (100..110).map(|number| Seed::from_words([0, number])).collect();
     let (program, mut all) = (two_writers(), Vec::new());
     for (shard, worker, workers) in [(0, 0, 1), (1, 0, 2), (1, 1, 2)] {

@@ -16,7 +16,7 @@ pub const ROOT: u32 = 0;
 /// For each state, what the analysis of loops allocates beside the graph.
 const ANALYSIS_BYTES: u64 = 40;
 
-/// A step with the answers to its questions, by its number in the graph.
+/// A step with the answers to its choices, by its number in the graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Move(u32);
 

@@ -7,14 +7,15 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::Set;
 use crate::format::ending::{Ending, Stop};
 use crate::format::facts::Facts;
 use crate::job::{self, Job, Run, Runner};
+use crate::mix;
 use crate::model::Fingerprint;
 use crate::model::event::{Event, Log};
 use crate::strategy::states::notes::{self, Identity, Reading, StateDump, Traits};
 use crate::strategy::states::{Claim, Kind, Plan, Purpose, Truth, Turn};
-use crate::{Set, mix};
 
 const THREADS: usize = 3;
 

@@ -43,7 +43,7 @@ impl Classes {
     pub fn of(kind: OpKind, flags: Flags, rules: &Rules) -> Classes {
         use OpKind::*;
         let times_out = flags & (flag::TIMED | flag::READY) == flag::TIMED;
-        if rules.reduction == Reduction::None || times_out || flags & (flag::SWEEPING | flag::REVIVES) != 0 {
+        if rules.reduction == Reduction::None || times_out || flags & (flag::GLOBAL_EFFECT | flag::UNPARKS) != 0 {
             return Classes::ALL;
         }
         let mut classes = match kind {

@@ -14,18 +14,18 @@ pub(crate) mod flag {
     pub const TIMED: Flags = 1;
     /// Its wait queue was open.
     pub const READY: Flags = 1 << 1;
-    /// It could time out.
+    /// The operation could time out.
     pub const TIMEOUT_ELIGIBLE: Flags = 1 << 2;
-    /// It could from the moment it was announced.
+    /// The operation could time out from the moment it was announced.
     pub const ELIGIBLE_AT_ONCE: Flags = 1 << 3;
     /// Its effects go beyond its object: an interruption, or the end of a thread that holds locks.
-    pub const SWEEPING: Flags = 1 << 4;
-    /// Nothing else could run, so a parked thread did.
-    pub const REVIVES: Flags = 1 << 5;
+    pub const GLOBAL_EFFECT: Flags = 1 << 4;
+    /// Nothing else could run, so a parked thread was unparked for this step.
+    pub const UNPARKS: Flags = 1 << 5;
     pub const CLOSED_QUEUE: Flags = 1 << 6;
     pub const OPENED_QUEUE: Flags = 1 << 7;
     pub const NO_PROGRESS: Flags = 1 << 8;
-    /// See `Move::parks`.
+    /// The thread that ran before was parked at this step.
     pub const PARKS: Flags = 1 << 9;
     /// The step of a pending operation could not be taken, and not because its thread was parked.
     pub const BLOCKED: Flags = 1 << 10;
@@ -35,7 +35,7 @@ pub(crate) mod flag {
     pub const FIXED: Flags = 1 << 12;
 }
 
-/// How a run went, from the strategy's side.
+/// Bits of [`Note::End`]'s `outcome`.
 pub(crate) mod outcome {
     use super::Flags;
 
@@ -74,7 +74,7 @@ pub(crate) enum Note {
     },
     Woke(ThreadId),
     /// The thread's timer may fire from now on.
-    Ripened(ThreadId),
+    TimerEligible(ThreadId),
     End {
         outcome: Flags,
         followed: usize,
@@ -121,7 +121,7 @@ impl Note {
             }
             Note::Spawned { name } => plain(3, 0, main, name, 0),
             Note::Woke(thread) => plain(4, 0, thread, 0, 0),
-            Note::Ripened(thread) => plain(5, 0, thread, 0, 0),
+            Note::TimerEligible(thread) => plain(5, 0, thread, 0, 0),
             Note::End { outcome, followed, process } => {
                 Event { flags: outcome, ..plain(6, 0, main, followed as u64, process) }
             }
@@ -143,7 +143,7 @@ impl Note {
             }),
             3 => Note::Spawned { name: event.object },
             4 => Note::Woke(ThreadId(event.thread)),
-            5 => Note::Ripened(ThreadId(event.thread)),
+            5 => Note::TimerEligible(ThreadId(event.thread)),
             6 => Note::End { outcome: event.flags, followed: event.object as usize, process: event.second },
             _ => return None,
         })

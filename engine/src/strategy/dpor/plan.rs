@@ -40,7 +40,8 @@ pub struct Rules {
     pub weak_memory: bool,
 }
 
-/// Enough of an operation to notice that it is another: its kind, and the part of its site that no loader changes.
+/// Detects that a replayed operation differs: its kind, and the bits of its call site that survive address
+/// randomisation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Check {
     pub kind: u8,
@@ -65,7 +66,7 @@ pub(crate) struct Answer {
 pub(crate) enum Action {
     /// A step that an earlier run took from this very state.
     Repeat { thread: ThreadId, check: Check, object: u64 },
-    /// An answer to a question that an earlier run asked in this very state.
+    /// An answer to a choice that an earlier run asked in this very state.
     Answer(Answer),
     /// A step of a wakeup sequence. Its thread goes by name, since ids change with the order of creation.
     Guide { name: u64, check: Check },
@@ -78,7 +79,8 @@ pub(crate) enum Action {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Move {
     pub action: Action,
-    /// Whether the thread that ran before is parked here. That depends on leftovers in its stack, so it is not redone.
+    /// Whether the thread that ran before is parked here. The decision depends on dead bytes in its stack, so later
+    /// runs reuse it.
     pub parks: bool,
 }
 
@@ -105,7 +107,7 @@ pub struct Plan {
     pub(crate) moves: Vec<Move>,
     /// The move of the first step that the search does not know.
     pub(crate) branch: usize,
-    /// Who is asleep before that step.
+    /// The sleep set before that step.
     pub(crate) sleepers: Vec<Asleep>,
     /// Whether to write down the known steps too, because their addresses may have changed.
     pub(crate) notes_all: bool,

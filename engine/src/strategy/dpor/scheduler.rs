@@ -1,7 +1,8 @@
-//! The strategy: it repeats a prefix, follows a wakeup sequence, goes on around the sleepers, and notes what it saw.
+//! The strategy of a DPOR run. It replays a prefix, follows a wakeup sequence, continues with threads that are not in
+//! the sleep set, and logs each new step.
 //!
-//! From the start, and after a revival, one thread may run alone. Nothing can race with those steps, so they are
-//! one step to the search, however many there are.
+//! At the start, and when a parked thread is unparked, only one thread may be runnable. Nothing can race with that
+//! thread's steps, so the search treats them as one step, however many there are.
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -12,7 +13,7 @@ use smallvec::SmallVec;
 use super::access_set::{AccessSet, Classes, acquires, is_woken, releases, wakes};
 use super::note::{Flags, Note, Operation, flag, outcome};
 use super::plan::{Action, Answer, Check, DEPTH_LIMIT, Move, Plan, Reduction};
-use super::spins::{Judge, Spins};
+use super::spins::{ParkingRule, Spins};
 use crate::format::ending::Stop;
 use crate::format::facts::Feedback;
 use crate::format::report::{Annotation, Report, Role};
@@ -29,7 +30,7 @@ pub(crate) struct DporScheduler<'plan> {
     process: u64,
     /// False in other processes, and once the last note is written.
     exploring: bool,
-    /// Moves made so far, and how many of the plan's are still to be trusted.
+    /// Moves made so far. The first `planned` moves of the plan still apply.
     position: usize,
     planned: usize,
     last_step: u64,
@@ -41,7 +42,7 @@ pub(crate) struct DporScheduler<'plan> {
     alone: bool,
     timed_out: bool,
     saw_timer: bool,
-    ripe: SmallVec<[ThreadId; 4]>,
+    eligible_timers: SmallVec<[ThreadId; 4]>,
     preemptions: u32,
     was_spurious: bool,
     outcome: Flags,
@@ -64,7 +65,7 @@ impl<'plan> DporScheduler<'plan> {
             alone: true,
             timed_out: false,
             saw_timer: false,
-            ripe: SmallVec::new(),
+            eligible_timers: SmallVec::new(),
             preemptions: 0,
             was_spurious: false,
             outcome: 0,
@@ -89,12 +90,12 @@ impl<'plan> DporScheduler<'plan> {
     fn describe(&self, threads: &Threads, id: ThreadId, mut flags: Flags, width: u32) -> Operation {
         let thread = &threads[id];
         if threads.is_interrupted(id) {
-            flags |= flag::SWEEPING;
+            flags |= flag::GLOBAL_EFFECT;
         } else if threads.is_ready(id) {
             flags |= flag::READY;
         }
         if thread.op.kind == OpKind::Finish && threads.holds_locks(id) {
-            flags |= flag::SWEEPING;
+            flags |= flag::GLOBAL_EFFECT;
         }
         if thread.deadline != NEVER {
             flags |= flag::TIMED;
@@ -157,7 +158,7 @@ impl<'plan> DporScheduler<'plan> {
                 }
             }
         }
-        if self.saw_timer && self.find_ripe(threads, step.thread, true) && step.flags & flag::TIMED != 0 {
+        if self.saw_timer && self.update_eligible_timers(threads, step.thread, true) && step.flags & flag::TIMED != 0 {
             // The end of this wait lifted its limit on the clock's jumps.
             step.classes |= Classes::ALL;
         }
@@ -169,15 +170,16 @@ impl<'plan> DporScheduler<'plan> {
         }
     }
 
-    /// Brings the list of timers that may fire up to date, and says whether it gained one of another thread.
-    fn find_ripe(&mut self, threads: &mut Threads, ran: ThreadId, noting: bool) -> bool {
-        let before = core::mem::take(&mut self.ripe);
+    /// Updates the list of timers that may fire early, and says whether it gained the timer of a thread other than
+    /// `ran`.
+    fn update_eligible_timers(&mut self, threads: &mut Threads, ran: ThreadId, noting: bool) -> bool {
+        let before = core::mem::take(&mut self.eligible_timers);
         let mut gained = false;
         for id in threads.ids() {
             if threads[id].deadline != NEVER && threads.is_woken_early(id) {
-                self.ripe.push(id);
+                self.eligible_timers.push(id);
                 if noting && (id == ran || !before.contains(&id)) {
-                    threads.log.note(Note::Ripened(id).encode());
+                    threads.log.note(Note::TimerEligible(id).encode());
                     gained |= id != ran;
                 }
             }
@@ -248,13 +250,13 @@ impl<'plan> DporScheduler<'plan> {
     fn free_choice(&self, threads: &Threads) -> (Option<ThreadId>, u32) {
         let current = threads.current();
         let is_free = |id: ThreadId| !self.is_asleep(id) && !self.spins.is_parked(id);
-        let holds_on = threads.would_preempt() && !self.spins.is_parked(current);
-        if holds_on && self.plan.rules.preemptions.is_some_and(|bound| self.preemptions >= bound) {
+        let continues = threads.would_preempt() && !self.spins.is_parked(current);
+        if continues && self.plan.rules.preemptions.is_some_and(|bound| self.preemptions >= bound) {
             return if is_free(current) { (Some(current), 1) } else { (None, 0) };
         }
-        let resting = self.sleepers.iter().filter(|&&(id, _)| threads.is_candidate(id) && !self.spins.is_parked(id));
-        let width = self.spins.eligible(threads) - resting.count() as u32;
-        if holds_on && !self.is_asleep(current) {
+        let sleeping = self.sleepers.iter().filter(|&&(id, _)| threads.is_candidate(id) && !self.spins.is_parked(id));
+        let width = self.spins.eligible(threads) - sleeping.count() as u32;
+        if continues && !self.is_asleep(current) {
             return (Some(current), width);
         }
         let turn = |&id: &ThreadId| (threads.is_early(id), id.0.wrapping_sub(current.0).wrapping_sub(1));
@@ -295,12 +297,13 @@ impl<'plan> DporScheduler<'plan> {
 
     fn put_to_sleep(&mut self, threads: &mut Threads) -> OrHalt<()> {
         if self.saw_timer {
-            self.find_ripe(threads, threads.current(), false);
+            self.update_eligible_timers(threads, threads.current(), false);
         }
         for sleeper in self.plan.sleepers.iter().filter(|sleeper| sleeper.thread.index() < threads.ids().len()) {
             let thread = &threads[sleeper.thread];
             let Op { kind, object, second, .. } = thread.op;
-            // A sleeper does not run here, so nothing else would show that it has changed its mind.
+            // A sleeping thread does not run here, so only this check can show that it announced another operation than
+            // before.
             if Check::of(&thread.op) != sleeper.check {
                 let known = Action::Repeat { thread: sleeper.thread, check: sleeper.check, object };
                 return Err(self.diverge_from(known, threads, sleeper.thread, &format!("is about to {}", kind.name())));
@@ -313,7 +316,7 @@ impl<'plan> DporScheduler<'plan> {
 
     /// Makes a move that is a step.
     #[inline]
-    fn take_turn(&mut self, threads: &mut Threads, mut flags: Flags) -> OrHalt<ThreadId> {
+    fn take_step(&mut self, threads: &mut Threads, mut flags: Flags) -> OrHalt<ThreadId> {
         self.close_step(threads, false);
         if self.position >= DEPTH_LIMIT {
             self.end(threads, outcome::CUT);
@@ -334,8 +337,8 @@ impl<'plan> DporScheduler<'plan> {
                 if let Action::Guide { .. } | Action::Hint(_) = action {
                     self.drop_guidance();
                 }
-                flags |= flag::REVIVES;
-                (self.spins.revive(threads), 1)
+                flags |= flag::UNPARKS;
+                (self.spins.unpark(threads), 1)
             }
             Action::Repeat { thread, check, object } => {
                 (self.repeat(threads, thread, check, object)?, if is_new { self.free_choice(threads).1 } else { 0 })
@@ -367,7 +370,7 @@ impl<'plan> DporScheduler<'plan> {
         if self.spins.none_parked() {
             return threads.candidate(0);
         }
-        threads.candidates().find(|&id| !self.spins.is_parked(id)).unwrap_or_else(|| self.spins.revive(threads))
+        threads.candidates().find(|&id| !self.spins.is_parked(id)).unwrap_or_else(|| self.spins.unpark(threads))
     }
 }
 
@@ -387,7 +390,7 @@ impl Strategy for DporScheduler<'_> {
         if self.plan.branch == 0 || self.plan.notes_all {
             let op = Op::new(OpKind::Start, anchor, 0);
             let step =
-                Operation { thread: threads.current(), op, flags: flag::REVIVES, classes: Classes::ALL, width: 1 };
+                Operation { thread: threads.current(), op, flags: flag::UNPARKS, classes: Classes::ALL, width: 1 };
             self.open_step(threads, step);
         }
     }
@@ -414,16 +417,17 @@ impl Strategy for DporScheduler<'_> {
             return Err(self.abandon(threads, outcome::CUT));
         }
         self.saw_timer |= thread.deadline != NEVER;
-        let judge = match self.plan.moves.get(self.position) {
-            _ if self.alone => Judge::Counts,
-            Some(planned) if self.position <= self.plan.branch => Judge::Record(planned.parks),
-            _ => Judge::Locals,
+        let parking_rule = match self.plan.moves.get(self.position) {
+            _ if self.alone => ParkingRule::Counts,
+            Some(planned) if self.position <= self.plan.branch => ParkingRule::Record(planned.parks),
+            _ => ParkingRule::Locals,
         };
-        let parks = !resumes && !thread.finished && self.spins.watch(threads, self.timed_out, rules.spins, judge);
+        let parks =
+            !resumes && !thread.finished && self.spins.watch(threads, self.timed_out, rules.spins, parking_rule);
         let picked = if self.alone && self.spins.eligible(threads) <= 1 {
             self.go_on_alone(threads)
         } else {
-            self.take_turn(threads, Flags::from(parks) * flag::PARKS)?
+            self.take_step(threads, Flags::from(parks) * flag::PARKS)?
         };
         self.timed_out = self.saw_timer && !threads.is_ready(picked) && threads[picked].op.kind != OpKind::Sleep;
         Ok(picked)
@@ -431,9 +435,9 @@ impl Strategy for DporScheduler<'_> {
 
     fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
         let is_spurious = matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
-        // A thread that had to be revived must get on, so nothing fails it without a reason.
-        let needs_luck = self.alone && self.spins.ever_parked && (is_spurious || choice == ChoiceKind::Store);
-        if !self.exploring || needs_luck {
+        // An unparked thread must make progress, so it gets no spurious failure and no stale read.
+        let must_progress = self.alone && self.spins.ever_parked && (is_spurious || choice == ChoiceKind::Store);
+        if !self.exploring || must_progress {
             return Ok(0);
         }
         if self.position >= DEPTH_LIMIT {

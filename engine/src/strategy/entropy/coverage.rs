@@ -2,11 +2,12 @@
 
 use alloc::boxed::Box;
 
+use crate::Map;
 use crate::format::facts::Feedback;
+use crate::mix;
 use crate::model::{ChoiceKind, ThreadId, Threads};
 use crate::strategy::guided::{Access, Accesses};
 use crate::strategy::{OrHalt, Strategy};
-use crate::{Map, mix};
 
 const COUNTED: u64 = 32;
 

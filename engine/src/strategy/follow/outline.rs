@@ -16,7 +16,7 @@ pub struct Progress(u64);
 const RESUME_BITS: u32 = 8;
 
 impl Progress {
-    /// As far as the thread gets before it yields.
+    /// No limit: the turn lasts until the thread yields or blocks.
     pub const OPEN: Progress = Progress(u64::MAX);
 
     pub fn after(self, kind: OpKind) -> Progress {
@@ -48,7 +48,7 @@ pub struct Turn {
     pub early: bool,
 }
 
-/// The answer to a question that a thread asks after so many of its own steps.
+/// The answer to a choice that a thread asks after so many of its own steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
     pub thread: u32,
@@ -74,7 +74,8 @@ pub struct Outline {
     pub parts: Vec<ProcessOutline>,
     /// Whether a thread that yields gives way in the middle of its turn.
     pub polite: bool,
-    /// Whether time slices are endless, so that a long run needs no preemption. A spin then never ends.
+    /// Whether a thread may run for any number of steps in a row, so that a long run needs no preemption. A spin then
+    /// never ends.
     pub unhurried: bool,
     /// A process that takes more steps is dropped as redundant. Zero is no limit.
     pub step_limit: u64,

@@ -33,7 +33,7 @@ pub struct PreemptionPlan {
     /// Whether timers may fire early.
     pub early: bool,
     pub rng: SplitMix,
-    /// Whether a thread that was caught waits until no other can run.
+    /// Whether a preempted thread waits until no other can run.
     pub holds_back: bool,
 }
 
@@ -47,10 +47,10 @@ impl Preempter {
         Preempter { preemptions: preemptions.clone(), held_back: Vec::new() }
     }
 
-    /// `holds_on` says that the current thread runs on unless it is preempted.
-    pub fn pick(&mut self, threads: &Threads, holds_on: bool) -> ThreadId {
+    /// `continues` says that the current thread runs on unless it is preempted.
+    pub fn pick(&mut self, threads: &Threads, continues: bool) -> ThreadId {
         let current = threads.current();
-        if holds_on {
+        if continues {
             if !self.reaches_point(OpSite::of(&threads[current].op)) {
                 return current;
             }
@@ -59,7 +59,7 @@ impl Preempter {
         let PreemptionPlan { early, rng, .. } = &mut self.preemptions;
         let others = || threads.candidates().filter(|&id| id != current && (*early || !threads.is_early(id)));
         let free = || others().filter(|id| !self.held_back.contains(id));
-        // A thread that yields may be waiting for one that was caught.
+        // A thread that yields may be waiting for one that is held back.
         let chosen = match free().count() as u64 {
             count if count == 0 || threads.is_yielding() => {
                 others().nth(rng.below(others().count().max(1) as u64) as usize)

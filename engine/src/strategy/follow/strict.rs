@@ -5,7 +5,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::Cast;
+use super::ThreadMap;
 use crate::format::ending::Stop;
 use crate::format::facts::Feedback;
 use crate::format::report::Report;
@@ -21,7 +21,7 @@ pub struct Strict<'plan> {
     steps: &'plan [Step],
     answers: &'plan [Answer],
     taken: usize,
-    cast: Cast,
+    thread_map: ThreadMap,
 }
 
 impl<'plan> Strict<'plan> {
@@ -34,7 +34,7 @@ impl<'plan> Strict<'plan> {
             steps: part.map_or(&[], |part| &part.steps),
             answers: part.map_or(&[], |part| &part.answers),
             taken: 0,
-            cast: Cast::default(),
+            thread_map: ThreadMap::default(),
         }
     }
 
@@ -73,11 +73,11 @@ impl<'plan> Strict<'plan> {
 
 impl Strategy for Strict<'_> {
     fn begin(&mut self, threads: &mut Threads) {
-        self.cast = Cast::new(self.threads.iter().map(ThreadPath::name), threads.current());
+        self.thread_map = ThreadMap::new(self.threads.iter().map(ThreadPath::name), threads.current());
     }
 
     fn spawned(&mut self, threads: &mut Threads, child: ThreadId) {
-        self.cast.spawned(threads, child);
+        self.thread_map.spawned(threads, child);
     }
 
     fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
@@ -85,7 +85,7 @@ impl Strategy for Strict<'_> {
         let Some((step, rest)) = self.steps.split_first() else {
             return Ok(threads.unpreempted());
         };
-        let id = self.cast.actor(step.thread).ok_or_else(|| self.cannot_take(step, "there is no such thread"))?;
+        let id = self.thread_map.id_of(step.thread).ok_or_else(|| self.cannot_take(step, "there is no such thread"))?;
         if threads[id].finished {
             return Err(self.cannot_take(step, "it has finished"));
         }

@@ -1,14 +1,15 @@
-//! Names for operations that hold from one run to the next, and which follows which.
+//! Names for operations that are stable from run to run, and the pairs in which one access follows another.
 
 use serde::{Deserialize, Serialize};
 
+use crate::Map;
+use crate::mix;
 use crate::model::{Thread, ThreadId, Threads};
 use crate::strategy::seeded::contested_object;
-use crate::{Map, mix};
 
 /// Objects after this many are not followed.
 const MAX_OBJECTS: usize = 1 << 16;
-/// A thread's first steps each have a position of their own; later ones share it with as many again.
+/// A thread's first steps each have a position of their own. Later steps are bucketed on a log scale.
 const EXACT_POSITIONS: u64 = 24;
 /// Randomising addresses moves whole pages, so these bits of a code address stay.
 const WITHIN_PAGE: u64 = 0xfff;

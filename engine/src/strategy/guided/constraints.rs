@@ -15,7 +15,7 @@ use crate::strategy::seeded::{Guide, Parking, contested_object};
 pub struct Constraint {
     pub first: Access,
     pub then: Access,
-    /// Whether other writes to the object wait from the one to the other.
+    /// Whether other writes to the object are held back between the two accesses.
     pub adjacent: bool,
 }
 

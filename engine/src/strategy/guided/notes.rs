@@ -1,11 +1,12 @@
-//! What a run tells its campaign about the program, through the log.
+//! What a run tells its search about the program, through the log.
 
 use alloc::vec::Vec;
 
 use super::access::{Access, Accesses, Pair};
+use crate::Map;
+use crate::Set;
 use crate::model::event::{Event, tag};
 use crate::model::{ThreadId, Threads};
-use crate::{Map, Set};
 
 const MAX_PAIRS: usize = 1 << 12;
 const MAX_USES: usize = 1 << 16;

@@ -12,7 +12,7 @@ use super::Access;
 use crate::model::{OpKind, ThreadId, Threads};
 use crate::strategy::seeded::{Guide, Parking, Rng, contested_object};
 
-/// One thread of the profile.
+/// One thread's entry in the profile.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Share {
     pub name: u64,
@@ -128,7 +128,7 @@ impl Guide for Surw<'_> {
         let Some(share) = self.share(id).filter(|&share| self.is_interesting(threads, id, share)) else {
             return false;
         };
-        // The profile promised too little.
+        // The thread has more interesting steps than the profile counted.
         let account = &mut self.accounts[share as usize];
         account.left = account.left.max(1);
         if account.tokens == 0 {

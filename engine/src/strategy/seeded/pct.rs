@@ -5,8 +5,9 @@
 
 use super::policy::{Context, Groups, TieBreak, band};
 use super::{Family, Scale};
+use crate::Set;
+use crate::mix;
 use crate::model::{OpKind, Thread, ThreadId, Threads};
-use crate::{Set, mix};
 
 const MAX_POINTS: usize = 9;
 const MAX_PLACES: usize = 1 << 14;

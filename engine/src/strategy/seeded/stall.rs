@@ -5,8 +5,9 @@
 
 use super::policy::{Context, TieBreak, band};
 use super::trace::contested_object;
+use crate::Set;
+use crate::mix;
 use crate::model::{Thread, ThreadId, Threads};
-use crate::{Set, mix};
 
 /// A thread's step count is capped at this number when it is part of a class.
 const POSITIONS: u64 = 32;

@@ -3,9 +3,10 @@
 //! Each step that can race adds a hash of itself and of the write that it follows on its object.
 //! The sum is the same for all runs with the same reads-from relation and order of writes.
 
+use crate::Map;
 use crate::format::facts::Feedback;
+use crate::mix;
 use crate::model::{Op, OpKind, Space, Thread};
-use crate::{Map, mix};
 
 /// Objects after this many count as one.
 const MAX_OBJECTS: usize = 1 << 12;

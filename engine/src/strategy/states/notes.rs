@@ -28,7 +28,7 @@ pub mod flag {
     pub const WITHHELD: u16 = 1 << 3;
     /// There are more threads than slots.
     pub const CROWDED: u16 = 1 << 4;
-    /// The last step asked more questions than can be explored.
+    /// The last step made more choices than can be explored.
     pub const ENDLESS_QUESTIONS: u16 = 1 << 5;
     /// Under symmetry, a join waits for more threads than its own.
     pub const JOIN_WITHHELD: u16 = 1 << 6;
@@ -132,7 +132,7 @@ pub fn write_dump(log: &mut Log, dump: &StateDump) {
     log.push_text(DUMP, ThreadId::MAIN, &postcard::to_allocvec(dump).unwrap_or_default());
 }
 
-/// How many options each question had.
+/// How many options each choice had.
 pub fn questions(events: &[Event]) -> impl Iterator<Item = u32> {
     events.iter().filter(|event| (event.tag, event.kind) == (tag::NOTE, QUESTION)).map(|event| event.object as u32)
 }

@@ -30,7 +30,7 @@ pub enum Turn {
     /// The thread in this slot takes a step. A thread keeps its slot for life,
     /// but under symmetry slots are ranks in an order that all symmetric states share.
     Pick(u8),
-    /// The answer to that step's next question. Questions without one get 0.
+    /// The answer to that step's next choice. Choices without one get 0.
     Answer(u32),
 }
 
@@ -47,7 +47,7 @@ pub struct Rules {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
-    /// Note the last step's questions and the state that it leads to.
+    /// Note the last step's choices and the state that it leads to.
     #[default]
     Probe,
     /// Note every state on the way.

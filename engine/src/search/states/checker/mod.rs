@@ -38,7 +38,7 @@ pub struct Checker {
     turns: Vec<Turn>,
     /// The threads of the open state that are still to be tried.
     untried: u64,
-    /// How many options each question of the latest step had.
+    /// How many options each choice of the latest step had.
     questions: Vec<u32>,
     traits: Traits,
     /// The first state of the next level.
