@@ -93,13 +93,55 @@ impl Failure {
         self.output.directory.join(self.text("schedule"))
     }
 
-    /// Asserts that the replay command ends with the failure's status.
+    /// Asserts that the replay command fails in the same way. Many failures share a status, so the replay must also
+    /// name the same source line and give the same headline, or else print the same last lines.
     #[track_caller]
     pub fn assert_replays(&self) -> Output {
         let replay = shell(self.text("replay"));
         let output = replay.dir(&self.output.directory).output();
         let status = &self.json["status"];
         assert!(*status == output.status, "expected {status}: {output}");
+
+        let message = self.text("message");
+        let (headline, place) = (message.lines().next().unwrap_or_default(), first_place(message));
+        match output.stderr.split_once("unthread: ").filter(|_| output.stderr.contains("unthread: replay: ")) {
+            // The headline of a timeout holds the time that the run took.
+            Some(_) if self.json["kind"] == "timeout" => _ = output.assert_stderr_has("still going"),
+            // A replay leaves the streams to the user, so its headline lacks what the program printed as it died.
+            Some((_, report)) if matches!(self.text("kind"), "signal" | "exit") => {
+                assert!(place.is_none() || first_place(report) == place, "expected {place:?}: {output}");
+                assert_same_last_lines(message, &output);
+            }
+            Some((_, report)) => {
+                assert!(report.contains(headline), "expected {headline:?}: {output}");
+                assert!(first_place(report) == place, "expected {place:?}: {output}");
+            }
+            None => assert_same_last_lines(message, &output),
+        }
         output
+    }
+}
+
+/// The file and line under a report's headline.
+fn first_place(report: &str) -> Option<&str> {
+    report.split("\n\n").next()?.lines().find_map(|line| line.trim_start().strip_prefix("--> "))
+}
+
+/// Asserts that the replay printed the program's output that the report quotes. Process ids, addresses and times vary,
+/// so words with a digit are left out.
+#[track_caller]
+fn assert_same_last_lines(report: &str, replay: &Output) {
+    let steady = |text: &str| -> String {
+        let words = text.split_whitespace().filter(|word| !word.contains(|letter: char| letter.is_ascii_digit()));
+        words.collect()
+    };
+    let printed = steady(&format!("{} {}", replay.stdout, replay.stderr));
+    let is_output = |title: &str| title.ends_with("program's stdout") || title.ends_with("program's stderr");
+    let sections = report.split("\n\n").filter_map(|section| section.split_once('\n'));
+    let quoted = sections.filter(|(title, _)| is_output(title)).flat_map(|(_, lines)| lines.lines());
+    // A report escapes control characters, and cuts long lines.
+    for line in quoted.filter(|line| !line.contains('\\')).map(|line| line.trim_end_matches("...")) {
+        let line = line.trim_start().trim_start_matches('|');
+        assert!(printed.contains(&steady(line)), "the replay did not print {line:?}: {replay}");
     }
 }

@@ -214,3 +214,17 @@ fn a_sandbox_that_refuses_a_call_changes_no_result() {
         failure.assert_replays();
     }
 }
+
+#[test]
+fn pipes_and_forks_work_without_syscall_dispatch() {
+    let sandbox = Program::new("driver/sandbox.c").build();
+    let search = |schedules: &str, program: Program| {
+        let options = ["dispatch".into(), bin("unthread")];
+        command(&sandbox).options(options).options(["fuzz", "--no-shrink", "-n", schedules]).program(program.build())
+    };
+    let orders = search("100", Program::new("io/two_writers.c")).arg("pipe").outcomes();
+    assert_eq!(orders.iter().map(|order| order.trim()).collect::<Vec<_>>(), ["ab", "ba"]);
+    let forking = || Program::new("cases/bugs/fork_during_log_rotation.c");
+    search("5000", forking()).finds("deadlock").assert_replays();
+    search("50", forking().define("FIXED")).passes();
+}

@@ -18,6 +18,16 @@ fn assert_cut_short(search: Command, limit: &str) {
     assert!(result["complete"] == false && result["limits"].as_array().unwrap().contains(&json!(limit)), "{output}");
 }
 
+/// Asserts that no schedule failed, and that the search either was complete or says what cut it short.
+#[track_caller]
+fn assert_no_alarm(output: &Output) {
+    let result = output.json();
+    assert!(result["schedules"].as_u64() > Some(0) && result["failures"] == json!([]), "{output}");
+    let is_complete = result["limits"] == json!([]);
+    assert!(result["complete"] == is_complete, "{output}");
+    output.assert_status(if is_complete { 0 } else { 3 });
+}
+
 #[test]
 fn each_known_bug_is_found_and_its_fix_is_not_blamed() {
     each(&sources("cases/bugs"), |path| {
@@ -29,16 +39,14 @@ fn each_known_bug_is_found_and_its_fix_is_not_blamed() {
         Failure { json: output.assert_status(1).json()["failures"][0].take(), output }.assert_replays();
 
         let schedules = if read(path).contains("fork()") { "100" } else { "3000" };
-        let fixed = explore(program.define("FIXED").build()).options(["-n", schedules]).search();
-        assert!(matches!(fixed.status, 0 | 3), "{fixed}");
+        assert_no_alarm(&explore(program.define("FIXED").build()).options(["-n", schedules]).search());
     });
 }
 
 #[test]
 fn correct_programs_raise_no_alarm() {
     each(&sources("cases/correct"), |path| {
-        let output = explore(Program::new(path).build()).options(["-n", "2000"]).search();
-        assert!(matches!(output.status, 0 | 3), "{output}");
+        assert_no_alarm(&explore(Program::new(path).build()).options(["-n", "2000"]).search());
     });
 }
 

@@ -30,7 +30,10 @@ fn messages_through_the_kernel() {
 
 #[test]
 fn openmp() {
-    fuzz(instrumented("quiet/openmp.c").flags(["-fopenmp"]).build(), 50).passes();
+    let program = instrumented("quiet/openmp.c").flags(["-fopenmp"]);
+    assert!(fuzz(program.clone().build(), 50).passes()["distinct_schedules"].as_u64() > Some(1));
+    let unprotected = fuzz(program.define("UNPROTECTED").build(), 2_000).options(["--no-races", "--no-shrink"]);
+    unprotected.finds("signal").assert_replays().assert_stderr_has("inside == 3");
 }
 
 #[test]

@@ -91,11 +91,10 @@ fn the_trace_of_a_lasso_shows_labels_values_and_the_loop() {
 #[test]
 fn an_endless_loop_fails_only_if_termination_is_required() {
     let peterson = || explore(example("peterson")).options(["--termination"]);
-    peterson().arg("thrice").options(["--keep-going"]).search().json()["failures"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|failure| assert_eq!(failure["kind"], "property"));
+    // Every fair run of three rounds ends, so only a property of the model can fail.
+    let bounded = peterson().arg("thrice").options(["--keep-going"]).search();
+    assert_eq!(violations(&bounded.json()), ["keeps entering"], "{bounded}");
+    assert_eq!(bounded.json()["complete"], true);
     let failure = peterson().finds("livelock");
     failure.assert_replays().assert_stderr_has("need not end");
     explore(example("bank")).options(["--termination"]).arg("repaired").passes();

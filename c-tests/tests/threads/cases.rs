@@ -18,9 +18,8 @@ fn synchronisation_bugs() -> Vec<(String, &'static str)> {
 fn each_bug_is_found_and_replays() {
     each(&synchronisation_bugs(), |(file, kind)| {
         let search = fuzz(Program::new(file).build(), 5_000).options(["--no-shrink"]);
-        // The use of a destroyed object may be stopped before the program's own assertion is reached.
-        let is_illegal = search.search().json()["failures"][0]["kind"] == "illegal" && file.contains("destroy");
-        search.finds(if is_illegal { "illegal" } else { kind }).assert_replays();
+        // Strict mode may stop the use of a destroyed object before the program's own assertion is reached.
+        search.options(file.contains("destroy").then_some("--no-strict")).finds(kind).assert_replays();
     });
 }
 

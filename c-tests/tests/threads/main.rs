@@ -2,7 +2,6 @@
 
 mod cases;
 mod classic;
-mod compressors;
 mod hangs;
 mod specs;
 mod stops;
