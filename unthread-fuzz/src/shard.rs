@@ -13,7 +13,7 @@ const COUNT_VARIABLE: &str = "UNTHREAD_SHARDS";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    /// From 0.
+    /// Counts from 0.
     pub index: u32,
     pub count: u32,
 }

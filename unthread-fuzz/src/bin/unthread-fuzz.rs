@@ -2,7 +2,7 @@ use std::env;
 use std::process::ExitCode;
 
 use clap::Parser;
-use unthread_fuzz::{classic, commands};
+use unthread_fuzz::commands::{self, classic};
 
 fn main() -> ExitCode {
     match classic::Args::try_parse_from(classic::normalise(env::args_os())) {

@@ -1,4 +1,4 @@
-//! Whether a failing run is the program's fault. Only a fresh process can show that.
+//! Confirms a worker's failure in a fresh process, to rule out a fault of the runner.
 
 use std::time::{Duration, Instant};
 
@@ -8,17 +8,17 @@ use unthread_engine::job::{Job, Record};
 use unthread_engine::server::protocol::Found;
 
 use crate::explain;
-use crate::launch::{Lost, Recording, RunnerKind, Target, Worker};
+use crate::launch::{Recording, RunnerKind, Target, Worker, WorkerLost};
 
-/// How many more fresh processes look for a difference, if they are quick. One always does.
+/// At most so many more fresh runs look for a difference, within `RETRY_TIME`. At least one is made.
 const RETRIES: usize = 8;
 const RETRY_TIME: Duration = Duration::from_secs(2);
 
-pub enum Finding {
+pub enum Confirmation {
     Failure(Box<Recording>),
     Unrepeatable(Box<Difference>),
-    /// Fresh processes agree that the run passes, and nothing suggests that the program is erratic.
-    RunnersFault,
+    /// Fresh processes agree that the run passes, and nothing suggests that the program is nondeterministic.
+    RunnerAtFault,
 }
 
 /// The evidence that the same choices gave different runs.
@@ -28,34 +28,34 @@ pub struct Difference {
     pub description: String,
 }
 
-pub fn confirm(target: &Target, found: &Found, worker: &mut Worker) -> Result<Finding> {
+pub fn confirm(target: &Target, found: &Found, worker: &mut Worker) -> Result<Confirmation> {
     let job = Job { plan: found.job.plan.clone(), record: Record::Report };
     let first = target.record(&job)?;
     if first.facts.ending == found.facts.ending {
-        return Ok(Finding::Failure(first.into()));
+        return Ok(Confirmation::Failure(first.into()));
     }
-    let unrepeatable = |run, description| Ok(Finding::Unrepeatable(Difference { run, description }.into()));
+    let unrepeatable = |run, description| Ok(Confirmation::Unrepeatable(Difference { run, description }.into()));
     let started = Instant::now();
-    let mut astray = None;
+    let mut difference = None;
     for _ in 0..RETRIES {
         let again = target.record(&job)?;
-        astray = explain::first_difference(&first, &again).or(astray);
+        difference = explain::first_difference(&first, &again).or(difference);
         if again.facts.ending != first.facts.ending {
-            let description = astray.unwrap_or_else(|| same_steps(first.facts.steps));
+            let description = difference.unwrap_or_else(|| same_steps(first.facts.steps));
             return unrepeatable(if again.facts.ending.is_failure() { again } else { first }, description);
         }
         if first.facts.ending.is_failure() {
-            return Ok(Finding::Failure(first.into()));
+            return Ok(Confirmation::Failure(first.into()));
         }
         if started.elapsed() > RETRY_TIME {
             break;
         }
     }
-    if let Some(description) = astray {
+    if let Some(description) = difference {
         return unrepeatable(first, description);
     }
-    if worker.runner() != RunnerKind::Exec && is_runners_fault(found, worker)? {
-        return Ok(Finding::RunnersFault);
+    if worker.runner() != RunnerKind::Exec && is_runner_at_fault(found, worker)? {
+        return Ok(Confirmation::RunnerAtFault);
     }
     let description = match (found.facts.steps, first.facts.steps) {
         (failing, passing) if failing == passing => same_steps(passing),
@@ -67,15 +67,15 @@ pub fn confirm(target: &Target, found: &Found, worker: &mut Worker) -> Result<Fi
     unrepeatable(first, description)
 }
 
-/// A run that never left its process met nothing that could change. One that did may have met
-/// a changing model, unless the worker fails it again where fresh processes do not.
-fn is_runners_fault(found: &Found, worker: &mut Worker) -> Result<bool> {
+/// Whether the runner, and not the outside world, made the run fail. A snapshot run that did not fork touched
+/// nothing outside. Any other run blames the runner only if the worker fails it again.
+fn is_runner_at_fault(found: &Found, worker: &mut Worker) -> Result<bool> {
     if found.facts.flags & fact::FORKED == 0 && worker.runner() == RunnerKind::Snapshot {
         return Ok(true);
     }
     match worker.try_run(&found.job) {
         Ok(again) => Ok(again.facts.ending == found.facts.ending),
-        Err(error) => error.downcast::<Lost>().map(|_| true),
+        Err(error) => error.downcast::<WorkerLost>().map(|_| true),
     }
 }
 

@@ -15,10 +15,13 @@ use unthread_engine::server::protocol::Found;
 use unthread_engine::strategy::follow;
 
 use super::confirm::Difference;
-use super::lane::Amend;
-use super::{Campaign, Failure, Style};
+use super::worker_handle::Amend;
+use super::{Campaign, Failure, Mode};
+use crate::explain;
+use crate::files;
 use crate::launch::{Recording, Source, Target};
-use crate::{explain, files, seed_file, terminal};
+use crate::seed_file;
+use crate::terminal;
 
 const NONDETERMINISTIC: &str = "nondeterministic";
 /// A run that was cut off after more steps than this is repeated by its seed alone.
@@ -27,15 +30,15 @@ const MAX_UNFINISHED_STEPS: u64 = 1 << 20;
 impl Campaign {
     pub(super) fn report(&self, confirmed: Recording, found_after: u64, amend: Option<Amend<'_>>) -> Result<()> {
         let facts = confirmed.facts;
-        if !self.ledger().known.insert((facts.ending, facts.signature)) {
+        if !self.state().known.insert((facts.ending, facts.signature)) {
             return Ok(());
         }
         let seed = self.keep_seed(&confirmed.job.plan);
-        // The search asked for steps that the program had taken before, and it did not take them.
-        let is_erratic = facts.ending == Ending::Stopped(Stop::Diverged);
-        let can_repeat = !is_erratic && facts.ending != Ending::TimedOut;
-        let (mut run, runner) = (confirmed, self.ledger().runner);
-        if can_repeat && amend.is_none() && !self.args.no_shrink {
+        // A divergence means that the program did not repeat steps that it had taken before, given the same choices.
+        let is_nondeterministic = facts.ending == Ending::Stopped(Stop::Diverged);
+        let can_repeat = !is_nondeterministic && facts.ending != Ending::TimedOut;
+        let (mut run, runner) = (confirmed, self.state().runner);
+        if can_repeat && amend.is_none() && self.options.shrink {
             match explain::shrink(&self.target, run.clone(), runner) {
                 Ok(shrunk) => run = shrunk,
                 Err(error) => self.warn(format!("the schedule was not shrunk: {error:#}")),
@@ -45,7 +48,7 @@ impl Campaign {
         amend.inspect(|amend| amend(&mut schedule));
         let is_whole =
             run.facts.flags & fact::LOG_OVERFLOWED == 0 && (can_repeat || facts.steps < MAX_UNFINISHED_STEPS);
-        let wants_file = seed.is_none() || (is_whole && !matches!(self.style, Style::Classic { .. }));
+        let wants_file = seed.is_none() || (is_whole && !matches!(self.mode, Mode::Classic { .. }));
         let path = wants_file.then(|| self.save_schedule(facts.ending.kind(), &schedule)).flatten();
         let prefers_seed = seed.is_some() && !(path.is_some() && can_repeat && self.replays(schedule, facts.ending));
         let diagnostic = can_repeat.then(|| explain::investigate(&self.target, &run, runner));
@@ -57,7 +60,7 @@ impl Campaign {
         if let Some(seed) = seed.filter(|_| prefers_seed) {
             failure.replay = Some(target.replay(&Source::Seed(seed), facts.ending));
         }
-        if is_erratic {
+        if is_nondeterministic {
             failure.kind = NONDETERMINISTIC.into();
             failure.message = format!("{NONDETERMINISTIC}: the same choices gave another run\n{}", failure.message);
         }
@@ -69,7 +72,7 @@ impl Campaign {
         let Difference { run, description } = difference;
         let ending = found.facts.ending;
         let seed = self.keep_seed(&found.job.plan);
-        let wants_file = seed.is_none() || !matches!(self.style, Style::Classic { .. });
+        let wants_file = seed.is_none() || !matches!(self.mode, Mode::Classic { .. });
         let path = wants_file
             .then(|| self.save_schedule(NONDETERMINISTIC, &explain::schedule_of(&self.target, &run)))
             .flatten();
@@ -103,10 +106,11 @@ impl Campaign {
         self.publish(failure, None);
     }
 
-    /// The plan's seed, which is added to the user's file before anything else can go wrong.
+    /// Gives the plan's seed, if it has one, and appends it to the user's seed file before anything else can go
+    /// wrong.
     fn keep_seed(&self, plan: &Plan) -> Option<Seed> {
         let &Plan::Seed(seed) = plan else { return None };
-        if let Style::Sampling { seeds: Some(path) } | Style::Classic { seeds: Some(path) } = &self.style
+        if let Mode::Sampling { seeds: Some(path) } | Mode::Classic { seeds: Some(path) } = &self.mode
             && let Err(error) = seed_file::append(path, seed)
         {
             self.warn(format!("the seed {seed} was not kept: {error:#}"));
@@ -124,7 +128,7 @@ impl Campaign {
         let is_plain = |character: &char| character.is_ascii_alphanumeric() || "_-".contains(*character);
         let program: String = self.target.program.name().chars().filter(is_plain).take(64).collect();
         let hash = unthread_engine::mix(FxBuildHasher.hash_one((contents, &self.target.program.words)), 0) >> 16;
-        self.args.out.join(format!("{program}-{what}-{hash:012x}.{extension}"))
+        self.options.out.join(format!("{program}-{what}-{hash:012x}.{extension}"))
     }
 
     pub(super) fn save_schedule(&self, what: &str, schedule: &Schedule) -> Option<PathBuf> {
@@ -135,11 +139,11 @@ impl Campaign {
     }
 
     fn kept<T>(&self, what: &str, result: Result<T>) -> Option<T> {
-        let out = self.args.out.display();
+        let out = self.options.out.display();
         result.inspect_err(|error| self.warn(format!("cannot save {what} in {out}: {}", error.root_cause()))).ok()
     }
 
-    /// The target with an input that a replay can name.
+    /// The target for replay commands. Input from a pipe is saved to a file, so that the command can name it.
     pub(super) fn replay_target(&self) -> Target {
         let mut target = self.target.clone();
         if target.input.is_stream() {
@@ -158,7 +162,7 @@ impl Campaign {
             let path = PathBuf::from(schedule).with_extension("txt");
             self.kept("a report", files::save(&path, failure.text() + "\n"));
         }
-        self.ledger().failures.push(failure);
+        self.state().failures.push(failure);
     }
 }
 

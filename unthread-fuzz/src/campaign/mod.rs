@@ -2,11 +2,10 @@
 
 mod confirm;
 mod failure;
-mod lane;
-mod ledger;
 mod outcomes;
 mod progress;
-pub mod sampling;
+mod shared_state;
+mod worker_handle;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,20 +20,40 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::server::protocol::Rules;
 
-pub use self::lane::{Lane, Status};
-use self::ledger::{Counts, Ledger, Restart};
 use self::progress::Progress;
+use self::shared_state::{Counts, Restart, SharedState};
+pub use self::worker_handle::{Status, WorkerHandle};
 use crate::launch::signals::{self, Interrupted};
-use crate::launch::{Cancel, Target, cleanup};
-use crate::options::SearchArgs;
+use crate::launch::{Cancel, RunnerKind, Target, cleanup};
+use crate::shard::Shard;
 pub use crate::summary::Failure;
 use crate::summary::Summary;
 
-/// The longest that a thread sleeps without a look at the clock and at Ctrl-C.
+/// The longest that a thread sleeps without checking the time limit and Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
 
+/// The limits of a search, and where its results go.
 #[derive(Clone, Debug)]
-pub enum Style {
+pub struct Options {
+    pub schedules: Option<u64>,
+    pub time: Option<Duration>,
+    /// How many workers; one per core if `None`.
+    pub jobs: Option<u32>,
+    pub keep_going: bool,
+    /// Whether to list each distinct pair of stdout and status.
+    pub outcomes: bool,
+    pub shrink: bool,
+    pub runner: RunnerKind,
+    /// The folder for schedules and reports.
+    pub out: PathBuf,
+    pub shard: Option<Shard>,
+    pub json: bool,
+    pub junit: Option<PathBuf>,
+}
+
+/// Which command the search serves.
+#[derive(Clone, Debug)]
+pub enum Mode {
     /// `unthread fuzz`. A failing seed is added to the file.
     Sampling {
         seeds: Option<PathBuf>,
@@ -48,7 +67,7 @@ pub enum Style {
     },
 }
 
-/// What only the search itself can say about its result.
+/// The part of a result that depends on the kind of search.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     /// Whether an exhaustive search left nothing out.
@@ -63,11 +82,11 @@ pub struct Verdict {
 
 pub struct Campaign {
     target: Target,
-    args: SearchArgs,
-    style: Style,
+    options: Options,
+    mode: Mode,
     workers: u32,
-    ledger: Mutex<Ledger>,
-    /// Tells of every change to the ledger.
+    state: Mutex<SharedState>,
+    /// Notified whenever the shared state changes.
     changed: Condvar,
     /// Ends the runs that are under way, once their results can no longer matter.
     cancel: Cancel,
@@ -75,25 +94,24 @@ pub struct Campaign {
 }
 
 impl Campaign {
-    /// Applies `--stdin` and `--timeout` to the target, and starts the clock.
-    pub fn new(target: Target, args: &SearchArgs, style: Style) -> Result<Campaign> {
-        let target = args.capture.apply(target)?;
+    /// Starts the clock of the time limit.
+    pub fn new(target: Target, options: &Options, mode: Mode) -> Result<Campaign> {
         let cores = thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         cleanup::prepare()?;
         signals::catch_interruptions();
         Ok(Campaign {
             target,
-            workers: args.jobs.unwrap_or(cores),
-            ledger: Mutex::new(Ledger::new(args)),
-            args: args.clone(),
-            style,
+            workers: options.jobs.unwrap_or(cores),
+            state: Mutex::new(SharedState::new(options)),
+            options: options.clone(),
+            mode,
             changed: Condvar::new(),
             cancel: Cancel::default(),
             progress: Progress::new(),
         })
     }
 
-    /// Carries out a search. It is begun again if a worker is lost, or a slower runner must take over.
+    /// Runs a search. It restarts if a worker is lost, or if a slower runner must take over.
     pub fn run(self, mut search: impl FnMut(&Campaign) -> Result<Verdict>) -> Result<Concluded> {
         let verdict = loop {
             let verdict = search(&self);
@@ -108,13 +126,13 @@ impl Campaign {
     }
 
     /// Does `work` on one thread for each worker, and shows the progress until all have returned.
-    pub fn lanes(&self, work: impl Fn(&mut Lane<'_>) -> Result<()> + Sync) -> Result<()> {
+    pub fn on_each_worker(&self, work: impl Fn(&mut WorkerHandle<'_>) -> Result<()> + Sync) -> Result<()> {
         let results: Result<Vec<_>> = thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
             for index in 0..self.workers {
                 let (sender, work) = (sender.clone(), &work);
-                let lane = move || sender.send(Lane::new(self, index).carry_out(work));
-                let started = thread::Builder::new().spawn_scoped(scope, lane);
+                let handle = move || sender.send(WorkerHandle::new(self, index).run(work));
+                let started = thread::Builder::new().spawn_scoped(scope, handle);
                 started.inspect_err(|_| self.halt()).context("cannot start so many workers; lower -j")?;
             }
             drop(sender);
@@ -122,7 +140,7 @@ impl Campaign {
             loop {
                 match results.recv_timeout(TICK) {
                     Ok(result) => all.push(result),
-                    Err(RecvTimeoutError::Timeout) => self.progress.show(self.ledger().progress_line()),
+                    Err(RecvTimeoutError::Timeout) => self.progress.show(self.state().progress_line()),
                     Err(RecvTimeoutError::Disconnected) => return Ok(all),
                 }
             }
@@ -130,7 +148,7 @@ impl Campaign {
         let mut errors: Vec<Error> = results?.into_iter().filter_map(Result::err).collect();
         errors.sort_by_key(|error| error.is::<Interrupted>());
         match errors.into_iter().next() {
-            Some(error) if !error.is::<Interrupted>() || self.ledger().restart.is_some() => Err(error),
+            Some(error) if !error.is::<Interrupted>() || self.state().restart.is_some() => Err(error),
             _ => Ok(()),
         }
     }
@@ -139,94 +157,98 @@ impl Campaign {
         &self.target
     }
 
+    pub fn shard(&self) -> Shard {
+        self.options.shard.unwrap_or(Shard::WHOLE)
+    }
+
     pub fn workers(&self) -> u32 {
         self.workers
     }
 
     /// Whether a limit, a failure or Ctrl-C has ended the search.
     pub fn is_stopped(&self) -> bool {
-        self.ledger().is_stopped()
+        self.state().is_stopped()
     }
 
     /// For a second pass over the same runs: schedules and outcomes count from zero, and failures stay.
     pub fn reset_counts(&self) {
-        self.ledger().counts = Counts::default();
+        self.state().counts = Counts::default();
     }
 
     /// Adds to the progress line.
     pub fn set_note(&self, note: String) {
-        self.ledger().note = note;
+        self.state().note = note;
     }
 
     /// The bits from [`fact`] of all runs together.
     pub fn flags(&self) -> u32 {
-        self.ledger().flags
+        self.state().flags
     }
 
     /// How many distinct failures have been reported.
     pub fn failures(&self) -> usize {
-        self.ledger().failures.len()
+        self.state().failures.len()
     }
 
     /// The most threads that a run had.
     pub fn threads(&self) -> u32 {
-        self.ledger().threads
+        self.state().threads
     }
 
     /// Shows a warning, unless it has been shown, and keeps it for the JSON object.
     pub fn warn(&self, warning: impl Into<String>) {
-        let (warning, mut ledger) = (warning.into(), self.ledger());
-        if !ledger.warnings.contains(&warning) {
+        let (warning, mut state) = (warning.into(), self.state());
+        if !state.warnings.contains(&warning) {
             self.progress.print(format_args!("unthread: warning: {warning}"));
-            ledger.warnings.push(warning);
+            state.warnings.push(warning);
         }
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn state(&self) -> MutexGuard<'_, SharedState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits until `ready` gives something.
-    fn until<T>(&self, mut ready: impl FnMut(&mut Ledger) -> Option<T>) -> T {
-        let mut ledger = self.ledger();
+    /// Waits until `ready` returns a value.
+    pub(crate) fn wait_until<T>(&self, mut ready: impl FnMut(&mut SharedState) -> Option<T>) -> T {
+        let mut state = self.state();
         loop {
-            if let Some(value) = ready(&mut ledger) {
+            if let Some(value) = ready(&mut state) {
                 return value;
             }
-            ledger = self.changed.wait_timeout(ledger, TICK).unwrap_or_else(PoisonError::into_inner).0;
+            state = self.changed.wait_timeout(state, TICK).unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 
-    fn update<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let value = change(&mut self.ledger());
+    fn update<T>(&self, change: impl FnOnce(&mut SharedState) -> T) -> T {
+        let value = change(&mut self.state());
         self.changed.notify_all();
         value
     }
 
     fn halt(&self) {
-        self.update(|ledger| ledger.halted = true);
+        self.update(|state| state.halted = true);
         self.cancel.set(true);
     }
 
     fn goes_on_after_failure(&self) -> bool {
-        self.args.keep_going || self.args.outcomes
+        self.options.keep_going || self.options.outcomes
     }
 
     fn rules(&self) -> Rules {
-        let allows_deadlocks = matches!(self.style, Style::Exhaustive { allows_deadlocks: true });
-        Rules { lists_outcomes: self.args.outcomes, allows_deadlocks }
+        let allows_deadlocks = matches!(self.mode, Mode::Exhaustive { allows_deadlocks: true });
+        Rules { lists_outcomes: self.options.outcomes, allows_deadlocks }
     }
 
     /// Asks for the search to begin again.
     fn restart(&self, restart: Restart) {
-        self.ledger().restart.get_or_insert(restart);
+        self.state().restart.get_or_insert(restart);
         self.halt();
     }
 
     fn take_restart(&self) -> Option<Restart> {
-        let mut ledger = self.ledger();
-        let has_answer = !self.goes_on_after_failure() && !ledger.failures.is_empty();
-        ledger.restart.take().filter(|_| !has_answer && signals::received().is_none())
+        let mut state = self.state();
+        let has_answer = !self.goes_on_after_failure() && !state.failures.is_empty();
+        state.restart.take().filter(|_| !has_answer && signals::received().is_none())
     }
 
     fn begin_again(&self, Restart { reason, runner }: Restart) {
@@ -234,13 +256,13 @@ impl Campaign {
             Some(runner) => format!("{reason}; the search starts again on the {runner} runner"),
             None => format!("{reason}; new workers take over"),
         });
-        self.ledger().begin_again(runner, matches!(self.style, Style::Exhaustive { .. }));
+        self.state().begin_again(runner, matches!(self.mode, Mode::Exhaustive { .. }));
         self.cancel.set(false);
     }
 
     fn conclude(self, mut verdict: Verdict) -> Result<Concluded> {
-        let seconds = self.ledger().searching_time().as_secs_f64();
-        let (flags, found_nothing) = (self.flags(), self.ledger().failures.is_empty());
+        let seconds = self.state().searching_time().as_secs_f64();
+        let (flags, found_nothing) = (self.flags(), self.state().failures.is_empty());
         if flags & fact::UNCONTROLLED_CHILD != 0 {
             const WHY: &str = "the program started another that cannot be controlled, such as a static or setuid one";
             if found_nothing {
@@ -249,45 +271,45 @@ impl Campaign {
             self.warn(WHY);
         }
         self.add_warnings();
-        let outcomes = self.args.outcomes.then(|| self.list_outcomes()).transpose()?;
+        let outcomes = self.options.outcomes.then(|| self.list_outcomes()).transpose()?;
         self.progress.clear();
 
-        let ledger = self.ledger.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let state = self.state.into_inner().unwrap_or_else(PoisonError::into_inner);
         if found_nothing && flags & fact::OUTLASTED_SLACK != 0 && self.target.settings.slack != ANY_SLACK {
             verdict.lines.push("some waits were too long to end early; `--slack any` tries that too".into());
         }
-        let is_exhaustive = matches!(self.style, Style::Exhaustive { .. });
+        let is_exhaustive = matches!(self.mode, Mode::Exhaustive { .. });
         let interrupted = signals::received().is_some();
         let summary = Summary {
-            schedules: ledger.counts.schedules,
-            discarded: ledger.counts.discarded,
+            schedules: state.counts.schedules,
+            discarded: state.counts.discarded,
             seconds,
-            runner: ledger.main_runner(),
-            complete: is_exhaustive.then_some(verdict.complete && !ledger.halted && !interrupted),
+            runner: state.main_runner(),
+            complete: is_exhaustive.then_some(verdict.complete && !state.halted && !interrupted),
             states: verdict.states,
             observed_states: verdict.observed_states,
-            shard: self.args.shard,
+            shard: self.options.shard,
             interrupted,
             instrumented: flags & fact::INSTRUMENTED != 0,
             outside_input: flags & fact::OUTSIDE_INPUT != 0,
-            warnings: ledger.warnings,
-            failures: ledger.failures,
+            warnings: state.warnings,
+            failures: state.failures,
             outcomes,
             extra: verdict.extra,
             ..Summary::new(if is_exhaustive { "explore" } else { "fuzz" }, &self.target)
         };
-        Ok(Concluded { summary, lines: verdict.lines, args: self.args })
+        Ok(Concluded { summary, lines: verdict.lines, options: self.options })
     }
 
     fn add_warnings(&self) {
-        let (schedules, discarded) = self.update(|ledger| (ledger.counts.schedules, ledger.counts.discarded));
+        let (schedules, discarded) = self.update(|state| (state.counts.schedules, state.counts.discarded));
         if schedules == 0 && discarded > 0 {
             self.warn("unthread_assume dropped every run, so nothing was tested");
-        } else if self.ledger().discards_too_much() {
+        } else if self.state().discards_too_much() {
             self.warn("the search gave up, as unthread_assume drops nearly every run");
         }
-        // A run that is killed never tells how many it had.
-        let was_killed = self.ledger().failures.iter().any(|failure| failure.kind == "timeout");
+        // A run that is killed never reports how many threads it had.
+        let was_killed = self.state().failures.iter().any(|failure| failure.kind == "timeout");
         if schedules > 0 && self.threads() < 2 && !was_killed {
             self.warn("the program never had two threads, so there was no order of threads to vary");
         }
@@ -298,13 +320,13 @@ impl Campaign {
 pub struct Concluded {
     pub summary: Summary,
     lines: Vec<String>,
-    args: SearchArgs,
+    options: Options,
 }
 
 impl Concluded {
     /// Shows and saves the result, and gives the exit status.
     pub fn finish(self) -> Result<ExitCode> {
-        self.summary.publish(&self.lines, self.args.json, self.args.junit.as_deref())?;
+        self.summary.publish(&self.lines, self.options.json, self.options.junit.as_deref())?;
         let status = self.summary.status();
         Ok(signals::status().filter(|_| status != 1).unwrap_or(status).into())
     }

@@ -11,9 +11,10 @@ use unthread_engine::job::{Job, Plan, Record};
 use unthread_engine::server::protocol::Outcome;
 
 use super::Campaign;
+use crate::explain;
 use crate::launch::signals::Interrupted;
 use crate::launch::{RunnerKind, Source, Target, Worker};
-use crate::{explain, summary};
+use crate::summary;
 
 const MAX_OUTCOMES: usize = 1_000_000;
 const MAX_BYTES: usize = 256 << 20;
@@ -25,7 +26,7 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    /// False once there is no room for more.
+    /// Gives false once the outcomes exceed the limits on their number and size.
     pub fn add(&mut self, outcomes: Vec<Outcome>, target: &Target) -> bool {
         for mut outcome in outcomes {
             match self.by_result.entry((mem::take(&mut outcome.stdout), target.status(outcome.ending))) {
@@ -43,7 +44,7 @@ impl Outcomes {
 impl Campaign {
     /// An outcome that no seed gave gets a schedule file.
     pub(super) fn list_outcomes(&self) -> Result<Vec<summary::Outcome>> {
-        let outcomes = mem::take(&mut self.ledger().counts.outcomes);
+        let outcomes = mem::take(&mut self.state().counts.outcomes);
         let target = self.replay_target();
         let mut worker = None;
         let mut listed = Vec::new();
@@ -61,7 +62,7 @@ impl Campaign {
     }
 
     fn schedule_of(&self, job: Job, worker: &mut Option<Worker>) -> Result<Schedule> {
-        let runner = self.ledger().runner;
+        let runner = self.state().runner;
         // A worker gives the log of one process only.
         if runner == RunnerKind::Exec || self.flags() & (fact::DESCENDANT_CHOSE | fact::REPLACED) != 0 {
             return Ok(explain::schedule_of(&self.target, &self.target.record(&job)?));

@@ -115,26 +115,27 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     args.protect_inputs()?;
-    let mut job = Job { args: &args, out: Output::new(io::stdout()), log: args.open_log()?, warnings: Vec::new() };
-    let verdict = job.judge();
+    let mut checker =
+        Checker { args: &args, out: Output::new(io::stdout()), log: args.open_log()?, warnings: Vec::new() };
+    let verdict = checker.judge();
     if let Err(error) = &verdict {
-        job.log.line(Category::Error, format_args!("{error:#}"));
+        checker.log.line(Category::Error, format_args!("{error:#}"));
     }
-    let logged = job.log.finish().context("cannot write the log");
-    job.out.finish().context("cannot write the result")?;
+    let logged = checker.log.finish().context("cannot write the log");
+    checker.out.finish().context("cannot write the result")?;
     let verdict = verdict?;
     logged?;
     Ok(ExitCode::from(u8::from(!verdict)))
 }
 
-struct Job<'a> {
+struct Checker<'a> {
     args: &'a Args,
     out: Output,
     log: Log,
     warnings: Vec<String>,
 }
 
-impl Job<'_> {
+impl Checker<'_> {
     fn judge(&mut self) -> Result<bool> {
         let started = Instant::now();
         let formula = match &self.args.property {

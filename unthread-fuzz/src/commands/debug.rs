@@ -10,10 +10,11 @@ use anyhow::{Context, Result};
 use unthread_engine::format::ending::Ending;
 use unthread_engine::job::{Job, Record};
 
-use crate::explain::debugger::Session;
+use super::options::{ProgramArgs, SourceArgs, duration};
+use crate::explain;
+use crate::explain::debugger::GdbSession;
 use crate::launch::{Input, RunnerKind, Target, cleanup};
-use crate::options::{ProgramArgs, SourceArgs, duration};
-use crate::{explain, terminal};
+use crate::terminal;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -52,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let fails = recording.facts.ending.is_failure();
     let diagnostic = fails.then(|| explain::investigate(&target, &recording, RunnerKind::Auto));
-    let session = Session::prepare(&target, &args.source.source(), &recording, diagnostic.as_ref(), args.step)?;
+    let session = GdbSession::prepare(&target, &args.source.source(), &recording, diagnostic.as_ref(), args.step)?;
 
     let mut gdb = Command::new(&args.gdb);
     gdb.args(args.batch.then_some("-batch"));

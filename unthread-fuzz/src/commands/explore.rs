@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use unthread_engine::model::settings::{MemoryModel, Settings};
 
-use crate::campaign::{Campaign, Style};
-use crate::exhaustive::{self, Observes};
-use crate::options::{ProgramArgs, SearchArgs};
+use super::options::{ProgramArgs, SearchArgs};
+use crate::campaign::{Campaign, Mode};
+use crate::search::{ExhaustiveOptions, dpor, states};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Reduction {
@@ -72,15 +72,25 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes.filter(|&bytes| bytes > 0).ok_or("it takes a size above zero, such as 512M or 8G")
 }
 
-pub fn run(mut args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<ExitCode> {
     let target = args.program.target(Settings { memory_model: MemoryModel::Sc, ..Settings::default() })?;
-    // A pipe can be read only once, and a second search may follow.
     let target = args.search.capture.apply(target)?;
-    args.search.capture.stdin = None;
-    let style = Style::Exhaustive { allows_deadlocks: args.no_deadlocks };
-    let campaign = Campaign::new(target.clone(), &args.search, style)?;
-    match campaign.run(|campaign| exhaustive::search(campaign, &args)) {
-        Err(error) if error.is::<Observes>() => crate::states::explore(target, &args),
+    let options = ExhaustiveOptions {
+        search: args.search.options(),
+        reduce: args.reduction.map(|reduction| reduction == Reduction::Dpor),
+        preemptions: args.preemptions,
+        max_depth: args.max_depth,
+        spins: args.spins.map(u32::from),
+        max_memory: args.max_memory,
+        no_deadlocks: args.no_deadlocks,
+        termination: args.termination,
+        symmetry: args.symmetry,
+        graph: args.graph,
+    };
+    let mode = Mode::Exhaustive { allows_deadlocks: options.no_deadlocks };
+    let campaign = Campaign::new(target.clone(), &options.search, mode)?;
+    match campaign.run(|campaign| dpor::search(campaign, &options)) {
+        Err(error) if error.is::<dpor::ObservesState>() => states::explore(target, &options),
         concluded => concluded?.finish(),
     }
 }

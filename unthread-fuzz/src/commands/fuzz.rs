@@ -10,10 +10,9 @@ use unthread_engine::model::settings::Settings;
 use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow::Outline;
 
-use crate::campaign::sampling::{Sampling, random_seed};
-use crate::campaign::{Campaign, Style};
-use crate::events::PropertyArgs;
-use crate::options::{ProgramArgs, SearchArgs, read_schedule};
+use super::options::{ProgramArgs, PropertyArgs, SearchArgs, read_schedule};
+use crate::campaign::{Campaign, Mode};
+use crate::search::random::{Sampling, random_seed};
 use crate::seed_file;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(10);
@@ -59,7 +58,8 @@ pub fn run(Args { mut search, seed, seeds, schedule, strategy, property, program
         seeds_only: seeds.is_some() && strategy == StrategyName::Auto,
         near: schedule.as_ref().map(Outline::of),
     };
-    let campaign = Campaign::new(property.apply(target)?, &search, Style::Sampling { seeds: seeds.clone() })?;
+    let target = search.capture.apply(property.apply(target)?)?;
+    let campaign = Campaign::new(target, &search.options(), Mode::Sampling { seeds: seeds.clone() })?;
     if let Some(path) = seeds.filter(|_| is_new) {
         campaign.warn(format!("there is no {} yet; the first failing seed will start it", path.display()));
     }

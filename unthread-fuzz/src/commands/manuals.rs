@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(Args { directory }: Args) -> Result<ExitCode> {
     let mut unthread = super::Command::command().disable_help_subcommand(true);
-    let mut classic = crate::classic::Args::command();
+    let mut classic = super::classic::Args::command();
     for command in [&mut unthread, &mut classic] {
         let name = command.get_name().to_owned();
         for (shell, file) in [

@@ -1,11 +1,13 @@
-//! One module for each subcommand of `unthread`.
+//! The command line: a module for each subcommand of `unthread`, one for `unthread-fuzz`, and the shared options.
 
 pub mod cc;
 pub mod check;
+pub mod classic;
 pub mod debug;
 pub mod explore;
 pub mod fuzz;
 pub mod manuals;
+pub mod options;
 pub mod report;
 pub mod run;
 pub mod shrink;

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use crate::files;
 use crate::summary::{Merged, Summary, merge, parse};
-use crate::{files, terminal};
+use crate::terminal;
 
 const MAX_BYTES: usize = 1 << 30;
 /// How many shards a message lists.

@@ -16,14 +16,15 @@ use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow;
 
 use super::CANNOT;
-use crate::campaign::sampling::random_seed;
-use crate::events::PropertyArgs;
+use super::options::{ProgramArgs, PropertyArgs, duration, settings_from_environment};
+use crate::explain;
+use crate::files;
 use crate::launch::{
     Channel, FILE_VARIABLE, Recording, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, aborts, cleanup,
     offset_from_environment, signals, variable,
 };
-use crate::options::{ProgramArgs, duration, settings_from_environment};
-use crate::{explain, files, terminal};
+use crate::search::random::random_seed;
+use crate::terminal;
 
 /// The signals by which a program fails. Any other comes from outside, and is no news to the user.
 const CRASHES: [i32; 7] = {
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Some(source) = source.or_else(|| variable(FILE_VARIABLE).is_none().then(draw)) else {
         ensure!(target.property.is_none(), "--property needs a seed or a schedule, and not {FILE_VARIABLE}");
         // The library reads the entropy file, and explains a stop itself.
-        let facts = target.attend(&Channel::new(0, None)?, None, args.timeout)?;
+        let facts = target.run_attached(&Channel::new(0, None)?, None, args.timeout)?;
         return Ok(status(&target, facts));
     };
     let plan = match (&source, schedule) {
@@ -78,7 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let job = Job { plan, record: Record::Report };
     let channel = Channel::new(option::QUIET | option::SHORT_LOG, Some(&job))?;
     let started = Instant::now();
-    let facts = target.attend(&channel, Some(&source), args.timeout)?;
+    let facts = target.run_attached(&channel, Some(&source), args.timeout)?;
     if !needs_report(facts.ending) && target.property.is_none() {
         return Ok(status(&target, facts));
     }

@@ -9,12 +9,13 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::job::{Job, Record};
 
+use super::options::{CaptureArgs, ProgramArgs, PropertyArgs, SourceArgs, duration};
 use crate::campaign::Failure;
-use crate::events::PropertyArgs;
+use crate::explain;
+use crate::files;
 use crate::launch::{Source, signals};
-use crate::options::{CaptureArgs, ProgramArgs, SourceArgs, duration};
+use crate::terminal;
 use crate::terminal::counted;
-use crate::{explain, files, terminal};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -8,9 +8,14 @@ use anyhow::{Context, Result};
 use unthread_engine::format::channel::fact;
 use unthread_engine::job::{Job, Record};
 
+use super::options::{CaptureArgs, ProgramArgs, SourceArgs};
+use crate::events;
+use crate::explain;
+use crate::files;
 use crate::launch::signals;
-use crate::options::{CaptureArgs, ProgramArgs, SourceArgs};
-use crate::{events, explain, files, logic, terminal, trace};
+use crate::logic;
+use crate::terminal;
+use crate::trace;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -33,7 +33,7 @@ pub enum Family {
 }
 
 pub struct Compiler {
-    /// At least one: "ccache gcc" is two.
+    /// The command: at least one word, and two for "ccache gcc".
     words: Vec<String>,
     language: Language,
     depth: u32,
@@ -70,7 +70,7 @@ impl Compiler {
         Ok(if String::from_utf8_lossy(&answer.stdout).contains("clang") { Family::Clang } else { Family::Gcc })
     }
 
-    /// Spares most compilations a process.
+    /// Tells the family from the executable's name, which saves most compilations a call of `--version`.
     fn family_by_name(&self) -> Option<Family> {
         let [program] = &self.words[..] else { return None };
         let path = if program.contains('/') {

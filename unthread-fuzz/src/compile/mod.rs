@@ -33,7 +33,7 @@ pub fn become_compiler(language: Language, given: &[OsString]) -> Result<Infalli
     let mut command = compiler.command();
     let mut specs = None;
     if !arguments.has_input {
-        // With any of ours, a question such as `-v` would become a link.
+        // Adding our flags would turn a query such as `-v` into a link.
         command.args(given);
     } else {
         if let Some(flag) = arguments.forbids_libraries() {

@@ -8,8 +8,8 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::model::event::{Event, tag, text};
 
 use self::order::Ordered;
-pub use self::property::{Property, PropertyArgs};
-use crate::explain::story::Story;
+pub use self::property::Property;
+use crate::explain::annotated::AnnotatedTrace;
 use crate::launch::Recording;
 use crate::logic::Trace;
 use crate::terminal;
@@ -26,8 +26,8 @@ pub fn trace(recording: &Recording) -> Result<Trace> {
     let Some(log) = recording.processes.get(marking.first().copied().unwrap_or(0)) else {
         return Ok(Ordered::of(&[], None)?.trace);
     };
-    let story = Story::all(recording).into_iter().find(|story| story.process == log.path);
-    Ok(Ordered::of(&log.events, story.as_ref())?.trace)
+    let annotated = AnnotatedTrace::all(recording).into_iter().find(|annotated| annotated.process == log.path);
+    Ok(Ordered::of(&log.events, annotated.as_ref())?.trace)
 }
 
 /// Which of a recording's processes called `unthread_event`.

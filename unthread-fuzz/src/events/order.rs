@@ -11,18 +11,18 @@ use unthread_engine::model::event::{Event, flag, read_text, tag};
 use unthread_engine::model::{Op, OpKind, Space, ThreadId};
 
 use super::is_mark;
-use crate::explain::story::Story;
+use crate::explain::annotated::AnnotatedTrace;
 use crate::logic::Trace;
 
 /// How much of a synchronisation object stands for it: the size of a futex.
 const OBJECT_SIZE: u64 = 4;
-/// Shared things without an address get one that no object has.
+/// Labelled steps and descriptors have no address, so they get ones that no object has.
 const STEPS: Range<u64> = u64::MAX - 2..u64::MAX - 1;
 const DESCRIPTORS: Range<u64> = u64::MAX - 1..u64::MAX;
 
 /// A call of `unthread_event`.
 pub struct Mark {
-    /// Its place among the trace's events.
+    /// The index of the call among the trace's events.
     pub index: usize,
     pub thread: ThreadId,
     /// The return address of its thread's latest step.
@@ -63,11 +63,11 @@ struct Object {
     span: Range<u64>,
     readers: BTreeSet<ThreadId>,
     writers: BTreeSet<ThreadId>,
-    /// Its processes are numbered from here, once it has been used.
+    /// The number of the object's first process in the trace, once the object has been used.
     first_process: Option<usize>,
 }
 
-/// Those that can order two threads, by address.
+/// The objects that can order two threads, sorted by address.
 fn shared_objects(events: &[Event]) -> Vec<Object> {
     let used = events
         .iter()
@@ -86,9 +86,9 @@ fn shared_objects(events: &[Event]) -> Vec<Object> {
     objects
 }
 
-struct Builder<'story> {
+struct Builder<'annotated> {
     trace: Trace,
-    story: Option<&'story Story>,
+    annotated: Option<&'annotated AnnotatedTrace>,
     objects: Vec<Object>,
     /// The process of each thread.
     threads: BTreeMap<ThreadId, usize>,
@@ -102,7 +102,7 @@ impl Builder<'_> {
         if let Some(&process) = self.threads.get(&id) {
             return Ok(process);
         }
-        let name = self.story.map_or_else(|| id.0.to_string(), |story| story.title(id));
+        let name = self.annotated.map_or_else(|| id.0.to_string(), |annotated| annotated.title(id));
         let process = self.trace.add_process(&format!("thread {name}"))?;
         self.threads.insert(id, process);
         Ok(process)
@@ -118,16 +118,16 @@ impl Builder<'_> {
         let first = object.first_process.unwrap_or(self.trace.processes());
         if object.first_process.replace(first).is_none() {
             let noun = if op.kind == OpKind::CondWait && address != op.object { "mutex" } else { op.kind.noun() };
-            let name = match self.story {
+            let name = match self.annotated {
                 _ if address == STEPS.start => "steps".into(),
                 _ if address == DESCRIPTORS.start => "descriptors".into(),
-                Some(story) => story.object(noun, address, &[op.site]),
+                Some(annotated) => annotated.object(noun, address, &[op.site]),
                 None => noun.into(),
             };
             for rank in 0..count {
                 let reader = object.readers.iter().nth(rank).filter(|_| count > 1);
-                self.trace.add_process(&match reader.zip(self.story) {
-                    Some((&reader, story)) => format!("{name} as thread {} reads it", story.title(reader)),
+                self.trace.add_process(&match reader.zip(self.annotated) {
+                    Some((&reader, annotated)) => format!("{name} as thread {} reads it", annotated.title(reader)),
                     None => name.clone(),
                 })?;
             }
@@ -153,12 +153,12 @@ impl Builder<'_> {
             Finish => drop(self.finished.insert(me)),
             _ => {}
         }
-        let step = self.story.and_then(|story| Some((story, story.steps.get(self.steps)?)));
+        let step = self.annotated.and_then(|annotated| Some((annotated, annotated.steps.get(self.steps)?)));
         self.steps += 1;
         if participants.iter().all(|&process| process == participants[0]) {
             return Ok(());
         }
-        match step.map(|(story, step)| story.place(step)).filter(|place| !place.is_empty()) {
+        match step.map(|(annotated, step)| annotated.place(step)).filter(|place| !place.is_empty()) {
             Some(place) => self.trace.push(&format!("{} at {place}", op.kind.name()), &participants, None),
             None => self.trace.push(op.kind.name(), &participants, None),
         }
@@ -176,11 +176,11 @@ impl Builder<'_> {
 }
 
 impl Ordered {
-    /// `story` is of the same log, and gives names.
-    pub fn of(events: &[Event], story: Option<&Story>) -> Result<Ordered> {
+    /// `annotated` is of the same log, and gives names.
+    pub fn of(events: &[Event], annotated: Option<&AnnotatedTrace>) -> Result<Ordered> {
         let mut builder = Builder {
             trace: Trace::default(),
-            story,
+            annotated,
             objects: shared_objects(events),
             threads: BTreeMap::new(),
             finished: BTreeSet::new(),

@@ -1,66 +1,47 @@
 //! `--property`: a formula that turns a passing run into a failing one.
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::report::{Annotation, Report, Role};
-use unthread_engine::job::{Job, Record};
 use unthread_engine::model::event::Event;
 
 use super::order::Ordered;
 use super::{ensure_whole, marking_slots};
-use crate::launch::{ProcessLog, Recording, Target};
+use crate::launch::{Judge, ProcessLog, Recording};
 use crate::logic::{Cut, DEFAULT_MAX_WIDTH, Formula, check};
 
 /// How many of a witness's marks a report lists.
 const LISTED_MARKS: usize = 12;
 
-#[derive(Clone, Debug, clap::Args)]
-pub struct PropertyArgs {
-    /// Fail a run unless this file's past-time formula holds for its `unthread_event`s, as `check` judges it
-    #[arg(long, value_name = "FILE")]
-    property: Option<PathBuf>,
-}
-
-impl PropertyArgs {
-    pub fn apply(&self, target: Target) -> Result<Target> {
-        let load = |path: &PathBuf| {
-            anyhow::Ok(Arc::new(Property { formula: Formula::read(path)?, path: path.clone(), unseen: None.into() }))
-        };
-        Ok(Target { property: self.property.as_ref().map(load).transpose()?, ..target })
-    }
-}
-
 #[derive(Debug)]
 pub struct Property {
-    pub path: PathBuf,
+    path: PathBuf,
     formula: Formula,
     /// The formula's propositions that no run has marked, once a run has been judged.
     unseen: Mutex<Option<Vec<String>>>,
 }
 
-/// A false verdict.
+/// A run in which the formula is false.
 struct Violation {
     run: Ordered,
     witness: Option<Cut>,
 }
 
-impl Property {
-    /// The same job, with the log that a verdict needs.
-    pub fn logged(job: &Job) -> Job {
-        Job { plan: job.plan.clone(), record: job.record.max(Record::Steps) }
+impl Judge for Property {
+    fn path(&self) -> &Path {
+        &self.path
     }
 
-    /// Judges a run that has one log.
-    pub fn judge_log(&self, facts: &mut Facts, events: &[Event]) -> Result<()> {
+    fn judge_log(&self, facts: &mut Facts, events: &[Event]) -> Result<()> {
         self.violation(facts, events).map(drop)
     }
 
-    /// Judges each process that marked events, and makes the first that fails the culprit.
-    pub fn judge(&self, recording: &mut Recording) -> Result<()> {
+    /// Each process that marked events is judged, and the first that fails becomes the culprit.
+    fn judge(&self, recording: &mut Recording) -> Result<()> {
         if recording.processes.is_empty() {
             recording.processes.push(ProcessLog { path: Vec::new(), report: None, events: Vec::new() });
         }
@@ -75,10 +56,16 @@ impl Property {
         Ok(())
     }
 
-    pub fn warnings(&self) -> Vec<String> {
+    fn warnings(&self) -> Vec<String> {
         let unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner);
         let warning = |name| format!("no run marked the proposition `{name}`, so it was false everywhere");
         unseen.iter().flatten().map(warning).collect()
+    }
+}
+
+impl Property {
+    pub fn read(path: &Path) -> Result<Property> {
+        Ok(Property { formula: Formula::read(path)?, path: path.into(), unseen: None.into() })
     }
 
     /// A run that fails by itself, or that is dropped, keeps its ending.

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Snippet};
 
-use super::story::{SourceFile, printable};
+use super::annotated::{SourceFile, printable};
 use crate::symbols::Frame;
 
-/// Something to say at a place.
-pub struct Mark {
+/// A remark to show under a source line.
+pub struct SourceLabel {
     pub frame: Frame,
     pub label: String,
     pub primary: bool,
@@ -17,13 +17,13 @@ pub struct Mark {
 }
 
 /// A snippet for each file, and a plain line for each mark whose source is not at hand.
-pub fn excerpts(marks: &[Mark]) -> Vec<Element<'static>> {
-    let quotable = |mark: &Mark| {
+pub fn excerpts(marks: &[SourceLabel]) -> Vec<Element<'static>> {
+    let quotable = |mark: &SourceLabel| {
         let location = mark.frame.location.as_ref().filter(|_| mark.frame.is_users)?;
         let source = SourceFile::open(&location.file).filter(|source| source.line(location.line).is_some())?;
         Some((location.short_file().to_owned(), source, location.line))
     };
-    let mut files: Vec<(_, _, Vec<(u32, &Mark)>)> = Vec::new();
+    let mut files: Vec<(_, _, Vec<(u32, &SourceLabel)>)> = Vec::new();
     let mut plain = Vec::new();
     for mark in marks {
         match quotable(mark) {
@@ -42,8 +42,8 @@ pub fn line_of_text(text: &str) -> Element<'static> {
     Level::NOTE.no_name().message(printable(text)).into()
 }
 
-fn snippet(path: &Path, source: &SourceFile, marked: &[(u32, &Mark)]) -> Element<'static> {
-    let shown = |&(line, mark): &(u32, &Mark)| {
+fn snippet(path: &Path, source: &SourceFile, marked: &[(u32, &SourceLabel)]) -> Element<'static> {
+    let shown = |&(line, mark): &(u32, &SourceLabel)| {
         line.saturating_sub(mark.context.0).max(1)..=(line + mark.context.1).min(source.lines.len() as u32)
     };
     let (first, last) = marked

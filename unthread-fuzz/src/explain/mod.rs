@@ -1,15 +1,15 @@
 //! Shrinking a failure, and its report.
 
+pub mod annotated;
 pub mod debugger;
 mod excerpt;
-mod hunt;
-mod last_words;
+mod fatal_message;
+mod guess;
 mod pair;
 mod remedy;
 mod report;
 mod shrink;
-pub mod story;
-mod summary;
+mod step_table;
 mod trial;
 
 use std::time::{Duration, Instant};
@@ -22,15 +22,15 @@ use unthread_engine::job::{Job, Plan, Record};
 use unthread_engine::model::event::{Event, tag};
 use unthread_engine::strategy::follow;
 
+use self::annotated::AnnotatedTrace;
 pub use self::report::{Diagnostic, headline};
-use self::story::Story;
-use self::trial::{Sample, Trials, fails_alike};
+use self::trial::{TrialRun, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
 use crate::launch::{Recording, RunnerKind, Target};
 
 /// How long a search may spend on shrinking one failure.
 pub const SHRINK_TIME: Duration = Duration::from_secs(10);
-/// And on finding the operations that decide it.
+/// How long a search may spend on finding the two operations that decide a failure.
 const PAIR_TIME: Duration = Duration::from_secs(3);
 /// Longer runs are neither shrunk nor repeated for their report.
 const MOST_STEPS: u64 = 4_000_000;
@@ -46,7 +46,7 @@ pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, ti
     }
     let deadline = Instant::now() + time;
     let simplest = |runner| -> Result<Option<Option<Recording>>> {
-        let original = Sample::of(target.settings, &failure);
+        let original = TrialRun::of(target.settings, &failure);
         let cost = original.cost;
         let best = shrink::shrink(&mut Trials::start(target, &failure, runner)?, original, deadline)?;
         if best.cost == cost {
@@ -55,7 +55,8 @@ pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, ti
         let confirmed = replay(target, best.schedule, Record::Report)?;
         Ok(fails_alike(&confirmed.facts, &failure.facts).then_some(Some(confirmed)))
     };
-    // What a worker found but a fresh process does not repeat is of no use; fresh processes get the rest of the time.
+    // If a fresh process does not repeat what a worker found, shrink again with fresh processes for the remaining
+    // time.
     match simplest(runner).and_then(|found| if found.is_none() { simplest(RunnerKind::Exec) } else { Ok(found) }) {
         Err(error) if error.is::<Interrupted>() => Ok(failure),
         found => Ok(found?.flatten().unwrap_or(failure)),
@@ -75,7 +76,7 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
     let again = again.and_then(Result::ok).filter(|again| fails_alike(&again.facts, &failure.facts));
     let failure = again.as_ref().unwrap_or(failure);
     let decision = || -> Result<_> {
-        let schedule = Sample::of(target.settings, failure).schedule;
+        let schedule = TrialRun::of(target.settings, failure).schedule;
         let mut trials = Trials::start(target, failure, runner)?;
         let Some(pair) = pair::deciding_pair(&mut trials, &schedule, Instant::now() + PAIR_TIME)? else {
             return Ok(None);
@@ -107,25 +108,25 @@ pub fn check_carried_out(recording: &Recording) -> Result<()> {
 
 /// The first step at which two runs differ, in words.
 pub fn first_difference(one: &Recording, other: &Recording) -> Option<String> {
-    let [ones, others] = [one, other].map(Story::all);
-    ones.iter().find_map(|story| {
-        let twin = others.iter().find(|twin| twin.process == story.process)?;
+    let [ones, others] = [one, other].map(AnnotatedTrace::all);
+    ones.iter().find_map(|trace| {
+        let other_run = others.iter().find(|other_run| other_run.process == trace.process)?;
         // Addresses may differ between the runs, so only threads and kinds are compared.
-        let key = |story: &Story, index: usize| story.steps.get(index).map(|step| (step.thread, step.op.kind));
-        let index =
-            (0..story.steps.len().max(twin.steps.len())).find(|&index| key(story, index) != key(twin, index))?;
-        let [first, second] = [story, twin].map(|story| match story.steps.get(index) {
-            Some(step) => format!("{} at {}", story.sentence(step), story.frame(step).place()),
+        let key = |trace: &AnnotatedTrace, index: usize| trace.steps.get(index).map(|step| (step.thread, step.op.kind));
+        let index = (0..trace.steps.len().max(other_run.steps.len()))
+            .find(|&index| key(trace, index) != key(other_run, index))?;
+        let [first, second] = [trace, other_run].map(|trace| match trace.steps.get(index) {
+            Some(step) => format!("{} at {}", trace.sentence(step), trace.frame(step).place()),
             None => "the run has ended".into(),
         });
-        Some(format!("step {}{}: in one run {first}; in the other {second}", index + 1, story.of_process()))
+        Some(format!("step {}{}: in one run {first}; in the other {second}", index + 1, trace.of_process()))
     })
 }
 
 /// The file for a recorded run. A property's counterexample keeps its loop.
 pub fn schedule_of(target: &Target, recording: &Recording) -> Schedule {
     let lasso = followed(recording).filter(|schedule| schedule.property.is_some()).cloned();
-    let schedule = lasso.unwrap_or_else(|| Sample::of(target.settings, recording).schedule);
+    let schedule = lasso.unwrap_or_else(|| TrialRun::of(target.settings, recording).schedule);
     let suppressions = target.suppressions.as_ref().map(|file| file.path.to_string_lossy().into_owned());
     Schedule { suppressions, ..schedule }
 }
@@ -138,7 +139,8 @@ fn replay(target: &Target, schedule: Schedule, record: Record) -> Result<Recordi
     target.record(&Job { plan: Plan::Follow(follow::Plan::Strict(schedule)), record })
 }
 
-/// A property's counterexample is the shortest already, and means nothing without its loop.
+/// Whether edited copies of the run can be tried. A property's counterexample is the shortest already, and needs its
+/// loop.
 fn can_vary(failure: &Recording) -> bool {
     let chose = |event: &Event| matches!(event.tag, tag::SPAWN | tag::CHOICE);
     failure.facts.ending != Ending::TimedOut

@@ -1,7 +1,8 @@
 //! Finds two operations whose order decides whether a run fails.
 //!
-//! A thread's turn is moved earlier until the run passes. Bisection then finds the last step
-//! that it has to overtake, and the fewest of its own steps that have to do so.
+//! A turn is a sequence of steps that one thread takes without a switch. A turn is moved earlier until the run
+//! passes. Bisection then finds the last step that the turn has to overtake, and the fewest of its own steps that
+//! have to do so.
 
 use std::time::Instant;
 
@@ -35,18 +36,18 @@ struct Move {
     /// The steps that it could have come before.
     gap: std::ops::Range<usize>,
     preempted: bool,
-    /// It is the run's last turn and begins with a wake-up, which another thread may have stolen.
+    /// The turn is the run's last and begins with a wake-up, which another thread may have stolen.
     woke_late: bool,
 }
 
 pub fn deciding_pair(trials: &mut Trials, failing: &Schedule, deadline: Instant) -> Result<Option<Pair>> {
     let mut moves: Vec<Move> = failing.parts.iter().enumerate().flat_map(|(index, part)| moves(index, part)).collect();
     moves.sort_by_key(|turn| std::cmp::Reverse((turn.woke_late, turn.preempted, turn.gap.end, turn.gap.start)));
-    let mut search = Search { trials, failing, deadline, unhurried: true };
+    let mut search = PairSearch { trials, failing, deadline, unhurried: true };
     let mut trivial = None;
     for turn in moves.iter().take(MOST_MOVES) {
         match search.overtake(turn)? {
-            // That the process could have ended before the bug showed explains little.
+            // Keep as a last resort: that the process could have exited before the bug showed explains little.
             Some(pair)
                 if pair
                     .passing
@@ -90,15 +91,16 @@ fn moves(index: usize, part: &Part) -> Vec<Move> {
     moves
 }
 
-struct Search<'a> {
+struct PairSearch<'a> {
     trials: &'a mut Trials,
     failing: &'a Schedule,
     deadline: Instant,
-    /// Until a thread is seen to spin, the end of a time slice must not bring in a failure of its own.
+    /// Whether runs have no time slices, whose preemptions could cause another failure. Cleared once a thread is
+    /// seen to spin.
     unhurried: bool,
 }
 
-impl Search<'_> {
+impl PairSearch<'_> {
     /// The run in which the thread goes on to `until` just before the step `at`, if that passes.
     fn passing(&mut self, turn: &Move, at: usize, until: Progress) -> Result<Option<Schedule>> {
         if Instant::now() >= self.deadline {
@@ -115,14 +117,14 @@ impl Search<'_> {
         turns.extend_from_slice(rest);
         *whole = turns;
         let mut spins = false;
-        let sample = self.trials.sample_if(outline, |facts| {
+        let trial = self.trials.run_if(outline, |facts| {
             spins = facts.ending == Ending::Stopped(Stop::Redundant);
             facts.ending == Ending::Exited(0)
         })?;
         if spins && std::mem::take(&mut self.unhurried) {
             return self.passing(turn, at, until);
         }
-        Ok(sample.map(|sample| sample.schedule))
+        Ok(trial.map(|trial| trial.schedule))
     }
 
     fn overtake(&mut self, turn: &Move) -> Result<Option<Pair>> {

@@ -11,11 +11,11 @@ use unthread_engine::model::ChoiceKind;
 use unthread_engine::model::event::flag;
 use unthread_engine::model::settings::format_duration;
 
-use super::excerpt::{Mark, excerpts, line_of_text};
-use super::last_words::last_words;
+use super::annotated::{AnnotatedTrace, Step, printable};
+use super::excerpt::{SourceLabel, excerpts, line_of_text};
+use super::fatal_message::fatal_message;
 use super::pair::Pair;
-use super::story::{Step, Story, printable};
-use super::{remedy, summary};
+use super::{remedy, step_table};
 use crate::launch::Recording;
 use crate::symbols::{Frame, debug_information_hint};
 use crate::terminal::counted;
@@ -27,7 +27,7 @@ const MOST_CALLS: usize = 8;
 const OUTPUT_LINES: usize = 8;
 const OUTPUT_WIDTH: usize = 400;
 
-/// What only some schedules have: how to tell, what it is, and the flag that rules it out.
+/// An event that few programmers expect: a test for it, its description, and the flag that rules it out.
 type Oddity = (fn(&Step) -> bool, &'static str, &'static str);
 
 const ODDITIES: [Oddity; 4] = [
@@ -59,8 +59,10 @@ pub struct Diagnostic {
 /// What failed, in one line.
 pub fn headline(recording: &Recording) -> String {
     let stated = recording.culprit_report().map(|report| printable(&report.headline));
-    last_words(recording).map(|words| words.headline).or(stated.filter(|headline| !headline.is_empty())).unwrap_or_else(
-        || {
+    fatal_message(recording)
+        .map(|words| words.headline)
+        .or(stated.filter(|headline| !headline.is_empty()))
+        .unwrap_or_else(|| {
             match recording.facts.ending {
                 Ending::Exited(status) => format!("the program exited with status {status}"),
                 Ending::Signalled(signal) => {
@@ -77,36 +79,38 @@ pub fn headline(recording: &Recording) -> String {
                     )
                 }
             }
-        },
-    )
+        })
 }
 
 impl Diagnostic {
     /// `decision` has the pair of operations that decides the failure, and the run with them in the other order.
     pub(super) fn new(failure: &Recording, decision: Option<(&Pair, &Recording)>) -> Diagnostic {
-        let stories = Story::all(failure);
-        let culprit = stories.iter().find(|story| story.is_culprit);
+        let traces = AnnotatedTrace::all(failure);
+        let culprit = traces.iter().find(|trace| trace.is_culprit);
         let mut diagnostic = Diagnostic::default();
         diagnostic.add_failure(failure, culprit);
         if let Some((pair, passing)) = decision
-            && let Some(story) = stories.iter().find(|story| story.process == pair.process)
-            && let Some(twin) = Story::all(passing).iter().find(|twin| twin.process == pair.process)
+            && let Some(trace) = traces.iter().find(|trace| trace.process == pair.process)
+            && let Some(other_run) =
+                AnnotatedTrace::all(passing).iter().find(|other_run| other_run.process == pair.process)
         {
-            diagnostic.decision = diagnostic.add_pair(pair, story, twin).map(|steps| (pair.process.clone(), steps));
+            diagnostic.decision =
+                diagnostic.add_pair(pair, trace, other_run).map(|steps| (pair.process.clone(), steps));
         }
         // A run that could not be carried out says nothing about the program's threads.
         if !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug() && stop != Stop::Diverged) {
-            for story in &stories {
-                let deciding = diagnostic.deciding_steps(&story.process).to_vec();
-                let matters = story.is_culprit || !deciding.is_empty() || story.steps.iter().any(summary::is_surprise);
-                if matters || stories.len() == 1 {
-                    diagnostic.add_steps(story, &deciding);
+            for trace in &traces {
+                let deciding = diagnostic.deciding_steps(&trace.process).to_vec();
+                let matters =
+                    trace.is_culprit || !deciding.is_empty() || trace.steps.iter().any(step_table::is_perturbation);
+                if matters || traces.len() == 1 {
+                    diagnostic.add_steps(trace, &deciding);
                 }
             }
         }
         diagnostic.add_output("stdout", &failure.stdout);
         diagnostic.add_output("stderr", &failure.stderr);
-        diagnostic.add_advice(failure, &stories);
+        diagnostic.add_advice(failure, &traces);
         diagnostic
     }
 
@@ -142,37 +146,38 @@ impl Diagnostic {
         self.sections.push(Section { group: Group::with_title(level.primary_title(title)), lines });
     }
 
-    fn add_failure(&mut self, failure: &Recording, culprit: Option<&Story>) {
+    fn add_failure(&mut self, failure: &Recording, culprit: Option<&AnnotatedTrace>) {
         let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(headline(failure)));
-        let has_annotations = culprit.is_some_and(|story| !story.report.annotations.is_empty());
-        if let location @ Some(_) = last_words(failure).and_then(|words| words.location).filter(|_| !has_annotations) {
+        let has_annotations = culprit.is_some_and(|trace| !trace.report.annotations.is_empty());
+        if let location @ Some(_) = fatal_message(failure).and_then(|words| words.location).filter(|_| !has_annotations)
+        {
             let frame = Frame { function: None, location, module: PathBuf::new(), offset: 0, is_users: true };
-            group = group.elements(excerpts(&[Mark {
+            group = group.elements(excerpts(&[SourceLabel {
                 frame,
                 label: "a thread panics".into(),
                 primary: true,
                 context: (0, 0),
             }]));
         }
-        if let Some(story) = culprit {
-            let annotations = &story.report.annotations[..story.report.annotations.len().min(MOST_ANNOTATIONS)];
-            let mark = |annotation: &Annotation| Mark {
-                frame: story.calls(&annotation.stack)[0].clone(),
-                label: story.describe(annotation),
+        if let Some(trace) = culprit {
+            let annotations = &trace.report.annotations[..trace.report.annotations.len().min(MOST_ANNOTATIONS)];
+            let mark = |annotation: &Annotation| SourceLabel {
+                frame: trace.calls(&annotation.stack)[0].clone(),
+                label: trace.describe(annotation),
                 primary: matches!(annotation.role, Role::Culprit | Role::Waiting),
                 context: (0, 0),
             };
-            let marks: Vec<Mark> = annotations.iter().map(mark).collect();
+            let marks: Vec<SourceLabel> = annotations.iter().map(mark).collect();
             group = group.elements(excerpts(&marks));
             self.frames.extend(marks.into_iter().map(|mark| mark.frame));
             group = group.elements(
-                annotations.iter().filter_map(|annotation| callers(story, annotation)).map(|line| line_of_text(&line)),
+                annotations.iter().filter_map(|annotation| callers(trace, annotation)).map(|line| line_of_text(&line)),
             );
-            if let more @ 1.. = story.report.annotations.len() - annotations.len() {
+            if let more @ 1.. = trace.report.annotations.len() - annotations.len() {
                 group = group.element(line_of_text(&format!("and {more} more, which `unthread trace` lists")));
             }
-            if !story.process.is_empty() {
-                let process = story.of_process().replace(" of ", "");
+            if !trace.process.is_empty() {
+                let process = trace.of_process().replace(" of ", "");
                 group = group.element(line_of_text(&format!("this is in {process}, a descendant of the command")));
             }
         }
@@ -180,16 +185,16 @@ impl Diagnostic {
     }
 
     /// Gives the indices of the pair's steps in the failing run.
-    fn add_pair(&mut self, pair: &Pair, story: &Story, twin: &Story) -> Option<Vec<usize>> {
-        let (first, second) = (story.steps.get(pair.first)?, twin.steps.get(pair.second)?);
-        let first_words = story.sentence(first);
-        story.share_names(twin);
+    fn add_pair(&mut self, pair: &Pair, trace: &AnnotatedTrace, other_run: &AnnotatedTrace) -> Option<Vec<usize>> {
+        let (first, second) = (trace.steps.get(pair.first)?, other_run.steps.get(pair.second)?);
+        let first_words = trace.sentence(first);
+        trace.share_names(other_run);
         let overtaken = pair.second.checked_sub(pair.first)?;
-        let own = (pair.first..story.steps.len()).filter(|&index| story.steps[index].thread == second.thread);
-        let later = own.into_iter().nth(overtaken).filter(|&index| story.steps[index].op.site == second.op.site);
-        let second_words = format!("thread {} {}", twin.title(second.thread), twin.intent(second));
-        let marks = [(story.frame(first), first_words), (twin.frame(second), second_words)];
-        let marks = [("first: ", &marks[0]), ("second: ", &marks[1])].map(|(order, (frame, words))| Mark {
+        let own = (pair.first..trace.steps.len()).filter(|&index| trace.steps[index].thread == second.thread);
+        let later = own.into_iter().nth(overtaken).filter(|&index| trace.steps[index].op.site == second.op.site);
+        let second_words = format!("thread {} {}", other_run.title(second.thread), other_run.intent(second));
+        let marks = [(trace.frame(first), first_words), (other_run.frame(second), second_words)];
+        let marks = [("first: ", &marks[0]), ("second: ", &marks[1])].map(|(order, (frame, words))| SourceLabel {
             frame: frame.clone(),
             label: format!("{order}{words}"),
             primary: true,
@@ -197,9 +202,9 @@ impl Diagnostic {
         });
         let title = format!(
             "the order of these two operations{} decides it; the other way round, the run passes",
-            story.of_process()
+            trace.of_process()
         );
-        let stacks = [("first", story.calls(&first.stack)), ("second", twin.calls(&second.stack))];
+        let stacks = [("first", trace.calls(&first.stack)), ("second", other_run.calls(&second.stack))];
         let stacks = stacks.iter().filter(|(_, calls)| calls.len() > 1);
         let stacks = stacks.map(|(order, calls)| line_of_text(&format!("the {order} is in {}", chain(calls))));
         let group = Level::NOTE.primary_title(title).elements(excerpts(&marks)).elements(stacks);
@@ -208,18 +213,18 @@ impl Diagnostic {
         Some([pair.first].into_iter().chain(later).collect())
     }
 
-    fn add_steps(&mut self, story: &Story, deciding: &[usize]) {
-        let table = summary::table(story, deciding);
+    fn add_steps(&mut self, trace: &AnnotatedTrace, deciding: &[usize]) {
+        let table = step_table::table(trace, deciding);
         if table.is_empty() {
             return;
         }
-        let preemptions = match story.preemptions() {
+        let preemptions = match trace.preemptions() {
             0 => "no preemption".into(),
             count => counted(count as u64, "preemption"),
         };
-        let steps = counted(story.steps.len() as u64, "step");
-        self.add(Level::NOTE, format!("the schedule{} has {steps} and {preemptions}", story.of_process()), table);
-        self.frames.extend(story.steps.last().map(|step| story.frame(step)));
+        let steps = counted(trace.steps.len() as u64, "step");
+        self.add(Level::NOTE, format!("the schedule{} has {steps} and {preemptions}", trace.of_process()), table);
+        self.frames.extend(trace.steps.last().map(|step| trace.frame(step)));
     }
 
     fn add_output(&mut self, stream: &str, bytes: &[u8]) {
@@ -236,13 +241,13 @@ impl Diagnostic {
         }
     }
 
-    fn add_advice(&mut self, failure: &Recording, stories: &[Story]) {
+    fn add_advice(&mut self, failure: &Recording, traces: &[AnnotatedTrace]) {
         let mut advice = Vec::new();
         let is_bug = !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug());
         for (applies, what, option) in ODDITIES.into_iter().filter(|_| is_bug) {
-            let found = stories.iter().find_map(|story| Some((story, story.steps.iter().position(applies)?)));
-            if let Some((story, index)) = found {
-                let step = format!("step {}{}", index + 1, story.of_process());
+            let found = traces.iter().find_map(|trace| Some((trace, trace.steps.iter().position(applies)?)));
+            if let Some((trace, index)) = found {
+                let step = format!("step {}{}", index + 1, trace.of_process());
                 advice.push((Level::NOTE, format!("this schedule has {what} ({step}); `{option}` turns that off")));
             }
         }
@@ -255,7 +260,7 @@ impl Diagnostic {
         if failure.facts.flags & fact::LOG_OVERFLOWED != 0 {
             advice.push((Level::NOTE, "the run was too long for its log, so its last steps are missing".into()));
         }
-        let culprit = stories.iter().find(|story| story.is_culprit);
+        let culprit = traces.iter().find(|trace| trace.is_culprit);
         advice.extend(culprit.and_then(remedy::remedy).map(|line| (Level::HELP, line)));
         let stated =
             failure.culprit_report().into_iter().flat_map(|report| report.help.iter().map(|line| printable(line)));
@@ -267,19 +272,19 @@ impl Diagnostic {
 }
 
 /// The stack of an annotation, if it says more than the annotation's own line does.
-fn callers(story: &Story, annotation: &Annotation) -> Option<String> {
-    let calls = story.calls(&annotation.stack);
-    if calls.len() < 2 || annotation.thread.index() >= story.threads.len() {
+fn callers(trace: &AnnotatedTrace, annotation: &Annotation) -> Option<String> {
+    let calls = trace.calls(&annotation.stack);
+    if calls.len() < 2 || annotation.thread.index() >= trace.threads.len() {
         return None;
     }
-    // Mostly a lock is taken in a call that its holder is still in.
+    // Leave out a holder's stack if the stack of the same thread's wait already shows those callers.
     let places = |calls: &[Frame]| calls.iter().map(Frame::place).collect::<Vec<_>>();
     let waits_there = |other: &Annotation| {
         other.role == Role::Waiting
             && other.thread == annotation.thread
-            && places(&story.calls(&other.stack)).ends_with(&places(&calls[1..]))
+            && places(&trace.calls(&other.stack)).ends_with(&places(&calls[1..]))
     };
-    if annotation.role == Role::Holding && story.report.annotations.iter().any(waits_there) {
+    if annotation.role == Role::Holding && trace.report.annotations.iter().any(waits_there) {
         return None;
     }
     let what = match annotation.role {
@@ -290,7 +295,7 @@ fn callers(story: &Story, annotation: &Annotation) -> Option<String> {
         Role::Allocated => "allocated it in",
         Role::Freed => "freed it in",
     };
-    Some(format!("thread {} {what} {}", story.threads[annotation.thread.index()].path, chain(&calls)))
+    Some(format!("thread {} {what} {}", trace.threads[annotation.thread.index()].path, chain(&calls)))
 }
 
 /// A stack in one line, innermost first.

@@ -13,32 +13,32 @@ use unthread_engine::model::ChoiceKind;
 use unthread_engine::model::event::{Event, flag, tag};
 use unthread_engine::strategy::follow::{Outline, ProcessOutline, Progress, SplitMix};
 
-use super::trial::{Sample, Trials, fails_alike};
+use super::trial::{TrialRun, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
 
-/// Bounds on the candidates tried. Between them, long runs get fewer.
+/// Bounds on the number of candidates. Within them, a longer run gets fewer.
 const MOST_TRIALS: u64 = 20_000;
 const FEWEST_TRIALS: u64 = 300;
 const STEPS_IN_ALL_TRIALS: u64 = 20_000_000;
-/// In a run with more turns than this, only those near a surprise are edited one by one.
+/// In a run with more turns than this, only those near a perturbation are edited one by one.
 const FEW_TURNS: usize = 48;
-/// How many guesses try to improve on a run with no, one, two, three or more surprises.
+/// How many guesses try to improve on a run with no, one, two, three or more perturbations.
 const GUESSES: [u64; 5] = [0, 12, 150, 900, 12_000];
-/// A run with so few surprises is easy to follow, and a slow program should not keep its user waiting for fewer.
-const FEW_SURPRISES: usize = 3;
+/// A run with so few perturbations is easy to follow, so guessing at a simpler one stops after `POLISH_TIME`.
+const FEW_PERTURBATIONS: usize = 3;
 const POLISH_TIME: Duration = Duration::from_secs(1);
 
-/// Less is simpler. The fields are in order of weight.
+/// How hard a run is to follow. The fields are compared in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
     /// Preemptions and oddities.
-    surprises: usize,
+    perturbations: usize,
     /// Early timers, spurious wake-ups and failures, and stale reads.
     oddities: usize,
-    /// Switches, and yields that give way to nobody.
+    /// Context switches, and yields after which the same thread runs on.
     switches: usize,
     steps: usize,
-    /// Whatever else a run without preemption would have done differently.
+    /// Other choices that differ from those of a run without preemption.
     deviations: usize,
 }
 
@@ -49,14 +49,14 @@ impl Cost {
             let has = |flag: u16| usize::from(event.flags & flag != 0);
             if event.tag == tag::STEP {
                 let switched = running.replace(event.thread).is_some_and(|before| before != event.thread);
-                self.surprises += has(flag::PREEMPTS) + has(flag::EARLY);
+                self.perturbations += has(flag::PREEMPTS) + has(flag::EARLY);
                 self.oddities += has(flag::EARLY);
                 self.switches += usize::from(switched) | has(flag::DEVIATES);
                 self.steps += 1;
                 self.deviations += has(flag::DEVIATES);
             } else if event.tag == tag::CHOICE && event.second != 0 {
                 let odd = ChoiceKind::ALL.get(usize::from(event.kind)).is_some_and(|&choice| is_odd(choice));
-                self.surprises += usize::from(odd);
+                self.perturbations += usize::from(odd);
                 self.oddities += usize::from(odd);
                 self.deviations += 1;
             }
@@ -105,7 +105,7 @@ impl Edit {
 }
 
 /// The simplest run found before `deadline` or an interruption, which may be `original` itself.
-pub fn shrink(trials: &mut Trials, original: Sample, deadline: Instant) -> Result<Sample> {
+pub fn shrink(trials: &mut Trials, original: TrialRun, deadline: Instant) -> Result<TrialRun> {
     let steps = original.cost.steps as u64;
     let mut shrinker = Shrinker {
         trials,
@@ -127,13 +127,13 @@ pub fn shrink(trials: &mut Trials, original: Sample, deadline: Instant) -> Resul
 struct Shrinker<'trials> {
     trials: &'trials mut Trials,
     failure: Facts,
-    best: Sample,
-    /// Of the best run.
+    best: TrialRun,
+    /// The outline of the best run.
     outline: Outline,
     step_limit: u64,
     trials_left: u64,
     deadline: Instant,
-    /// Trials that the present stage must leave.
+    /// Trials that are kept back for guessing.
     reserve: u64,
     rng: SplitMix,
 }
@@ -149,7 +149,7 @@ impl Shrinker<'_> {
                 self.edit_turns(part)?;
             }
             self.attempt(Outline { polite: true, ..self.outline.clone() })?;
-            // Edits that gain little for half of all trials have met a long run that only a guess can simplify.
+            // Switch to guessing when edits have gained nothing, or have used half of the trials.
             if self.best.cost == before || self.is_spent() {
                 self.reserve = 0;
                 if !self.guess()? {
@@ -164,24 +164,24 @@ impl Shrinker<'_> {
     }
 
     /// The candidate's run, if it fails in the same way.
-    fn reproduce(&mut self, candidate: Outline) -> Result<Option<Sample>> {
+    fn reproduce(&mut self, candidate: Outline) -> Result<Option<TrialRun>> {
         if self.is_spent() {
             return Ok(None);
         }
         self.trials_left -= 1;
         let failure = self.failure;
         let candidate = Outline { step_limit: self.step_limit, unhurried: true, ..candidate };
-        self.trials.sample_if(candidate, |facts| fails_alike(facts, &failure))
+        self.trials.run_if(candidate, |facts| fails_alike(facts, &failure))
     }
 
-    fn keep(&mut self, sample: Sample) {
-        self.outline = Outline::of(&sample.schedule);
-        self.best = sample;
+    fn keep(&mut self, trial: TrialRun) {
+        self.outline = Outline::of(&trial.schedule);
+        self.best = trial;
     }
 
     fn attempt(&mut self, candidate: Outline) -> Result<bool> {
-        let simpler = self.reproduce(candidate)?.filter(|sample| sample.cost < self.best.cost);
-        Ok(simpler.map(|sample| self.keep(sample)).is_some())
+        let simpler = self.reproduce(candidate)?.filter(|trial| trial.cost < self.best.cost);
+        Ok(simpler.map(|trial| self.keep(trial)).is_some())
     }
 
     fn attempt_edit(&mut self, part: usize, edit: impl FnOnce(&mut ProcessOutline) -> Option<()>) -> Result<bool> {
@@ -198,7 +198,7 @@ impl Shrinker<'_> {
             (Some(process_outline), _) if process_outline.turns.len() <= FEW_TURNS => {
                 (0..process_outline.turns.len()).collect()
             }
-            (_, Some(part)) => surprising_turns(part),
+            (_, Some(part)) => perturbed_turns(part),
             _ => Vec::new(),
         }
     }
@@ -214,12 +214,12 @@ impl Shrinker<'_> {
             let mut end = self.turn_count(part).next_multiple_of(size);
             while end > 0 {
                 let start = end - size;
-                let surprising = focus.get(focus.partition_point(|&turn| turn < start)).is_some_and(|&turn| turn < end);
+                let perturbed = focus.get(focus.partition_point(|&turn| turn < start)).is_some_and(|&turn| turn < end);
                 let edit = |process_outline: &mut ProcessOutline| {
                     let range = start..end.min(process_outline.turns.len());
                     (!range.is_empty()).then(|| drop(process_outline.turns.drain(range)))
                 };
-                if (surprising || size * 4 >= self.turn_count(part)) && self.attempt_edit(part, edit)? {
+                if (perturbed || size * 4 >= self.turn_count(part)) && self.attempt_edit(part, edit)? {
                     focus = self.focus(part);
                 }
                 end = start.min(self.turn_count(part).next_multiple_of(size));
@@ -267,13 +267,13 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    /// Tries fresh runs with a few preemptions each, until one has fewer surprises than the best.
+    /// Tries fresh runs with a few preemptions each, until one has fewer perturbations than the best.
     fn guess(&mut self) -> Result<bool> {
-        let Cost { surprises, oddities, .. } = self.best.cost;
-        if surprises == 0 || self.is_spent() {
+        let Cost { perturbations, oddities, .. } = self.best.cost;
+        if perturbations == 0 || self.is_spent() {
             return Ok(false);
         }
-        let places = self.trials.places(self.outline.clone())?;
+        let op_sites = self.trials.op_sites(self.outline.clone())?;
         let early = self.outline.parts.iter().flat_map(|process_outline| &process_outline.turns).any(|turn| turn.early);
         let mut odd = self.outline.clone();
         odd.parts.iter_mut().for_each(|process_outline| process_outline.turns.clear());
@@ -282,23 +282,23 @@ impl Shrinker<'_> {
             .parts
             .iter_mut()
             .for_each(|process_outline| process_outline.replies.retain(|reply| !is_odd(reply.choice)));
-        // A preemption is a fair trade for an oddity.
-        let most = (surprises - usize::from(oddities == 0)).min(FEW_SURPRISES + surprises / 8);
+        // A guess may replace an oddity with a preemption.
+        let most = (perturbations - usize::from(oddities == 0)).min(FEW_PERTURBATIONS + perturbations / 8);
         let started = Instant::now();
-        for round in 0..GUESSES[surprises.min(GUESSES.len() - 1)] {
-            if self.is_spent() || surprises <= FEW_SURPRISES && started.elapsed() > POLISH_TIME {
+        for round in 0..GUESSES[perturbations.min(GUESSES.len() - 1)] {
+            if self.is_spent() || perturbations <= FEW_PERTURBATIONS && started.elapsed() > POLISH_TIME {
                 break;
             }
-            // Fewer preemptions have fewer arrangements, so they get the first rounds and then only some.
-            let allowed = most.min(1 + (round / 24) as usize).min(FEW_SURPRISES + 1);
+            // There are fewer ways to place few preemptions, so those guesses come first and later become rare.
+            let allowed = most.min(1 + (round / 24) as usize).min(FEW_PERTURBATIONS + 1);
             let preemptions = allowed.saturating_sub(self.rng.below(64).trailing_zeros() as usize / 2);
             let base = if self.rng.below(4) == 0 { &odd } else { &plain };
-            let preemptions = Some(places.preemptions(preemptions, early, &mut self.rng));
+            let preemptions = Some(op_sites.preemptions(preemptions, early, &mut self.rng));
             let found = self.reproduce(Outline { preemptions, ..base.clone() })?;
-            if let Some(sample) =
-                found.filter(|sample| (sample.cost.surprises, sample.cost.oddities) < (surprises, oddities))
+            if let Some(trial) =
+                found.filter(|trial| (trial.cost.perturbations, trial.cost.oddities) < (perturbations, oddities))
             {
-                self.keep(sample);
+                self.keep(trial);
                 return Ok(true);
             }
         }
@@ -307,10 +307,10 @@ impl Shrinker<'_> {
 }
 
 /// The turns on both sides of each preemption and early timer, as [`ProcessOutline::of`] numbers them.
-fn surprising_turns(part: &Part) -> Vec<usize> {
+fn perturbed_turns(part: &Part) -> Vec<usize> {
     let turns = part.steps.chunk_by(|before, step| before.thread == step.thread && !step.early);
-    let surprising = turns.enumerate().filter(|(_, steps)| steps[0].preempts || steps[0].early);
-    let mut found: Vec<usize> = surprising.flat_map(|(turn, _)| [turn.saturating_sub(1), turn]).collect();
+    let perturbed = turns.enumerate().filter(|(_, steps)| steps[0].preempts || steps[0].early);
+    let mut found: Vec<usize> = perturbed.flat_map(|(turn, _)| [turn.saturating_sub(1), turn]).collect();
     found.dedup();
     found
 }

@@ -11,16 +11,16 @@ use unthread_engine::model::event::Event;
 use unthread_engine::model::settings::Settings;
 use unthread_engine::strategy::follow::{self, Outline};
 
-use super::hunt::Places;
+use super::guess::OpSites;
 use super::shrink::Cost;
 use crate::launch::{Recording, RunnerKind, Target, Worker};
 
-/// An edited schedule may hang. It gets this long, and this many times what the original took.
-const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+/// An edited schedule may hang. Its timeout is `LEAST_TIMEOUT` plus `SLOWDOWN` times what the original run took.
+const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
 const SLOWDOWN: u32 = 10;
 
 /// A run, reduced to what shrinking compares.
-pub struct Sample {
+pub struct TrialRun {
     pub facts: Facts,
     pub schedule: Schedule,
     pub cost: Cost,
@@ -32,29 +32,29 @@ fn logs_of(recording: &Recording) -> Vec<(&[u32], &[Event])> {
     recording.processes.iter().map(|process| (&process.path[..], &process.events[..])).collect()
 }
 
-impl Sample {
-    pub fn of(settings: Settings, recording: &Recording) -> Sample {
-        Sample::from_logs(settings, recording.facts, &logs_of(recording))
+impl TrialRun {
+    pub fn of(settings: Settings, recording: &Recording) -> TrialRun {
+        TrialRun::from_logs(settings, recording.facts, &logs_of(recording))
     }
 
-    fn from_logs(settings: Settings, facts: Facts, logs: &Logs<'_>) -> Sample {
+    fn from_logs(settings: Settings, facts: Facts, logs: &Logs<'_>) -> TrialRun {
         let mut cost = Cost::default();
         logs.iter().for_each(|(_, events)| cost.add(events));
-        Sample { facts, schedule: Schedule::from_logs(settings, logs.iter().copied()), cost }
+        TrialRun { facts, schedule: Schedule::from_logs(settings, logs.iter().copied()), cost }
     }
 }
 
 pub struct Trials {
     target: Target,
-    /// A worker gives only the first process's log, so runs in which others choose do without.
+    /// `None` if a descendant process makes choices, since a worker gives only the first process's log.
     worker: Option<Worker>,
 }
 
 impl Trials {
     pub fn start(target: &Target, original: &Recording, runner: RunnerKind) -> Result<Trials> {
-        let timeout = target.timeout.min(LEAST_PATIENCE + original.elapsed * SLOWDOWN);
+        let timeout = target.timeout.min(LEAST_TIMEOUT + original.elapsed * SLOWDOWN);
         let target = Target { timeout, ..target.clone() };
-        let schedule = Sample::of(target.settings, original).schedule;
+        let schedule = TrialRun::of(target.settings, original).schedule;
         let alone = original.facts.flags & fact::DESCENDANT_CHOSE == 0
             && schedule.parts.iter().all(|part| part.process.is_empty());
         let worker = (alone && runner != RunnerKind::Exec).then(|| Worker::start(&target, runner)).transpose()?;
@@ -71,16 +71,16 @@ impl Trials {
     }
 
     /// The run that follows `outline`, if it is `wanted`.
-    pub fn sample_if(&mut self, outline: Outline, wanted: impl FnOnce(&Facts) -> bool) -> Result<Option<Sample>> {
+    pub fn run_if(&mut self, outline: Outline, wanted: impl FnOnce(&Facts) -> bool) -> Result<Option<TrialRun>> {
         let settings = self.target.settings;
-        self.run(outline, |facts, logs| wanted(&facts).then(|| Sample::from_logs(settings, facts, logs)))
+        self.run(outline, |facts, logs| wanted(&facts).then(|| TrialRun::from_logs(settings, facts, logs)))
     }
 
     /// Where the threads go in the run that follows `outline`.
-    pub fn places(&mut self, outline: Outline) -> Result<Places> {
-        let mut places = Places::default();
-        self.run(outline, |_, logs| logs.iter().for_each(|(_, events)| places.add(events)))?;
-        Ok(places)
+    pub fn op_sites(&mut self, outline: Outline) -> Result<OpSites> {
+        let mut op_sites = OpSites::default();
+        self.run(outline, |_, logs| logs.iter().for_each(|(_, events)| op_sites.add(events)))?;
+        Ok(op_sites)
     }
 }
 

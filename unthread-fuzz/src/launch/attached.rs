@@ -11,7 +11,7 @@ use unthread_engine::format::facts::Facts;
 
 use super::{Channel, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, cleanup};
 
-/// What others may send us that is meant for the program.
+/// Signals that are passed on to the program when another process sends them to the driver.
 const FORWARDED: [c_int; 8] = {
     use libc::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH]
@@ -19,7 +19,7 @@ const FORWARDED: [c_int; 8] = {
 
 impl Target {
     /// Runs the channel's job, which comes from `source`, to its end.
-    pub fn attend(&self, channel: &Channel, source: Option<&Source>, limit: Option<Duration>) -> Result<Facts> {
+    pub fn run_attached(&self, channel: &Channel, source: Option<&Source>, limit: Option<Duration>) -> Result<Facts> {
         cleanup::prepare()?;
         let mut command = self.command(channel);
         match source {
@@ -49,7 +49,7 @@ impl Target {
     }
 }
 
-/// Holds back the signals that we wait for.
+/// Blocks the signals that the driver waits for, until it is dropped.
 struct Blocked {
     signals: libc::sigset_t,
     before: libc::sigset_t,

@@ -16,7 +16,7 @@ use unthread_engine::model::event::{Event, tag};
 use unthread_engine::server::protocol::{decode, encode};
 
 use super::ProcessLog;
-use super::cleanup::{self, Mark};
+use super::cleanup::{self, ChannelId};
 
 #[derive(Debug)]
 pub struct Channel {
@@ -65,8 +65,8 @@ impl Channel {
         unsafe { &*(self.header as *const Header) }
     }
 
-    pub(super) fn mark(&self) -> Mark {
-        Mark(self.inode)
+    pub(super) fn id(&self) -> ChannelId {
+        ChannelId(self.inode)
     }
 
     pub(super) fn slots_taken(&self) -> u32 {

@@ -1,8 +1,8 @@
-//! Sees to it that no process of a run is left behind.
+//! Ensures that no process of a run is left behind.
 //!
-//! A run is a process group, and is killed as one. A process that leaves its group becomes our
-//! child when its parent dies, and is known by the channel that it has mapped. If we are
-//! killed ourselves, a warden process that has waited for just that does the killing.
+//! A run is a process group, and is killed as one. A process that leaves its group becomes the driver's child when
+//! its parent dies, and is recognised by the channel that it has mapped. If the driver itself is killed, a reaper
+//! process, which waits for just that, does the killing.
 
 use std::io::{self, PipeWriter, Read};
 use std::os::fd::AsRawFd;
@@ -23,39 +23,40 @@ pub const MAX_GROUPS: usize = 8192;
 
 type Groups = [AtomicI32; MAX_GROUPS];
 
-static WARDEN: OnceLock<io::Result<Warden>> = OnceLock::new();
-/// Shared by those who have a child that is not yet among the groups, and that would pass for an orphan.
+static REAPER: OnceLock<io::Result<Reaper>> = OnceLock::new();
+/// Held for reading while a new child is not yet listed among the groups, so that no sweep takes that child for an
+/// orphan.
 static SPAWNING: RwLock<()> = RwLock::new(());
 
-struct Warden {
+struct Reaper {
     pid: pid_t,
-    /// The leaders of the live groups, in memory that the warden shares.
+    /// The leaders of the live groups, in memory that the reaper shares.
     groups: &'static Groups,
     /// Children that we had from the start, such as the `tee` of `> >(tee log)`.
     inherited: Vec<pid_t>,
-    /// The warden acts when this closes.
-    _lifeline: PipeWriter,
+    /// The reaper acts when this end of its pipe closes, which happens when the driver dies.
+    _driver_end: PipeWriter,
 }
 
-/// Tells the processes of one channel from those of others.
+/// The inode of a channel, which shows in the memory map of each process that uses the channel.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mark(pub u64);
+pub(super) struct ChannelId(pub u64);
 
-/// A process group, which is killed with all its strays when this is dropped.
+/// A process group. Dropping it kills its members, and the processes that have left it.
 pub(super) struct Group {
     leader: pid_t,
     entry: Option<&'static AtomicI32>,
-    mark: Mark,
+    channel: ChannelId,
     status: Option<i32>,
 }
 
 impl Group {
     /// Starts a child as the leader of a new group.
-    pub fn spawn(command: &mut Command, mark: Mark) -> io::Result<Group> {
+    pub fn spawn(command: &mut Command, channel: ChannelId) -> io::Result<Group> {
         let _unlisted = SPAWNING.read();
         let leader = command.process_group(0).spawn()?.id().cast_signed();
         let claim = |entry: &&AtomicI32| entry.compare_exchange(0, leader, SeqCst, SeqCst).is_ok();
-        Ok(Group { leader, entry: warden().and_then(|warden| warden.groups.iter().find(claim)), mark, status: None })
+        Ok(Group { leader, entry: reaper().and_then(|reaper| reaper.groups.iter().find(claim)), channel, status: None })
     }
 
     pub fn leader(&self) -> pid_t {
@@ -73,7 +74,7 @@ impl Group {
         let status = wait(self.leader, 0).map_or(libc::SIGKILL, |(_, status)| status);
         while wait(-self.leader, 0).is_some() {}
         self.entry.inspect(|entry| entry.store(0, SeqCst));
-        sweep(self.mark);
+        sweep(self.channel);
         *self.status.insert(status)
     }
 }
@@ -84,7 +85,7 @@ impl Drop for Group {
     }
 }
 
-/// The name of all our channels, and of no other driver's.
+/// The file name of every channel of this driver, which no other driver uses.
 pub(super) fn channel_name() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| {
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -93,76 +94,76 @@ pub(super) fn channel_name() -> &'static str {
     &NAME
 }
 
-/// Must come before the first child.
+/// Starts the reaper. Call this before starting any child.
 pub fn prepare() -> Result<()> {
-    let warden = WARDEN.get_or_init(Warden::start).as_ref();
-    warden.map(drop).map_err(|error| anyhow!("{error}")).context("cannot start a process")
+    let reaper = REAPER.get_or_init(Reaper::start).as_ref();
+    reaper.map(drop).map_err(|error| anyhow!("{error}")).context("cannot start a process")
 }
 
-/// Ends the warden. It is the last thing that a command does.
+/// Ends the reaper. It is the last thing that a command does.
 pub fn finish() {
-    if let Some(warden) = warden() {
-        kill(warden.pid);
-        wait(warden.pid, 0);
+    if let Some(reaper) = reaper() {
+        kill(reaper.pid);
+        wait(reaper.pid, 0);
     }
 }
 
 /// Kills the orphans that have this channel mapped, and theirs in turn, and reaps those that have ended.
-pub(super) fn sweep(mark: Mark) {
-    let Some(warden) = warden() else { return };
+pub(super) fn sweep(channel: ChannelId) {
+    let Some(reaper) = reaper() else { return };
     let own_group = group_of(0);
     loop {
-        let mut doomed = Vec::new();
-        for pid in children().into_iter().filter(|&pid| !warden.knows(pid)) {
-            if maps_channel(pid, Some(mark)) {
+        let mut killed = Vec::new();
+        for pid in children().into_iter().filter(|&pid| !reaper.knows(pid)) {
+            if maps_channel(pid, Some(channel)) {
                 let group = group_of(pid);
-                if group != own_group && !warden.knows(group) {
+                if group != own_group && !reaper.knows(group) {
                     kill(-group);
                 }
                 kill(pid);
-                doomed.push(pid);
+                killed.push(pid);
             } else if group_of(pid) != own_group {
                 let _all_listed = SPAWNING.write();
-                if !warden.knows(pid) {
+                if !reaper.knows(pid) {
                     wait(pid, libc::WNOHANG);
                 }
             }
         }
-        if doomed.is_empty() {
+        if killed.is_empty() {
             return;
         }
-        doomed.into_iter().for_each(|pid| _ = wait(pid, 0));
+        killed.into_iter().for_each(|pid| _ = wait(pid, 0));
     }
 }
 
 /// Kills every process that descends from our runs, when none of them is in use any more.
 pub fn kill_descendants() {
-    let Some(warden) = warden() else { return };
+    let Some(reaper) = reaper() else { return };
     loop {
-        let doomed: Vec<_> = children().into_iter().filter(|&pid| !warden.knows(pid)).collect();
-        if doomed.is_empty() {
+        let killed: Vec<_> = children().into_iter().filter(|&pid| !reaper.knows(pid)).collect();
+        if killed.is_empty() {
             return;
         }
-        for &pid in &doomed {
+        for &pid in &killed {
             let group = group_of(pid);
             if group != group_of(0) {
                 kill(-group);
             }
             kill(pid);
         }
-        // One that we may not kill would never end.
-        if doomed.into_iter().filter(|&pid| kill(pid) && wait(pid, 0).is_some()).count() == 0 {
+        // Stop when no child could be killed, since such a child would be listed for ever.
+        if killed.into_iter().filter(|&pid| kill(pid) && wait(pid, 0).is_some()).count() == 0 {
             return;
         }
     }
 }
 
-impl Warden {
-    fn start() -> io::Result<Warden> {
+impl Reaper {
+    fn start() -> io::Result<Reaper> {
         signals::prepare();
         channel_name();
         let inherited = children();
-        let (mut watched, lifeline) = io::pipe()?;
+        let (mut watched, driver_end) = io::pipe()?;
         let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
         // SAFETY: the new mapping is zeroed, which is valid for atomics, and is never unmapped.
         let groups: &Groups = unsafe {
@@ -176,28 +177,29 @@ impl Warden {
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
             0 => {
-                drop(lifeline);
+                drop(driver_end);
                 detach(watched.as_raw_fd());
                 _ = watched.read_to_end(&mut Vec::new());
                 kill_orphans(groups);
                 // SAFETY: ends this copy of the driver without running any of its exit handlers.
                 unsafe { libc::_exit(0) }
             }
-            pid => Ok(Warden { pid, groups, inherited, _lifeline: lifeline }),
+            pid => Ok(Reaper { pid, groups, inherited, _driver_end: driver_end }),
         }
     }
 
-    /// Whether this child is somebody else's to end.
+    /// Whether this child is accounted for, and so is no orphan: the reaper, an inherited child, or the leader of a
+    /// live group.
     fn knows(&self, pid: pid_t) -> bool {
         pid == self.pid || self.inherited.contains(&pid) || self.groups.iter().any(|leader| leader.load(SeqCst) == pid)
     }
 }
 
-/// Leaves the driver's group, so as to outlive a signal to it, and lets go of its streams.
+/// Leaves the driver's process group, to survive a signal to that group, and closes the driver's streams.
 fn detach(kept: i32) {
     let names = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<i32> = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    // SAFETY: the warden uses no descriptor but `kept` again, and the name ends with a zero byte.
+    // SAFETY: the reaper uses no descriptor but `kept` again, and the name ends with a zero byte.
     unsafe {
         libc::setsid();
         libc::prctl(libc::PR_SET_NAME, c"warden".as_ptr());
@@ -216,15 +218,15 @@ fn kill_orphans(groups: &Groups) {
     }
 }
 
-fn warden() -> Option<&'static Warden> {
-    WARDEN.get()?.as_ref().ok()
+fn reaper() -> Option<&'static Reaper> {
+    REAPER.get()?.as_ref().ok()
 }
 
 /// Whether the process has this channel of ours mapped, or any of them.
-fn maps_channel(pid: pid_t, mark: Option<Mark>) -> bool {
+fn maps_channel(pid: pid_t, channel: Option<ChannelId>) -> bool {
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let is_marked = |line: &str| mark.is_none_or(|mark| line.split(' ').nth(4) == Some(&mark.0.to_string()));
-    String::from_utf8_lossy(&maps).lines().any(|line| line.contains(channel_name()) && is_marked(line))
+    let is_wanted = |line: &str| channel.is_none_or(|channel| line.split(' ').nth(4) == Some(&channel.0.to_string()));
+    String::from_utf8_lossy(&maps).lines().any(|line| line.contains(channel_name()) && is_wanted(line))
 }
 
 /// The children of the main thread, which is where orphans go.

@@ -11,8 +11,7 @@ use unthread_engine::job::{Job, Plan, Run, Runner};
 use unthread_engine::server::protocol::Finished;
 
 use super::process::{Process, Woken};
-use super::{Cancel, Channel, Recording, SEED_VARIABLE, Target};
-use crate::events::Property;
+use super::{Cancel, Channel, Recording, SEED_VARIABLE, Target, judge};
 
 /// How many lines of the program's stderr an error quotes.
 const QUOTED_LINES: usize = 5;
@@ -21,7 +20,7 @@ impl Target {
     /// Runs the job in a fresh process, with [`Target::input`] and its output captured.
     pub fn record(&self, job: &Job) -> Result<Recording> {
         let started = Instant::now();
-        let job = if self.property.is_some() { Property::logged(job) } else { job.clone() };
+        let job = if self.property.is_some() { judge::with_log(job) } else { job.clone() };
         let (channel, facts, [stdout, stderr]) = self.execute(&job, &Cancel::default())?;
         let mut recording = Recording { stdout, stderr, ..Recording::read(&channel, job, facts, started.elapsed())? };
         self.property.as_ref().map_or(Ok(()), |property| property.judge(&mut recording))?;
@@ -38,7 +37,7 @@ impl Target {
         let mut process = Process::start(command, self, &channel)?;
         let started = Instant::now();
         let mut late = false;
-        // One more look after the deadline: it may have passed while we were stopped.
+        // Check once more after the deadline, which may have passed while the driver was suspended.
         let ending = loop {
             match process.wait(None) {
                 Woken::Ended => break process.end(),
@@ -73,14 +72,14 @@ impl Target {
     }
 
     /// One run of the exec runner.
-    pub(super) fn run_afresh(&self, job: &Job, cancel: &Cancel) -> Result<Finished> {
+    pub(super) fn run_in_new_process(&self, job: &Job, cancel: &Cancel) -> Result<Finished> {
         let (channel, facts, [stdout, stderr]) = self.execute(job, cancel)?;
         let events = if channel.slots_taken() > 0 { channel.events(0)? } else { Vec::new() };
         Ok(Finished { facts, events, stdout, stderr })
     }
 }
 
-/// For a search that stays in the driver, and has each run made by a function.
+/// The runner of a search that lives in the driver. `make` performs each run.
 pub(super) struct DriverRunner<Make> {
     make: Make,
     started: Instant,

@@ -44,7 +44,7 @@ impl Input {
         }
         let open = || {
             let file = File::open(path)?;
-            // Such a name means another file to another process.
+            // A path under /dev or /proc may mean a different file in another process.
             if file.metadata()?.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc") {
                 return Ok(Input { file: Arc::new(file), origin: Origin::File(path.into()) });
             }
@@ -70,7 +70,7 @@ impl Input {
         matches!(self.origin, Origin::Stream)
     }
 
-    /// Tells this input from those of other searches.
+    /// A hash of the contents, for a file name.
     pub fn digest(&self) -> String {
         let mut bytes = Vec::new();
         _ = self.reader().and_then(|mut file| file.read_to_end(&mut bytes));
@@ -82,7 +82,8 @@ impl Input {
         Input { file: Arc::clone(&self.file), origin: Origin::File(path) }
     }
 
-    /// What a replay must take its input from, if that matters to the program.
+    /// The file that a replay command must redirect its input from. An empty input needs none unless the program
+    /// read it.
     pub(super) fn redirection(&self) -> Option<&Path> {
         match &self.origin {
             Origin::File(path) => Some(path),

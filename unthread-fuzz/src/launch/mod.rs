@@ -5,6 +5,7 @@ mod channel;
 pub mod cleanup;
 mod exec;
 mod input;
+mod judge;
 mod process;
 mod program;
 mod recording;
@@ -28,13 +29,13 @@ use unthread_engine::server::protocol::WORKER_VARIABLE;
 
 pub use self::channel::Channel;
 pub use self::input::Input;
+pub use self::judge::Judge;
 pub use self::process::Cancel;
 pub use self::program::Program;
 pub use self::recording::{ProcessLog, Recording};
 pub use self::replay::{Source, quote};
-pub use self::worker::{Lost, RunnerKind, Worker};
+pub use self::worker::{RunnerKind, Worker, WorkerLost};
 use crate::compile::suppressions;
-use crate::events::Property;
 use crate::home::Home;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -55,24 +56,24 @@ pub struct Target {
     pub input: Input,
     /// Real time for one run.
     pub timeout: Duration,
-    /// The status of the first stop.
+    /// The first of the exit statuses with which the library stops a run.
     pub offset: u8,
     pub home: Home,
-    pub suppressions: Option<Suppressions>,
+    pub suppressions: Option<SuppressionFile>,
     /// What a run must satisfy to pass.
-    pub property: Option<Arc<Property>>,
+    pub property: Option<Arc<dyn Judge>>,
 }
 
 /// A file of races to overlook.
 #[derive(Clone, Debug)]
-pub struct Suppressions {
+pub struct SuppressionFile {
     pub path: PathBuf,
     variables: [(&'static str, OsString); 2],
 }
 
-impl Suppressions {
-    pub fn load(path: PathBuf) -> Result<Suppressions> {
-        Ok(Suppressions { variables: suppressions::environment(&path)?, path })
+impl SuppressionFile {
+    pub fn load(path: PathBuf) -> Result<SuppressionFile> {
+        Ok(SuppressionFile { variables: suppressions::environment(&path)?, path })
     }
 }
 
@@ -103,7 +104,7 @@ impl Target {
             ("LD_LIBRARY_PATH", Some(prepended("LD_LIBRARY_PATH", self.home.tsan_directory()))),
             // AddressSanitizer would refuse to come after us, and its leak check stops threads that do not exist.
             ("ASAN_OPTIONS", Some(prepended("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"))),
-            // Otherwise a finding is only printed, and a search prints nothing of a run that passes.
+            // Without this UBSan only prints its finding, and a search shows no output of a run that passes.
             ("UBSAN_OPTIONS", Some(prepended("UBSAN_OPTIONS", "halt_on_error=1"))),
             // OpenMP's idle threads would spin with no call at which to switch.
             ("GOMP_SPINCOUNT", env::var_os("GOMP_SPINCOUNT").or(Some("0".into()))),

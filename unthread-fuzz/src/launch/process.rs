@@ -17,7 +17,7 @@ use super::{ABORT_VARIABLE, Channel, FILE_VARIABLE, SCHEDULE_VARIABLE, SEED_VARI
 
 /// How much of the end of each stream is kept.
 const KEPT_OUTPUT: usize = 4 << 20;
-/// The longest that a wait goes without a look at the clock and at [`Cancel`].
+/// The longest that a wait goes without checking the time and [`Cancel`].
 const TICK_MILLISECONDS: i32 = 20;
 
 /// Lets one thread end the waits of others, as Ctrl-C does.
@@ -34,7 +34,7 @@ impl Cancel {
     }
 }
 
-/// What a wait came to.
+/// Why a wait returned.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Woken {
     Ready,
@@ -42,7 +42,7 @@ pub(super) enum Woken {
     Nothing,
 }
 
-/// It is killed, with its descendants, when this is dropped.
+/// A running program. Dropping it kills the program and its descendants.
 pub(super) struct Process {
     group: Group,
     /// Readable once the process has ended. Old kernels and some sandboxes give none.
@@ -74,7 +74,7 @@ impl Process {
         let mut start = || -> io::Result<Process> {
             let ((stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?);
             let streams = [Stream::new(stdout), Stream::new(stderr)];
-            let group = Group::spawn(command.stdin(target.input.reader()?).stdout(out).stderr(err), channel.mark())?;
+            let group = Group::spawn(command.stdin(target.input.reader()?).stdout(out).stderr(err), channel.id())?;
             // SAFETY: the call touches no memory, and gives a new descriptor that nothing else owns.
             let end = unsafe {
                 let descriptor = libc::syscall(libc::SYS_pidfd_open, group.leader(), 0);
@@ -122,7 +122,7 @@ impl Process {
         Ending::from_wait_status(self.group.end())
     }
 
-    /// Its stdout and stderr, once it has ended.
+    /// The program's stdout and stderr, once it has ended.
     pub fn output(self) -> [Vec<u8>; 2] {
         self.streams.map(Stream::finish)
     }
@@ -140,7 +140,7 @@ impl Stream {
         Stream { pipe: Some(pipe), bytes: Vec::new() }
     }
 
-    /// Reads no more than a pipe can hold, so that a flood cannot keep us from the clock.
+    /// Reads at most one pipe's capacity, so that a flood of output cannot delay the timeout.
     fn read(&mut self) {
         const LARGEST_PIPE: usize = 1 << 20;
         let read = self.pipe.as_ref().map(|pipe| pipe.take(LARGEST_PIPE as u64).read_to_end(&mut self.bytes));

@@ -15,9 +15,9 @@ use super::Channel;
 pub struct Recording {
     pub job: Job,
     pub facts: Facts,
-    /// Each program that wrote something down, in the order in which they began to.
+    /// Each process that wrote a log or a report, in the order in which they began to.
     pub processes: Vec<ProcessLog>,
-    /// The one among them that stopped the run or crashed.
+    /// The index of the process that stopped the run or crashed.
     pub culprit: Option<usize>,
     /// The end of each stream. Both are empty for a run on the user's own streams.
     pub stdout: Vec<u8>,

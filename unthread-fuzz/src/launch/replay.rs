@@ -48,7 +48,7 @@ impl Target {
                 words.extend(self.suppressions.as_ref().map(|file| format!("--suppressions={}", quote(&file.path))));
             }
         }
-        words.extend(self.property.as_ref().map(|property| format!("--property={}", quote(&property.path))));
+        words.extend(self.property.as_ref().map(|property| format!("--property={}", quote(property.path()))));
         words.extend(options.iter().copied().chain(["--"]).map(String::from));
         words.extend(self.program.words.iter().map(quote));
         words.extend(self.input.redirection().map(|path| format!("< {}", quote(path))));

@@ -1,4 +1,4 @@
-//! Turns Ctrl-C and its kin into a flag, so that a search can end in good order.
+//! Turns SIGINT, SIGTERM and SIGHUP into a flag, so that a search can end in good order.
 
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::{error, fmt, mem, ptr};
@@ -22,7 +22,7 @@ impl error::Error for Interrupted {}
 /// From now on, a request to stop only sets [`received`]. A second one ends this process at once.
 pub fn catch_interruptions() {
     extern "C" fn note(signal: c_int) {
-        // `timeout` sends its signal twice, so only the keyboard's counts as impatience.
+        // `timeout` sends its signal twice, so only a second Ctrl-C from the terminal forces an exit.
         if RECEIVED.swap(signal, Relaxed) == libc::SIGINT && signal == libc::SIGINT && is_foreground() {
             // SAFETY: `_exit` may be called in a signal handler.
             unsafe { libc::_exit(128 + signal) };
@@ -41,12 +41,12 @@ pub fn received() -> Option<c_int> {
     Some(RECEIVED.load(Relaxed)).filter(|&signal| signal != 0)
 }
 
-/// The exit status that tells of that signal.
+/// The exit status that a shell shows for that signal.
 pub fn status() -> Option<u8> {
     received().map(|signal| 128 + signal as u8)
 }
 
-/// Undoes what our own parent may have left that would break waiting for children or writing files.
+/// Resets inherited signal dispositions that would break waiting for children or writing files.
 pub(super) fn prepare() {
     extern "C" fn nothing(_: c_int) {}
     handle(libc::SIGCHLD, libc::SIG_DFL);

@@ -22,10 +22,9 @@ use unthread_engine::server::session::Session;
 
 use super::exec::DriverRunner;
 use super::process::{Process, Woken};
-use super::{Cancel, Channel, Target, cleanup, variable};
-use crate::events::Property;
+use super::{Cancel, Channel, Judge, Target, cleanup, judge, variable};
 
-/// A worker ends a late run itself. It has this much longer to say so.
+/// A worker ends a run that times out by itself. The driver waits this much longer for the worker to say so.
 const GRACE: Duration = Duration::from_secs(3);
 /// Where the worker's socket goes, if the limit on descriptors allows: out of the program's way.
 const SOCKET_DESCRIPTOR: libc::rlim_t = 1000;
@@ -58,14 +57,14 @@ impl fmt::Display for RunnerKind {
 
 /// The error of a worker that died or stopped answering. Its search is gone with it.
 #[derive(Clone, Copy, Debug)]
-pub struct Lost {
-    /// How it ended; `TimedOut` if it hung.
+pub struct WorkerLost {
+    /// How the worker ended; `TimedOut` if it hung.
     pub ending: Ending,
     /// The seed that it was running.
     pub seed: Option<Seed>,
 }
 
-impl fmt::Display for Lost {
+impl fmt::Display for WorkerLost {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ending {
             Ending::Signalled(signal) => write!(out, "a worker was killed by signal {signal}"),
@@ -75,7 +74,7 @@ impl fmt::Display for Lost {
     }
 }
 
-impl error::Error for Lost {}
+impl error::Error for WorkerLost {}
 
 pub struct Worker {
     target: Target,
@@ -87,9 +86,10 @@ pub struct Worker {
 }
 
 enum Server {
-    Inside(Box<Remote>),
-    /// Each run is a new process; or, so that a property can judge it here, one that another worker makes.
-    Here(Box<Session>, Option<Box<Worker>>),
+    InProgram(Box<Remote>),
+    /// The search lives in the driver. Each run is a new process, or is made by the inner worker and then judged
+    /// here.
+    InDriver(Box<Session>, Option<Box<Worker>>),
 }
 
 impl Worker {
@@ -102,10 +102,10 @@ impl Worker {
         if target.property.is_some() {
             let plain = Worker::cancellable(&Target { property: None, ..target.clone() }, wanted, cancel.clone())?;
             let (runner, fallback) = (plain.runner, plain.fallback.clone());
-            let server = Server::Here(Box::default(), Some(Box::new(plain)));
+            let server = Server::InDriver(Box::default(), Some(Box::new(plain)));
             return Ok(Worker { target: target.clone(), cancel, runner, fallback, server });
         }
-        let server = Server::Here(Box::default(), None);
+        let server = Server::InDriver(Box::default(), None);
         let mut worker = Worker { target: target.clone(), cancel, runner: RunnerKind::Exec, fallback: None, server };
         if wanted == RunnerKind::Exec {
             return Ok(worker);
@@ -117,11 +117,11 @@ impl Worker {
                     let forks = wanted == RunnerKind::Fork || no_snapshot.is_some();
                     worker.runner = if forks { RunnerKind::Fork } else { RunnerKind::Snapshot };
                     worker.fallback = no_snapshot.filter(|_| wanted != RunnerKind::Fork);
-                    worker.server = Server::Inside(Box::new(remote));
+                    worker.server = Server::InProgram(Box::new(remote));
                     break;
                 }
                 Err(error) => {
-                    let lost: Lost = error.downcast()?;
+                    let lost: WorkerLost = error.downcast()?;
                     worker.fallback = Some(format!("{lost} before its first run"));
                     if lost.ending == Ending::TimedOut {
                         break;
@@ -145,7 +145,7 @@ impl Worker {
     pub fn run(&mut self, job: &Job) -> Result<Finished> {
         loop {
             match self.try_run(job) {
-                Err(error) if error.is::<Lost>() => {
+                Err(error) if error.is::<WorkerLost>() => {
                     *self = Worker::cancellable(&self.target, self.runner.slower(), self.cancel.clone())?;
                 }
                 finished => return finished,
@@ -153,7 +153,7 @@ impl Worker {
         }
     }
 
-    /// Makes one run. Like each of the following, it fails with [`Lost`] if the worker dies.
+    /// Makes one run. Like each of the following, it fails with [`WorkerLost`] if the worker dies.
     pub fn try_run(&mut self, job: &Job) -> Result<Finished> {
         self.request(&Request::Run(job.clone()))
     }
@@ -175,8 +175,8 @@ impl Worker {
         self.request(&Request::States(message))
     }
 
-    fn judged_run(&mut self, job: &Job, target: &Target, property: &Property) -> Result<Finished> {
-        let mut run = self.try_run(&Property::logged(job))?;
+    fn judged_run(&mut self, job: &Job, target: &Target, property: &dyn Judge) -> Result<Finished> {
+        let mut run = self.try_run(&judge::with_log(job))?;
         if run.facts.flags & fact::DESCENDANT_CHOSE == 0 {
             property.judge_log(&mut run.facts, &run.events)?;
         } else if run.facts.ending == Ending::Exited(0) {
@@ -189,20 +189,20 @@ impl Worker {
 
     fn request<Reply: DeserializeOwned>(&mut self, request: &Request) -> Result<Reply> {
         match &mut self.server {
-            Server::Inside(remote) => {
+            Server::InProgram(remote) => {
                 let makes_runs = matches!(request, Request::Batch { .. } | Request::Run(_));
-                let patience = if makes_runs { self.target.timeout.saturating_add(GRACE) } else { Duration::MAX };
+                let timeout = if makes_runs { self.target.timeout.saturating_add(GRACE) } else { Duration::MAX };
                 remote.send(&encode(request), &self.cancel)?;
-                let reply = remote.receive(patience, &self.cancel)?;
+                let reply = remote.receive(timeout, &self.cancel)?;
                 if matches!(request, Request::Batch { .. }) {
-                    cleanup::sweep(remote.channel.mark());
+                    cleanup::sweep(remote.channel.id());
                 }
                 Ok(reply)
             }
-            Server::Here(session, plain) => {
-                let mut runner = DriverRunner::new(|job| match plain.as_mut().zip(self.target.property.as_ref()) {
+            Server::InDriver(session, plain) => {
+                let mut runner = DriverRunner::new(|job| match plain.as_mut().zip(self.target.property.as_deref()) {
                     Some((plain, property)) => plain.judged_run(job, &self.target, property),
-                    None => self.target.run_afresh(job, &self.cancel),
+                    None => self.target.run_in_new_process(job, &self.cancel),
                 });
                 let reply = session.serve(&encode(request), &mut runner);
                 runner.error.map_or_else(|| decode(&reply).ok_or_else(|| Error::msg("no search has begun")), Err)
@@ -211,7 +211,7 @@ impl Worker {
     }
 }
 
-/// A session inside the program.
+/// The connection to a search that lives inside the program.
 struct Remote {
     process: Process,
     socket: UnixStream,
@@ -251,20 +251,20 @@ impl Remote {
         })
     }
 
-    fn receive<Message: DeserializeOwned>(&mut self, patience: Duration, cancel: &Cancel) -> Result<Message> {
+    fn receive<Message: DeserializeOwned>(&mut self, timeout: Duration, cancel: &Cancel) -> Result<Message> {
         let mut length = [0; 4];
-        self.transfer(4, libc::POLLIN, patience, cancel, |mut socket, done| socket.read(&mut length[done..]))?;
+        self.transfer(4, libc::POLLIN, timeout, cancel, |mut socket, done| socket.read(&mut length[done..]))?;
         let mut bytes = vec![0; (u32::from_le_bytes(length) as usize).min(MAX_MESSAGE)];
-        self.transfer(bytes.len(), libc::POLLIN, patience, cancel, |mut socket, done| socket.read(&mut bytes[done..]))?;
+        self.transfer(bytes.len(), libc::POLLIN, timeout, cancel, |mut socket, done| socket.read(&mut bytes[done..]))?;
         decode(&bytes).ok_or_else(|| self.lose(Some(Ending::TimedOut)))
     }
 
-    /// Repeats `step` until `length` bytes have moved. The worker is lost if it starts no run for `patience`.
+    /// Repeats `step` until `length` bytes have moved. The worker is lost if it starts no run for `timeout`.
     fn transfer(
         &mut self,
         length: usize,
         events: i16,
-        patience: Duration,
+        timeout: Duration,
         cancel: &Cancel,
         mut step: impl FnMut(&UnixStream, usize) -> io::Result<usize>,
     ) -> Result<()> {
@@ -279,7 +279,7 @@ impl Remote {
                 },
                 Woken::Ended => return Err(self.lose(None)),
                 Woken::Nothing if self.runs_started() != progress.0 => progress = (self.runs_started(), Instant::now()),
-                Woken::Nothing if progress.1.elapsed() > patience => return Err(self.lose(Some(Ending::TimedOut))),
+                Woken::Nothing if progress.1.elapsed() > timeout => return Err(self.lose(Some(Ending::TimedOut))),
                 Woken::Nothing => {}
             }
             cancel.check()?;
@@ -295,7 +295,8 @@ impl Remote {
         let ended = self.process.end();
         let header = self.channel.header();
         let seed = Seed::from_words(header.seed.each_ref().map(|word| word.load(Relaxed)));
-        Lost { ending: ending.unwrap_or(ended), seed: (header.has_seed.load(Relaxed) != 0).then_some(seed) }.into()
+        WorkerLost { ending: ending.unwrap_or(ended), seed: (header.has_seed.load(Relaxed) != 0).then_some(seed) }
+            .into()
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) fn deliver(trace: &mut Trace) -> Result<()> {
         participant.rank == taken[participant.process as usize] - 1
     });
     if !listed_in_order {
-        trace.order = merge(trace, &sorted_lanes(trace)?)?;
+        trace.order = merge(trace, &sorted_queues(trace)?)?;
     }
     Ok(())
 }
@@ -28,8 +28,8 @@ fn undeliverable(trace: &Trace, number: u32, reason: String) -> Error {
 }
 
 /// For each process, its events as pairs of rank and number, with no rank missing or repeated.
-fn sorted_lanes(trace: &Trace) -> Result<Vec<Vec<(u32, u32)>>> {
-    let mut lanes: Vec<_> = trace.lengths.iter().map(|&length| Vec::with_capacity(length as usize)).collect();
+fn sorted_queues(trace: &Trace) -> Result<Vec<Vec<(u32, u32)>>> {
+    let mut queues: Vec<_> = trace.lengths.iter().map(|&length| Vec::with_capacity(length as usize)).collect();
     for &number in &trace.order {
         for participant in trace.participants_of(number) {
             if participant.rank == NO_RANK {
@@ -37,37 +37,37 @@ fn sorted_lanes(trace: &Trace) -> Result<Vec<Vec<(u32, u32)>>> {
                 let reason = format!("its clock must count the events of P{process} up to this one, from 1");
                 return Err(undeliverable(trace, number, reason));
             }
-            lanes[participant.process as usize].push((participant.rank, number));
+            queues[participant.process as usize].push((participant.rank, number));
         }
     }
-    for (process, lane) in (1..).zip(&mut lanes) {
-        lane.sort_unstable();
-        let Some(at) = (0..lane.len()).find(|&at| lane[at].0 as usize != at) else {
+    for (process, queue) in (1..).zip(&mut queues) {
+        queue.sort_unstable();
+        let Some(at) = (0..queue.len()).find(|&at| queue[at].0 as usize != at) else {
             continue;
         };
-        let (rank, number) = lane[at];
+        let (rank, number) = queue[at];
         let conflict = if (rank as usize) < at {
-            format!("so is event {}", trace.event(lane[at - 1].1).index)
+            format!("so is event {}", trace.event(queue[at - 1].1).index)
         } else {
             format!("no event's clock has {} there", at + 1)
         };
         let reason = format!("it is number {} of P{process}, but {conflict}", rank + 1);
         return Err(undeliverable(trace, number, reason));
     }
-    Ok(lanes)
+    Ok(queues)
 }
 
 /// Takes, again and again, the first listed event that is next for all its participants.
-fn merge(trace: &Trace, lanes: &[Vec<(u32, u32)>]) -> Result<Vec<u32>> {
-    let mut taken = vec![0; lanes.len()];
+fn merge(trace: &Trace, queues: &[Vec<(u32, u32)>]) -> Result<Vec<u32>> {
+    let mut taken = vec![0; queues.len()];
     let next_of =
-        |taken: &[u32], process: usize| lanes[process].get(taken[process] as usize).map(|&(_, number)| number);
+        |taken: &[u32], process: usize| queues[process].get(taken[process] as usize).map(|&(_, number)| number);
     let awaited = |taken: &[u32], number| {
         let mut participants = trace.participants_of(number).iter();
         participants.find(|p| p.rank != taken[p.process as usize]).map(|p| p.process as usize)
     };
     let mut candidates: BinaryHeap<_> =
-        (0..lanes.len()).filter_map(|process| next_of(&taken, process)).map(Reverse).collect();
+        (0..queues.len()).filter_map(|process| next_of(&taken, process)).map(Reverse).collect();
     let mut order = Vec::with_capacity(trace.len());
     while let Some(Reverse(number)) = candidates.pop() {
         // A shared event comes up once for each participant that reaches it.
@@ -79,7 +79,7 @@ fn merge(trace: &Trace, lanes: &[Vec<(u32, u32)>]) -> Result<Vec<u32>> {
             }
         }
     }
-    let Some(stuck) = (0..lanes.len()).filter_map(|process| next_of(&taken, process)).min() else {
+    let Some(stuck) = (0..queues.len()).filter_map(|process| next_of(&taken, process)).min() else {
         return Ok(order);
     };
     let blocker = awaited(&taken, stuck).and_then(|process| next_of(&taken, process)).unwrap_or(stuck);

@@ -22,9 +22,9 @@
 #![forbid(unsafe_code)]
 
 mod circuit;
+mod columns;
 mod delivery;
 mod formula;
-mod lanes;
 mod level;
 pub mod log;
 pub mod picture;

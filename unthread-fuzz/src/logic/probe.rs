@@ -32,16 +32,16 @@ pub(super) fn finds_wide_level(trace: &Trace, first: usize, limit: usize) -> boo
 
 /// What follows from each count of one process's events.
 #[derive(Clone, Default)]
-struct Lane {
-    /// The least cut with so many, and the greatest, a row for each count.
+struct Column {
+    /// For each count, the least and the greatest cut with that many of the process's events.
     least: Vec<u32>,
     greatest: Vec<u32>,
-    /// How many of them have this process as their first participant.
+    /// For each count, how many of those events have this process as their first participant.
     led: Vec<u32>,
 }
 
 struct Probe {
-    lanes: Vec<Lane>,
+    columns: Vec<Column>,
     lengths: Vec<u32>,
 }
 
@@ -51,36 +51,36 @@ impl Probe {
         if count > MAX_PROCESSES || (trace.participants.len() + count) * count > MAX_ENTRIES {
             return None;
         }
-        let lane = |&length: &u32| {
+        let column = |&length: &u32| {
             let rows = length as usize + 1;
-            Lane { least: vec![0; rows * count], greatest: trace.lengths.repeat(rows), led: vec![0; rows] }
+            Column { least: vec![0; rows * count], greatest: trace.lengths.repeat(rows), led: vec![0; rows] }
         };
-        let mut lanes: Vec<Lane> = trace.lengths.iter().map(lane).collect();
+        let mut columns: Vec<Column> = trace.lengths.iter().map(column).collect();
         let row = |rank: u32| rank as usize * count..(rank as usize + 1) * count;
         let mut clock = vec![0; count];
         for participants in trace.order.iter().map(|&number| trace.participants_of(number)) {
             clock.fill(0);
             for each in participants {
-                combine(&mut clock, &lanes[each.process as usize].least[row(each.rank)], u32::max);
+                combine(&mut clock, &columns[each.process as usize].least[row(each.rank)], u32::max);
                 clock[each.process as usize] = each.rank + 1;
             }
             for (place, each) in participants.iter().enumerate() {
-                let lane = &mut lanes[each.process as usize];
-                lane.least[row(each.rank + 1)].copy_from_slice(&clock);
-                lane.led[each.rank as usize + 1] = lane.led[each.rank as usize] + u32::from(place == 0);
+                let column = &mut columns[each.process as usize];
+                column.least[row(each.rank + 1)].copy_from_slice(&clock);
+                column.led[each.rank as usize + 1] = column.led[each.rank as usize] + u32::from(place == 0);
             }
         }
         for participants in trace.order.iter().rev().map(|&number| trace.participants_of(number)) {
             clock.fill(u32::MAX);
             for each in participants {
-                combine(&mut clock, &lanes[each.process as usize].greatest[row(each.rank + 1)], u32::min);
+                combine(&mut clock, &columns[each.process as usize].greatest[row(each.rank + 1)], u32::min);
                 clock[each.process as usize] = each.rank;
             }
             for each in participants {
-                lanes[each.process as usize].greatest[row(each.rank)].copy_from_slice(&clock);
+                columns[each.process as usize].greatest[row(each.rank)].copy_from_slice(&clock);
             }
         }
-        Some(Probe { lanes, lengths: trace.lengths.clone() })
+        Some(Probe { columns, lengths: trace.lengths.clone() })
     }
 
     /// Whether the way to a peak between two levels meets one with more than `limit` cuts.
@@ -103,7 +103,7 @@ impl Probe {
 
     /// The number of cuts in a level, up to `most`.
     fn width(&self, level: usize, most: usize) -> usize {
-        let count = self.lanes.len();
+        let count = self.columns.len();
         let mut bounds = vec![0; 2 * count * (count + 1)];
         bounds[count..2 * count].copy_from_slice(&self.lengths);
         self.count(0, &mut bounds, level as u32, most)
@@ -111,21 +111,21 @@ impl Probe {
 
     /// `bounds` starts with the two ends of an interval that reaches the level, and has room for those within it.
     fn count(&self, process: usize, bounds: &mut [u32], level: u32, most: usize) -> usize {
-        let size = self.lanes.len();
+        let size = self.columns.len();
         let (ends, inner) = bounds.split_at_mut(2 * size);
         let (low, high) = ends.split_at(size);
         let Some(process) = (process..size).find(|&process| low[process] < high[process]) else { return 1 };
-        let lane = &self.lanes[process];
+        let column = &self.columns[process];
         let row = |taken: u32| taken as usize * size..(taken as usize + 1) * size;
         let narrow = |end: &mut [u32], from: &[u32], to: &[u32], pick: fn(u32, u32) -> u32| -> u32 {
             end.copy_from_slice(from);
             combine(end, to, pick);
-            self.lanes.iter().zip(end).map(|(lane, taken)| lane.led[*taken as usize]).sum()
+            self.columns.iter().zip(end).map(|(column, taken)| column.led[*taken as usize]).sum()
         };
         let (mut first, mut last) = (low[process], high[process]);
         while first < last {
             let middle = first.midpoint(last);
-            if narrow(&mut inner[size..2 * size], high, &lane.greatest[row(middle)], u32::min) < level {
+            if narrow(&mut inner[size..2 * size], high, &column.greatest[row(middle)], u32::min) < level {
                 first = middle + 1;
             } else {
                 last = middle;
@@ -133,11 +133,11 @@ impl Probe {
         }
         let mut cuts = 0;
         for taken in first..=high[process] {
-            let bottom = narrow(&mut inner[..size], low, &lane.least[row(taken)], u32::max);
+            let bottom = narrow(&mut inner[..size], low, &column.least[row(taken)], u32::max);
             if bottom > level || cuts >= most {
                 break;
             }
-            let top = narrow(&mut inner[size..2 * size], high, &lane.greatest[row(taken)], u32::min);
+            let top = narrow(&mut inner[size..2 * size], high, &column.greatest[row(taken)], u32::min);
             let is_one = bottom == level || top == level || process + 2 >= size;
             cuts += if is_one { 1 } else { self.count(process + 1, inner, level, most - cuts) };
         }

@@ -1,7 +1,7 @@
 //! Walks up the lattice of cuts, with two levels in memory.
 
 use super::circuit::{Circuit, set_bit};
-use super::lanes::Lanes;
+use super::columns::Columns;
 use super::level::Level;
 use super::width::{TooWide, WidthGuard};
 use super::{Cut, Event, Formula, Trace};
@@ -29,7 +29,7 @@ pub fn check(trace: &Trace, formula: &Formula, max_width: usize) -> Result<Outco
 pub struct Sweep<'a> {
     trace: &'a Trace,
     formula: &'a Formula,
-    lanes: Lanes<'a>,
+    columns: Columns<'a>,
     circuit: Circuit<'a>,
     guard: WidthGuard,
     level: Level,
@@ -45,18 +45,18 @@ pub struct Sweep<'a> {
 impl<'a> Sweep<'a> {
     /// Starts at the level of the initial cut.
     pub fn new(trace: &'a Trace, formula: &'a Formula, max_width: usize) -> Self {
-        let (lanes, circuit) = (Lanes::new(trace, formula), Circuit::new(formula));
-        let mut row = vec![0; lanes.key_words + circuit.words];
-        let inputs = &mut row[lanes.key_words..];
+        let (columns, circuit) = (Columns::new(trace, formula), Circuit::new(formula));
+        let mut row = vec![0; columns.key_words + circuit.words];
+        let inputs = &mut row[columns.key_words..];
         circuit.mark_initial(inputs);
-        lanes.initial_bits().for_each(|bit| set_bit(inputs, bit));
+        columns.initial_bits().for_each(|bit| set_bit(inputs, bit));
         let mut sweep = Self {
             trace,
             formula,
             guard: WidthGuard::new(max_width, row.len()),
-            level: Level::new(lanes.key_words, circuit.words),
-            spare: Level::new(lanes.key_words, circuit.words),
-            lanes,
+            level: Level::new(columns.key_words, circuit.words),
+            spare: Level::new(columns.key_words, circuit.words),
+            columns,
             circuit,
             row,
             holds: Vec::new(),
@@ -80,7 +80,7 @@ impl<'a> Sweep<'a> {
         self.spare.reset(self.level.len());
         for from in 0..self.level.len() {
             self.row.copy_from_slice(self.level.row(from));
-            self.lanes.successors(&mut self.row, |event, row| {
+            self.columns.successors(&mut self.row, |event, row| {
                 edge(from, self.trace.event(event), self.spare.merge(row));
             });
             self.guard.admit(self.spare.len(), self.trace)?;
@@ -95,11 +95,11 @@ impl<'a> Sweep<'a> {
         self.holds.clear();
         for index in 0..self.level.len() {
             let (key, bits) = self.level.parts_mut(index);
-            self.lanes.label(key, bits);
+            self.columns.label(key, bits);
             let truth = self.circuit.evaluate(bits);
             self.holds.push(truth.formula);
             if self.witness.is_none() && truth.sought {
-                self.witness = Some(self.lanes.cut(key));
+                self.witness = Some(self.columns.cut(key));
             }
         }
         self.cuts += self.level.len() as u64;
@@ -112,7 +112,7 @@ impl<'a> Sweep<'a> {
     }
 
     pub fn cut(&self, index: usize) -> Cut {
-        self.lanes.cut(self.level.row(index))
+        self.columns.cut(self.level.row(index))
     }
 
     pub fn holds(&self, index: usize) -> bool {
@@ -120,13 +120,13 @@ impl<'a> Sweep<'a> {
     }
 
     pub fn find(&self, counts: &[u32]) -> Option<usize> {
-        (0..self.width()).find(|&index| self.lanes.has_counts(self.level.row(index), counts))
+        (0..self.width()).find(|&index| self.columns.has_counts(self.level.row(index), counts))
     }
 
     /// Runs through the remaining levels.
     pub fn finish(mut self) -> Result<Outcome, TooWide> {
         while self.advance(|_, _, _| {})? {}
-        let absent = self.formula.propositions.iter().filter(|&(_, &bit)| !self.lanes.mentioned[bit]);
+        let absent = self.formula.propositions.iter().filter(|&(_, &bit)| !self.columns.mentioned[bit]);
         let mut unmentioned: Vec<_> = absent.map(|(name, _)| name.clone()).collect();
         unmentioned.sort();
         Ok(Outcome { verdict: self.holds[0], cuts: self.cuts, width: self.widest, witness: self.witness, unmentioned })

@@ -54,7 +54,7 @@ impl WidthGuard {
         Ok(())
     }
 
-    /// Looks at some levels from `next` on, once the sweep has taken as long as that can.
+    /// Samples some levels from `next` on, once the sweep has taken as long as the sampling can.
     #[inline]
     pub fn look_ahead(&mut self, next: usize, cuts: u64, trace: &Trace) -> Result<(), TooWide> {
         let is_due = self.threshold == self.limit && cuts > self.limit as u64;

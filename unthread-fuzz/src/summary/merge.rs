@@ -17,7 +17,7 @@ const PER_SHARD: [&str; 2] = ["distinct_schedules", "last_new_schedule"];
 pub struct Merged {
     pub shards: u32,
     pub missing: Vec<u32>,
-    /// Those that a limit, a failure or a signal stopped before their end.
+    /// The shards that a limit, a failure or a signal stopped before their end.
     pub unfinished: Vec<u32>,
 }
 

@@ -24,7 +24,7 @@ pub struct Summary {
     /// `fuzz` or `explore`.
     pub command: String,
     pub program: Vec<String>,
-    /// Those that are not at their defaults.
+    /// The settings that are not at their defaults.
     pub settings: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
@@ -169,10 +169,13 @@ impl Summary {
     }
 
     fn remarks(&self) -> impl Iterator<Item = &'static str> {
-        let is_blind = self.command == "fuzz" && self.failures.is_empty() && !self.instrumented;
+        let switched_only_at_calls = self.command == "fuzz" && self.failures.is_empty() && !self.instrumented;
         let remarks = [
             (self.outside_input, "some runs had outside input, which no seed or schedule fixes"),
-            (is_blind, "threads switched only at calls; a build with `unthread cc` also switches at memory accesses"),
+            (
+                switched_only_at_calls,
+                "threads switched only at calls; a build with `unthread cc` also switches at memory accesses",
+            ),
         ];
         remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark))
     }

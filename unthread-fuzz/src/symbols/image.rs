@@ -121,7 +121,7 @@ impl Image {
     }
 }
 
-/// Where gdb would look, in its order.
+/// The places of a separate debug file, in the order in which gdb looks.
 fn separate_debug_files(path: &Path, file: &object::File<'_>) -> Vec<PathBuf> {
     let mut candidates = Vec::new();
     if let Ok(Some([first, rest @ ..])) = file.build_id() {

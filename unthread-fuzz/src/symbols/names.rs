@@ -40,7 +40,7 @@ pub fn is_runtime_source(file: &Path) -> bool {
     file.ends_with("unthread.h") || RUNTIME_DIRECTORIES.iter().any(|directory| text.contains(directory))
 }
 
-/// For code without source lines.
+/// Whether a symbol belongs to a runtime library, for code without source lines.
 pub fn is_runtime_function(symbol: &str) -> bool {
     let name = readable(symbol);
     symbol == "_start"

@@ -12,7 +12,7 @@ use unthread_engine::model::{ThreadId, ThreadPath};
 
 use super::relations::{arrows, holds};
 use crate::explain::Diagnostic;
-use crate::explain::story::{SourceFile, Story, printable};
+use crate::explain::annotated::{AnnotatedTrace, SourceFile, printable};
 use crate::launch::Recording;
 use crate::symbols::Frame;
 
@@ -98,10 +98,10 @@ pub fn write(
         stacks: Pool::new(),
         sources: BTreeMap::new(),
     };
-    for (index, story) in Story::all(recording).iter().enumerate() {
-        let fails = page.failed && (story.is_culprit || recording.culprit.is_none() && index == 0);
-        let deciding = diagnostic.map_or(&[][..], |diagnostic| diagnostic.deciding_steps(&story.process));
-        let process = page.process(story, deciding, fails);
+    for (index, trace) in AnnotatedTrace::all(recording).iter().enumerate() {
+        let fails = page.failed && (trace.is_culprit || recording.culprit.is_none() && index == 0);
+        let deciding = diagnostic.map_or(&[][..], |diagnostic| diagnostic.deciding_steps(&trace.process));
+        let process = page.process(trace, deciding, fails);
         page.processes.push(process);
     }
     // With no `<` in it, nothing that the program said can end the script element.
@@ -111,47 +111,47 @@ pub fn write(
 }
 
 impl Page<'_> {
-    fn process(&mut self, story: &Story, deciding: &[usize], fails: bool) -> Process {
+    fn process(&mut self, trace: &AnnotatedTrace, deciding: &[usize], fails: bool) -> Process {
         let mut stacks = Map::default();
         let mut row = |page: &mut Self, thread: ThreadId, text: String, stack: &[u64], marks: u8| {
-            let stack = *stacks.entry(stack.to_vec()).or_insert_with(|| page.stack(&story.calls(stack)));
+            let stack = *stacks.entry(stack.to_vec()).or_insert_with(|| page.stack(&trace.calls(stack)));
             (thread.0, page.texts.number(text), stack, marks)
         };
         let mut rows = Vec::new();
-        for (index, step) in story.steps.iter().enumerate() {
+        for (index, step) in trace.steps.iter().enumerate() {
             let marks = [
                 (mark::PREEMPTS, step.has(flag::PREEMPTS)),
                 (mark::DECIDES, deciding.contains(&index)),
-                (mark::LOOP_STARTS, story.loop_start == Some(index)),
+                (mark::LOOP_STARTS, trace.loop_start == Some(index)),
             ];
             let marks = marks.into_iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark).sum();
-            rows.push(row(self, step.thread, story.account(step), &step.stack, marks));
+            rows.push(row(self, step.thread, trace.account(step), &step.stack, marks));
         }
         if fails {
-            let annotations = story
+            let annotations = trace
                 .report
                 .annotations
                 .iter()
                 .filter(|annotation| matches!(annotation.role, Role::Culprit | Role::Waiting));
-            for annotation in annotations.filter(|annotation| annotation.thread.index() < story.threads.len()) {
-                rows.push(row(self, annotation.thread, story.predicate(annotation), &annotation.stack, mark::FAILS));
+            for annotation in annotations.filter(|annotation| annotation.thread.index() < trace.threads.len()) {
+                rows.push(row(self, annotation.thread, trace.predicate(annotation), &annotation.stack, mark::FAILS));
             }
-            if rows.len() == story.steps.len() {
+            if rows.len() == trace.steps.len() {
                 let verdict = self.verdict.clone();
-                rows.push(row(self, story.running_before(story.steps.len()), verdict, &[], mark::FAILS));
+                rows.push(row(self, trace.running_before(trace.steps.len()), verdict, &[], mark::FAILS));
             }
         }
-        let holds = holds(story).into_iter().map(|hold| {
-            let lock = self.texts.number(story.operand(&story.steps[hold.from]).unwrap_or_default());
+        let holds = holds(trace).into_iter().map(|hold| {
+            let lock = self.texts.number(trace.operand(&trace.steps[hold.from]).unwrap_or_default());
             (hold.thread.0, hold.from, hold.to.unwrap_or(rows.len()), hold.track, lock)
         });
         Process {
-            name: ThreadPath(story.process.clone()).to_string(),
-            threads: (0..story.threads.len() as u32).map(|id| story.title(ThreadId(id))).collect(),
-            steps: story.steps.len(),
+            name: ThreadPath(trace.process.clone()).to_string(),
+            threads: (0..trace.threads.len() as u32).map(|id| trace.title(ThreadId(id))).collect(),
+            steps: trace.steps.len(),
             holds: holds.collect(),
             rows,
-            arrows: arrows(story).into_iter().map(|arrow| (arrow.from, arrow.to, arrow.cause.name())).collect(),
+            arrows: arrows(trace).into_iter().map(|arrow| (arrow.from, arrow.to, arrow.cause.name())).collect(),
         }
     }
 

@@ -7,7 +7,7 @@ use unthread_engine::model::event::flag;
 use unthread_engine::model::{ThreadId, ThreadPath};
 
 use super::relations::{arrows, holds};
-use crate::explain::story::Story;
+use crate::explain::annotated::AnnotatedTrace;
 use crate::launch::Recording;
 
 pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
@@ -15,70 +15,70 @@ pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"otherData\":{},\"traceEvents\":[", json!({"result": verdict}))?;
     let mut separator = "\n";
     let mut ids = 0;
-    let stories = Story::all(recording);
-    for (pid, story) in (1..).zip(&stories) {
+    let traces = AnnotatedTrace::all(recording);
+    for (pid, trace) in (1..).zip(&traces) {
         let mut emit = |thread: ThreadId, mut event: Value| {
             // Perfetto takes thread 0 for the kernel's idle task, and wants no number twice.
             (event["pid"], event["tid"]) = (pid.into(), (pid * 1_000_000 + u64::from(thread.0)).into());
             write!(out, "{}{event}", std::mem::replace(&mut separator, ",\n"))
         };
-        write_story(story, &mut ids, &mut emit)?;
-        let is_last = story.is_culprit || recording.culprit.is_none() && pid == 1;
+        write_trace(trace, &mut ids, &mut emit)?;
+        let is_last = trace.is_culprit || recording.culprit.is_none() && pid == 1;
         if is_last && recording.facts.ending.is_failure() {
-            let end = story.steps.len() + 1;
+            let end = trace.steps.len() + 1;
             emit(ThreadId::MAIN, json!({"ph": "i", "s": "g", "cat": "failure", "name": verdict, "ts": end}))?;
         }
     }
     writeln!(out, "\n]}}")
 }
 
-fn write_story(
-    story: &Story,
+fn write_trace(
+    trace: &AnnotatedTrace,
     ids: &mut u64,
     emit: &mut impl FnMut(ThreadId, Value) -> io::Result<()>,
 ) -> io::Result<()> {
-    let process = format!("process {}", ThreadPath(story.process.clone()));
+    let process = format!("process {}", ThreadPath(trace.process.clone()));
     emit(ThreadId::MAIN, json!({"ph": "M", "name": "process_name", "args": {"name": process}}))?;
-    for thread in (0..story.threads.len() as u32).map(ThreadId) {
-        emit(thread, json!({"ph": "M", "name": "thread_name", "args": {"name": story.title(thread)}}))?;
+    for thread in (0..trace.threads.len() as u32).map(ThreadId) {
+        emit(thread, json!({"ph": "M", "name": "thread_name", "args": {"name": trace.title(thread)}}))?;
     }
-    for (index, step) in story.steps.iter().enumerate() {
+    for (index, step) in trace.steps.iter().enumerate() {
         let args = json!({
             "step": index + 1,
             "operation": step.op.kind.name(),
-            "place": story.frame(step).to_string(),
+            "place": trace.frame(step).to_string(),
             "preempts": step.has(flag::PREEMPTS),
-            "remarks": story.remarks(step),
+            "remarks": trace.remarks(step),
         });
-        let name = story.action(step);
+        let name = trace.action(step);
         emit(step.thread, json!({"ph": "X", "cat": "step", "name": name, "ts": index + 1, "dur": 1, "args": args}))?;
     }
-    let end = story.steps.len() + 1;
+    let end = trace.steps.len() + 1;
     // Holds need not nest, so they go on tracks of their own.
-    for hold in holds(story) {
+    for hold in holds(trace) {
         *ids += 1;
-        let lock = story.operand(&story.steps[hold.from]).unwrap_or_default();
-        let name = format!("thread {} holds {lock}", story.threads[hold.thread.index()].path);
+        let lock = trace.operand(&trace.steps[hold.from]).unwrap_or_default();
+        let name = format!("thread {} holds {lock}", trace.threads[hold.thread.index()].path);
         for (phase, time) in [("b", hold.from + 1), ("e", hold.to.map_or(end, |to| to + 2))] {
             emit(hold.thread, json!({"ph": phase, "cat": "hold", "name": name, "id": ids, "ts": time}))?;
         }
     }
-    for arrow in arrows(story) {
+    for arrow in arrows(trace) {
         *ids += 1;
         for (phase, index) in [("s", arrow.from), ("f", arrow.to)] {
             let (name, time) = (arrow.cause.name(), index as f64 + 1.5);
             let flow = json!({"ph": phase, "bp": "e", "cat": "cause", "name": name, "id": ids, "ts": time});
-            emit(story.steps[index].thread, flow)?;
+            emit(trace.steps[index].thread, flow)?;
         }
     }
-    if let Some(start) = story.loop_start {
+    if let Some(start) = trace.loop_start {
         emit(ThreadId::MAIN, json!({"ph": "i", "s": "p", "cat": "loop", "name": "the loop begins", "ts": start + 1}))?;
     }
     for annotation in
-        story.report.annotations.iter().filter(|annotation| annotation.thread.index() < story.threads.len())
+        trace.report.annotations.iter().filter(|annotation| annotation.thread.index() < trace.threads.len())
     {
-        let args = json!({"stack": story.calls(&annotation.stack).iter().map(ToString::to_string).collect::<Vec<_>>()});
-        let name = story.describe(annotation);
+        let args = json!({"stack": trace.calls(&annotation.stack).iter().map(ToString::to_string).collect::<Vec<_>>()});
+        let name = trace.describe(annotation);
         emit(annotation.thread, json!({"ph": "i", "s": "t", "cat": "failure", "name": name, "ts": end, "args": args}))?;
     }
     Ok(())

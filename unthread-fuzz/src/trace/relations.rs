@@ -4,7 +4,7 @@ use unthread_engine::Map;
 use unthread_engine::model::event::flag;
 use unthread_engine::model::{OpKind, ThreadId};
 
-use crate::explain::story::{Detail, Story};
+use crate::explain::annotated::{AnnotatedTrace, Detail};
 
 pub struct Hold {
     pub thread: ThreadId,
@@ -20,7 +20,7 @@ pub struct Hold {
 pub enum Cause {
     Creation,
     WakeUp,
-    /// Of a lock, a semaphore or a joined thread, while the other waited for it.
+    /// The release of a lock, a semaphore or a joined thread, while the other thread waited for it.
     Release,
 }
 
@@ -40,13 +40,13 @@ pub struct Arrow {
     pub cause: Cause,
 }
 
-/// In the order in which they begin.
-pub fn holds(story: &Story) -> Vec<Hold> {
+/// The periods for which locks were held, in the order in which they begin.
+pub fn holds(trace: &AnnotatedTrace) -> Vec<Hold> {
     use OpKind::*;
     let mut holds: Vec<Hold> = Vec::new();
     // For each thread and track, the lock and its place in `holds`.
-    let mut tracks: Vec<Vec<Option<(u64, usize)>>> = vec![Vec::new(); story.threads.len()];
-    for (index, step) in story.steps.iter().enumerate().filter(|(_, step)| step.succeeded()) {
+    let mut tracks: Vec<Vec<Option<(u64, usize)>>> = vec![Vec::new(); trace.threads.len()];
+    for (index, step) in trace.steps.iter().enumerate().filter(|(_, step)| step.succeeded()) {
         let tracks = &mut tracks[step.thread.index()];
         match step.op.kind {
             Lock | TryLock | ReadLock | TryReadLock | WriteLock | TryWriteLock => {
@@ -68,19 +68,19 @@ pub fn holds(story: &Story) -> Vec<Hold> {
     holds
 }
 
-/// In the order in which they end.
-pub fn arrows(story: &Story) -> Vec<Arrow> {
+/// The links from one step to another, in the order in which they end.
+pub fn arrows(trace: &AnnotatedTrace) -> Vec<Arrow> {
     use OpKind::*;
     let mut arrows = Vec::new();
-    let mut woken: Vec<_> = story.threads.iter().map(|thread| Some((thread.born?, Cause::Creation))).collect();
-    let mut last_steps = vec![None; story.threads.len()];
+    let mut woken: Vec<_> = trace.threads.iter().map(|thread| Some((thread.born?, Cause::Creation))).collect();
+    let mut last_steps = vec![None; trace.threads.len()];
     // Thread ids and addresses share the table, as no object lies that low.
     let mut releases: Map<u64, usize> = Map::default();
-    for (index, step) in story.steps.iter().enumerate() {
+    for (index, step) in trace.steps.iter().enumerate() {
         let last = last_steps[step.thread.index()].replace(index);
         let waits = matches!(step.op.kind, Lock | ReadLock | WriteLock | SemWait | Join | Once) && step.succeeded();
         // A thread that was preempted before the call did not wait in it.
-        let was_preempted = last.is_some_and(|last| story.steps[last + 1].has(flag::PREEMPTS));
+        let was_preempted = last.is_some_and(|last| trace.steps[last + 1].has(flag::PREEMPTS));
         let release = releases.get(&step.op.object).filter(|&&release| waits && !was_preempted && Some(release) > last);
         let cause = woken[step.thread.index()].take().or(release.map(|&release| (release, Cause::Release)));
         arrows.extend(cause.map(|(from, cause)| Arrow { from, to: index, cause }));

@@ -16,7 +16,7 @@ use unthread_engine::format::report::Role;
 use unthread_engine::model::ThreadId;
 
 use super::Diagnostic;
-use super::story::{Step, Story};
+use super::annotated::{AnnotatedTrace, Step};
 use crate::launch::{Channel, FILE_VARIABLE, Recording, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, quote};
 use crate::symbols::{RUNTIME_DIRECTORIES, RUNTIME_MODULES};
 
@@ -25,12 +25,12 @@ const DEBUGGER_VARIABLE: &str = "UNTHREAD_DEBUGGER";
 /// The kernel reads no more of a `#!` line.
 const INTERPRETER_LINE: u64 = 256;
 
-pub struct Session {
+pub struct GdbSession {
     directory: TempDir,
     executable: PathBuf,
 }
 
-impl Session {
+impl GdbSession {
     /// The program will stop before `step`, or else at its failure.
     pub fn prepare(
         target: &Target,
@@ -38,16 +38,16 @@ impl Session {
         recording: &Recording,
         diagnostic: Option<&Diagnostic>,
         step: Option<u64>,
-    ) -> Result<Session> {
-        let stories = Story::all(recording);
-        let story = stories.iter().rev().max_by_key(|story| (story.is_culprit, story.threads.len(), story.steps.len()));
-        let steps = story.map_or(0, |story| story.steps.len() as u64);
+    ) -> Result<GdbSession> {
+        let traces = AnnotatedTrace::all(recording);
+        let trace = traces.iter().rev().max_by_key(|trace| (trace.is_culprit, trace.threads.len(), trace.steps.len()));
+        let steps = trace.map_or(0, |trace| trace.steps.len() as u64);
         ensure!(step.is_none_or(|step| step <= steps), "--step is past the end of the run, which has {steps} steps");
         let executable = interpreter(&target.program.path).unwrap_or_else(|| target.program.path.clone());
-        let mut run = story.map_or_else(|| json!({}), describe);
+        let mut run = trace.map_or_else(|| json!({}), describe);
         run["first_stop"] = step.into();
         run["report"] = diagnostic.map(|diagnostic| diagnostic.render(false)).into();
-        run["fails_here"] = story.is_none_or(|story| story.is_culprit || story.process.is_empty()).into();
+        run["fails_here"] = trace.is_none_or(|trace| trace.is_culprit || trace.process.is_empty()).into();
         run["runtime_modules"] = RUNTIME_MODULES.into();
         run["runtime_directories"] = RUNTIME_DIRECTORIES.into();
         run["verdict"] = super::verdict(recording).into();
@@ -69,7 +69,7 @@ impl Session {
             Ok(fs::write(path("commands.py"), include_str!("commands.py"))?)
         };
         write().context("cannot write the files for gdb")?;
-        Ok(Session { directory, executable })
+        Ok(GdbSession { directory, executable })
     }
 
     /// Adds the arguments with which gdb loads the program and runs it to its first stop.
@@ -103,17 +103,17 @@ fn starter(target: &Target, choices: (&'static str, OsString), input: &Path) -> 
     Ok(settings.chain(iter::once(format!("exec {} < {}\n", words.join(" "), quote(input)))).collect())
 }
 
-fn describe(story: &Story) -> Value {
-    let step = |step: &Step, words: String| json!([step.thread.0, words, story.place(step)]);
+fn describe(trace: &AnnotatedTrace) -> Value {
+    let step = |step: &Step, words: String| json!([step.thread.0, words, trace.place(step)]);
     let threads =
-        (0..).zip(&story.threads).map(|(id, thread)| json!([thread.path.to_string(), story.title(ThreadId(id))]));
+        (0..).zip(&trace.threads).map(|(id, thread)| json!([thread.path.to_string(), trace.title(ThreadId(id))]));
     let annotations =
-        story.report.annotations.iter().filter(|annotation| matches!(annotation.role, Role::Culprit | Role::Waiting));
+        trace.report.annotations.iter().filter(|annotation| matches!(annotation.role, Role::Culprit | Role::Waiting));
     json!({
-        "process": story.process,
+        "process": trace.process,
         "threads": threads.collect::<Value>(),
-        "steps": story.steps.iter().map(|taken| step(taken, story.account(taken))).collect::<Value>(),
-        "pending": story.pending.iter().map(|next| step(next, story.intent(next))).collect::<Value>(),
-        "clues": annotations.map(|annotation| json!([annotation.thread.0, story.predicate(annotation)])).collect::<Value>(),
+        "steps": trace.steps.iter().map(|taken| step(taken, trace.account(taken))).collect::<Value>(),
+        "pending": trace.pending.iter().map(|next| step(next, trace.intent(next))).collect::<Value>(),
+        "clues": annotations.map(|annotation| json!([annotation.thread.0, trace.predicate(annotation)])).collect::<Value>(),
     })
 }

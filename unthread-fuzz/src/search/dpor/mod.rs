@@ -1,13 +1,13 @@
-//! The driver's side of an exhaustive search.
+//! The exhaustive search of schedules, with dynamic partial-order reduction (DPOR) unless that is turned off.
 //!
-//! A search is one pass, unless the program shows that more steps conflict than its operations say. Then a finer
-//! pass follows.
+//! A search is one pass, unless the program shows that more steps conflict than its operations say. Then a pass with
+//! stricter rules follows.
 
-mod doubt;
+mod cross_check;
 mod pass;
 mod verdict;
 
-use std::{fmt, fs};
+use std::fmt;
 
 use anyhow::Result;
 use unthread_engine::format::channel::fact;
@@ -16,30 +16,27 @@ use unthread_engine::search::dpor::Findings;
 use unthread_engine::strategy::dpor::{Reduction, Rules};
 
 use crate::campaign::{Campaign, Verdict};
-use crate::commands::explore::{self, Args};
-
-/// For a machine that does not tell its memory.
-const ASSUMED_MEMORY: u64 = 4 << 30;
+use crate::search::ExhaustiveOptions;
 
 /// The program observes its state, so it is searched as a graph.
 #[derive(Debug)]
-pub struct Observes;
+pub struct ObservesState;
 
-impl fmt::Display for Observes {
+impl fmt::Display for ObservesState {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("the program observes its state")
     }
 }
 
-impl std::error::Error for Observes {}
+impl std::error::Error for ObservesState {}
 
-pub fn search(campaign: &Campaign, args: &Args) -> Result<Verdict> {
-    let is_reduced = args.reduction != Some(explore::Reduction::None) && args.preemptions.is_none();
+pub fn search(campaign: &Campaign, args: &ExhaustiveOptions) -> Result<Verdict> {
+    let is_reduced = args.reduce != Some(false) && args.preemptions.is_none();
     let mut rules = Rules {
         reduction: if is_reduced { Reduction::Dpor } else { Reduction::None },
         preemptions: args.preemptions,
         max_depth: args.max_depth,
-        spins: args.spins.map(u32::from),
+        spins: args.spins,
         output: args.search.outcomes,
         weak_memory: campaign.target().settings.memory_model != MemoryModel::Sc,
         ..Rules::default()
@@ -47,10 +44,10 @@ pub fn search(campaign: &Campaign, args: &Args) -> Result<Verdict> {
     loop {
         let mut pass = pass::run(campaign, args, rules)?;
         if campaign.flags() & fact::OBSERVES != 0 {
-            return Err(Observes.into());
+            return Err(ObservesState.into());
         }
-        // Shards have to agree on the rules, and all that they have in common is their first run.
-        let is_alone = args.search.shard.is_none_or(|shard| shard.count == 1);
+        // Shards must agree on the rules, and share only their first run, so they cannot change the rules later.
+        let is_alone = campaign.shard().count == 1;
         match pass.finer {
             Some(finer) => rules = finer,
             None if pass.findings.surprised && pass.is_done && is_alone && !campaign.is_stopped() => {
@@ -62,8 +59,8 @@ pub fn search(campaign: &Campaign, args: &Args) -> Result<Verdict> {
                 let verdict = verdict::of(campaign, args, rules, &pass);
                 // A bound that the user chose leaves out failures on purpose.
                 let is_unbounded = rules.spins.is_none() && rules.max_depth.is_none();
-                let is_in_doubt = rules.reduction != Reduction::None && is_unbounded && campaign.threads() > 1;
-                if verdict.complete && is_in_doubt && is_alone && doubt::finds_more(campaign)? {
+                let needs_cross_check = rules.reduction != Reduction::None && is_unbounded && campaign.threads() > 1;
+                if verdict.complete && needs_cross_check && is_alone && cross_check::finds_more(campaign)? {
                     pass.findings.surprised = true;
                     return Ok(verdict::of(campaign, args, rules, &pass));
                 }
@@ -74,7 +71,7 @@ pub fn search(campaign: &Campaign, args: &Args) -> Result<Verdict> {
     }
 }
 
-/// The rules that a program calls for by what it does, if they are not these.
+/// Stricter rules, if what the program did shows that the present ones miss conflicts.
 fn finer_rules(rules: Rules, findings: &Findings, facts: u32) -> Option<Rules> {
     let all_shared = rules.all_shared || facts & fact::PROPERTIES != 0;
     let resumes = rules.resumes || findings.output_follows_release;
@@ -82,21 +79,12 @@ fn finer_rules(rules: Rules, findings: &Findings, facts: u32) -> Option<Rules> {
     (differ && rules.reduction != Reduction::None).then_some(Rules { all_shared, resumes, ..rules })
 }
 
-fn warn_of_unused_options(campaign: &Campaign, args: &Args) {
+fn warn_of_unused_options(campaign: &Campaign, args: &ExhaustiveOptions) {
     for (_, option) in [(args.symmetry, "--symmetry"), (args.graph.is_some(), "--graph")].iter().filter(|given| given.0)
     {
         campaign.warn(format!("{option} has no effect, as the program does not call unthread_observe"));
     }
-    if args.preemptions.is_some() && args.reduction == Some(explore::Reduction::Dpor) {
+    if args.preemptions.is_some() && args.reduce == Some(true) {
         campaign.warn("--preemptions turns the reduction off, which could otherwise lose a failure within the bound");
     }
-}
-
-/// What `--max-memory` says, or half of what the machine or its control group has.
-pub fn memory_limit(args: &Args) -> u64 {
-    let number = |text: &str| text.split_whitespace().next()?.parse::<u64>().ok();
-    let machine = fs::read_to_string("/proc/meminfo").ok().and_then(|info| number(info.strip_prefix("MemTotal:")?));
-    let group = fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| number(&text));
-    let available = machine.map_or(ASSUMED_MEMORY, |kilobytes| kilobytes << 10).min(group.unwrap_or(u64::MAX));
-    args.max_memory.unwrap_or(available / 2)
 }

@@ -38,7 +38,7 @@ pub enum Detail {
         value: u32,
     },
     Woke(ThreadId),
-    /// Of a sort from [`text`].
+    /// A kind from [`text`], and the text.
     Text(u8, String),
 }
 
@@ -86,7 +86,7 @@ impl Step {
     }
 }
 
-pub struct Story {
+pub struct AnnotatedTrace {
     pub process: Vec<u32>,
     /// Whether this process stopped the run or crashed.
     pub is_culprit: bool,
@@ -106,30 +106,30 @@ pub struct Story {
     entries: RefCell<Map<ThreadId, Option<String>>>,
 }
 
-impl Story {
-    /// Of each process that took steps or ended the run, in the order of their paths.
-    pub fn all(recording: &Recording) -> Vec<Story> {
-        let mut stories = Vec::new();
+impl AnnotatedTrace {
+    /// A trace for each process that took steps or ended the run, in the order of their paths.
+    pub fn all(recording: &Recording) -> Vec<AnnotatedTrace> {
+        let mut traces = Vec::new();
         for (slot, log) in recording.processes.iter().enumerate() {
             let is_culprit = recording.culprit == Some(slot);
             if is_culprit || !log.events.is_empty() {
                 let part = super::followed(recording).and_then(|schedule| schedule.part(&log.path));
                 let loop_start = part.and_then(|part| part.loop_start);
-                stories.push(Story { is_culprit, loop_start, ..Story::read(log, recording) });
+                traces.push(AnnotatedTrace { is_culprit, loop_start, ..AnnotatedTrace::read(log, recording) });
             }
         }
-        stories.sort_by(|one, other| one.process.cmp(&other.process));
-        stories
+        traces.sort_by(|one, other| one.process.cmp(&other.process));
+        traces
     }
 
-    fn read(log: &ProcessLog, recording: &Recording) -> Story {
+    fn read(log: &ProcessLog, recording: &Recording) -> AnnotatedTrace {
         let report = log.report.clone().unwrap_or_default();
         // A process that was killed left no list of modules, but a child that it forked has the same.
         let forked =
             |other: &&ProcessLog| other.path.strip_prefix(&log.path[..]).is_some_and(|rest| !rest.contains(&0));
         let relatives = recording.processes.iter().filter(forked).filter_map(|other| other.report.as_ref());
         let modules = [&report].into_iter().chain(relatives).map(|report| &report.modules).find(|all| !all.is_empty());
-        let mut story = Story {
+        let mut trace = AnnotatedTrace {
             process: log.path.clone(),
             is_culprit: false,
             threads: vec![Thread::default(); report.threads.len().max(1)],
@@ -145,19 +145,20 @@ impl Story {
         };
         let mut rest = &log.events[..];
         while !rest.is_empty() {
-            rest = &rest[story.add(rest, log.events.len())..];
+            rest = &rest[trace.add(rest, log.events.len())..];
         }
-        for (thread, known) in story.threads.iter_mut().zip(&story.report.threads) {
+        for (thread, known) in trace.threads.iter_mut().zip(&trace.report.threads) {
             (thread.path, thread.routine) = (known.path.clone(), known.routine);
             if !known.name.is_empty() {
                 thread.name = printable(&known.name);
             }
         }
-        story.complete_holders();
-        story
+        trace.complete_holders();
+        trace
     }
 
-    /// The model knows only the call that took a lock, which may lie in a header. The step has its callers too.
+    /// Gives each lock holder's annotation the stack of the step that took the lock. The model knows only the call site,
+    /// which may lie in a header.
     fn complete_holders(&mut self) {
         for annotation in self.report.annotations.iter_mut().filter(|annotation| annotation.role == Role::Holding) {
             let (thread, address) = (annotation.thread, annotation.object.as_ref().map(|object| object.address));
@@ -272,7 +273,8 @@ impl Story {
         }
     }
 
-    /// `std::thread` and its like start in the runtime, and often go on through a nameless function.
+    /// The user's function that a thread runs. `std::thread` and its like start in the runtime, and often go on
+    /// through a lambda.
     fn entry_function(&self, id: ThreadId) -> Option<String> {
         let named = |frame: &Frame| {
             let nameless = |name: &String| name.contains('{') || name.ends_with("operator()");

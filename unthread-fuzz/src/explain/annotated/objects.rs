@@ -3,7 +3,7 @@
 use unthread_engine::Map;
 use unthread_engine::model::{OpKind, Space};
 
-use super::{SourceFile, Story, printable};
+use super::{AnnotatedTrace, SourceFile, printable};
 
 /// Calls whose first argument is the object.
 const CALLS: [&str; 4] = ["pthread_", "sem_", "mtx_", "cnd_"];
@@ -14,18 +14,18 @@ const GUARDS: [&str; 4] = ["lock_guard", "unique_lock", "scoped_lock", "shared_l
 
 #[derive(Clone, Default)]
 pub struct Names {
-    /// By address, and whether that stands for a whole heap block and not for its first field.
+    /// The names by address. The flag tells a whole heap block from its first field.
     given: Map<(u64, bool), String>,
     /// How many objects go by each expression, or without one by each noun.
-    namesakes: Map<String, usize>,
+    name_counts: Map<String, usize>,
     seeded: bool,
 }
 
-impl Story {
+impl AnnotatedTrace {
     /// As in "`queue.lock`" or "#2". `stack` is some place that uses the object.
     pub fn object(&self, noun: &str, address: u64, stack: &[u64]) -> String {
         let mut names = self.objects.borrow_mut();
-        // Numbers go by first use, whatever is described first.
+        // Number the objects in the order of their first use, whichever is described first.
         if !std::mem::replace(&mut names.seeded, true) {
             for step in self.steps.iter().filter(|step| step.op.kind.space() == Space::Object) {
                 self.name(&mut names, step.op.kind.noun(), step.op.object, &step.stack);
@@ -34,8 +34,8 @@ impl Story {
         self.name(&mut names, noun, address, stack).into()
     }
 
-    /// Gives this story's names to the same objects in another run of the process.
-    pub fn share_names(&self, other: &Story) {
+    /// Gives this trace's names to the same objects in another run of the process.
+    pub fn share_names(&self, other: &AnnotatedTrace) {
         other.objects.replace(Names { seeded: false, ..self.objects.borrow().clone() });
     }
 
@@ -49,7 +49,7 @@ impl Story {
                 Some(operand(SourceFile::open(&location.file)?.line(location.line)?)?.into())
             });
             let quoted = expression.map(|expression| format!("`{}`", printable(&expression)));
-            let count = names.namesakes.entry(quoted.clone().unwrap_or_else(|| noun.into())).or_default();
+            let count = names.name_counts.entry(quoted.clone().unwrap_or_else(|| noun.into())).or_default();
             *count += 1;
             match quoted {
                 Some(quoted) if *count == 1 => quoted,

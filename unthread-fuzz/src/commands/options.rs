@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
@@ -12,8 +13,10 @@ use unthread_engine::job::Plan;
 use unthread_engine::model::settings::{Settings, parse_duration};
 use unthread_engine::strategy::follow;
 
+use crate::campaign;
+use crate::events::Property;
 use crate::files;
-use crate::launch::{Input, RunnerKind, SUPPRESSIONS_VARIABLE, Source, Suppressions, Target, variable};
+use crate::launch::{Input, RunnerKind, SUPPRESSIONS_VARIABLE, Source, SuppressionFile, Target, variable};
 use crate::shard::Shard;
 
 pub const MAX_WORKERS: u32 = 4096;
@@ -81,7 +84,7 @@ impl ProgramArgs {
             value.map_or(Ok(()), |value| settings.set(name, value)).map_err(Error::msg)?;
         }
         let inherited = suppressions.or_else(|| variable(SUPPRESSIONS_VARIABLE)).map(PathBuf::from);
-        let suppressions = self.suppressions.clone().or(inherited).map(Suppressions::load).transpose()?;
+        let suppressions = self.suppressions.clone().or(inherited).map(SuppressionFile::load).transpose()?;
         Ok(Target { suppressions, ..Target::new(&self.words, settings)? })
     }
 }
@@ -146,6 +149,22 @@ impl CaptureArgs {
     }
 }
 
+#[derive(Clone, Debug, clap::Args)]
+pub struct PropertyArgs {
+    /// Fail a run unless this file's past-time formula holds for its `unthread_event`s, as `check` judges it
+    #[arg(long, value_name = "FILE")]
+    property: Option<PathBuf>,
+}
+
+impl PropertyArgs {
+    pub fn apply(&self, mut target: Target) -> Result<Target> {
+        if let Some(path) = &self.property {
+            target.property = Some(Arc::new(Property::read(path)?));
+        }
+        Ok(target)
+    }
+}
+
 /// The options of `fuzz` and `explore`.
 #[derive(Clone, Debug, clap::Args)]
 pub struct SearchArgs {
@@ -181,6 +200,25 @@ pub struct SearchArgs {
     /// Also write the result to this file as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+}
+
+impl SearchArgs {
+    /// All but `--stdin` and `--timeout`, which [`CaptureArgs::apply`] puts into the target.
+    pub fn options(&self) -> campaign::Options {
+        campaign::Options {
+            schedules: self.schedules.map(u64::from),
+            time: self.time,
+            jobs: self.jobs,
+            keep_going: self.keep_going,
+            outcomes: self.outcomes,
+            shrink: !self.no_shrink,
+            runner: self.capture.runner,
+            out: self.out.clone(),
+            shard: self.shard,
+            json: self.json,
+            junit: self.junit.clone(),
+        }
+    }
 }
 
 /// Reads a time above zero. A bare number is seconds.

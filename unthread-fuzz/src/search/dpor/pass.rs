@@ -9,9 +9,9 @@ use unthread_engine::search::dpor::{Findings, Order, Pool, Spec};
 use unthread_engine::server::protocol::{SearchSpec, decode, encode};
 use unthread_engine::strategy::dpor::Rules;
 
-use super::{finer_rules, memory_limit};
-use crate::campaign::{Campaign, Lane, Status};
-use crate::commands::explore::Args;
+use super::finer_rules;
+use crate::campaign::{Campaign, Status, WorkerHandle};
+use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::shard::Shard;
 use crate::terminal::number;
 
@@ -44,8 +44,8 @@ struct Workers<'search> {
     changed: Condvar,
 }
 
-pub fn run(campaign: &Campaign, args: &Args, rules: Rules) -> Result<Pass> {
-    let shard = args.search.shard.unwrap_or(Shard::WHOLE);
+pub fn run(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules) -> Result<Pass> {
+    let shard = campaign.shard();
     let pool = Pool::new(campaign.workers() as usize, shard.index, shard.count);
     let workers = Workers {
         campaign,
@@ -54,7 +54,7 @@ pub fn run(campaign: &Campaign, args: &Args, rules: Rules) -> Result<Pass> {
         shared: Mutex::new(Shared { pool, finer: None, has_run: false, is_over: false }),
         changed: Condvar::new(),
     };
-    campaign.lanes(|lane| workers.work(lane))?;
+    campaign.on_each_worker(|handle| workers.work(handle))?;
     let Shared { pool, finer, .. } = &*workers.shared();
     let is_done = pool.is_done() && !pool.findings.out_of_memory;
     Ok(Pass { findings: pool.findings, is_done, runs_left: pool.runs_left(), finer: *finer })
@@ -73,21 +73,21 @@ impl Workers<'_> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn work(&self, lane: &mut Lane<'_>) -> Result<()> {
+    fn work(&self, handle: &mut WorkerHandle<'_>) -> Result<()> {
         let mut has_begun = false;
-        while let Some(task) = self.next_task(lane.index() as usize) {
+        while let Some(task) = self.next_task(handle.index() as usize) {
             // A search that ends quickly starts only one worker.
             if !std::mem::replace(&mut has_begun, true) {
-                lane.begin(SearchSpec::Explore(self.spec.clone()))?;
+                handle.begin(SearchSpec::Explore(self.spec.clone()))?;
             }
-            self.tell(lane, &task)?;
+            self.tell(handle, &task)?;
             // The very first run says what kind of program this is.
             let mut time = if self.shared().has_run { BATCH } else { Duration::ZERO };
             loop {
-                let status = lane.batch(std::mem::replace(&mut time, BATCH))?;
+                let status = handle.batch(std::mem::replace(&mut time, BATCH))?;
                 let is_first = !self.shared().has_run;
                 let order = if is_first { Order::default() } else { self.shared().pool.poll() };
-                let is_busy = self.tell(lane, &order)?;
+                let is_busy = self.tell(handle, &order)?;
                 if !self.may_go_on() || status == Status::Stopped {
                     return Ok(());
                 }
@@ -111,10 +111,10 @@ impl Workers<'_> {
         None
     }
 
-    /// Passes an order on and the reply back, and says whether the worker has more to do.
-    fn tell(&self, lane: &mut Lane<'_>, order: &Order) -> Result<bool> {
-        let progress = decode(&lane.exchange(encode(order))?).context("a worker's reply is damaged")?;
-        let (worker, mut shared) = (lane.index() as usize, self.shared());
+    /// Sends an order to the worker and its reply to the pool, and says whether the worker has more to do.
+    fn tell(&self, handle: &mut WorkerHandle<'_>, order: &Order) -> Result<bool> {
+        let progress = decode(&handle.exchange(encode(order))?).context("a worker's reply is damaged")?;
+        let (worker, mut shared) = (handle.index() as usize, self.shared());
         shared.pool.absorb(worker, progress);
         self.changed.notify_all();
         Ok(shared.pool.is_busy(worker))

@@ -2,7 +2,7 @@
 
 use unthread_engine::format::ending::Ending;
 
-use super::story::printable;
+use super::annotated::printable;
 use crate::launch::Recording;
 use crate::symbols::Location;
 
@@ -10,13 +10,13 @@ const RUST_PANIC_STATUS: u8 = 101;
 const LONGEST: usize = 200;
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct LastWords {
+pub struct FatalMessage {
     pub headline: String,
-    /// Of a panic, which has unwound by the time the process ends and so leaves no stack.
+    /// Where a panic began. A panic has unwound by the time the process ends, and so leaves no stack.
     pub location: Option<Location>,
 }
 
-pub fn last_words(recording: &Recording) -> Option<LastWords> {
+pub fn fatal_message(recording: &Recording) -> Option<FatalMessage> {
     let stderr = String::from_utf8_lossy(&recording.stderr);
     // A shell around the program turns its death into a status.
     let aborted = recording.facts.ending == Ending::Signalled(libc::SIGABRT as u8)
@@ -24,7 +24,7 @@ pub fn last_words(recording: &Recording) -> Option<LastWords> {
     let abortion = aborted.then(|| failed_assertion(&stderr).or_else(|| uncaught_exception(&stderr))).flatten();
     let panicked = aborted || recording.facts.ending == Ending::Exited(RUST_PANIC_STATUS);
     abortion
-        .map(|words| LastWords { headline: format!("{} (SIGABRT)", shortened(&words)), location: None })
+        .map(|words| FatalMessage { headline: format!("{} (SIGABRT)", shortened(&words)), location: None })
         .or_else(|| panicked.then(|| first_panic(&stderr))?)
 }
 
@@ -33,7 +33,7 @@ fn shortened(text: &str) -> String {
     printable(&kept) + if kept.len() < text.len() { "..." } else { "" }
 }
 
-/// The shell may have added a line.
+/// glibc's message for a failed `assert`. A shell around the program may have added a line after it.
 fn failed_assertion(stderr: &str) -> Option<String> {
     let mut last_lines = stderr.lines().rev().take(2);
     let (_, condition) = last_lines.find_map(|line| line.strip_suffix("' failed.")?.split_once(": Assertion `"))?;
@@ -47,11 +47,11 @@ fn uncaught_exception(stderr: &str) -> Option<String> {
     Some(format!("uncaught exception {name}{}", what.map(|what| format!(": {what}")).unwrap_or_default()))
 }
 
-/// Later panics mostly follow from it, through a join or a poisoned lock.
-fn first_panic(stderr: &str) -> Option<LastWords> {
+/// The first Rust panic. Later ones mostly follow from it, through a join or a poisoned lock.
+fn first_panic(stderr: &str) -> Option<FatalMessage> {
     let mut lines = stderr.lines().skip_while(|line| !(line.starts_with("thread '") && line.contains(" panicked at ")));
     let (_, place) = lines.next()?.strip_suffix(':')?.split_once(" panicked at ")?;
     let (file, line) = place.rsplit_once(':')?.0.rsplit_once(':')?;
     let location = Some(Location { file: file.into(), line: line.parse().ok()? });
-    Some(LastWords { headline: format!("panic: {}", shortened(lines.next()?)), location })
+    Some(FatalMessage { headline: format!("panic: {}", shortened(lines.next()?)), location })
 }

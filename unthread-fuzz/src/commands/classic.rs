@@ -1,7 +1,6 @@
 //! `unthread-fuzz`, the small front end that deals in seeds alone.
 
 use std::ffi::OsString;
-use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,11 +8,12 @@ use anyhow::Result;
 use unthread_engine::model::settings::Settings;
 use unthread_engine::search::random::StrategyName;
 
-use crate::campaign::sampling::{Sampling, random_seed};
-use crate::campaign::{Campaign, Style};
-use crate::launch::{DEFAULT_TIMEOUT, RunnerKind, signals};
-use crate::options::{CaptureArgs, MAX_WORKERS, ProgramArgs, SearchArgs};
-use crate::{seed_file, terminal};
+use super::options::{MAX_WORKERS, ProgramArgs};
+use crate::campaign::{self, Campaign, Mode};
+use crate::launch::{RunnerKind, signals};
+use crate::search::random::{Sampling, random_seed};
+use crate::seed_file;
+use crate::terminal;
 
 /// The status of an error of our own.
 pub const CANNOT: u8 = 255;
@@ -68,14 +68,14 @@ pub fn run(Args { parallelism, fuzz, seeds, words }: Args) -> Result<ExitCode> {
     let random = fuzz.unwrap_or(seeds.as_ref().map(|_| 0));
     // A script may read UNTHREAD_SEED, which only a new process gets. It would gain little from a faster runner.
     let runner = if target.program.starts_threads { RunnerKind::Auto } else { RunnerKind::Exec };
-    let search = SearchArgs {
-        schedules: random.and_then(|random| NonZeroU64::new(random.saturating_add(listed.len() as u64))),
+    let options = campaign::Options {
+        schedules: random.map(|random| random.saturating_add(listed.len() as u64)).filter(|&count| count > 0),
         time: None,
         jobs: parallelism.unwrap_or(Some(1)),
         keep_going: false,
         outcomes: false,
-        no_shrink: true,
-        capture: CaptureArgs { stdin: None, timeout: DEFAULT_TIMEOUT, runner },
+        shrink: false,
+        runner,
         out: PathBuf::new(),
         shard: None,
         json: false,
@@ -84,7 +84,7 @@ pub fn run(Args { parallelism, fuzz, seeds, words }: Args) -> Result<ExitCode> {
     let strategy = StrategyName::Auto;
     let seed = (random != Some(0)).then(|| random_seed(strategy));
     let sampling = Sampling { listed, seed, strategy, seeds_only: true, near: None };
-    let campaign = Campaign::new(target, &search, Style::Classic { seeds: seeds.filter(|_| fuzz.is_some()) })?;
+    let campaign = Campaign::new(target, &options, Mode::Classic { seeds: seeds.filter(|_| fuzz.is_some()) })?;
     if sampling.listed.is_empty() && seed.is_none() {
         campaign.warn("there are no seeds to try");
     }

@@ -5,16 +5,16 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::model::settings::MemoryModel;
 use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, YIELDING_ROUNDS};
 
+use super::finer_rules;
 use super::pass::{Pass, estimate};
-use super::{finer_rules, memory_limit};
 use crate::campaign::{Campaign, Verdict};
-use crate::commands::explore::Args;
+use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::terminal::{counted, number};
 
 pub const UNSEEN_SHARING: &str = "steps that should commute did not, so the threads share data that no call shows, \
      such as atomics (a build with `unthread cc` shows them)";
 
-pub fn of(campaign: &Campaign, args: &Args, rules: Rules, pass: &Pass) -> Verdict {
+pub fn of(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pass) -> Verdict {
     let limits = limits(campaign, args, rules, pass);
     let complete = limits.is_empty();
     let mut lines: Vec<_> = limits.iter().map(|(_, why)| format!("not complete: {why}")).collect();
@@ -44,7 +44,7 @@ pub fn of(campaign: &Campaign, args: &Args, rules: Rules, pass: &Pass) -> Verdic
 }
 
 /// Why schedules may be missing: a name for JSON, and a sentence.
-fn limits(campaign: &Campaign, args: &Args, rules: Rules, pass: &Pass) -> Vec<(&'static str, String)> {
+fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pass) -> Vec<(&'static str, String)> {
     let (findings, facts) = (pass.findings, campaign.flags());
     let depth = rules.max_depth.unwrap_or(u64::MAX).min(DEPTH_LIMIT as u64);
     let mut limits = Vec::new();
@@ -80,7 +80,7 @@ fn limits(campaign: &Campaign, args: &Args, rules: Rules, pass: &Pass) -> Vec<(&
     limits
 }
 
-fn extent(args: &Args, rules: Rules) -> String {
+fn extent(args: &ExhaustiveOptions, rules: Rules) -> String {
     let mut extent = String::from(match rules.reduction {
         Reduction::None => "every schedule",
         _ => "every order of conflicting steps",

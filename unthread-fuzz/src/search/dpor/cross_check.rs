@@ -1,7 +1,7 @@
-//! Tests what the reduction takes for granted: that threads share nothing but what their operations show.
+//! Cross-checks the assumption behind DPOR: that threads share only what their operations show.
 //!
-//! An atomic flag in uninstrumented code breaks that, and the search cannot always tell. Random schedules make no
-//! such assumption, so some follow a search that would otherwise count as complete.
+//! An atomic flag in uninstrumented code breaks the assumption, and DPOR cannot always tell. Random schedules do not
+//! rely on it, so some are run before a search counts as complete.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use unthread_engine::model::event::{Event, tag};
 use unthread_engine::search::random::{Spec, StrategyName};
 use unthread_engine::server::protocol::{Batch, Found, SearchSpec};
 
-use crate::campaign::{Campaign, Lane};
+use crate::campaign::{Campaign, WorkerHandle};
 
 /// So many schedules are drawn, unless they take longer than [`TIME`].
 const SCHEDULES: u64 = 1_000;
@@ -23,27 +23,27 @@ const BATCH: Duration = Duration::from_millis(40);
 /// Whether a random schedule failed in a way that the search had not found. That failure has then been reported.
 pub fn finds_more(campaign: &Campaign) -> Result<bool> {
     let found = AtomicBool::new(false);
-    campaign.lanes(|lane| {
-        if lane.index() == 0 {
-            found.store(sample(campaign, lane)?, Relaxed);
+    campaign.on_each_worker(|handle| {
+        if handle.index() == 0 {
+            found.store(sample(campaign, handle)?, Relaxed);
         }
         Ok(())
     })?;
     Ok(found.into_inner())
 }
 
-fn sample(campaign: &Campaign, lane: &mut Lane<'_>) -> Result<bool> {
+fn sample(campaign: &Campaign, handle: &mut WorkerHandle<'_>) -> Result<bool> {
     let seed = Some(StrategyName::Auto.seed_from([1; 16]));
-    lane.begin(SearchSpec::Sample(Spec { seed, ..Spec::default() }))?;
+    handle.begin(SearchSpec::Sample(Spec { seed, ..Spec::default() }))?;
     let (started, known) = (Instant::now(), campaign.failures());
     let mut left = SCHEDULES;
     while left > 0 && started.elapsed() < TIME && !campaign.is_stopped() {
-        let batch = lane.worker()?.batch(left, BATCH)?;
+        let batch = handle.worker()?.batch(left, BATCH)?;
         left = left.saturating_sub(batch.runs.max(1));
         if let Some(found) = batch.failure
             && is_within_bounds(campaign, &found)?
         {
-            lane.account(Batch { failure: Some(found), ..Batch::default() })?;
+            handle.record_batch(Batch { failure: Some(found), ..Batch::default() })?;
         }
     }
     Ok(campaign.failures() > known)

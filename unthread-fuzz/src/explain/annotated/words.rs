@@ -3,7 +3,7 @@
 use unthread_engine::model::event::{flag, text};
 use unthread_engine::model::{ChoiceKind, OpKind, Space, ThreadId};
 
-use super::{Detail, Step, Story};
+use super::{AnnotatedTrace, Detail, Step};
 
 /// The program's text with nothing in it that a terminal would obey, or that reorders a line.
 pub fn printable(text: &str) -> String {
@@ -96,7 +96,7 @@ fn ended_call(step: &Step) -> Option<&'static str> {
     }
 }
 
-impl Story {
+impl AnnotatedTrace {
     fn completed(&self, phrase: &str, step: &Step) -> String {
         phrase.replace("{}", self.operand(step).as_deref().unwrap_or("it"))
     }

@@ -14,18 +14,16 @@ use unthread_engine::search::states::{Counts, Finding, Options, Outcome, Reply, 
 use unthread_engine::server::protocol::{Batch, Found, decode, encode};
 use unthread_engine::strategy::states::{Kind, Purpose, Rules};
 
-use crate::campaign::{Campaign, Lane, Style};
-use crate::commands::explore::Args;
-use crate::exhaustive::memory_limit;
+use crate::campaign::{self, Campaign, Mode, WorkerHandle};
 use crate::files;
 use crate::launch::Target;
-use crate::options::SearchArgs;
+use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::terminal::counted;
 
-/// How long the worker searches between two looks at the time limit and at Ctrl-C.
+/// How long the worker searches between two checks of the time limit and of Ctrl-C.
 const SLICE_MICROSECONDS: u64 = 100_000;
 
-pub fn explore(mut target: Target, args: &Args) -> Result<ExitCode> {
+pub fn explore(mut target: Target, args: &ExhaustiveOptions) -> Result<ExitCode> {
     let asked = target.settings;
     // The clock is no part of a state, so the search decides for itself when a wait may time out.
     target.settings = Settings { slack: ANY_SLACK, memory_model: MemoryModel::Sc, ..asked };
@@ -34,11 +32,12 @@ pub fn explore(mut target: Target, args: &Args) -> Result<ExitCode> {
         termination: args.termination,
         keep_going: args.search.keep_going || args.search.outcomes,
         max_depth: args.max_depth,
-        max_runs: args.search.schedules.map(u64::from),
+        max_runs: args.search.schedules,
         max_bytes: Some(memory_limit(args)),
     };
-    let search = SearchArgs { jobs: Some(1), outcomes: false, keep_going: options.keep_going, ..args.search.clone() };
-    let campaign = Campaign::new(target, &search, Style::Exhaustive { allows_deadlocks: args.no_deadlocks })?;
+    let search =
+        campaign::Options { jobs: Some(1), outcomes: false, keep_going: options.keep_going, ..args.search.clone() };
+    let campaign = Campaign::new(target, &search, Mode::Exhaustive { allows_deadlocks: args.no_deadlocks })?;
     let ignored = [
         (asked.memory_model != MemoryModel::Sc, "--memory-model c11"),
         (args.search.outcomes, "--outcomes"),
@@ -53,9 +52,9 @@ pub fn explore(mut target: Target, args: &Args) -> Result<ExitCode> {
     let drawn = if args.graph.is_some() { picture::MAX_DRAWN_STATES } else { 0 };
     let concluded = campaign.run(|campaign| {
         let result = OnceLock::new();
-        campaign.lanes(|lane| {
-            let verdict = search_graph(campaign, lane, options, drawn)?;
-            report_findings(campaign, lane, result.get_or_init(|| verdict))
+        campaign.on_each_worker(|handle| {
+            let verdict = search_graph(campaign, handle, options, drawn)?;
+            report_findings(campaign, handle, result.get_or_init(|| verdict))
         })?;
         let Some(verdict) = result.get() else { return Ok(Default::default()) };
         if let Some(path) = &args.graph {
@@ -66,18 +65,24 @@ pub fn explore(mut target: Target, args: &Args) -> Result<ExitCode> {
     concluded.finish()
 }
 
-fn ask(lane: &mut Lane<'_>, request: Request) -> Result<Reply> {
-    decode::<Option<Reply>>(&lane.worker()?.states(encode(&request))?)
+fn ask(handle: &mut WorkerHandle<'_>, request: Request) -> Result<Reply> {
+    decode::<Option<Reply>>(&handle.worker()?.states(encode(&request))?)
         .flatten()
         .context("the worker's reply is damaged")
 }
 
-fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, mut options: Options, drawn: u32) -> Result<Verdict> {
+fn search_graph(
+    campaign: &Campaign,
+    handle: &mut WorkerHandle<'_>,
+    mut options: Options,
+    drawn: u32,
+) -> Result<Verdict> {
     let mut counted_so_far = Counts::default();
     let mut request = Request::Start(options);
     loop {
-        let (counts, more) = match ask(lane, request)? {
-            // What two visits to a state differed in may be how far a wait had come.
+        let (counts, more) = match ask(handle, request)? {
+            // Two visits to a state may have differed only in how long a wait had lasted. Retry with timeouts
+            // possible at any moment.
             Reply::Finished(Verdict {
                 withheld_timeouts: true, divergence: Some(_), limit: None, findings, ..
             }) if findings.is_empty() => {
@@ -92,7 +97,7 @@ fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, mut options: Options, 
         };
         let (runs, discarded) = (counts.runs - counted_so_far.runs, counts.discarded - counted_so_far.discarded);
         let (flags, threads, forked) = (counts.flags, counts.threads, counts.forked - counted_so_far.forked);
-        lane.account(Batch {
+        handle.record_batch(Batch {
             schedules: runs - discarded,
             runs,
             discarded,
@@ -109,17 +114,18 @@ fn search_graph(campaign: &Campaign, lane: &mut Lane<'_>, mut options: Options, 
     }
 }
 
-fn report_findings(campaign: &Campaign, lane: &mut Lane<'_>, verdict: &Verdict) -> Result<()> {
+fn report_findings(campaign: &Campaign, handle: &mut WorkerHandle<'_>, verdict: &Verdict) -> Result<()> {
     let broken_invariant =
         verdict.properties.iter().any(|&(kind, _, outcome)| (kind, outcome) == (Kind::Always, Outcome::Violated));
     for Finding { plan, facts, .. } in &verdict.findings {
         let claim = if let Purpose::Show(claim) = &plan.purpose { claim.as_ref() } else { None };
         let job = Job { plan: Plan::States(plan.clone()), record: Record::Report };
-        // A run that never had a choice has no part in its schedule, but its loop needs one.
+        // A process without choices has no part in a schedule file, but a lasso needs one to hold its loop.
         let lasso = claim.and_then(|claim| claim.lasso);
         let run = lasso.map(|_| campaign.target().record(&job)).transpose()?;
         let amend = |schedule: &mut Schedule| {
-            // Naming something else keeps an invariant that fails on the way from ending the replay.
+            // A schedule that names a property checks only that one, so an invariant that fails on the way does not
+            // end the replay.
             let other = broken_invariant.then(|| facts.ending.kind().into());
             schedule.property = claim.map(|claim| claim.property.clone()).or(other);
             let looping = run.iter().flat_map(|run| &run.processes).find(|process| !process.events.is_empty());
@@ -129,7 +135,7 @@ fn report_findings(campaign: &Campaign, lane: &mut Lane<'_>, verdict: &Verdict) 
                 schedule.parts.insert(0, part);
             }
         };
-        lane.report(Found { job: job.clone(), facts: *facts }, &amend)?;
+        handle.report(Found { job: job.clone(), facts: *facts }, &amend)?;
     }
     Ok(())
 }

@@ -13,14 +13,14 @@ use unthread_engine::strategy::follow::{OpSite, PreemptionPlan, PreemptionPoint,
 const SUSPECTS: usize = 8;
 
 #[derive(Default)]
-pub struct Places {
-    /// How often each was come to.
+pub struct OpSites {
+    /// How often each place was reached.
     visits: BTreeMap<OpSite, u64>,
-    /// Where threads were preempted, or would have come to next.
+    /// Where threads were preempted, and where runnable threads stood when the run ended.
     suspects: Vec<OpSite>,
 }
 
-impl Places {
+impl OpSites {
     pub fn add(&mut self, events: &[Event]) {
         // For each thread, how many of its coming operations are suspects.
         let mut suspected: Map<u32, usize> = Map::default();
@@ -29,7 +29,7 @@ impl Places {
             let op_site = OpSite::of(&op);
             *self.visits.entry(op_site).or_default() += 1;
             match suspected.get_mut(&event.thread).filter(|left| **left > 0) {
-                // The very place counts double.
+                // The operation right after a preemption is listed twice, to be drawn more often.
                 Some(left) => suspects.extend(std::iter::repeat_n(op_site, std::mem::replace(left, *left - 1))),
                 None if event.tag == tag::PENDING && event.flags & flag::BLOCKED == 0 => suspects.push(op_site),
                 None => {}

@@ -8,12 +8,12 @@ use unthread_engine::format::ending::Ending;
 use unthread_engine::server::protocol::Batch;
 
 use super::Failure;
+use super::Options;
 use super::outcomes::Outcomes;
 use crate::launch::{RunnerKind, signals};
-use crate::options::SearchArgs;
 use crate::terminal::{counted, number};
 
-/// With only a count to reach, a search gives up past so many dropped runs for each that ended.
+/// A search with no time limit gives up when so many runs are discarded for each that completes.
 const DISCARDS_PER_SCHEDULE: u64 = 10_000;
 
 /// Why a search must begin again.
@@ -32,7 +32,7 @@ pub struct Counts {
     runs: [u64; 4],
 }
 
-pub struct Ledger {
+pub struct SharedState {
     pub counts: Counts,
     pub flags: u32,
     pub threads: u32,
@@ -41,39 +41,39 @@ pub struct Ledger {
     schedule_limit: Option<u64>,
     time_limit: Option<Duration>,
     started: Instant,
-    /// Schedules that workers may be making now.
+    /// Schedules that workers have reserved and not yet reported.
     pub reserved: u64,
     /// Something other than a limit has ended the search.
     pub halted: bool,
-    /// While a failure is looked into, the search waits: its runs could disturb those of the inquiry.
-    pub inquiry: Option<Instant>,
-    pub inquiry_time: Duration,
+    /// Since when the search is paused to confirm and shrink a failure.
+    pub paused_at: Option<Instant>,
+    pub paused_time: Duration,
 
     pub restart: Option<Restart>,
     /// How often a worker was killed from outside, and replaced.
     pub replacements: u32,
 
-    /// The endings and signatures of the failures that have been looked into.
+    /// The ending and signature of each failure that has been handled.
     pub known: FxHashSet<(Ending, u64)>,
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
     pub note: String,
 }
 
-impl Ledger {
-    pub fn new(args: &SearchArgs) -> Ledger {
-        Ledger {
+impl SharedState {
+    pub fn new(options: &Options) -> SharedState {
+        SharedState {
             counts: Counts::default(),
             flags: 0,
             threads: 0,
-            runner: args.capture.runner,
-            schedule_limit: args.schedules.map(u64::from),
-            time_limit: args.time,
+            runner: options.runner,
+            schedule_limit: options.schedules,
+            time_limit: options.time,
             started: Instant::now(),
             reserved: 0,
             halted: false,
-            inquiry: None,
-            inquiry_time: Duration::ZERO,
+            paused_at: None,
+            paused_time: Duration::ZERO,
             restart: None,
             replacements: 0,
             known: FxHashSet::default(),
@@ -83,11 +83,12 @@ impl Ledger {
         }
     }
 
-    /// Counts from an untrusted runner go, and so do those of runs that an exhaustive search will make again.
+    /// Prepares a restart. The counts are dropped if the runner was at fault, or if an exhaustive search will repeat
+    /// its runs.
     pub fn begin_again(&mut self, runner: Option<RunnerKind>, is_exhaustive: bool) {
         self.halted = false;
         if runner.is_some() || is_exhaustive {
-            (self.counts, self.started, self.inquiry_time) = (Counts::default(), Instant::now(), Duration::ZERO);
+            (self.counts, self.started, self.paused_time) = (Counts::default(), Instant::now(), Duration::ZERO);
         }
         match runner {
             Some(runner) => self.runner = runner,
@@ -99,7 +100,7 @@ impl Ledger {
         self.counts.runs != [0; 4]
     }
 
-    /// However short the time, the first run is made.
+    /// Whether the search must end. The time limit never prevents the first run.
     pub fn is_stopped(&self) -> bool {
         self.halted
             || signals::received().is_some()
@@ -141,7 +142,7 @@ impl Ledger {
         self.halted |= self.flags & fact::UNCONTROLLED_CHILD != 0;
     }
 
-    /// Counts the run that a worker died of, and gives its number.
+    /// Counts the run in which a worker died, and gives that run's number.
     pub fn count_lost(&mut self, runner: RunnerKind) -> u64 {
         self.count(&Batch { schedules: 1, runs: 1, ..Batch::default() }, runner);
         self.counts.schedules
@@ -154,12 +155,12 @@ impl Ledger {
     }
 
     pub fn searching_time(&self) -> Duration {
-        self.started.elapsed().saturating_sub(self.inquiry_time)
+        self.started.elapsed().saturating_sub(self.paused_time)
     }
 
     pub fn progress_line(&self) -> String {
         let schedules = counted(self.counts.schedules, "schedule");
-        if self.inquiry.is_some() {
+        if self.paused_at.is_some() {
             return format!("a failure after {schedules}: confirming and shrinking it");
         }
         let rate = number((self.counts.schedules as f64 / self.searching_time().as_secs_f64()) as u64);

@@ -10,13 +10,13 @@ use unthread_engine::search::random::{DistinctCounter, Part, Spec, StrategyName}
 use unthread_engine::server::protocol::SearchSpec;
 use unthread_engine::strategy::follow::Outline;
 
-use super::{Campaign, Lane, Status, Verdict};
+use crate::campaign::{Campaign, Status, Verdict, WorkerHandle};
 use crate::shard::Shard;
 use crate::terminal::{counted, number};
 
-/// Long enough that asking costs nothing, and short enough that stopping seems immediate.
+/// The length of a batch: long enough that the request costs little, and short enough that stopping seems immediate.
 const BATCH_TIME: Duration = Duration::from_millis(40);
-/// How long the other workers let the first one run the campaign's own seed alone.
+/// How long the first worker runs alone, so that a failure of the first seed is the one reported.
 const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Sampling {
@@ -38,29 +38,29 @@ pub fn random_seed(strategy: StrategyName) -> Seed {
 
 impl Sampling {
     pub fn search(&self, campaign: &Campaign) -> Result<Verdict> {
-        let shard = campaign.args.shard.unwrap_or(Shard::WHOLE);
+        let shard = campaign.shard();
         self.run_listed(campaign, shard)?;
         let mut verdict = Verdict::default();
         let Some(seed) = self.seed else { return Ok(verdict) };
-        let tally = Mutex::new(DistinctCounter::default());
-        let before = campaign.ledger().counts.schedules;
+        let counter = Mutex::new(DistinctCounter::default());
+        let before = campaign.state().counts.schedules;
         let started = Instant::now();
-        campaign.lanes(|lane| {
-            campaign.until(|ledger| {
-                let is_due = lane.index() == 0 || ledger.counts.schedules > before || started.elapsed() > HEAD_START;
-                (ledger.is_stopped() || (is_due && ledger.inquiry.is_none())).then_some(())
+        campaign.on_each_worker(|handle| {
+            campaign.wait_until(|state| {
+                let is_due = handle.index() == 0 || state.counts.schedules > before || started.elapsed() > HEAD_START;
+                (state.is_stopped() || (is_due && state.paused_at.is_none())).then_some(())
             });
-            self.draw(campaign, lane, shard, &tally)
+            self.draw(campaign, handle, shard, &counter)
         })?;
 
         verdict.extra.insert("seed".into(), seed.to_string().into());
         verdict.extra.insert("strategy".into(), self.strategy.name().into());
-        let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if tally.distinct() > 0 && self.near.is_none() {
-            let last_new = before + tally.last_new();
-            verdict.extra.insert("distinct_schedules".into(), tally.distinct().into());
+        let counter = counter.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if counter.distinct() > 0 && self.near.is_none() {
+            let last_new = before + counter.last_new();
+            verdict.extra.insert("distinct_schedules".into(), counter.distinct().into());
             verdict.extra.insert("last_new_schedule".into(), last_new.into());
-            verdict.lines.push(format!("{}; the last new one was number {}", distinct(&tally), number(last_new)));
+            verdict.lines.push(format!("{}; the last new one was number {}", distinct(&counter), number(last_new)));
         }
         Ok(verdict)
     }
@@ -73,16 +73,18 @@ impl Sampling {
         if listed.is_empty() {
             return Ok(());
         }
-        campaign.lanes(|lane| {
-            let seeds = share(&listed, lane.index(), campaign.workers());
+        campaign.on_each_worker(|handle| {
+            let seeds = share(&listed, handle.index(), campaign.workers());
             if !seeds.is_empty() {
-                lane.begin(SearchSpec::Seeds(seeds))?;
-                while lane.batch(BATCH_TIME)? == Status::Going {}
+                handle.begin(SearchSpec::Seeds(seeds))?;
+                while handle.batch(BATCH_TIME)? == Status::Going {}
             }
             Ok(())
         })?;
-        let (made, halted) =
-            campaign.update(|ledger| (ledger.counts.schedules + ledger.counts.discarded, ledger.halted));
+        let (made, halted) = {
+            let state = campaign.state();
+            (state.counts.schedules + state.counts.discarded, state.halted)
+        };
         if made < listed.len() as u64 && !halted {
             campaign.warn(format!("the search ended after {made} of the {} seeds in the file", listed.len()));
         }
@@ -92,15 +94,15 @@ impl Sampling {
     fn draw(
         &self,
         campaign: &Campaign,
-        lane: &mut Lane<'_>,
+        handle: &mut WorkerHandle<'_>,
         shard: Shard,
-        tally: &Mutex<DistinctCounter>,
+        counter: &Mutex<DistinctCounter>,
     ) -> Result<()> {
         if campaign.is_stopped() {
             return Ok(());
         }
         // Workers that replace others must not draw the same runs again.
-        let index = campaign.ledger().replacements * campaign.workers() + lane.index();
+        let index = campaign.state().replacements * campaign.workers() + handle.index();
         let spec = Spec {
             strategy: self.strategy,
             seed: self.seed,
@@ -109,21 +111,21 @@ impl Sampling {
             worker: Part { index, count: campaign.workers() },
             ..Spec::default()
         };
-        lane.begin(match &self.near {
+        handle.begin(match &self.near {
             Some(outline) => SearchSpec::Near(outline.clone(), spec),
             None => SearchSpec::Sample(spec),
         })?;
         let mut time = Duration::ZERO;
-        while let Some(schedules) = lane.allowance() {
-            let time_left = campaign.ledger().time_left();
-            let batch = lane.worker()?.batch(schedules, time.min(time_left))?;
-            // Now, since looking into a failure may be the end of the worker's search.
-            let sightings = lane.exchange(Vec::new())?;
-            let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
-            tally.absorb(&sightings);
-            campaign.set_note(format!("{}, the last new at {}", distinct(&tally), number(tally.last_new())));
-            drop(tally);
-            if lane.account(batch)? != Status::Going {
+        while let Some(schedules) = handle.reserve_schedules() {
+            let time_left = campaign.state().time_left();
+            let batch = handle.worker()?.batch(schedules, time.min(time_left))?;
+            // Fetched before the batch is recorded, since handling a failure may end the worker's search.
+            let fingerprints = handle.exchange(Vec::new())?;
+            let mut counter = counter.lock().unwrap_or_else(PoisonError::into_inner);
+            counter.absorb(&fingerprints);
+            campaign.set_note(format!("{}, the last new at {}", distinct(&counter), number(counter.last_new())));
+            drop(counter);
+            if handle.record_batch(batch)? != Status::Going {
                 break;
             }
             time = BATCH_TIME;
@@ -132,6 +134,6 @@ impl Sampling {
     }
 }
 
-fn distinct(tally: &DistinctCounter) -> String {
-    format!("{}{}", if tally.is_exact() { "" } else { "about " }, counted(tally.distinct(), "distinct schedule"))
+fn distinct(counter: &DistinctCounter) -> String {
+    format!("{}{}", if counter.is_exact() { "" } else { "about " }, counted(counter.distinct(), "distinct schedule"))
 }
