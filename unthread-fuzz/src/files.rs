@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
+use unthread_engine::format::schedule::{self, Schedule};
 
 /// How many links in a row are followed, as in the kernel.
 const LINK_DEPTH: usize = 40;
@@ -16,6 +17,11 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     read.with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(bytes.len() <= limit, "{} is larger than the limit of {} MiB", path.display(), limit >> 20);
     Ok(bytes)
+}
+
+pub fn read_schedule(path: &Path) -> Result<Schedule> {
+    let bytes = read(path, schedule::MAX_BYTES)?;
+    Schedule::parse(&bytes).map_err(Error::msg).with_context(|| path.display().to_string())
 }
 
 /// Replaces a file at once, keeping its permissions and any link to it. Missing directories are made.

@@ -23,7 +23,7 @@ use crate::launch::{Recording, Source, Target};
 use crate::seed_file;
 use crate::terminal;
 
-const NONDETERMINISTIC: &str = "nondeterministic";
+pub const NONDETERMINISTIC: &str = "nondeterministic";
 /// A run that was cut off after more steps than this is repeated by its seed alone.
 const MAX_UNFINISHED_STEPS: u64 = 1 << 20;
 

@@ -20,6 +20,7 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::server::protocol::Rules;
 
+pub use self::failure::NONDETERMINISTIC;
 use self::progress::Progress;
 use self::shared_state::{Counts, Restart, SharedState};
 pub use self::worker_handle::{Status, WorkerHandle};
@@ -65,6 +66,8 @@ pub enum Mode {
     Exhaustive {
         allows_deadlocks: bool,
     },
+    /// One of many searches in this process, for `unthread test`. It prints nothing, and leaves the others' processes alone.
+    Suite,
 }
 
 /// The part of a result that depends on the kind of search.
@@ -104,10 +107,10 @@ impl Campaign {
             workers: options.jobs.unwrap_or(cores),
             state: Mutex::new(SharedState::new(options)),
             options: options.clone(),
+            progress: Progress::new(matches!(mode, Mode::Suite)),
             mode,
             changed: Condvar::new(),
             cancel: Cancel::default(),
-            progress: Progress::new(),
         })
     }
 
@@ -115,7 +118,9 @@ impl Campaign {
     pub fn run(self, mut search: impl FnMut(&Campaign) -> Result<Verdict>) -> Result<Concluded> {
         let verdict = loop {
             let verdict = search(&self);
-            cleanup::kill_descendants();
+            if !matches!(self.mode, Mode::Suite) {
+                cleanup::kill_descendants();
+            }
             match (self.take_restart(), verdict) {
                 (Some(restart), _) => self.begin_again(restart),
                 (None, Err(error)) if error.is::<Interrupted>() => break Verdict::default(),
@@ -183,6 +188,11 @@ impl Campaign {
     /// The bits from [`fact`] of all runs together.
     pub fn flags(&self) -> u32 {
         self.state().flags
+    }
+
+    /// How many runs have gone to their end.
+    pub fn schedules(&self) -> u64 {
+        self.state().counts.schedules
     }
 
     /// How many distinct failures have been reported.

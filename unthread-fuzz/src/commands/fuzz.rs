@@ -10,8 +10,9 @@ use unthread_engine::model::settings::Settings;
 use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow::Outline;
 
-use super::options::{ProgramArgs, PropertyArgs, SearchArgs, read_schedule};
+use super::options::{ProgramArgs, PropertyArgs, SearchArgs};
 use crate::campaign::{Campaign, Mode};
+use crate::files;
 use crate::search::random::{Sampling, random_seed};
 use crate::seed_file;
 
@@ -44,7 +45,7 @@ pub fn run(Args { mut search, seed, seeds, schedule, strategy, property, program
     if search.schedules.is_none() {
         search.time.get_or_insert(DEFAULT_TIME);
     }
-    let schedule = schedule.as_deref().map(read_schedule).transpose()?;
+    let schedule = schedule.as_deref().map(files::read_schedule).transpose()?;
     let target = match &schedule {
         Some(schedule) => program.target_of(schedule)?,
         None => program.target(Settings::default())?,

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
-use unthread_engine::format::schedule::{self, Schedule};
+use anyhow::{Error, Result};
+use unthread_engine::format::schedule::Schedule;
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Plan;
 use unthread_engine::model::settings::{Settings, parse_duration};
@@ -27,6 +27,13 @@ pub struct ProgramArgs {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub words: Vec<OsString>,
+    #[command(flatten)]
+    pub settings: SettingsArgs,
+}
+
+/// The settings of a program's runs.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SettingsArgs {
     /// How far timers may run ahead of runnable threads: 0, a duration, or `any` [default: 100ms]
     #[arg(long, value_name = "D", value_parser = setting("slack"), help_heading = "Settings")]
     slack: Option<String>,
@@ -61,15 +68,31 @@ impl ProgramArgs {
 
     /// The program, with `defaults` changed by the environment and then by the flags.
     pub fn target(&self, defaults: Settings) -> Result<Target> {
-        self.target_with(settings_from_environment(defaults)?, None)
+        self.settings.target(&self.words, defaults, None)
     }
 
     /// The program, with the settings of a schedule changed by the flags alone.
     pub fn target_of(&self, schedule: &Schedule) -> Result<Target> {
-        self.target_with(schedule.settings, schedule.suppressions.clone())
+        self.settings.target(&self.words, Settings::default(), Some(schedule))
+    }
+}
+
+impl SettingsArgs {
+    /// A program whose settings are those of `schedule`, or else `defaults` and the environment's, changed by the flags.
+    pub fn target(&self, words: &[OsString], defaults: Settings, schedule: Option<&Schedule>) -> Result<Target> {
+        let (settings, suppressions) = match schedule {
+            Some(schedule) => self.apply(schedule.settings, schedule.suppressions.clone().map(PathBuf::from))?,
+            None => self.apply(settings_from_environment(defaults)?, None)?,
+        };
+        Ok(Target { suppressions, ..Target::new(words, settings)? })
     }
 
-    fn target_with(&self, mut settings: Settings, suppressions: Option<String>) -> Result<Target> {
+    /// Changes the settings and the file of suppressions as the flags say.
+    pub fn apply(
+        &self,
+        mut settings: Settings,
+        suppressions: Option<PathBuf>,
+    ) -> Result<(Settings, Option<SuppressionFile>)> {
         let off = |given: bool| given.then_some("false");
         let flags = [
             ("slack", self.slack.as_deref()),
@@ -83,9 +106,9 @@ impl ProgramArgs {
         for (name, value) in flags {
             value.map_or(Ok(()), |value| settings.set(name, value)).map_err(Error::msg)?;
         }
-        let inherited = suppressions.or_else(|| variable(SUPPRESSIONS_VARIABLE)).map(PathBuf::from);
+        let inherited = suppressions.or_else(|| variable(SUPPRESSIONS_VARIABLE).map(PathBuf::from));
         let suppressions = self.suppressions.clone().or(inherited).map(SuppressionFile::load).transpose()?;
-        Ok(Target { suppressions, ..Target::new(&self.words, settings)? })
+        Ok((settings, suppressions))
     }
 }
 
@@ -116,16 +139,11 @@ impl SourceArgs {
         match self.source() {
             Source::Seed(seed) => Ok((program.target(Settings::default())?, Plan::Seed(seed))),
             Source::Schedule(path) => {
-                let schedule = read_schedule(&path)?;
+                let schedule = files::read_schedule(&path)?;
                 Ok((program.target_of(&schedule)?, Plan::Follow(follow::Plan::Strict(schedule))))
             }
         }
     }
-}
-
-pub fn read_schedule(path: &Path) -> Result<Schedule> {
-    let bytes = files::read(path, schedule::MAX_BYTES)?;
-    Schedule::parse(&bytes).map_err(Error::msg).with_context(|| path.display().to_string())
 }
 
 /// For the commands that run the program apart from the terminal.

@@ -8,10 +8,11 @@ use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::report::{Annotation, Report, Role};
 use unthread_engine::model::event::Event;
+use unthread_engine::server::protocol::Finished;
 
 use super::order::Ordered;
 use super::{ensure_whole, marking_slots};
-use crate::launch::{Judge, ProcessLog, Recording};
+use crate::launch::{Judge, ProcessLog, Recording, quote};
 use crate::logic::{Cut, DEFAULT_MAX_WIDTH, Formula, check};
 
 /// How many of a witness's marks a report lists.
@@ -32,12 +33,12 @@ struct Violation {
 }
 
 impl Judge for Property {
-    fn path(&self) -> &Path {
-        &self.path
+    fn option(&self) -> Option<String> {
+        Some(format!("--property={}", quote(&self.path)))
     }
 
-    fn judge_log(&self, facts: &mut Facts, events: &[Event]) -> Result<()> {
-        self.violation(facts, events).map(drop)
+    fn judge_run(&self, run: &mut Finished) -> Result<()> {
+        self.violation(&mut run.facts, &run.events).map(drop)
     }
 
     /// Each process that marked events is judged, and the first that fails becomes the culprit.

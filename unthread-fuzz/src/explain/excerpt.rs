@@ -4,8 +4,9 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Snippet};
 
-use super::annotated::{SourceFile, printable};
+use super::annotated::SourceFile;
 use crate::symbols::Frame;
+use crate::terminal::printable;
 
 /// A remark to show under a source line.
 pub struct SourceLabel {

@@ -2,9 +2,9 @@
 
 use unthread_engine::format::ending::Ending;
 
-use super::annotated::printable;
 use crate::launch::Recording;
 use crate::symbols::Location;
+use crate::terminal::printable;
 
 const RUST_PANIC_STATUS: u8 = 101;
 const LONGEST: usize = 200;

@@ -11,14 +11,14 @@ use unthread_engine::model::ChoiceKind;
 use unthread_engine::model::event::flag;
 use unthread_engine::model::settings::format_duration;
 
-use super::annotated::{AnnotatedTrace, Step, printable};
+use super::annotated::{AnnotatedTrace, Step};
 use super::excerpt::{SourceLabel, excerpts, line_of_text};
 use super::fatal_message::fatal_message;
 use super::pair::Pair;
 use super::{remedy, step_table};
 use crate::launch::Recording;
 use crate::symbols::{Frame, debug_information_hint};
-use crate::terminal::counted;
+use crate::terminal::{counted, printable};
 
 /// Source lines are cut only when they are longer than this.
 const WIDTH: usize = 160;

@@ -11,10 +11,11 @@ use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::sync::{LazyLock, OnceLock, RwLock};
 use std::time::SystemTime;
-use std::{fs, process, ptr};
+use std::{fs, mem, process, ptr};
 
 use anyhow::{Context, Result, anyhow};
 use libc::pid_t;
+use unthread_engine::format::ending::Ending;
 
 use super::signals;
 
@@ -42,6 +43,11 @@ struct Reaper {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ChannelId(pub u64);
 
+impl ChannelId {
+    /// For a process that runs without the library. No file has this inode.
+    pub const NONE: ChannelId = ChannelId(u64::MAX);
+}
+
 /// A process group. Dropping it kills its members, and the processes that have left it.
 pub(super) struct Group {
     leader: pid_t,
@@ -61,6 +67,20 @@ impl Group {
 
     pub fn leader(&self) -> pid_t {
         self.leader
+    }
+
+    /// How the leader has ended, if it has. The leader is not reaped, so the rest of the group can be killed later.
+    pub fn leader_ending(&self) -> Option<Ending> {
+        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: zeros are a valid `siginfo_t`, in which `waitid` sets the process and its status if it has ended.
+        unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            if libc::waitid(libc::P_PID, self.leader as libc::id_t, &mut info, options) != 0 {
+                return Some(Ending::Signalled(libc::SIGKILL as u8));
+            }
+            let ending = if info.si_code == libc::CLD_EXITED { Ending::Exited } else { Ending::Signalled };
+            (info.si_pid() != 0).then(|| ending(info.si_status() as u8))
+        }
     }
 
     /// Kills whatever is left, and gives the leader's wait status.

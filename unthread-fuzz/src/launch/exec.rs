@@ -19,17 +19,26 @@ const QUOTED_LINES: usize = 5;
 impl Target {
     /// Runs the job in a fresh process, with [`Target::input`] and its output captured.
     pub fn record(&self, job: &Job) -> Result<Recording> {
+        self.record_with(job, 0)
+    }
+
+    /// The same, with a log of only the start of a long run.
+    pub fn record_start(&self, job: &Job) -> Result<Recording> {
+        self.record_with(job, option::SHORT_LOG)
+    }
+
+    fn record_with(&self, job: &Job, options: u32) -> Result<Recording> {
         let started = Instant::now();
         let job = if self.property.is_some() { judge::with_log(job) } else { job.clone() };
-        let (channel, facts, [stdout, stderr]) = self.execute(&job, &Cancel::default())?;
+        let (channel, facts, [stdout, stderr]) = self.execute(&job, options, &Cancel::default())?;
         let mut recording = Recording { stdout, stderr, ..Recording::read(&channel, job, facts, started.elapsed())? };
         self.property.as_ref().map_or(Ok(()), |property| property.judge(&mut recording))?;
         Ok(recording)
     }
 
-    fn execute(&self, job: &Job, cancel: &Cancel) -> Result<(Channel, Facts, [Vec<u8>; 2])> {
+    fn execute(&self, job: &Job, options: u32, cancel: &Cancel) -> Result<(Channel, Facts, [Vec<u8>; 2])> {
         cancel.check()?;
-        let channel = Channel::new(option::QUIET, Some(job))?;
+        let channel = Channel::new(option::QUIET | options, Some(job))?;
         let mut command = Process::command(self, &channel);
         if let Plan::Seed(seed) = job.plan {
             command.env(SEED_VARIABLE, seed.to_string());
@@ -73,7 +82,7 @@ impl Target {
 
     /// One run of the exec runner.
     pub(super) fn run_in_new_process(&self, job: &Job, cancel: &Cancel) -> Result<Finished> {
-        let (channel, facts, [stdout, stderr]) = self.execute(job, cancel)?;
+        let (channel, facts, [stdout, stderr]) = self.execute(job, 0, cancel)?;
         let events = if channel.slots_taken() > 0 { channel.events(0)? } else { Vec::new() };
         Ok(Finished { facts, events, stdout, stderr })
     }

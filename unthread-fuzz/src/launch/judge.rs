@@ -1,21 +1,19 @@
-//! A test of a run's log, which can fail a run that ended well.
+//! A rule that decides whether a run has passed, in place of its exit status alone.
 
 use std::fmt::Debug;
-use std::path::Path;
 
 use anyhow::Result;
-use unthread_engine::format::facts::Facts;
 use unthread_engine::job::{Job, Record};
-use unthread_engine::model::event::Event;
+use unthread_engine::server::protocol::Finished;
 
 use super::Recording;
 
 pub trait Judge: Debug + Send + Sync {
-    /// The user's file that defines the test, for replay commands.
-    fn path(&self) -> &Path;
+    /// The quoted option that gives a replay command the same rule, if there is one.
+    fn option(&self) -> Option<String>;
 
-    /// Judges the log of a run with one process. A failure changes the ending in `facts`.
-    fn judge_log(&self, facts: &mut Facts, events: &[Event]) -> Result<()>;
+    /// Judges a run in which only the first process made choices, and changes its ending to match.
+    fn judge_run(&self, run: &mut Finished) -> Result<()>;
 
     /// Judges a whole recording. A failure changes its ending and adds a report.
     fn judge(&self, recording: &mut Recording) -> Result<()>;

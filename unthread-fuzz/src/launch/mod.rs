@@ -3,9 +3,11 @@
 mod attached;
 mod channel;
 pub mod cleanup;
+mod environment;
 mod exec;
 mod input;
 mod judge;
+mod native;
 mod process;
 mod program;
 mod recording;
@@ -28,10 +30,12 @@ use unthread_engine::model::settings::{Settings, bad_value, parse_switch};
 use unthread_engine::server::protocol::WORKER_VARIABLE;
 
 pub use self::channel::Channel;
+pub use self::environment::Environment;
 pub use self::input::Input;
 pub use self::judge::Judge;
+pub use self::native::NativeRun;
 pub use self::process::Cancel;
-pub use self::program::Program;
+pub use self::program::{Program, check_executable};
 pub use self::recording::{ProcessLog, Recording};
 pub use self::replay::{Source, quote};
 pub use self::worker::{RunnerKind, Worker, WorkerLost};
@@ -53,6 +57,7 @@ const VERBOSE_VARIABLE: &str = "UNTHREAD_VERBOSE";
 pub struct Target {
     pub program: Program,
     pub settings: Settings,
+    pub environment: Environment,
     pub input: Input,
     /// Real time for one run.
     pub timeout: Duration,
@@ -84,6 +89,7 @@ impl Target {
             offset: offset_from_environment()?,
             program: Program::find(words)?,
             settings,
+            environment: Environment::default(),
             input: Input::empty()?,
             timeout: DEFAULT_TIMEOUT,
             home: Home::find()?,
@@ -97,17 +103,20 @@ impl Target {
         ending.status(self.offset)
     }
 
-    /// What to set, or with `None` remove, in our environment to make the program's.
-    pub fn environment(&self, channel: &Channel) -> Vec<(&'static str, Option<OsString>)> {
+    /// What to set, or with `None` remove, in [`Target::environment`] to put the program under control.
+    pub fn control_variables(&self, channel: &Channel) -> Vec<(&'static str, Option<OsString>)> {
         let mut variables = vec![
-            ("LD_PRELOAD", Some(prepended("LD_PRELOAD", self.home.library()))),
-            ("LD_LIBRARY_PATH", Some(prepended("LD_LIBRARY_PATH", self.home.tsan_directory()))),
+            ("LD_PRELOAD", Some(self.environment.prepended("LD_PRELOAD", self.home.library()))),
+            ("LD_LIBRARY_PATH", Some(self.environment.prepended("LD_LIBRARY_PATH", self.home.tsan_directory()))),
             // AddressSanitizer would refuse to come after us, and its leak check stops threads that do not exist.
-            ("ASAN_OPTIONS", Some(prepended("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"))),
+            (
+                "ASAN_OPTIONS",
+                Some(self.environment.prepended("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0")),
+            ),
             // Without this UBSan only prints its finding, and a search shows no output of a run that passes.
-            ("UBSAN_OPTIONS", Some(prepended("UBSAN_OPTIONS", "halt_on_error=1"))),
+            ("UBSAN_OPTIONS", Some(self.environment.prepended("UBSAN_OPTIONS", "halt_on_error=1"))),
             // OpenMP's idle threads would spin with no call at which to switch.
-            ("GOMP_SPINCOUNT", env::var_os("GOMP_SPINCOUNT").or(Some("0".into()))),
+            ("GOMP_SPINCOUNT", self.environment.get("GOMP_SPINCOUNT").or(Some("0".into()))),
             (VARIABLE, Some(channel.path().into())),
             (PROCESS_VARIABLE, None),
             (WORKER_VARIABLE, None),
@@ -126,7 +135,8 @@ impl Target {
     pub fn command(&self, channel: &Channel) -> Command {
         let mut command = Command::new(&self.program.path);
         command.arg0(&self.program.words[0]).args(&self.program.words[1..]);
-        for (name, value) in self.environment(channel) {
+        self.environment.apply(&mut command);
+        for (name, value) in self.control_variables(channel) {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -166,13 +176,4 @@ pub fn offset_from_environment() -> Result<u8> {
 /// Whether the user wants SIGABRT in place of the status of a bug.
 pub fn aborts() -> bool {
     variable(ABORT_VARIABLE).is_some_and(|value| parse_switch(&value) == Ok(true))
-}
-
-fn prepended(list: &str, first: impl Into<OsString>) -> OsString {
-    let mut value = first.into();
-    if let Some(rest) = env::var_os(list).filter(|rest| !rest.is_empty()) {
-        value.push(":");
-        value.push(rest);
-    }
-    value
 }

@@ -1,7 +1,6 @@
 //! A started program whose output we collect.
 
 use std::io::{self, PipeReader, Read};
-use std::mem;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -103,17 +102,8 @@ impl Process {
         }
         match () {
             () if awaited => Woken::Ready,
-            () if end || (self.end.is_none() && self.has_ended()) => Woken::Ended,
+            () if end || (self.end.is_none() && self.group.leader_ending().is_some()) => Woken::Ended,
             () => Woken::Nothing,
-        }
-    }
-
-    fn has_ended(&self) -> bool {
-        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-        // SAFETY: zeros are a valid `siginfo_t`, in which `waitid` sets the process if there is one.
-        unsafe {
-            let mut info: libc::siginfo_t = mem::zeroed();
-            libc::waitid(libc::P_PID, self.group.leader() as libc::id_t, &mut info, options) != 0 || info.si_pid() != 0
         }
     }
 

@@ -58,7 +58,7 @@ pub(super) fn locate(name: &OsStr) -> Result<PathBuf> {
     }
 }
 
-fn check_executable(path: &Path) -> Result<()> {
+pub fn check_executable(path: &Path) -> Result<()> {
     let file = path.metadata()?;
     ensure!(!file.is_dir(), "it is a directory");
     ensure!(file.is_file() && file.mode() & 0o111 != 0, "it is not executable");

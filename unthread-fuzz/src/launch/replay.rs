@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
 use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending};
 use unthread_engine::format::seed::Seed;
@@ -28,27 +28,34 @@ impl Target {
 
     /// The command for a subcommand, such as `trace`, on the same run. `options` are not quoted.
     pub fn command_line(&self, subcommand: &str, source: &Source, options: &[&str]) -> String {
-        let mut words = Vec::new();
+        let mut words = self.environment.shell_prefix();
+        // A command that changes its folder needs absolute paths.
+        let moves = self.environment.directory.is_some();
+        let reachable = |path: &Path| path::absolute(path).ok().filter(|_| moves).unwrap_or_else(|| path.into());
+        let own = own_command();
+        let own = if own.components().count() > 1 { reachable(&own) } else { own };
         if self.offset != DEFAULT_OFFSET {
             words.push(format!("{OFFSET_VARIABLE}={}", self.offset));
         }
-        words.extend([quote(own_command()), subcommand.into()]);
+        words.extend([quote(own), subcommand.into()]);
         match source {
             // A schedule file holds its settings.
-            Source::Schedule(path) if path.as_os_str().as_bytes().starts_with(b"-") => {
+            Source::Schedule(path) if reachable(path).as_os_str().as_bytes().starts_with(b"-") => {
                 words.push(format!("--schedule={}", quote(path)));
             }
-            Source::Schedule(path) => words.push(format!("--schedule {}", quote(path))),
+            Source::Schedule(path) => words.push(format!("--schedule {}", quote(reachable(path)))),
             Source::Seed(seed) => {
                 words.push(format!("--seed {seed}"));
                 words.extend(self.settings.changed().into_iter().map(|(name, _, value)| match value.as_str() {
                     "false" => format!("--no-{name}"),
                     _ => format!("--{name} {value}"),
                 }));
-                words.extend(self.suppressions.as_ref().map(|file| format!("--suppressions={}", quote(&file.path))));
+                words.extend(
+                    self.suppressions.as_ref().map(|file| format!("--suppressions={}", quote(reachable(&file.path)))),
+                );
             }
         }
-        words.extend(self.property.as_ref().map(|property| format!("--property={}", quote(property.path()))));
+        words.extend(self.property.as_ref().and_then(|property| property.option()));
         words.extend(options.iter().copied().chain(["--"]).map(String::from));
         words.extend(self.program.words.iter().map(quote));
         words.extend(self.input.redirection().map(|path| format!("< {}", quote(path))));

@@ -41,6 +41,13 @@ pub fn received() -> Option<c_int> {
     Some(RECEIVED.load(Relaxed)).filter(|&signal| signal != 0)
 }
 
+/// Does `work` as if no request to stop had come yet. A new request interrupts it as usual.
+pub fn postponed(work: impl FnOnce()) {
+    let earlier = RECEIVED.swap(0, Relaxed);
+    work();
+    _ = RECEIVED.compare_exchange(0, earlier, Relaxed, Relaxed);
+}
+
 /// The exit status that a shell shows for that signal.
 pub fn status() -> Option<u8> {
     received().map(|signal| 128 + signal as u8)

@@ -178,8 +178,8 @@ impl Worker {
     fn judged_run(&mut self, job: &Job, target: &Target, property: &dyn Judge) -> Result<Finished> {
         let mut run = self.try_run(&judge::with_log(job))?;
         if run.facts.flags & fact::DESCENDANT_CHOSE == 0 {
-            property.judge_log(&mut run.facts, &run.events)?;
-        } else if run.facts.ending == Ending::Exited(0) {
+            property.judge_run(&mut run)?;
+        } else {
             // Only a fresh run gives the log of every process.
             let fresh = target.record(job)?.facts;
             (run.facts.ending, run.facts.signature) = (fresh.ending, fresh.signature);

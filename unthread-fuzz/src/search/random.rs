@@ -38,11 +38,20 @@ pub fn random_seed(strategy: StrategyName) -> Seed {
 
 impl Sampling {
     pub fn search(&self, campaign: &Campaign) -> Result<Verdict> {
+        self.search_until(campaign, &Mutex::default(), |_| false)
+    }
+
+    /// Adds to `counter`, which may hold the schedules of earlier searches, and ends early once that `is_enough`.
+    pub fn search_until(
+        &self,
+        campaign: &Campaign,
+        counter: &Mutex<DistinctCounter>,
+        is_enough: impl Fn(&DistinctCounter) -> bool + Sync,
+    ) -> Result<Verdict> {
         let shard = campaign.shard();
         self.run_listed(campaign, shard)?;
         let mut verdict = Verdict::default();
         let Some(seed) = self.seed else { return Ok(verdict) };
-        let counter = Mutex::new(DistinctCounter::default());
         let before = campaign.state().counts.schedules;
         let started = Instant::now();
         campaign.on_each_worker(|handle| {
@@ -50,12 +59,12 @@ impl Sampling {
                 let is_due = handle.index() == 0 || state.counts.schedules > before || started.elapsed() > HEAD_START;
                 (state.is_stopped() || (is_due && state.paused_at.is_none())).then_some(())
             });
-            self.draw(campaign, handle, shard, &counter)
+            self.draw(campaign, handle, counter, &is_enough)
         })?;
 
         verdict.extra.insert("seed".into(), seed.to_string().into());
         verdict.extra.insert("strategy".into(), self.strategy.name().into());
-        let counter = counter.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let counter = counter.lock().unwrap_or_else(PoisonError::into_inner);
         if counter.distinct() > 0 && self.near.is_none() {
             let last_new = before + counter.last_new();
             verdict.extra.insert("distinct_schedules".into(), counter.distinct().into());
@@ -95,9 +104,10 @@ impl Sampling {
         &self,
         campaign: &Campaign,
         handle: &mut WorkerHandle<'_>,
-        shard: Shard,
         counter: &Mutex<DistinctCounter>,
+        is_enough: impl Fn(&DistinctCounter) -> bool,
     ) -> Result<()> {
+        let shard = campaign.shard();
         if campaign.is_stopped() {
             return Ok(());
         }
@@ -121,11 +131,13 @@ impl Sampling {
             let batch = handle.worker()?.batch(schedules, time.min(time_left))?;
             // Fetched before the batch is recorded, since handling a failure may end the worker's search.
             let fingerprints = handle.exchange(Vec::new())?;
-            let mut counter = counter.lock().unwrap_or_else(PoisonError::into_inner);
-            counter.absorb(&fingerprints);
-            campaign.set_note(format!("{}, the last new at {}", distinct(&counter), number(counter.last_new())));
-            drop(counter);
-            if handle.record_batch(batch)? != Status::Going {
+            let mut seen = counter.lock().unwrap_or_else(PoisonError::into_inner);
+            seen.absorb(&fingerprints);
+            campaign.set_note(format!("{}, the last new at {}", distinct(&seen), number(seen.last_new())));
+            drop(seen);
+            if handle.record_batch(batch)? != Status::Going
+                || is_enough(&counter.lock().unwrap_or_else(PoisonError::into_inner))
+            {
                 break;
             }
             time = BATCH_TIME;

@@ -12,9 +12,10 @@ use unthread_engine::model::{ThreadId, ThreadPath};
 
 use super::relations::{arrows, holds};
 use crate::explain::Diagnostic;
-use crate::explain::annotated::{AnnotatedTrace, SourceFile, printable};
+use crate::explain::annotated::{AnnotatedTrace, SourceFile};
 use crate::launch::Recording;
 use crate::symbols::Frame;
+use crate::terminal::printable;
 
 /// The page holds this many lines of source on each side of a place, and no others.
 const CONTEXT: u32 = 12;

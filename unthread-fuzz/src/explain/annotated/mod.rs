@@ -13,9 +13,9 @@ use unthread_engine::model::event::{Event, flag, read_text, tag, text};
 use unthread_engine::model::{ChoiceKind, Op, OpKind, ThreadId, ThreadPath};
 
 pub use self::source::SourceFile;
-pub use self::words::printable;
 use crate::launch::{ProcessLog, Recording};
 use crate::symbols::{Frame, Symbols};
+use crate::terminal::printable;
 
 #[derive(Clone, Debug, Default)]
 pub struct Thread {

@@ -3,7 +3,8 @@
 use unthread_engine::Map;
 use unthread_engine::model::{OpKind, Space};
 
-use super::{AnnotatedTrace, SourceFile, printable};
+use super::{AnnotatedTrace, SourceFile};
+use crate::terminal::printable;
 
 /// Calls whose first argument is the object.
 const CALLS: [&str; 4] = ["pthread_", "sem_", "mtx_", "cnd_"];

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use unthread_engine::Map;
 
-use super::printable;
+use crate::terminal::printable;
 
 /// Larger files are not quoted.
 const MAX_BYTES: usize = 32 << 20;

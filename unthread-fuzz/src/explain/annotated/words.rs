@@ -5,19 +5,6 @@ use unthread_engine::model::{ChoiceKind, OpKind, Space, ThreadId};
 
 use super::{AnnotatedTrace, Detail, Step};
 
-/// The program's text with nothing in it that a terminal would obey, or that reorders a line.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
 /// What a thread does, with `{}` for the object.
 fn phrase(kind: OpKind) -> Option<&'static str> {
     use OpKind::*;

@@ -90,7 +90,7 @@ fn interpreter(program: &Path) -> Option<PathBuf> {
 
 /// The shell script that becomes the program, so that only the program is preloaded, and never gdb.
 fn starter(target: &Target, choices: (&'static str, OsString), input: &Path) -> Result<String> {
-    let mut variables = target.environment(&Channel::new(0, None)?);
+    let mut variables = target.control_variables(&Channel::new(0, None)?);
     // Without a channel, a replay leaves nothing behind that would have to be cleared for the next.
     variables.extend([CHANNEL_VARIABLE, SEED_VARIABLE, FILE_VARIABLE, SCHEDULE_VARIABLE].map(|name| (name, None)));
     variables.extend([(choices.0, Some(choices.1)), (DEBUGGER_VARIABLE, Some("true".into()))]);
