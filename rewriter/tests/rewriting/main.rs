@@ -1,0 +1,5 @@
+//! Rewrites made-up functions, and runs them.
+
+mod loaded;
+mod refusals;
+mod running;
