@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::facts::Facts;
 use crate::format::seed::Seed;
 use crate::model::event::Event;
+use crate::model::{SwitchLevel, Switching};
 use crate::strategy::{Strategy, dpor, follow, guided, seeded, states};
 
 /// Where a run's choices come from.
@@ -34,6 +35,24 @@ impl Plan {
             Plan::Guided(plan) => plan.strategy(process),
             Plan::Explore(plan) => plan.strategy(process),
             Plan::States(_) => Box::new(crate::strategy::Unpreempted),
+        }
+    }
+
+    /// Where the run's threads may switch, given what `--switch` says. That overrides a seed, and limits a schedule.
+    #[inline]
+    pub fn switching(&self, setting: Option<SwitchLevel>) -> Switching {
+        match self {
+            Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, .. }) => {
+                let named = seeded::level_of(*seed);
+                Switching { level: setting.or(named).unwrap_or_default(), compute_time: named.is_some(), sites: None }
+            }
+            Plan::Follow(plan) => {
+                let switching = plan.switching().clone();
+                Switching { level: switching.level.min(setting.unwrap_or(switching.level)), ..switching }
+            }
+            Plan::Explore(_) | Plan::States(_) => {
+                Switching { level: setting.unwrap_or_default(), ..Switching::default() }
+            }
         }
     }
 }

@@ -68,6 +68,12 @@ pub mod fact {
     pub const REPLACED: u32 = 1 << 8;
     /// The program registered a temporal property.
     pub const PROPERTIES: u32 = 1 << 12;
+    /// The program's code has probes, with which a run can switch at atomics and accesses.
+    pub const PROBED: u32 = 1 << 24;
+    /// A locked instruction was a step.
+    pub const LOCKED_STEP: u32 = 1 << 25;
+    /// The program marks its own steps through `unthread.h`, and the code between them counts as atomic.
+    pub const MARKS_STEPS: u32 = 1 << 26;
 }
 
 #[derive(Debug, Default)]

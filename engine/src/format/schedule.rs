@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Map;
 use crate::model::event::{Event, flag, tag};
 use crate::model::settings::Settings;
-use crate::model::{ChoiceKind, OpKind, ThreadPath};
+use crate::model::{ChoiceKind, OpKind, Switching, ThreadPath};
 
 /// Files larger than this are refused.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -24,7 +24,9 @@ pub const VERSION: u32 = 1;
 /// Its `Display` is the file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
+    /// Its `switch` is always `auto`, since `switching` has the level.
     pub settings: Settings,
+    pub switching: Switching,
     /// The property that the run violates, if only its loop shows that.
     pub property: Option<String>,
     /// The file of races that the run overlooked.
@@ -79,11 +81,18 @@ impl Schedule {
                 || event.tag == tag::SPAWN
                 || event.tag == tag::STEP && event.flags & flag::CHOSEN != 0
         };
-        let chose = logs.into_iter().filter(|(_, events)| events.iter().any(is_choice));
-        let mut parts: Vec<Part> = chose.map(|(process, events)| Part::from_log(process, events)).collect();
+        let (mut parts, mut switching) = (Vec::new(), Switching::default());
+        for (process, events) in logs {
+            let own = Switching::of_log(events);
+            // A process that is instrumented, or cannot be patched, stays at calls whatever the others do.
+            if (own.level, own.compute_time) > (switching.level, switching.compute_time) {
+                switching = own;
+            }
+            parts.extend(events.iter().any(is_choice).then(|| Part::from_log(process, events)));
+        }
         parts.sort_by(|one, other| one.process.cmp(&other.process));
         parts.dedup_by(|later, earlier| later.process == earlier.process);
-        Schedule { settings, parts, ..Schedule::default() }
+        Schedule { settings: Settings { switch: None, ..settings }, switching, parts, ..Schedule::default() }
     }
 
     /// Reads a file. An error names the line.

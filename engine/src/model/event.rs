@@ -47,6 +47,11 @@ pub mod tag {
     pub const FRAMES: u8 = 7;
     /// From a strategy to its own search.
     pub const NOTE: u8 = 8;
+    /// The run's [`Switching`](crate::model::Switching). A `SWITCH_SITE` follows for each site in its list.
+    pub const SWITCHING: u8 = 9;
+    pub const SWITCH_SITE: u8 = 10;
+    /// The instruction `object` is not in that list, and one of its accesses was not ordered with another thread's.
+    pub const SHARED_SITE: u8 = 11;
 }
 
 /// The sorts of text.

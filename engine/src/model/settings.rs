@@ -6,6 +6,8 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use super::SwitchLevel;
+
 /// A slack that lets any timer fire at any time.
 pub const ANY_SLACK: u64 = u64::MAX;
 pub const MAX_CPUS: u32 = 1024;
@@ -36,6 +38,8 @@ pub struct Settings {
     /// Zero is no limit.
     pub max_steps: u64,
     pub cpus: u32,
+    /// None is `auto`: the seed or the schedule says.
+    pub switch: Option<SwitchLevel>,
 }
 
 impl Default for Settings {
@@ -48,13 +52,14 @@ impl Default for Settings {
             memory_model: MemoryModel::C11,
             max_steps: 1_000_000_000,
             cpus: 4,
+            switch: None,
         }
     }
 }
 
 impl Settings {
     /// Each setting's name, as in flags and schedule files, and its variable.
-    pub const NAMES: [(&str, &str); 7] = [
+    pub const NAMES: [(&str, &str); 8] = [
         ("slack", "UNTHREAD_SLACK"),
         ("spurious", "UNTHREAD_SPURIOUS"),
         ("strict", "UNTHREAD_STRICT"),
@@ -62,6 +67,7 @@ impl Settings {
         ("memory-model", "UNTHREAD_MEMORY_MODEL"),
         ("max-steps", "UNTHREAD_MAX_STEPS"),
         ("cpus", "UNTHREAD_CPUS"),
+        ("switch", "UNTHREAD_SWITCH"),
     ];
 
     /// Changes the setting `name`. An error says what it takes.
@@ -81,13 +87,18 @@ impl Settings {
                 let cpus = value.parse().ok().filter(|cpus| (1..=MAX_CPUS).contains(cpus));
                 self.cpus = cpus.ok_or("a number from 1 to 1024")?;
             }
+            "switch" if value == "auto" => self.switch = None,
+            "switch" => {
+                let level = SwitchLevel::ALL.into_iter().find(|level| level.name() == value);
+                self.switch = Some(level.ok_or("calls, atomics, accesses or auto")?);
+            }
             _ => return Err("no value, as there is no such setting"),
         }
         Ok(())
     }
 
     /// The values in the order of [`Settings::NAMES`], as [`Settings::set`] takes them.
-    pub fn values(&self) -> [String; 7] {
+    pub fn values(&self) -> [String; 8] {
         [
             if self.slack == ANY_SLACK { "any".into() } else { format_duration(self.slack) },
             self.spurious.to_string(),
@@ -96,6 +107,7 @@ impl Settings {
             if self.memory_model == MemoryModel::Sc { "sc".into() } else { "c11".into() },
             self.max_steps.to_string(),
             self.cpus.to_string(),
+            self.switch.map_or("auto", SwitchLevel::name).into(),
         ]
     }
 

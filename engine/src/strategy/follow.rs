@@ -18,7 +18,7 @@ use super::Strategy;
 use crate::Map;
 use crate::format::schedule::Schedule;
 use crate::model::settings::Settings;
-use crate::model::{ThreadId, Threads};
+use crate::model::{Switching, ThreadId, Threads};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Plan {
@@ -33,6 +33,13 @@ impl Plan {
         match self {
             Plan::Strict(schedule) => Box::new(strict::Strict::new(schedule, process)),
             Plan::Loose(outline) => Box::new(loose::Loose::new(outline, process)),
+        }
+    }
+
+    pub fn switching(&self) -> &Switching {
+        match self {
+            Plan::Strict(schedule) => &schedule.switching,
+            Plan::Loose(outline) => &outline.switching,
         }
     }
 

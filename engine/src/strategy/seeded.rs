@@ -20,7 +20,7 @@ mod walk;
 use alloc::boxed::Box;
 
 pub(crate) use parking::Parking;
-pub use recipe::{Family, Recipe, Scale};
+pub use recipe::{Family, Recipe, Scale, at_level, level_of};
 pub(crate) use rng::{Probability, Rng};
 pub(crate) use sampler::{Guide, Sampler, Unguided};
 pub use stall::StallTarget;

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use unthread_engine::format::schedule::{MAX_STEPS, Schedule};
 use unthread_engine::model::settings::{ANY_SLACK, MemoryModel};
 use unthread_engine::model::{ChoiceKind, OpKind, ThreadPath};
+use unthread_engine::model::{CodeSite, SwitchLevel, Switching};
 
 const SAMPLE: &str = include_str!("sample.schedule");
 
@@ -99,4 +100,20 @@ proptest! {
         let schedule = Schedule { property: Some(name), ..Schedule::default() };
         prop_assert_eq!(Schedule::parse(schedule.to_string().as_bytes()).unwrap(), schedule);
     }
+}
+
+#[test]
+fn a_schedule_says_where_threads_switch_and_means_calls_if_it_does_not() {
+    let file = |lines: &str| format!("unthread schedule 1\n{lines}\nend 0\n");
+    let read = |lines: &str| Schedule::parse(file(lines).as_bytes()).map(|schedule| schedule.switching);
+    assert_eq!(read("cpus 2"), Ok(Switching::default()));
+    let sites = Some(vec![CodeSite::new(0, 0x11a0), CodeSite::new(0x5e1f, 0x9d4f0)]);
+    let switching = Switching { level: SwitchLevel::Accesses, compute_time: true, sites };
+    assert_eq!(read("SWITCH Accesses\ncpus 2\nswitch-at 5E1F+9d4f0 11a0\ncompute-time true"), Ok(switching.clone()));
+    for sites in [switching.sites.clone(), Some(Vec::new()), None] {
+        let schedule = Schedule { switching: Switching { sites, ..switching.clone() }, ..Schedule::default() };
+        assert_eq!(Schedule::parse(schedule.to_string().as_bytes()), Ok(schedule));
+    }
+    assert!(read("switch often").unwrap_err().starts_with("line 2: switch is `often`, but it takes calls,"));
+    assert!(read("switch-at main").unwrap_err().starts_with("line 2: switch-at is `main`, but it takes places"));
 }

@@ -1,12 +1,13 @@
 //! Reads a schedule file.
 
+use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::{Answer, MAX_BYTES, MAX_STEPS, Part, Schedule, Step, VERSION};
 use crate::Map;
-use crate::model::settings::Settings;
+use crate::model::settings::{Settings, parse_switch};
 use crate::model::{ChoiceKind, OpKind, ThreadPath};
 
 /// How much of a bad word a message shows.
@@ -94,12 +95,20 @@ impl Reader {
 
     fn read_header(&mut self, name: &str, value: &str) -> Result<(), String> {
         let is_setting = Settings::NAMES.iter().any(|(known, _)| *known == name);
+        let refusal = |takes| format!("{name} is {}, but it takes {takes}", show(value));
         match name {
             "property" => self.schedule.property = Some(unquote(value)?),
             "suppressions" => self.schedule.suppressions = Some(unquote(value)?),
+            "compute-time" => self.schedule.switching.compute_time = parse_switch(value).map_err(refusal)?,
+            "switch-at" => {
+                let sites: Result<BTreeSet<_>, _> = value.split_whitespace().map(str::parse).collect();
+                let sites = sites.map_err(|_| refusal("places in the code, such as 11a0 or 5e1f03c2+9d4f0"))?;
+                self.schedule.switching.sites = Some(sites.into_iter().collect());
+            }
             _ if is_setting => {
-                let refusal = |takes| format!("{name} is {}, but it takes {takes}", show(value));
                 self.schedule.settings.set(name, value).map_err(refusal)?;
+                self.schedule.switching.level =
+                    self.schedule.settings.switch.take().unwrap_or(self.schedule.switching.level);
             }
             _ => return Err(format!("{} is neither a setting nor a thread followed by a colon", show(name))),
         }

@@ -7,7 +7,7 @@ use core::fmt::{self, Write};
 
 use super::{Answer, Part, Schedule, VERSION};
 use crate::model::settings::Settings;
-use crate::model::{ChoiceKind, OpKind, ThreadPath};
+use crate::model::{ChoiceKind, OpKind, Switching, ThreadPath};
 
 const LINE_WIDTH: usize = 100;
 /// The longest run of words that is looked for in repetitions.
@@ -33,8 +33,20 @@ impl fmt::Display for Word {
 impl fmt::Display for Schedule {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "unthread schedule {VERSION}")?;
-        for ((name, _), value) in Settings::NAMES.into_iter().zip(self.settings.values()) {
-            writeln!(out, "{name} {value}")?;
+        let settings = Settings { switch: Some(self.switching.level), ..self.settings };
+        for ((name, _), value) in Settings::NAMES.into_iter().zip(settings.values()) {
+            // A run of a kind that the first release had is written as that release reads it.
+            if name != "switch" || self.switching != Switching::default() {
+                writeln!(out, "{name} {value}")?;
+            }
+        }
+        if let Some(sites) = &self.switching.sites {
+            write!(out, "switch-at")?;
+            sites.iter().try_for_each(|site| write!(out, " {site}"))?;
+            writeln!(out)?;
+        }
+        if self.switching.compute_time {
+            writeln!(out, "compute-time true")?;
         }
         for (name, text) in [("property", &self.property), ("suppressions", &self.suppressions)] {
             if let Some(text) = text {

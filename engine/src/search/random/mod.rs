@@ -3,6 +3,7 @@
 mod corpus;
 mod distinct;
 mod length_estimate;
+mod levels;
 mod portfolio;
 mod profile;
 mod search;

@@ -8,6 +8,7 @@ use rand_chacha::rand_core::{Rng as _, SeedableRng};
 use super::corpus::Corpus;
 use super::distinct::DistinctSampler;
 use super::length_estimate::LengthEstimate;
+use super::levels::LevelMix;
 use super::portfolio::{Portfolio, StrategyKind};
 use super::profile::Profiles;
 use super::sweep::Sweep;
@@ -16,9 +17,10 @@ use crate::format::channel::fact;
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Run};
 use crate::mix;
+use crate::model::SwitchLevel;
 use crate::search::Search;
 use crate::strategy::guided::{self, Steering, Watch};
-use crate::strategy::seeded::{Family, Rng, Summary};
+use crate::strategy::seeded::{Family, Rng, Summary, at_level};
 
 /// How `auto` begins. They are all seeds, so that a shallow bug comes with one.
 const PRELUDE: [Family; 12] = {
@@ -30,10 +32,20 @@ const PRELUDE: [Family; 12] = {
 const OUTPUT_SAMPLE: usize = 64;
 
 pub struct RandomSearch {
-    strategy: StrategyName,
-    seeds_only: bool,
     opening: IntoIter<Seed>,
     random: Option<ChaCha8Rng>,
+    mix: LevelMix,
+    /// The level of the latest run.
+    level: SwitchLevel,
+    /// By level, since the runs of each have their own steps.
+    learners: [Learner; 3],
+    sampler: DistinctSampler,
+}
+
+/// The search at one level.
+struct Learner {
+    strategy: StrategyName,
+    seeds_only: bool,
     drawn: u64,
     /// Whether the portfolio chose the latest run.
     was_allotted: bool,
@@ -44,7 +56,6 @@ pub struct RandomSearch {
     sweep: Sweep,
     profiles: Profiles,
     corpus: Corpus,
-    sampler: DistinctSampler,
 }
 
 impl RandomSearch {
@@ -56,24 +67,31 @@ impl RandomSearch {
             random.set_stream(spec.stream());
             random
         });
+        let phase = random.as_mut().map_or(0, |random| random.next_u32());
         RandomSearch {
+            opening: spec.opening().into_iter(),
+            random,
+            mix: LevelMix::new(spec.level),
+            level: SwitchLevel::Calls,
+            learners: SwitchLevel::ALL.map(|_| Learner::new(&spec, phase)),
+            sampler: DistinctSampler::default(),
+        }
+    }
+}
+
+impl Learner {
+    fn new(spec: &Spec, phase: u32) -> Learner {
+        Learner {
             strategy: spec.strategy,
             seeds_only: spec.seeds_only,
-            opening: spec.opening().into_iter(),
-            portfolio: Portfolio::new(
-                spec.strategy,
-                spec.seeds_only,
-                random.as_mut().map_or(0, |random| random.next_u32()),
-            ),
-            random,
             drawn: 0,
             was_allotted: false,
             family: None,
+            portfolio: Portfolio::new(spec.strategy, spec.seeds_only, phase),
             length_estimate: LengthEstimate::default(),
             sweep: Sweep::default(),
             profiles: Profiles::default(),
             corpus: Corpus::default(),
-            sampler: DistinctSampler::default(),
         }
     }
 
@@ -118,34 +136,10 @@ impl RandomSearch {
             StrategyKind::ReadsFrom => Plan::Guided(self.corpus.mutate(scale, rng)),
         }
     }
-}
 
-/// Code between two steps may race unseen, so runs that end differently count as different.
-#[inline]
-fn fingerprint(run: &Run<'_>, summary: Summary) -> u64 {
-    let output = run.stdout;
-    let (head, rest) = output.split_at(output.len().min(OUTPUT_SAMPLE));
-    let sample = head.iter().chain(&rest[rest.len().saturating_sub(OUTPUT_SAMPLE)..]);
-    let ending = (output.len() as u64) << 8 | u64::from(run.facts.ending.status(0));
-    let outcome = sample.fold(ending, |state, &byte| (state ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-    mix(mix(summary.fingerprint, outcome), 0)
-}
-
-impl Search for RandomSearch {
-    fn next(&mut self, job: &mut Job) -> bool {
-        (self.was_allotted, self.family) = (false, None);
-        if let Some(seed) = self.opening.next() {
-            job.plan = Plan::Seed(seed);
-        } else if let Some(random) = &mut self.random {
-            let bits = Seed::from_words([random.next_u64(), random.next_u64()]);
-            job.plan = self.plan(bits);
-        } else {
-            return false;
-        }
-        true
-    }
-
-    fn digest(&mut self, job: &Job, run: &Run<'_>) {
+    /// Says whether the run showed anything new.
+    #[inline]
+    fn digest(&mut self, job: &Job, run: &Run<'_>, sampler: &mut DistinctSampler) -> bool {
         let summary = Summary::from(run.facts.feedback);
         self.length_estimate.measure(summary, run.facts.steps, self.family == Some(Family::Uniform));
         if self.family == Some(Family::Stall) {
@@ -153,7 +147,7 @@ impl Search for RandomSearch {
         }
         let fingerprint = fingerprint(run, summary);
         let mut is_new = self.portfolio.is_fresh(fingerprint);
-        if self.sampler.see(is_new.then_some(fingerprint)) {
+        if sampler.see(is_new.then_some(fingerprint)) {
             self.portfolio.note_discovery();
         }
         match &job.plan {
@@ -171,6 +165,43 @@ impl Search for RandomSearch {
             self.seeds_only = true;
             self.portfolio = Portfolio::new(self.strategy, true, 0);
         }
+        (self.was_allotted, self.family) = (false, None);
+        is_new
+    }
+}
+
+/// Code between two steps may race unseen, so runs that end differently count as different.
+#[inline]
+fn fingerprint(run: &Run<'_>, summary: Summary) -> u64 {
+    let output = run.stdout;
+    let (head, rest) = output.split_at(output.len().min(OUTPUT_SAMPLE));
+    let sample = head.iter().chain(&rest[rest.len().saturating_sub(OUTPUT_SAMPLE)..]);
+    let ending = (output.len() as u64) << 8 | u64::from(run.facts.ending.status(0));
+    let outcome = sample.fold(ending, |state, &byte| (state ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    mix(mix(summary.fingerprint, outcome), 0)
+}
+
+impl Search for RandomSearch {
+    fn next(&mut self, job: &mut Job) -> bool {
+        if let Some(seed) = self.opening.next() {
+            self.level = self.mix.level_of(seed);
+            job.plan = Plan::Seed(seed);
+        } else if let Some(random) = &mut self.random {
+            let bits = Seed::from_words([random.next_u64(), random.next_u64()]);
+            self.level = self.mix.next();
+            job.plan = self.learners[self.level as usize].plan(bits);
+            if let Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, .. }) = &mut job.plan {
+                *seed = at_level(*seed, self.level);
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn digest(&mut self, job: &Job, run: &Run<'_>) {
+        let is_new = self.learners[self.level as usize].digest(job, run, &mut self.sampler);
+        self.mix.reward(self.level, run.facts.flags, is_new);
     }
 
     /// Every message asks for the new schedules, which a [`super::DistinctCounter`] takes in.

@@ -7,7 +7,8 @@ use core::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::format::seed::Seed;
-use crate::strategy::seeded::Family;
+use crate::model::SwitchLevel;
+use crate::strategy::seeded::{Family, at_level};
 
 /// The values of `fuzz --strategy`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +41,7 @@ impl StrategyName {
 
     /// Makes a search's seed from random bits, so that its first schedule is of this strategy too.
     pub fn seed_from(self, bits: [u8; 16]) -> Seed {
-        self.family().map_or(Seed(bits), |family| family.seed(None, Seed(bits)))
+        at_level(self.family().unwrap_or(Family::drawn(bits[0])).seed(None, Seed(bits)), SwitchLevel::Calls)
     }
 
     /// The seeds that this strategy is made of, if it is made of one family.
@@ -98,6 +99,8 @@ pub struct Spec {
     pub first: Vec<Seed>,
     /// Makes only runs that a seed gives.
     pub seeds_only: bool,
+    /// None mixes the levels.
+    pub level: Option<SwitchLevel>,
     pub shard: Part,
     /// Within the shard.
     pub worker: Part,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PreemptionPlan;
 use crate::format::schedule::{Part, Schedule};
-use crate::model::{ChoiceKind, OpKind, ThreadPath};
+use crate::model::{ChoiceKind, OpKind, Switching, ThreadPath};
 
 /// How far a thread has come: its steps, and in the low bits the `Resume` steps since, which come and go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -71,6 +71,7 @@ pub struct ProcessOutline {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outline {
+    pub switching: Switching,
     pub parts: Vec<ProcessOutline>,
     /// Whether a thread that yields gives way in the middle of its turn.
     pub polite: bool,
@@ -88,7 +89,8 @@ pub struct Outline {
 impl Outline {
     /// The outline that repeats `schedule` exactly, as long as the program is the same.
     pub fn of(schedule: &Schedule) -> Outline {
-        Outline { parts: schedule.parts.iter().map(ProcessOutline::of).collect(), ..Outline::default() }
+        let parts = schedule.parts.iter().map(ProcessOutline::of).collect();
+        Outline { switching: schedule.switching.clone(), parts, ..Outline::default() }
     }
 }
 

@@ -4,14 +4,21 @@
 //! 5eeded FF LL PP RRRRRRRRRRRRRRRRRRRR    family, length, places, 80 random bits
 //! ```
 //!
+//! The families 09 to 10 have the policies of 01 to 08. In their runs computing takes virtual time, and the last two
+//! bits say where threads switch: 0 at calls, 1 at atomics too, 2 or 3 at accesses too.
+//!
 //! Any other seed is hashed, and the hash draws the family and the scale. So every value is valid, and
 //! counting up from zero gives a mix. A later strategy takes a new family code, which nothing hands out today.
 
 use super::{Rng, StallTarget};
 use crate::format::seed::Seed;
 use crate::mix;
+use crate::model::SwitchLevel;
 
 const TAG: [u8; 3] = [0x5e, 0xed, 0xed];
+/// What a family's code is raised by in a seed that names a level.
+const WITH_LEVEL: u8 = Family::ALL.len() as u8;
+const LEVEL_BITS: u8 = 3;
 
 /// The numbers are the codes in seeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +55,20 @@ impl Family {
         ]
     };
 
+    /// One of the mix, with its share.
+    pub fn drawn(bits: u8) -> Family {
+        Family::MIX[usize::from(bits) % Family::MIX.len()]
+    }
+
+    /// The family that a seed names, and whether it names a level too.
+    #[inline]
+    fn named_by(seed: Seed) -> Option<(Family, bool)> {
+        let [first, second, third, code, ..] = seed.0;
+        let index =
+            Some(code.wrapping_sub(1)).filter(|&index| [first, second, third] == TAG && index < 2 * WITH_LEVEL)?;
+        Some((Family::ALL[usize::from(index % WITH_LEVEL)], index >= WITH_LEVEL))
+    }
+
     /// The seed of this family that has the last 80 of these bits. Without a scale it draws its own.
     #[inline]
     pub fn seed(self, scale: Option<Scale>, bits: Seed) -> Seed {
@@ -56,6 +77,22 @@ impl Family {
         let [high, low] = bits.words();
         Seed::from_words([head | high & 0xffff, low])
     }
+}
+
+/// The level that a seed names, if it is of a family that does.
+#[inline]
+pub fn level_of(seed: Seed) -> Option<SwitchLevel> {
+    let (_, names_level) = Family::named_by(seed)?;
+    names_level.then(|| SwitchLevel::ALL[usize::from(seed.0[15] & LEVEL_BITS).min(SwitchLevel::Accesses as usize)])
+}
+
+/// The seed with the policy of `seed` that names `level`. One that names no policy stays as it is.
+#[inline]
+pub fn at_level(mut seed: Seed, level: SwitchLevel) -> Seed {
+    if let Some((family, _)) = Family::named_by(seed) {
+        (seed.0[3], seed.0[15]) = (family as u8 + WITH_LEVEL, seed.0[15] & !LEVEL_BITS | level as u8);
+    }
+    seed
 }
 
 impl StallTarget {
@@ -107,12 +144,12 @@ impl Recipe {
     pub fn of(seed: Seed) -> Recipe {
         let [high, low] = seed.words();
         let mut rng = Rng::new(mix(mix(high, 1).wrapping_add(low), 2).wrapping_add(high));
-        let [first, second, third, code, length, places, ..] = seed.0;
-        let named = Family::ALL.get(usize::from(code.wrapping_sub(1))).filter(|_| [first, second, third] == TAG);
-        let family = named.copied().unwrap_or_else(|| rng.among(&Family::MIX));
+        let [_, _, _, _, length, places, ..] = seed.0;
+        let named = Family::named_by(seed).map(|(family, _)| family);
+        let family = named.unwrap_or_else(|| rng.among(&Family::MIX));
         let target = StallTarget(high as u16);
         // A walk that was asked for by name stays uniform to the end.
-        let at_least = if named == Some(&Family::Uniform) { u64::MAX } else { 0 };
+        let at_least = if named == Some(Family::Uniform) { u64::MAX } else { 0 };
         if named.is_some() && length != 0 {
             let scale = Scale { length: expand(length), places: expand(places).max(1) };
             return Recipe { family, scale, first_phase: at_least.max(2 * scale.length + 64), target, rng };
@@ -135,6 +172,18 @@ mod tests {
             assert_eq!((recipe.family, recipe.scale.places), (family, 9));
             assert!((length..=length + length / 8).contains(&recipe.scale.length), "{length}: {recipe:?}");
         }
+    }
+
+    #[test]
+    fn only_the_later_families_name_a_level() {
+        for (family, level) in Family::ALL.into_iter().flat_map(|family| SwitchLevel::ALL.map(|level| (family, level)))
+        {
+            let first = family.seed(None, Seed([0xff; 16]));
+            let later = at_level(first, level);
+            assert_eq!((level_of(first), level_of(later), Recipe::of(later).family), (None, Some(level), family));
+            assert_eq!(later.0[3], family as u8 + 8);
+        }
+        assert_eq!(level_of(Seed([9; 16])), None);
     }
 
     #[test]

@@ -1,0 +1,95 @@
+//! Shares the runs of a search among the levels at which threads switch.
+//!
+//! More scheduling points reach more bugs, and make each one less likely. So the calls keep more than half of the
+//! runs. A finer level loses most of its share while its runs show nothing new, since they also cost more.
+
+use crate::format::channel::fact;
+use crate::format::seed::Seed;
+use crate::job::Plan;
+use crate::model::SwitchLevel;
+
+/// By level: the share of a level whose every run is new.
+const SHARES: [u32; 3] = [13, 4, 8];
+/// The rate of such a level.
+const FULL: u32 = 1 << 16;
+/// The part of its share that a finer level keeps in any case.
+const FLOOR: u32 = FULL / 4;
+/// A rate is a moving average over about two to this power of the level's runs.
+const MEMORY: u32 = 10;
+
+#[derive(Debug)]
+pub struct LevelMix {
+    fixed: Option<SwitchLevel>,
+    /// The facts of all runs so far.
+    facts: u32,
+    /// By level: how many of its runs are new.
+    rates: [u32; 3],
+    /// Advances by the golden ratio, so that even a few runs are divided as the weights say.
+    phase: u32,
+}
+
+impl LevelMix {
+    pub fn new(fixed: Option<SwitchLevel>) -> LevelMix {
+        LevelMix { fixed, facts: 0, rates: [FULL; 3], phase: 0 }
+    }
+
+    /// The level at which a given seed will run.
+    pub fn level_of(&self, seed: Seed) -> SwitchLevel {
+        Plan::Seed(seed).switching(self.fixed).level
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> SwitchLevel {
+        if self.fixed.is_some() || self.facts & (fact::PROBED | fact::MARKS_STEPS) != fact::PROBED {
+            return self.fixed.unwrap_or_default();
+        }
+        let weight = |level: SwitchLevel| SHARES[level as usize] * self.rates[level as usize].max(FLOOR);
+        let calls = SHARES[SwitchLevel::Calls as usize] * FULL;
+        // Without a locked instruction, that level would only repeat the calls.
+        let atomics = if self.facts & fact::LOCKED_STEP != 0 { weight(SwitchLevel::Atomics) } else { 0 };
+        let total = calls + atomics + weight(SwitchLevel::Accesses);
+        self.phase = self.phase.wrapping_add(0x9e37_79b9);
+        match ((u64::from(!self.phase) * u64::from(total)) >> 32) as u32 {
+            drawn if drawn < calls => SwitchLevel::Calls,
+            drawn if drawn < calls + atomics => SwitchLevel::Atomics,
+            _ => SwitchLevel::Accesses,
+        }
+    }
+
+    #[inline]
+    pub fn reward(&mut self, level: SwitchLevel, facts: u32, was_new: bool) {
+        self.facts |= facts;
+        let rate = &mut self.rates[level as usize];
+        *rate = *rate - rate.div_ceil(1 << MEMORY) + if was_new { FULL >> MEMORY } else { 0 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The percentage of each level in a search whose runs all have these facts.
+    fn shares(fixed: Option<SwitchLevel>, facts: u32, are_new: bool) -> [u32; 3] {
+        let (mut mix, mut counts) = (LevelMix::new(fixed), [0; 3]);
+        for _ in 0..100_000 {
+            let level = mix.next();
+            mix.reward(level, facts, are_new);
+            counts[level as usize] += 1;
+        }
+        counts.map(|count| (count + 500) / 1_000)
+    }
+
+    #[test]
+    fn calls_keep_more_than_half_and_finer_levels_get_what_they_can_use() {
+        assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, true), [52, 16, 32]);
+        assert_eq!(shares(None, fact::PROBED, true), [62, 0, 38]);
+        assert!(shares(None, fact::PROBED, false)[2] < 16);
+    }
+
+    #[test]
+    fn a_program_without_probes_or_with_its_own_steps_stays_at_calls_unless_told() {
+        assert_eq!(shares(None, 0, true), [100, 0, 0]);
+        assert_eq!(shares(None, fact::PROBED | fact::MARKS_STEPS, true), [100, 0, 0]);
+        assert_eq!(shares(Some(SwitchLevel::Atomics), fact::MARKS_STEPS, true), [0, 100, 0]);
+    }
+}
