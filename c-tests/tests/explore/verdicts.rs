@@ -54,7 +54,9 @@ fn correct_programs_raise_no_alarm() {
 fn loops_that_wait_end_and_hide_no_failure() {
     each(&["busy", "yield", "sleep", "lock", "try", "timed"], |name| {
         let bounded = habit(name).options(if *name == "timed" { &["--spins", "2"][..] } else { &[] });
-        assert_eq!(bounded.passes()["complete"], true);
+        let result = bounded.passes();
+        assert!(result["complete"] == true && (result["bounds"]["spins"].is_string() || *name == "yield"), "{result}");
+        assert_eq!(result["not_covered"], json!({}));
         bounded.arg("broken").options(["--no-shrink"]).finds("signal").assert_replays();
     });
 }
@@ -121,7 +123,21 @@ fn threads_that_back_off_from_each_others_locks_finish() {
         }";
     let search = explore(Program::from_text("back_off.cpp", text).build()).options(["--max-steps", "5000"]);
     assert_eq!(search.clone().options(["--spins", "1"]).passes()["complete"], true);
-    assert_eq!(search.passes()["complete"], true);
+    let result = search.search().assert_status(0).assert_stderr_has("not covered: a livelock").json();
+    assert!(result["complete"] == true && result["not_covered"]["livelock"].is_string(), "{result}");
+}
+
+#[test]
+fn memory_follows_the_steps_and_keeps_to_its_limit() {
+    let program = Program::new("explore/long_runs.c").build();
+    let search = |arguments: [&str; 2], limit| {
+        explore(&program).options(["-j1", "-n", "2", "--max-memory", limit]).args(arguments)
+    };
+    assert_eq!(search(["threads", "2000"], "8M").passes()["complete"], true);
+    each(&[["crowd", "1000"], ["locks", "1000"]], |&arguments| {
+        assert_eq!(search(arguments, "8M").search().assert_status(3).json()["limits"], json!(["stopped"]));
+    });
+    assert_cut_short(search(["threads", "2000"], "500K"), "memory");
 }
 
 #[test]

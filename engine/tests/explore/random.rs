@@ -175,7 +175,9 @@ fn agrees_with(reduction: Reduction, seed: u64, Case { program, setup, has_exact
         }
     }
     let (alone, shared) = (search(&program, setup), search(&program, Setup { workers: 3, batch: 1, ..setup }));
-    for (name, searched) in [("one worker", alone), ("three workers", shared), ("shards", shards)] {
+    let short = search(&program, Setup { sequence_budget: seed % 4 * 400, ..setup });
+    let searches = [("one worker", alone), ("three workers", shared), ("shards", shards), ("short sequences", short)];
+    for (name, searched) in searches {
         let context = format!("{name}, seed {seed}: {program:?}");
         assert_eq!(comparable(searched.distinct()), expected, "{context}");
         assert!(!searched.findings.surprised && searched.findings.lost == 0, "{context}");

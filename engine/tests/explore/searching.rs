@@ -19,11 +19,19 @@ pub struct Setup {
     pub batch: usize,
     pub shard: (u32, u32),
     pub max_runs: u64,
+    pub sequence_budget: u64,
 }
 
 impl Default for Setup {
     fn default() -> Setup {
-        Setup { rules: Rules::default(), workers: 1, batch: 1_000, shard: (0, 1), max_runs: u64::MAX }
+        Setup {
+            rules: Rules::default(),
+            workers: 1,
+            batch: 1_000,
+            shard: (0, 1),
+            max_runs: u64::MAX,
+            sequence_budget: 1 << 30,
+        }
     }
 }
 
@@ -64,7 +72,9 @@ fn tell(search: &mut dyn Search, pool: &mut Pool, worker: usize, order: &Order) 
 pub fn search(program: &Program, setup: Setup) -> Searched {
     let mut pool = Pool::new(setup.workers, setup.shard.0, setup.shard.1);
     let job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
-    let start = |_| (Spec { rules: setup.rules, max_memory: 1 << 30 }.start(), job.clone());
+    let start = |_| {
+        (Spec { rules: setup.rules, max_memory: 1 << 30, sequence_budget: setup.sequence_budget }.start(), job.clone())
+    };
     let mut workers: Vec<_> = (0..setup.workers).map(start).collect();
     let mut searched = Searched { runs: vec![0; setup.workers], ..Searched::default() };
     while !pool.is_done() && searched.runs.iter().sum::<u64>() < setup.max_runs {

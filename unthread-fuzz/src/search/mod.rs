@@ -1,5 +1,6 @@
 //! The driver's side of each search. The choices themselves are made by the engine, inside the workers.
 
+mod caveats;
 pub mod dpor;
 pub mod random;
 pub mod states;

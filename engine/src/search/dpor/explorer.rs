@@ -19,6 +19,9 @@ use crate::strategy::dpor::note::{Flags, Note, flag, outcome};
 use crate::strategy::dpor::plan::{Plan, Reduction};
 use crate::strategy::dpor::scheduler::process_hash;
 
+/// The memory limit is checked this often while a long run is read.
+const NOTES_BETWEEN_CHECKS: usize = 1024;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     Idle,
@@ -46,6 +49,8 @@ pub(super) struct Explorer {
     /// For frozen frames, the names of threads that some worker will run from there.
     pub claimed: Set<(usize, u64)>,
     pub progress: Progress,
+    /// The size of the longest log so far, whose pages stay in memory.
+    log_bytes: usize,
 }
 
 impl Explorer {
@@ -64,6 +69,7 @@ impl Explorer {
             runs: 0,
             claimed: Set::default(),
             progress: Progress::default(),
+            log_bytes: 0,
         }
     }
 
@@ -83,16 +89,20 @@ impl Explorer {
         }
     }
 
-    /// Reads the notes of a run, and gives the first step that is new.
-    fn read(&mut self, run: &Run<'_>, followed: usize, notes_all: bool) -> Index {
+    /// Reads the notes of a run, and gives the first step that is new. None means that memory has run out.
+    fn read(&mut self, run: &Run<'_>, followed: usize, notes_all: bool) -> Option<Index> {
         let from = if notes_all { 0 } else { self.stack.frames[self.stack.branch()].step };
         self.trace.truncate(from);
         let (from, finds_races) = (self.trace.len(), self.spec.rules.reduction == Reduction::Dpor);
-        for note in run.events.iter().filter_map(Note::decode) {
-            self.trace.add(note, finds_races);
+        self.log_bytes = self.log_bytes.max(size_of_val(run.events));
+        for (index, events) in run.events.chunks(NOTES_BETWEEN_CHECKS).enumerate() {
+            if index > 0 && self.is_out_of_memory() {
+                return None;
+            }
+            events.iter().filter_map(Note::decode).for_each(|note| self.trace.add(note, finds_races));
         }
         self.stack.absorb(&mut self.trace, from, followed);
-        from
+        Some(from)
     }
 
     /// Marks the frames from which all threads must be explored, because races do not reveal their other branches.
@@ -133,9 +143,6 @@ impl Explorer {
                 race.settled = true;
             } else if !is_same {
                 self.plan_reversal(&mut race, depth);
-                if self.is_out_of_memory() {
-                    return;
-                }
             }
             self.trace.races[rank] = race;
         }
@@ -155,7 +162,8 @@ impl Explorer {
                 _ => {}
             }
         }
-        self.stack.trees.insert(&mut self.stack.frames[depth].pending, trace, reversal);
+        let budget = self.spec.sequence_budget as usize;
+        self.stack.trees.insert(&mut self.stack.frames[depth].pending, trace, reversal, budget);
     }
 
     /// As in source-set DPOR, some thread that can start the reversal has to run from the frame.
@@ -176,7 +184,11 @@ impl Explorer {
 
     #[inline]
     fn is_out_of_memory(&mut self) -> bool {
-        let is_out = (self.stack.bytes() + self.trace.bytes()) as u64 > self.spec.max_memory;
+        let sizes = self.trace.sizes().chain(self.stack.sizes());
+        let (total, largest) =
+            sizes.fold((self.log_bytes, 0), |(total, largest), size| (total + size, size.max(largest)));
+        // A vector that grows exists twice while it is copied.
+        let is_out = (total + largest) as u64 > self.spec.max_memory;
         if is_out {
             self.findings().out_of_memory = true;
             self.phase = Phase::Idle;
@@ -194,6 +206,7 @@ impl Explorer {
         }
         findings.parked |= outcome & outcome::PARKED != 0;
         findings.worn_out |= outcome & outcome::WORN_OUT != 0;
+        findings.retry_livelock |= outcome & outcome::RETRY_LIVELOCK != 0;
         findings.surprised |= outcome & outcome::SURPRISED != 0;
         findings.other_processes |= if process == process_hash(&[]) {
             run.facts.flags & fact::DESCENDANT_CHOSE != 0
@@ -246,7 +259,7 @@ impl Search for Explorer {
             (self.trace.addresses_move, self.disowns, self.phase) = (true, true, Phase::Prepared);
             return;
         }
-        let from = self.read(run, followed, notes_all);
+        let Some(from) = self.read(run, followed, notes_all) else { return };
         (self.process, self.is_fresh) = (Some(process), false);
         self.runs += 1;
         self.report_start();

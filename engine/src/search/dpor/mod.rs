@@ -13,6 +13,7 @@
 //!
 //! [`crate::strategy::dpor`] is the strategy inside a run, and [`Explorer`] the search outside it. A [`Pool`] shares out the work.
 
+mod clocks;
 mod explorer;
 mod pool;
 mod races;
@@ -38,11 +39,17 @@ use crate::strategy::dpor::Rules;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
     pub rules: Rules,
-    /// The bytes that its trees and clocks may take.
+    /// The bytes that the search may take.
     pub max_memory: u64,
+    /// The bytes of those that whole wakeup sequences may take. Past that, some runs are redundant.
+    pub sequence_budget: u64,
 }
 
 impl Spec {
+    pub fn new(rules: Rules, max_memory: u64) -> Spec {
+        Spec { rules, max_memory, sequence_budget: (max_memory / 8).min(32 << 20) }
+    }
+
     pub fn start(self) -> Box<dyn Search> {
         Box::new(Explorer::new(self))
     }

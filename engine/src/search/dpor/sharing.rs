@@ -26,6 +26,8 @@ pub struct Findings {
     pub parked: bool,
     /// A thread was parked although its variables were still changing.
     pub worn_out: bool,
+    /// Threads backed off from each other's locks, in a way that some schedule could repeat for ever.
+    pub retry_livelock: bool,
     /// Steps that should commute did not, so the threads share something unseen.
     pub surprised: bool,
     /// Output may depend on whether a released thread runs before its releaser goes on.
@@ -42,6 +44,7 @@ impl Findings {
         self.lost += other.lost;
         self.parked |= other.parked;
         self.worn_out |= other.worn_out;
+        self.retry_livelock |= other.retry_livelock;
         self.surprised |= other.surprised;
         self.output_follows_release |= other.output_follows_release;
         self.other_processes |= other.other_processes;

@@ -102,8 +102,10 @@ impl Stack {
         self.frames.last().map_or(0, |top| top.owner as usize)
     }
 
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.frames[..]) + size_of_val(&self.sleepers[..]) + self.trees.bytes()
+    /// The bytes in each of the vectors that can grow large. A plan holds a copy of every move.
+    pub fn sizes(&self) -> [usize; 4] {
+        let plan = self.frames.len() * size_of::<Move>();
+        [size_of_val(&self.frames[..]), size_of_val(&self.sleepers[..]), self.trees.bytes(), plan]
     }
 
     pub fn truncate(&mut self, length: usize) {

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use super::clocks::Clocks;
 use super::races::Race;
 use crate::model::{OpKind, ThreadId};
 use crate::strategy::dpor::access_set::{AccessSet, is_woken};
@@ -13,8 +14,6 @@ use crate::strategy::dpor::plan::{Answer, Check};
 pub(super) type Index = u32;
 
 const BUCKETS: usize = 1 << 10;
-/// Clocks grow by this many threads at a time.
-const LANES: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(super) struct Step {
@@ -64,9 +63,7 @@ pub(super) struct Trace {
     answers: Vec<Answer>,
     woken: Vec<(Index, ThreadId)>,
     timers_eligible: Vec<(Index, ThreadId)>,
-    /// For each step and thread, the thread's latest step that happens before that step or is it.
-    clocks: Vec<Index>,
-    stride: usize,
+    clocks: Clocks,
     /// Steps are chained by the word that they touch, so that finding conflicts needs no pass over all of them.
     buckets: Vec<Index>,
     pub latest_broad: Index,
@@ -85,8 +82,7 @@ impl Trace {
             answers: Vec::new(),
             woken: Vec::new(),
             timers_eligible: Vec::new(),
-            clocks: Vec::new(),
-            stride: LANES,
+            clocks: Clocks::new(),
             buckets: alloc::vec![0; BUCKETS],
             latest_broad: 0,
             addresses_move: false,
@@ -111,17 +107,13 @@ impl Trace {
     /// Whether `earlier` happens before `later`, or is it.
     #[inline]
     pub fn precedes(&self, earlier: Index, later: Index) -> bool {
-        self.clocks[later as usize * self.stride + self.step(earlier).thread.index()] >= earlier
+        self.clocks.get(later, self.step(earlier).thread) >= earlier
     }
 
     /// Makes the latest step follow `earlier`.
     #[inline]
     pub fn follow(&mut self, earlier: Index) {
-        let latest = self.clocks.len() - self.stride;
-        let (before, clock) = self.clocks.split_at_mut(latest);
-        for (mine, theirs) in clock.iter_mut().zip(&before[earlier as usize * self.stride..]) {
-            *mine = (*mine).max(*theirs);
-        }
+        self.clocks.join(earlier);
     }
 
     #[inline]
@@ -135,8 +127,10 @@ impl Trace {
         recent.find(|&&(_, thread)| thread == step.thread).map_or(0, |&(at, _)| at)
     }
 
-    pub fn bytes(&self) -> usize {
-        self.steps.len() * size_of::<Step>() + size_of_val(&self.clocks[..]) + size_of_val(&self.races[..])
+    /// The bytes in each of the vectors that can grow large.
+    pub fn sizes(&self) -> impl Iterator<Item = usize> {
+        let own = [size_of_val(&self.steps[..]), size_of_val(&self.races[..]), size_of_val(&self.maybe_racing[..])];
+        own.into_iter().chain(self.clocks.sizes())
     }
 
     /// Forgets the steps from `length` on, and what was pending before them.
@@ -151,7 +145,7 @@ impl Trace {
             }
         }
         let length = self.len();
-        self.clocks.truncate(self.steps.len() * self.stride);
+        self.clocks.truncate(self.steps.len());
         self.answers.truncate(self.steps.last().map_or(0, |step| step.answers.end as usize));
         while self.threads.len() > 1 && self.threads.last().is_some_and(|thread| thread.origin >= length) {
             self.threads.pop();
@@ -208,7 +202,7 @@ impl Trace {
             answers: answered..self.answers.len() as u32,
         });
         if finds_races {
-            self.start_clock(thread, previous);
+            self.clocks.push(index, thread, previous, self.threads.len());
             if !is_pending || flags & flag::BLOCKED != 0 {
                 self.find_races(index);
             }
@@ -232,28 +226,6 @@ impl Trace {
         }
         let recent = self.woken.iter().rev().take_while(|&&(at, _)| at > previous);
         recent.filter(|&&(_, thread)| thread == operation.thread).last().map_or(0, |&(at, _)| at)
-    }
-
-    #[inline]
-    fn start_clock(&mut self, thread: ThreadId, previous: Index) {
-        if self.threads.len() > self.stride {
-            self.widen();
-        }
-        let (index, stride) = (self.len() - 1, self.stride);
-        if index == 0 {
-            return self.clocks.resize(stride, 0);
-        }
-        self.clocks.extend_from_within(previous as usize * stride..(previous as usize + 1) * stride);
-        self.clocks[index as usize * stride + thread.index()] = index;
-    }
-
-    #[cold]
-    fn widen(&mut self) {
-        let stride = self.threads.len().max(self.stride * 3 / 2).next_multiple_of(LANES);
-        let padding = core::iter::repeat_n(0, stride - self.stride);
-        let widened = self.clocks.chunks(self.stride).flat_map(|clock| clock.iter().copied().chain(padding.clone()));
-        self.clocks = widened.collect();
-        self.stride = stride;
     }
 }
 

@@ -133,8 +133,15 @@ impl Trees {
         Link::Children(position)
     }
 
-    fn append(&mut self, root: &mut Forest, link: Link, trace: &Trace, reversal: &Reversal) {
-        reversal.actions(trace).fold(link, |link, (action, step)| self.grow(root, link, action, step));
+    /// Whole sequences take memory in proportion to races times steps. Past `budget` bytes only the first step is
+    /// kept, as in source-set DPOR, and the run that starts with that step finds the race again.
+    fn append(&mut self, root: &mut Forest, link: Link, trace: &Trace, reversal: &Reversal, budget: usize) {
+        let fits = (self.nodes.len() - self.spare.len() + reversal.steps().len()) * size_of::<Node>() <= budget;
+        let actions = reversal.actions(trace).take(if fits { usize::MAX } else { 1 });
+        let end = actions.fold(link, |link, (action, step)| self.grow(root, link, action, step));
+        if let Link::Children(last) = end {
+            self.node(last).incomplete |= !fits;
+        }
     }
 
     /// Whether the step of a node commutes with the whole sequence. The two come from different runs, in which one
@@ -156,7 +163,7 @@ impl Trees {
     }
 
     /// Adds a sequence, unless the tree has one that leads to an equivalent run.
-    pub fn insert(&mut self, root: &mut Forest, trace: &Trace, reversal: &mut Reversal) {
+    pub fn insert(&mut self, root: &mut Forest, trace: &Trace, reversal: &mut Reversal, budget: usize) {
         self.diverged.clear();
         let (mut link, mut at, mut parent) = (Link::Root, *root, Forest::EMPTY);
         while !at.is_empty() {
@@ -202,6 +209,6 @@ impl Trees {
                 }
             }
         }
-        self.append(root, link, trace, reversal);
+        self.append(root, link, trace, reversal, budget);
     }
 }

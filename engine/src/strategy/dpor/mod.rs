@@ -1,6 +1,7 @@
 //! The part of the search of schedules that runs inside a run: it follows a [`Plan`] and logs what each step accessed.
 
 pub(crate) mod access_set;
+mod backoff;
 pub(crate) mod note;
 pub(crate) mod plan;
 pub(crate) mod scheduler;

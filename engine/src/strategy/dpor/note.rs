@@ -50,6 +50,8 @@ pub(crate) mod outcome {
     pub const PARKED: Flags = 1 << 4;
     /// A thread was parked though its variables were still changing.
     pub const WORN_OUT: Flags = 1 << 5;
+    /// Looping threads backed off from each other's locks.
+    pub const RETRY_LIVELOCK: Flags = 1 << 6;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -11,6 +11,7 @@ use alloc::string::String;
 use smallvec::SmallVec;
 
 use super::access_set::{AccessSet, Classes, acquires, is_woken, releases, wakes};
+use super::backoff::Backoffs;
 use super::note::{Flags, Note, Operation, flag, outcome};
 use super::plan::{Action, Answer, Check, DEPTH_LIMIT, Move, Plan, Reduction};
 use super::spins::{ParkingRule, Spins};
@@ -39,6 +40,9 @@ pub(crate) struct DporScheduler<'plan> {
     output: u64,
     sleepers: SmallVec<[(ThreadId, AccessSet); 4]>,
     spins: Spins,
+    backoffs: Backoffs,
+    /// By thread: one more than its count of steps when its wake-up was last logged, so that each is logged once.
+    woken_at: SmallVec<[u64; 8]>,
     alone: bool,
     timed_out: bool,
     saw_timer: bool,
@@ -62,6 +66,8 @@ impl<'plan> DporScheduler<'plan> {
             output: 0,
             sleepers: SmallVec::new(),
             spins: Spins::default(),
+            backoffs: Backoffs::default(),
+            woken_at: SmallVec::new(),
             alone: true,
             timed_out: false,
             saw_timer: false,
@@ -152,8 +158,11 @@ impl<'plan> DporScheduler<'plan> {
             }
         }
         if opened && (wakes(kind) || step.classes.includes(Classes::ALL)) {
+            self.woken_at.resize(threads.ids().len(), 0);
             for id in threads.ids() {
-                if is_woken(threads[id].op.kind) && !threads[id].finished && threads.is_ready(id) {
+                let (thread, woken_at) = (&threads[id], &mut self.woken_at[id.index()]);
+                let is_awake = is_woken(thread.op.kind) && !thread.finished && threads.is_ready(id);
+                if is_awake && core::mem::replace(woken_at, thread.steps + 1) <= thread.steps {
                     threads.log.note(Note::Woke(id).encode());
                 }
             }
@@ -204,7 +213,8 @@ impl<'plan> DporScheduler<'plan> {
         let outcome = self.outcome
             | outcome
             | (Flags::from(self.spins.ever_parked) * outcome::PARKED)
-            | (Flags::from(self.spins.worn_out) * outcome::WORN_OUT);
+            | (Flags::from(self.spins.worn_out) * outcome::WORN_OUT)
+            | (Flags::from(self.spins.ever_parked && self.backoffs.has_cycle()) * outcome::RETRY_LIVELOCK);
         let followed = self.planned.min(self.position);
         threads.log.note(Note::End { outcome, followed, process: self.process }.encode());
         self.exploring = false;
@@ -424,12 +434,14 @@ impl Strategy for DporScheduler<'_> {
         };
         let parks =
             !resumes && !thread.finished && self.spins.watch(threads, self.timed_out, rules.spins, parking_rule);
+        self.backoffs.announced(threads, parks);
         let picked = if self.alone && self.spins.eligible(threads) <= 1 {
             self.go_on_alone(threads)
         } else {
             self.take_step(threads, Flags::from(parks) * flag::PARKS)?
         };
         self.timed_out = self.saw_timer && !threads.is_ready(picked) && threads[picked].op.kind != OpKind::Sleep;
+        self.backoffs.picked(picked, &threads[picked].op, self.timed_out);
         Ok(picked)
     }
 

@@ -49,7 +49,7 @@ pub fn run(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules) -> Resul
     let pool = Pool::new(campaign.workers() as usize, shard.index, shard.count);
     let workers = Workers {
         campaign,
-        spec: Spec { rules, max_memory: memory_limit(args) / u64::from(campaign.workers()) },
+        spec: Spec::new(rules, memory_limit(args) / u64::from(campaign.workers())),
         shard,
         shared: Mutex::new(Shared { pool, finer: None, has_run: false, is_over: false }),
         changed: Condvar::new(),

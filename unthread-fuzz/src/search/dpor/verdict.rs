@@ -2,12 +2,13 @@
 
 use serde_json::{Map, json};
 use unthread_engine::format::channel::fact;
-use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::model::settings::{ANY_SLACK, MemoryModel};
 use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, YIELDING_ROUNDS};
 
 use super::finer_rules;
 use super::pass::{Pass, estimate};
 use crate::campaign::{Campaign, Verdict};
+use crate::search::caveats::{Caveats, not_covered, slack_bound, spurious_bound};
 use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::terminal::{counted, number};
 
@@ -23,7 +24,8 @@ pub fn of(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
     }
     let (accesses, points) = scheduling_points(campaign);
     lines.push(format!("threads switched at {points}"));
-    lines.push(bounds(campaign, rules, pass));
+    let (bounds, not_covered) = (bounds(campaign, rules, pass), not_covered(pass.findings.retry_livelock));
+    lines.extend(bounds.line("bounds").into_iter().chain(not_covered.line("not covered")));
     let options = json!({
         "reduction": if rules.reduction == Reduction::None { "none" } else { "dpor" },
         "preemptions": rules.preemptions,
@@ -37,6 +39,8 @@ pub fn of(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         ("accesses", json!(accesses)),
         ("memory_model", json!(if is_weak { "c11" } else { "sc" })),
         ("limits", json!(limits.iter().map(|(name, _)| name).collect::<Vec<_>>())),
+        ("bounds", bounds.json()),
+        ("not_covered", not_covered.json()),
         ("abandoned", json!(pass.findings.redundant)),
     ];
     let extra = Map::from_iter(extra.map(|(name, value)| (name.into(), value)));
@@ -108,15 +112,19 @@ fn scheduling_points(campaign: &Campaign) -> (&'static str, String) {
     }
 }
 
-fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> String {
-    let settings = campaign.target().settings;
-    let mut bounds =
-        vec![if settings.spurious { "at most one spurious wake-up a run" } else { "no spurious wake-ups" }.into()];
-    bounds.extend(pass.findings.parked.then(|| match rules.spins {
+fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> Caveats {
+    let mut bounds = Caveats::default();
+    bounds.add("spurious", true, spurious_bound(campaign));
+    let spins = match rules.spins {
         Some(rounds) => format!("a loop that waits let the others run after {}", counted(rounds.into(), "round")),
         None => "a loop whose local variables repeat was taken to wait for the others".into(),
-    }));
+    };
+    bounds.add("spins", pass.findings.parked, spins);
+    let preemptions = counted(rules.preemptions.unwrap_or_default().into(), "preemption");
+    bounds.add("preemptions", rules.preemptions.is_some(), format!("at most {preemptions} a run"));
+    let slack = campaign.target().settings.slack;
+    bounds.add("slack", slack != ANY_SLACK && campaign.flags() & fact::OUTLASTED_SLACK != 0, slack_bound(slack));
     let is_reduced = rules.all_shared && rules.reduction != Reduction::None;
-    bounds.extend(is_reduced.then(|| "properties saw one order of the threads' starts and ends".into()));
-    format!("bounds: {}", bounds.join("; "))
+    bounds.add("properties", is_reduced, "properties saw one order of the threads' starts and ends");
+    bounds
 }
