@@ -50,6 +50,9 @@ impl Plan {
                 let switching = plan.switching().clone();
                 Switching { level: switching.level.min(setting.unwrap_or(switching.level)), ..switching }
             }
+            Plan::Explore(dpor::Plan { shared_sites: sites @ Some(_), .. }) => {
+                Switching { level: SwitchLevel::Accesses, compute_time: false, sites: sites.clone() }
+            }
             Plan::Explore(_) | Plan::States(_) => {
                 Switching { level: setting.unwrap_or_default(), ..Switching::default() }
             }

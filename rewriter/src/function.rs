@@ -46,6 +46,11 @@ fn decoder(bytes: &[u8], address: u64) -> Decoder<'_> {
     Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
 }
 
+/// Makes the decoder build its tables now, on the heap that is in use, and not at its first use.
+pub fn build_decoder_tables() {
+    decoder(&[], 0);
+}
+
 impl<'a> Function<'a> {
     /// `original` gives the bytes that [`Module::bytes_of`] had for a function before any were replaced.
     pub fn decode(
@@ -271,5 +276,10 @@ fn is_linkage_table(bytes: &[u8]) -> bool {
 }
 
 fn first_working_instruction(bytes: &[u8], address: u64) -> Option<iced_x86::Instruction> {
-    decoder(bytes, address).into_iter().find(|decoded| decoded.mnemonic() != Mnemonic::Endbr64)
+    // mold's stubs put their number in r11.
+    let is_prelude = |decoded: &iced_x86::Instruction| {
+        decoded.mnemonic() == Mnemonic::Endbr64
+            || decoded.op0_register() == Register::R11D && decoded.op1_kind() == OpKind::Immediate32
+    };
+    decoder(bytes, address).into_iter().find(|decoded| !is_prelude(decoded))
 }

@@ -38,19 +38,20 @@ pub enum Probes {
 }
 
 /// What has come of the functions that the program has come near.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub struct Coverage {
     pub probed: u32,
     /// Wholly or in part.
     pub left_alone: u32,
-    /// The address of one that is left alone.
-    pub example: Option<u64>,
+    /// The address of the latest that was left alone.
+    pub example: u64,
 }
 
 impl Coverage {
     fn leave_alone(&mut self, address: u64) {
-        self.left_alone += 1;
-        self.example.get_or_insert(address);
+        self.left_alone += u32::from(self.example != address);
+        self.example = address;
     }
 }
 
@@ -61,6 +62,7 @@ struct Header {
     /// The bytes of copies so far, and their countdowns.
     used: u32,
     countdowns: u32,
+    coverage: Coverage,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -144,27 +146,26 @@ impl Patcher<'_> {
         header(area).hook = hook;
     }
 
+    pub fn coverage(&self, area: &[u8]) -> Coverage {
+        bytemuck::from_bytes::<Header>(&area[..size_of::<Header>()]).coverage
+    }
+
     pub fn is_page_done(&self, area: &[u8], address: u64) -> bool {
         area[self.page_flag(address)] != 0
     }
 
     /// Rewrites the functions with bytes in the page at `address`, and gives what to write over their originals.
-    pub fn rewrite_page(
-        &self,
-        area: &mut [u8],
-        address: u64,
-        choose: &dyn Fn(&Function<'_>) -> Probes,
-        coverage: &mut Coverage,
-    ) -> Vec<Patch> {
+    pub fn rewrite_page(&self, area: &mut [u8], address: u64, choose: &dyn Fn(&Function<'_>) -> Probes) -> Vec<Patch> {
         let page = address / PAGE * PAGE;
-        let mut patches = Vec::new();
+        let (mut patches, mut coverage) = (Vec::new(), self.coverage(area));
         for index in self.module.functions_in(page..page + PAGE) {
             if self.record(area, index).state == state::UNSEEN {
-                let record = self.rewrite_function(area, index, choose, coverage, &mut patches);
+                let record = self.rewrite_function(area, index, choose, &mut coverage, &mut patches);
                 bytemuck::cast_slice_mut(&mut area[self.records()])[index] = record;
             }
         }
         area[self.page_flag(address)] = 1;
+        header(area).coverage = coverage;
         patches
     }
 

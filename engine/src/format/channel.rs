@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::ending::{Ending, Stop};
-use super::facts::Facts;
+use super::facts::{Coverage, Facts};
 use crate::model::event::Event;
 
 pub const VARIABLE: &str = "UNTHREAD_CHANNEL";
@@ -74,6 +74,12 @@ pub mod fact {
     pub const LOCKED_STEP: u32 = 1 << 25;
     /// The program marks its own steps through `unthread.h`, and the code between them counts as atomic.
     pub const MARKS_STEPS: u32 = 1 << 26;
+    /// Some of the program's code may have run without probes.
+    pub const UNPROBED_CODE: u32 = 1 << 27;
+    /// The system does not let a process change its code, so there are no probes.
+    pub const PATCHING_FORBIDDEN: u32 = 1 << 28;
+    /// The log has a `SHARED_SITE`.
+    pub const SHARED_SITES: u32 = 1 << 29;
 }
 
 #[derive(Debug, Default)]
@@ -109,6 +115,9 @@ pub struct Header {
     pub steps: AtomicU64,
     pub signature: AtomicU64,
     pub feedback: [AtomicU64; 4],
+    /// The [`Coverage`]. It lasts from run to run, as a worker's patched code does.
+    pub probed_functions: AtomicU32,
+    pub functions_left_alone: AtomicU32,
 }
 
 impl Header {
@@ -132,6 +141,10 @@ impl Header {
             steps: self.steps.load(Relaxed),
             signature: self.signature.load(Relaxed),
             feedback: self.feedback.each_ref().map(|word| word.load(Relaxed)),
+            coverage: Coverage {
+                probed: self.probed_functions.load(Relaxed),
+                left_alone: self.functions_left_alone.load(Relaxed),
+            },
         }
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Map;
 use crate::model::event::{Event, flag, tag};
 use crate::model::settings::Settings;
-use crate::model::{ChoiceKind, OpKind, Switching, ThreadPath};
+use crate::model::{ChoiceKind, OpKind, SwitchLevel, Switching, ThreadPath};
 
 /// Files larger than this are refused.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -98,6 +98,25 @@ impl Schedule {
     /// Reads a file. An error names the line.
     pub fn parse(bytes: &[u8]) -> Result<Schedule, String> {
         read::schedule(bytes)
+    }
+
+    /// Without the steps that only a finer level than `level` has.
+    pub fn at_level(&self, level: SwitchLevel) -> Schedule {
+        let stays = |step: &Step| match step.kind {
+            OpKind::Update => level >= SwitchLevel::Atomics,
+            OpKind::Read | OpKind::Write | OpKind::Free => level >= SwitchLevel::Accesses,
+            _ => true,
+        };
+        let mut schedule = Schedule { switching: Switching { level, sites: None, ..self.switching }, ..self.clone() };
+        for part in &mut schedule.parts {
+            let (mut counted, mut kept) = (0, 0);
+            for answer in &mut part.answers {
+                kept += part.steps[counted..answer.after].iter().filter(|step| stays(step)).count();
+                counted = core::mem::replace(&mut answer.after, kept);
+            }
+            part.steps.retain(stays);
+        }
+        schedule
     }
 
     pub fn part(&self, process: &[u32]) -> Option<&Part> {

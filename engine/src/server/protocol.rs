@@ -2,6 +2,7 @@
 //!
 //! A message is its length in four little-endian bytes, then that many bytes.
 
+use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -9,9 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::format::ending::{Ending, Stop};
-use crate::format::facts::Facts;
+use crate::format::facts::{Coverage, Facts};
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Run};
+use crate::model::CodeSite;
 use crate::model::event::Event;
 use crate::search::random;
 use crate::strategy::follow::Outline;
@@ -67,7 +69,8 @@ pub enum SearchSpec {
     Sample(random::Spec),
     /// An old schedule as far as it applies, then runs near it and runs of the search by turns.
     Near(Outline, random::Spec),
-    Explore(crate::search::dpor::Spec),
+    /// With a list, those accesses are scheduling points too, and the runs look for more.
+    Explore(crate::search::dpor::Spec, Option<Vec<CodeSite>>),
 }
 
 /// What a batch of runs came to.
@@ -85,6 +88,9 @@ pub struct Batch {
     pub flags: u32,
     /// The most threads that a run had.
     pub threads: u32,
+    pub coverage: Coverage,
+    /// The accesses that the runs have found missing from the list of an exhaustive search.
+    pub shared_sites: BTreeSet<CodeSite>,
     /// The search has no run left.
     pub exhausted: bool,
     /// The last run, if it failed in a way that this search had not seen.

@@ -13,8 +13,11 @@ use crate::format::channel::fact;
 use crate::format::ending::{Ending, Stop};
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Record, Run, Runner};
+use crate::model::CodeSite;
+use crate::model::event::tag;
 use crate::search::Search;
 use crate::search::random::{RandomSearch, Spec};
+use crate::strategy::dpor;
 use crate::strategy::follow::{self, Outline};
 
 /// A batch ends once its outcomes take this much memory.
@@ -54,13 +57,16 @@ struct Running {
 
 impl Running {
     fn new(spec: SearchSpec, rules: Rules) -> Running {
+        let mut job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
         let search: Box<dyn Search> = match spec {
             SearchSpec::Seeds(seeds) => Box::new(Listed(seeds.into_iter())),
             SearchSpec::Sample(spec) => Box::new(RandomSearch::new(spec)),
             SearchSpec::Near(outline, spec) => Box::new(Near::new(outline, spec)),
-            SearchSpec::Explore(spec) => spec.start(),
+            SearchSpec::Explore(spec, shared_sites) => {
+                job.plan = Plan::Explore(dpor::Plan::with_shared_sites(shared_sites));
+                spec.start()
+            }
         };
-        let job = Job { plan: Plan::Seed(Seed::default()), record: Record::Nothing };
         Running { search, job, failures: Set::default(), rules }
     }
 
@@ -81,6 +87,11 @@ impl Running {
             batch.forked += u64::from(facts.flags & fact::FORKED != 0);
             batch.flags |= facts.flags;
             batch.threads = batch.threads.max(facts.threads);
+            batch.coverage.include(facts.coverage);
+            if facts.flags & fact::SHARED_SITES != 0 {
+                let found = run.events.iter().filter(|event| event.tag == tag::SHARED_SITE);
+                batch.shared_sites.extend(found.map(|event| CodeSite(event.object)));
+            }
             match ending {
                 Ending::Stopped(Stop::Redundant) => {}
                 Ending::Stopped(Stop::Discarded) => batch.discarded += 1,
@@ -203,7 +214,15 @@ mod tests {
         fn run(&mut self, job: &Job) -> Run<'_> {
             let Plan::Seed(Seed([byte, ..])) = job.plan else { panic!("only seeds were listed") };
             (self.clock, self.stdout) = (self.clock + 1, [byte]);
-            let facts = Facts { ending: ending(byte), flags: 0, threads: 2, steps: 1, signature: 0, feedback: [0; 4] };
+            let facts = Facts {
+                ending: ending(byte),
+                flags: 0,
+                threads: 2,
+                steps: 1,
+                signature: 0,
+                feedback: [0; 4],
+                coverage: Default::default(),
+            };
             Run { facts, events: &[], stdout: &self.stdout, stderr: &[] }
         }
 

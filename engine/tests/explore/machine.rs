@@ -160,7 +160,15 @@ pub fn run(program: &Program, strategy: &mut dyn Strategy, inspect: impl FnOnce(
         ending = Ending::Stopped(halt.stop);
         [0; 4]
     });
-    let facts = Facts { ending, flags: 0, threads: tasks.len() as u32, steps: threads.steps, signature: 0, feedback };
+    let facts = Facts {
+        ending,
+        flags: 0,
+        threads: tasks.len() as u32,
+        steps: threads.steps,
+        signature: 0,
+        feedback,
+        coverage: Default::default(),
+    };
     inspect(facts, threads.log.events());
     let is_whole = ending == Ending::Exited(0) && threads.ids().skip(1).all(|id| threads[id].finished);
     LOG.set(threads.log);

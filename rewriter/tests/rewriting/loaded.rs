@@ -64,10 +64,9 @@ impl Loaded {
         // SAFETY: a part of the mapping that nothing else refers to.
         let area = unsafe { slice::from_raw_parts_mut(address as *mut u8, sizes.area as usize) };
         patcher.set_hook(area, hook as *const () as u64);
-        let mut coverage = Coverage::default();
-        let patches = patcher.rewrite_page(area, self.address(), &|_| probes, &mut coverage);
+        let patches = patcher.rewrite_page(area, self.address(), &|_| probes);
         patches.iter().for_each(|patch| self.write(patch.address, patch.bytes()));
-        coverage
+        patcher.coverage(area)
     }
 
     /// Calls the first function with the address of `data`. Gives its result, and the calls of the hook.

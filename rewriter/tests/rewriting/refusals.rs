@@ -41,6 +41,6 @@ proptest! {
     fn any_bytes_are_rewritten_or_refused(functions in prop::collection::vec(prop::collection::vec(any::<u8>(), 1..24), 1..40)) {
         let coverage = Loaded::new(&functions.iter().map(Vec::as_slice).collect::<Vec<_>>()).patch(Probes::Full);
         prop_assert!(coverage.probed as usize <= functions.len());
-        prop_assert_eq!(coverage.example.is_some(), coverage.left_alone > 0);
+        prop_assert_eq!(coverage.example != 0, coverage.left_alone > 0);
     }
 }

@@ -15,8 +15,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use unthread_engine::format::channel::fact;
+use unthread_engine::format::facts::Coverage;
+use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::server::protocol::Rules;
 
@@ -29,9 +31,13 @@ use crate::launch::{Cancel, RunnerKind, Target, cleanup};
 use crate::shard::Shard;
 pub use crate::summary::Failure;
 use crate::summary::Summary;
+use crate::terminal::{counted, number};
 
 /// The longest that a thread sleeps without checking the time limit and Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
+
+pub const PATCHING_FORBIDDEN: &str =
+    "the system does not let the program's code be changed, so threads switch only at calls";
 
 /// The limits of a search, and where its results go.
 #[derive(Clone, Debug)]
@@ -288,6 +294,13 @@ impl Campaign {
         if found_nothing && flags & fact::OUTLASTED_SLACK != 0 && self.target.settings.slack != ANY_SLACK {
             verdict.lines.push("some waits were too long to end early; `--slack any` tries that too".into());
         }
+        if flags & (fact::PROBED | fact::UNPROBED_CODE) != 0 {
+            let Coverage { probed, left_alone } = state.coverage;
+            let is_whole = flags & fact::UNPROBED_CODE == 0;
+            let coverage = json!({ "functions": probed, "left_alone": left_alone, "whole": is_whole });
+            verdict.extra.insert("probes".into(), coverage);
+            verdict.lines.extend((!is_whole && found_nothing).then(|| coverage_line(state.coverage)));
+        }
         let is_exhaustive = matches!(self.mode, Mode::Exhaustive { .. });
         let interrupted = signals::received().is_some();
         let summary = Summary {
@@ -318,12 +331,23 @@ impl Campaign {
         } else if self.state().discards_too_much() {
             self.warn("the search gave up, as unthread_assume drops nearly every run");
         }
+        if self.flags() & fact::PATCHING_FORBIDDEN != 0 && self.target.settings.switch != Some(SwitchLevel::Calls) {
+            self.warn(PATCHING_FORBIDDEN);
+        }
         // A run that is killed never reports how many threads it had.
         let was_killed = self.state().failures.iter().any(|failure| failure.kind == "timeout");
         if schedules > 0 && self.threads() < 2 && !was_killed {
             self.warn("the program never had two threads, so there was no order of threads to vary");
         }
     }
+}
+
+fn coverage_line(Coverage { probed, left_alone }: Coverage) -> String {
+    let share = match left_alone {
+        0 => format!("{} got probes", counted(probed.into(), "function")),
+        _ => format!("{} of {} got probes", number(probed.into()), counted((probed + left_alone).into(), "function")),
+    };
+    format!("{share}; in code that is generated, has no unwind tables or does not decode, threads switch only at calls")
 }
 
 /// A search that has ended.

@@ -1,10 +1,13 @@
 //! The state that the workers of a campaign share.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Ending;
+use unthread_engine::format::facts::Coverage;
+use unthread_engine::model::CodeSite;
 use unthread_engine::server::protocol::Batch;
 
 use super::Failure;
@@ -36,6 +39,9 @@ pub struct SharedState {
     pub counts: Counts,
     pub flags: u32,
     pub threads: u32,
+    pub coverage: Coverage,
+    /// The accesses that an exhaustive search has found to need scheduling points.
+    pub shared_sites: BTreeSet<CodeSite>,
     pub runner: RunnerKind,
 
     schedule_limit: Option<u64>,
@@ -66,6 +72,8 @@ impl SharedState {
             counts: Counts::default(),
             flags: 0,
             threads: 0,
+            coverage: Coverage::default(),
+            shared_sites: BTreeSet::new(),
             runner: options.runner,
             schedule_limit: options.schedules,
             time_limit: options.time,
@@ -139,6 +147,8 @@ impl SharedState {
         self.counts.runs[runner as usize] += batch.runs - forked;
         self.flags |= batch.flags;
         self.threads = self.threads.max(batch.threads);
+        self.coverage.include(batch.coverage);
+        self.shared_sites.extend(&batch.shared_sites);
         self.halted |= self.flags & fact::UNCONTROLLED_CHILD != 0;
     }
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::Part;
-use unthread_engine::model::ChoiceKind;
 use unthread_engine::model::event::{Event, flag, tag};
+use unthread_engine::model::{ChoiceKind, SwitchLevel, Switching};
 use unthread_engine::strategy::follow::{Outline, ProcessOutline, Progress, SplitMix};
 
 use super::trial::{TrialRun, Trials, fails_alike};
@@ -27,10 +27,15 @@ const GUESSES: [u64; 5] = [0, 12, 150, 900, 12_000];
 /// A run with so few perturbations is easy to follow, so guessing at a simpler one stops after `POLISH_TIME`.
 const FEW_PERTURBATIONS: usize = 3;
 const POLISH_TIME: Duration = Duration::from_secs(1);
+/// Bounds on one search for the same failure at a lower level.
+const LOWER_LEVEL_TRIALS: u64 = 400;
+const LOWER_LEVEL_TIME: Duration = Duration::from_millis(500);
 
 /// How hard a run is to follow. The fields are compared in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
+    /// A schedule that switches only at calls survives a rebuild.
+    level: SwitchLevel,
     /// Preemptions and oddities.
     perturbations: usize,
     /// Early timers, spurious wake-ups and failures, and stale reads.
@@ -44,6 +49,7 @@ pub struct Cost {
 
 impl Cost {
     pub fn add(&mut self, events: &[Event]) {
+        self.level = self.level.max(Switching::of_log(events).level);
         let mut running = None;
         for event in events {
             let has = |flag: u16| usize::from(event.flags & flag != 0);
@@ -140,6 +146,7 @@ struct Shrinker<'trials> {
 
 impl Shrinker<'_> {
     fn descend(&mut self) -> Result<()> {
+        self.lower_level()?;
         loop {
             let before = self.best.cost;
             self.reserve = self.trials_left / 2;
@@ -152,11 +159,28 @@ impl Shrinker<'_> {
             // Switch to guessing when edits have gained nothing, or have used half of the trials.
             if self.best.cost == before || self.is_spent() {
                 self.reserve = 0;
-                if !self.guess()? {
+                if !self.guess()? && !self.lower_level()? {
                     return Ok(());
                 }
             }
         }
+    }
+
+    /// Tries the same turns with fewer kinds of scheduling points, and then runs near those.
+    fn lower_level(&mut self) -> Result<bool> {
+        let present = self.best.cost.level;
+        for level in SwitchLevel::ALL.into_iter().filter(|&level| level < present) {
+            let (outline, started) = (Outline::of(&self.best.schedule.at_level(level)), Instant::now());
+            for variation in 0..LOWER_LEVEL_TRIALS.min(self.trials_left / 8) {
+                if self.attempt(Outline { variation, ..outline.clone() })? {
+                    return Ok(true);
+                }
+                if started.elapsed() > LOWER_LEVEL_TIME {
+                    break;
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn is_spent(&self) -> bool {

@@ -119,6 +119,14 @@ impl<Make: FnMut(&Job) -> Result<Finished>> Runner for DriverRunner<Make> {
 
 fn no_run() -> Finished {
     let ending = Ending::Stopped(Stop::Redundant);
-    let facts = Facts { ending, flags: 0, threads: 0, steps: 0, signature: 0, feedback: Default::default() };
+    let facts = Facts {
+        ending,
+        flags: 0,
+        threads: 0,
+        steps: 0,
+        signature: 0,
+        feedback: Default::default(),
+        coverage: Default::default(),
+    };
     Finished { facts, events: Vec::new(), stdout: Vec::new(), stderr: Vec::new() }
 }

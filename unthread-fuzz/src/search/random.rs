@@ -117,6 +117,7 @@ impl Sampling {
             strategy: self.strategy,
             seed: self.seed,
             seeds_only: self.seeds_only,
+            level: campaign.target().settings.switch,
             shard: Part { index: shard.index, count: shard.count },
             worker: Part { index, count: campaign.workers() },
             ..Spec::default()

@@ -155,8 +155,15 @@ impl Runner for Player {
         let properties = vec![(self.automaton.traits(0).readings[0].key(), format!("{:?}", self.automaton.kind))];
         notes::write_dump(&mut self.log, &StateDump { properties, ..StateDump::default() });
         let stop = if matches!(plan.purpose, Purpose::Show(_)) { Stop::Property } else { Stop::Redundant };
-        let facts =
-            Facts { ending: Ending::Stopped(stop), flags: 0, threads: 3, steps: 0, signature: 0, feedback: [0; 4] };
+        let facts = Facts {
+            ending: Ending::Stopped(stop),
+            flags: 0,
+            threads: 3,
+            steps: 0,
+            signature: 0,
+            feedback: [0; 4],
+            coverage: Default::default(),
+        };
         Run { facts, events: self.log.events(), stdout: &[], stderr: &[] }
     }
 

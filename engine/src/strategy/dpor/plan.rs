@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access_set::Classes;
 use super::scheduler::DporScheduler;
-use crate::model::{ChoiceKind, Op, ThreadId};
+use crate::model::{ChoiceKind, CodeSite, Op, ThreadId};
 use crate::strategy::Strategy;
 
 /// The most moves of a run that are explored. A longer run is finished without preemption.
@@ -111,9 +111,16 @@ pub struct Plan {
     pub(crate) sleepers: Vec<Asleep>,
     /// Whether to write down the known steps too, because their addresses may have changed.
     pub(crate) notes_all: bool,
+    /// The accesses of uninstrumented code that are scheduling points, if any may be.
+    pub(crate) shared_sites: Option<Vec<CodeSite>>,
 }
 
 impl Plan {
+    /// The plan that a search goes on to change for each of its runs.
+    pub fn with_shared_sites(shared_sites: Option<Vec<CodeSite>>) -> Plan {
+        Plan { shared_sites, ..Plan::default() }
+    }
+
     pub fn strategy<'plan>(&'plan self, process: &[u32]) -> Box<dyn Strategy + 'plan> {
         Box::new(DporScheduler::new(self, process))
     }

@@ -115,7 +115,15 @@ impl Program {
         }
         let feedback = strategy.finish(&mut model.threads).expect("an ending");
         let (steps, threads) = (model.threads.steps, tasks.len() as u32);
-        let facts = Facts { ending: Ending::Exited(0), flags: 0, threads, steps, signature: 0, feedback };
+        let facts = Facts {
+            ending: Ending::Exited(0),
+            flags: 0,
+            threads,
+            steps,
+            signature: 0,
+            feedback,
+            coverage: Default::default(),
+        };
         Simulation { story, facts, events: model.threads.log.events().to_vec() }
     }
 

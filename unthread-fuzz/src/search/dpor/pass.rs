@@ -78,7 +78,7 @@ impl Workers<'_> {
         while let Some(task) = self.next_task(handle.index() as usize) {
             // A search that ends quickly starts only one worker.
             if !std::mem::replace(&mut has_begun, true) {
-                handle.begin(SearchSpec::Explore(self.spec.clone()))?;
+                handle.begin(SearchSpec::Explore(self.spec.clone(), None))?;
             }
             self.tell(handle, &task)?;
             // The very first run says what kind of program this is.
