@@ -27,7 +27,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// The program in a `.c` or `.cpp` file under `c-tests/`.
+    /// The program in a `.c`, `.cpp` or `.rs` file under `c-tests/`.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self { source: source(path), way: Way::Plain, clang: false, flags: Vec::new() }
     }
@@ -79,14 +79,13 @@ impl Program {
         let headers = directory.join("headers.d");
         if !self.is_fresh(&executable, &headers) {
             let unfinished = directory.join("unfinished");
-            self.compiler()
-                .args(["-MMD", "-MT", "program", "-MF"])
-                .arg(&headers)
-                .arg("-o")
-                .arg(&unfinished)
-                .limit(Duration::from_secs(300))
-                .output()
-                .assert_status(0);
+            let compiler = if self.source.extension().is_some_and(|e| e == "rs") {
+                fs::write(&headers, "program:").expect("a writable cache");
+                self.rust_compiler()
+            } else {
+                self.compiler().args(["-MMD", "-MT", "program", "-MF"]).arg(&headers)
+            };
+            compiler.arg("-o").arg(&unfinished).limit(Duration::from_secs(300)).output().assert_status(0);
             fs::rename(unfinished, &executable).expect("a writable cache");
         }
         executable
@@ -95,6 +94,16 @@ impl Program {
     fn way(mut self, way: Way) -> Self {
         self.way = way;
         self
+    }
+
+    /// `-DNAME` becomes `--cfg name`, and `-O2` is understood.
+    fn rust_compiler(&self) -> Command {
+        let translate = |flag: &OsString| match flag.to_str().and_then(|flag| flag.split_at_checked(2)) {
+            Some(("-D", name)) => format!("--cfg={}", name.to_lowercase()).into(),
+            Some(("-O", level)) => format!("-Copt-level={level}").into(),
+            _ => flag.clone(),
+        };
+        command("rustc").args(["--edition", "2024", "-g"]).arg(&self.source).args(self.flags.iter().map(translate))
     }
 
     fn compiler(&self) -> Command {
