@@ -122,9 +122,10 @@ impl Failure {
     }
 }
 
-/// The file and line under a report's headline.
+/// The file and line under a report's headline. The file's folder is left out, since a replay may run in another.
 fn first_place(report: &str) -> Option<&str> {
-    report.split("\n\n").next()?.lines().find_map(|line| line.trim_start().strip_prefix("--> "))
+    let mut lines = report.split("\n\n").next()?.lines();
+    lines.find_map(|line| line.trim_start().strip_prefix("--> "))?.rsplit('/').next()
 }
 
 /// Asserts that the replay printed the program's output that the report quotes. Process ids, addresses and times vary,

@@ -17,9 +17,9 @@ jobs:
         env:
           UNTHREAD_GIT: ${{ vars.UNTHREAD_GIT }}
       - name: Build
-        run: cc -g counter.c -o counter -pthread
+        run: cmake -B build -DCMAKE_BUILD_TYPE=Debug && cmake --build build
       - name: Search
-        run: unthread fuzz --time 60s --shard "$SHARD/2" --junit unthread.xml -- ./counter
+        run: unthread test --shard "$SHARD/2" --junit unthread.xml
         env:
           SHARD: ${{ matrix.shard }}
       - uses: actions/upload-artifact@v4

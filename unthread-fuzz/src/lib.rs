@@ -29,6 +29,7 @@ pub mod trace;
 pub mod campaign;
 
 pub mod search;
+pub mod suite;
 
 // The command line.
 pub mod commands;

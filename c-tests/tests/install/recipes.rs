@@ -11,25 +11,43 @@ fn assert_finds_and_replays(project: &str, recipe: &str, status: i32) -> Output 
     let in_project = |line: &str| place.shell(&format!("cd examples/integration/{project}; {line} 2>&1")).output();
     let output = in_project(recipe);
     assert_ne!(output.status, 0, "{output}");
-    let replay = output.stdout.lines().rev().find_map(|line| {
-        let start = line.find("unthread run --")?;
-        Some(&line[start..])
-    });
+    let replay =
+        output.stdout.lines().rev().find_map(|line| line.split_once("unthread: replay: ").map(|(_, command)| command));
     in_project(replay.unwrap_or_else(|| panic!("no replay command: {output}"))).assert_status(status);
     output
 }
 
 const ABORTED: i32 = 128 + libc::SIGABRT;
-const CTEST: &str = "cmake -B build && cmake --build build && ctest --test-dir build --output-on-failure";
+const CMAKE: &str = "cmake -B build && cmake --build build";
+const MESON: &str = "meson setup build && meson compile -C build";
+/// What comes of a project with a test that has no threads, a correct one, and one with a bug.
+const ONE_OF_EACH: &str = "3 tests: 1 failed, 1 passed, 1 single-threaded";
 
 #[test]
-fn cmake() {
-    assert_finds_and_replays("cmake", CTEST, ABORTED);
+fn unthread_add_test_works_under_ctest_and_under_unthread_test() {
+    let both = format!("{CMAKE} && ! ctest --test-dir build --output-on-failure && unthread test");
+    let output = assert_finds_and_replays("cmake", &both, ABORTED);
+    assert_eq!(output.stdout.matches("unthread: assertion failed: counter == 2").count(), 2, "{output}");
 }
 
 #[test]
 fn googletest() {
-    assert_finds_and_replays("googletest", CTEST, 1).assert_stdout_has("1 tests failed out of 2");
+    let recipe = format!("{CMAKE} && unthread test -n 500");
+    assert_finds_and_replays("googletest", &recipe, 1).assert_stdout_has(ONE_OF_EACH);
+}
+
+#[test]
+fn catch2_doctest_and_boost() {
+    each(&[("catch2", 1), ("doctest", 1), ("boost", 201)], |&(project, status)| {
+        let recipe = "make account_test && unthread test -n 500 account_test";
+        assert_finds_and_replays(project, recipe, status).assert_stdout_has(ONE_OF_EACH);
+    });
+}
+
+#[test]
+fn glib() {
+    let output = assert_finds_and_replays("glib", &format!("{MESON} && unthread test"), ABORTED);
+    output.assert_stdout_has("2 tests: 1 failed, 1 single-threaded");
 }
 
 #[test]
@@ -39,13 +57,18 @@ fn make() {
 
 #[test]
 fn meson() {
-    let recipe = "meson setup build && meson test -C build --print-errorlogs";
-    assert_finds_and_replays("meson", recipe, ABORTED);
+    assert_finds_and_replays("meson", &format!("{MESON} && unthread test"), ABORTED);
 }
 
 #[test]
 fn cargo() {
-    assert_finds_and_replays("cargo", "cargo test --config unthread.toml", 101);
+    assert_finds_and_replays("cargo", "unthread test", 101).assert_stdout_has("2 tests: 1 failed, 1 single-threaded");
+}
+
+#[test]
+fn fuzz_as_cargos_runner() {
+    let recipe = "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='unthread fuzz -n 1000 --' cargo test two_increments";
+    assert_finds_and_replays("cargo", recipe, 101);
 }
 
 #[test]
@@ -54,9 +77,9 @@ fn the_search_step_of_the_sample_workflow() {
     let steps = workflow.lines().filter_map(|line| line.trim().strip_prefix("run: "));
     let after_installing = steps.skip(1).collect::<Vec<_>>().join("\n");
     let place = Elsewhere::installed();
-    let job = place.shell(&format!("cd examples\n{after_installing}"));
-    job.env("SHARD", "1").output().assert_status(1);
-    assert!(read(place.path("examples/unthread.xml")).contains("<failure"));
+    let job = place.shell(&format!("cd examples/integration/cmake\n{after_installing}"));
+    job.env("SHARD", "0").env("GITHUB_ACTIONS", "true").output().assert_status(1).assert_stderr_has("::error ");
+    assert!(read(place.path("examples/integration/cmake/unthread.xml")).contains("<failure"));
 }
 
 #[test]

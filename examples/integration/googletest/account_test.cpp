@@ -1,29 +1,12 @@
 #include <gtest/gtest.h>
 
-#include <mutex>
 #include <thread>
 
-class Account {
-public:
-    int balance() {
-        std::lock_guard<std::mutex> held(lock_);
-        return balance_;
-    }
+#include "../account.hpp"
 
-    void deposit(int amount) {
-        std::lock_guard<std::mutex> held(lock_);
-        balance_ += amount;
-    }
-
-    // The bug: the balance can change between the check and the deposit.
-    void withdraw(int amount) {
-        if (balance() >= amount) deposit(-amount);
-    }
-
-private:
-    std::mutex lock_;
-    int balance_ = 10;
-};
+TEST(Account, Opens) {
+    EXPECT_EQ(Account().balance(), 10);
+}
 
 TEST(Account, Deposits) {
     Account account;

@@ -3,4 +3,4 @@ VPATH = ../..
 
 .PHONY: check
 check: counter
-	unthread fuzz -n 10000 -- ./counter
+	unthread test counter

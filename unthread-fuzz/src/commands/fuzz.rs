@@ -1,10 +1,11 @@
 //! `unthread fuzz`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use unthread_engine::format::schedule::Schedule;
 use unthread_engine::format::seed::Seed;
 use unthread_engine::model::settings::Settings;
 use unthread_engine::search::random::StrategyName;
@@ -13,6 +14,7 @@ use unthread_engine::strategy::follow::Outline;
 use super::options::{ProgramArgs, PropertyArgs, SearchArgs};
 use crate::campaign::{Campaign, Mode};
 use crate::files;
+use crate::launch::Target;
 use crate::search::random::{Sampling, random_seed};
 use crate::seed_file;
 
@@ -39,6 +41,20 @@ pub struct Args {
     property: PropertyArgs,
     #[command(flatten)]
     program: ProgramArgs,
+}
+
+impl Args {
+    /// What this command would search if it were given in `directory`, with the settings of `schedule` if there is one.
+    pub(super) fn target_in(mut self, directory: &Path, schedule: Option<&Schedule>) -> Result<Target> {
+        let files =
+            [&mut self.search.capture.stdin, &mut self.property.property, &mut self.program.settings.suppressions];
+        files.into_iter().flatten().for_each(|path| *path = directory.join(&path));
+        let ProgramArgs { mut words, settings } = self.program;
+        if words[0].as_encoded_bytes().contains(&b'/') {
+            words[0] = directory.join(&words[0]).into();
+        }
+        self.search.capture.apply(self.property.apply(settings.target(&words, Settings::default(), schedule)?)?)
+    }
 }
 
 pub fn run(Args { mut search, seed, seeds, schedule, strategy, property, program }: Args) -> Result<ExitCode> {

@@ -11,6 +11,7 @@ pub mod options;
 pub mod report;
 pub mod run;
 pub mod shrink;
+pub mod test;
 pub mod trace;
 
 use std::process::ExitCode;
@@ -27,6 +28,8 @@ pub const CANNOT: u8 = 2;
 #[derive(clap::Parser)]
 #[command(name = "unthread", version)]
 pub enum Command {
+    /// Search all the tests of a project, a build folder or a binary
+    Test(test::Args),
     /// Run a program once, under one schedule
     Run(run::Args),
     /// Search for a failing schedule at random
@@ -58,6 +61,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Command::Test(args) => test::run(args),
             Command::Run(args) => run::run(args),
             Command::Fuzz(args) => fuzz::run(args),
             Command::Explore(args) => explore::run(args),

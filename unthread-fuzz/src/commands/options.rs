@@ -57,7 +57,7 @@ pub struct SettingsArgs {
     cpus: Option<String>,
     /// Overlook the data races that this file names, in ThreadSanitizer's format
     #[arg(long, value_name = "FILE", help_heading = "Settings")]
-    suppressions: Option<PathBuf>,
+    pub suppressions: Option<PathBuf>,
 }
 
 impl ProgramArgs {
@@ -171,7 +171,7 @@ impl CaptureArgs {
 pub struct PropertyArgs {
     /// Fail a run unless this file's past-time formula holds for its `unthread_event`s, as `check` judges it
     #[arg(long, value_name = "FILE")]
-    property: Option<PathBuf>,
+    pub property: Option<PathBuf>,
 }
 
 impl PropertyArgs {

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::files;
-use crate::summary::{Merged, Summary, merge, parse};
+use crate::summary::suite::SuiteSummary;
+use crate::summary::{Merged, Saved, merge, parse};
 use crate::terminal;
 
 const MAX_BYTES: usize = 1 << 30;
@@ -15,7 +16,7 @@ const LISTED: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What `fuzz --json` or `explore --json` printed for each shard
+    /// What `test`, `fuzz` or `explore` printed with `--json` for each shard
     #[arg(value_name = "FILE.json", required = true)]
     results: Vec<PathBuf>,
     /// Print one JSON object on stdout, and nothing else there
@@ -27,27 +28,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let load = |path: &PathBuf| {
+    let (mut searches, mut suites) = (Vec::new(), Vec::new());
+    for path in &args.results {
         let name = path.display().to_string();
-        Ok((name.clone(), parse(&files::read(path, MAX_BYTES)?).context(name)?))
-    };
-    let total = merge(&args.results.iter().map(load).collect::<Result<Vec<_>>>()?)?;
+        match parse(&files::read(path, MAX_BYTES)?).context(name.clone())? {
+            Saved::Search(search) => searches.push((name, *search)),
+            Saved::Suite(suite) => suites.push((name, *suite)),
+        }
+    }
+    if let Some((suite, _)) = suites.first() {
+        if let Some((search, _)) = searches.first() {
+            bail!("{suite} and {search} are not of the same search: they differ in the command");
+        }
+        let total = SuiteSummary::merge(&suites)?;
+        return Ok(total.publish(&coverage(&total.merged, false), args.json, args.junit.as_deref())?.into());
+    }
+    let total = merge(&searches)?;
     total.warnings.iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
     total.failures.iter().for_each(|failure| terminal::show(failure.text() + "\n"));
-    total.publish(&coverage(&total), args.json, args.junit.as_deref())?;
+    total.publish(&coverage(&total.merged, total.complete == Some(true)), args.json, args.junit.as_deref())?;
     Ok(total.status().into())
 }
 
-fn coverage(total: &Summary) -> Vec<String> {
-    let Some(Merged { shards, missing, unfinished }) = &total.merged else { return Vec::new() };
+/// `is_complete` says that an exhaustive search left nothing out.
+fn coverage(merged: &Option<Merged>, is_complete: bool) -> Vec<String> {
+    let Some(merged @ Merged { shards, missing, unfinished }) = merged else { return Vec::new() };
     let gap = |(what, indexes): (&str, &Vec<u32>)| {
         let listed: Vec<_> = indexes.iter().take(LISTED).map(|index| format!("{index}/{shards}")).collect();
         let more = if indexes.len() > LISTED { format!(" and {} more", indexes.len() - LISTED) } else { String::new() };
         (!indexes.is_empty()).then(|| format!("the search is incomplete; {what} shards: {}{more}", listed.join(", ")))
     };
-    match total.complete {
-        Some(true) => vec![format!("the search is complete: all {shards} shards are there and complete")],
-        Some(false) => [("missing", missing), ("unfinished", unfinished)].into_iter().filter_map(gap).collect(),
-        None => vec![format!("all {shards} shards are there")],
+    match merged.is_whole() {
+        true if is_complete => vec![format!("the search is complete: all {shards} shards are there and complete")],
+        false => [("missing", missing), ("unfinished", unfinished)].into_iter().filter_map(gap).collect(),
+        true => vec![format!("all {shards} shards are there")],
     }
 }

@@ -66,7 +66,8 @@ pub fn become_compiler(language: Language, given: &[OsString]) -> Result<Infalli
     Err(command.exec()).with_context(|| compiler.cannot_run())
 }
 
-fn link_flag(home: &Home) -> OsString {
+/// The compiler's argument that links a program with the library.
+pub fn link_flag(home: &Home) -> OsString {
     let mut flag = OsString::from("-Wl,--push-state,--no-as-needed,-Bdynamic,");
     flag.push(home.library());
     flag.push(",--pop-state,-rpath,");

@@ -9,8 +9,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use memchr::memmem;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Architecture, Endianness, Object, ObjectKind, ObjectSymbol, ReadCache};
+use object::{Architecture, Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadCache};
 
 /// How many scripts the kernel follows to an interpreter.
 const SCRIPT_DEPTH: usize = 4;
@@ -119,10 +120,13 @@ fn inspect_elf(data: &ReadCache<File>) -> Result<bool> {
         None if defines("_rtld_global") => {}
         None => bail!("it is statically linked, so the library cannot be loaded into it; link it without -static"),
     }
+    // gcc and rustc export none of the runtime's symbols. Every sanitizer starts from `.preinit_array`.
+    let strings = elf.section_by_name(".preinit_array").and(elf.section_by_name(".rodata"));
+    let strings = strings.and_then(|section| section.data().ok()).unwrap_or_default();
     ensure!(
-        !defines("__tsan_init") || defines("unthread_test") || !defines("__interceptor_pthread_create"),
-        "ThreadSanitizer's runtime is linked into it, and starts threads of its own; \
-         build it with `unthread cc`, or link it with -fno-sanitize-link-runtime"
+        memmem::find(strings, b"FATAL: ThreadSanitizer").is_none(),
+        "ThreadSanitizer's runtime is linked into it, and starts threads of its own; build C and C++ with \
+         `unthread cc`, or link with -fno-sanitize-link-runtime; for Rust, use `unthread test --instrument`"
     );
     Ok(has(false, &|name| THREAD_STARTERS.iter().any(|starter| name.contains(starter))))
 }

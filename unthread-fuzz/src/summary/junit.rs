@@ -1,39 +1,74 @@
 //! A result as JUnit XML, which CI systems show.
 
-use super::Summary;
+use super::suite::{SuiteSummary, TestOutcome, TestResult};
+use super::{Failure, Summary};
 
-/// One suite. It has a failed case for each failure, and otherwise one case for the whole search.
+/// A failed case for each failure, and otherwise one case for the whole search.
 pub fn document(summary: &Summary) -> String {
     let mut name = summary.program.join(" ");
     name.extend(summary.shard.map(|shard| format!(" (shard {shard})")));
-    let (class, headline) = (escaped(&format!("unthread.{}", summary.command)), escaped(&summary.headline()));
-    let failures = summary.failures.len();
-    let (tests, errors) = (failures.max(1), u8::from(summary.status() == 3));
-    let seconds = summary.seconds / tests as f64;
-    let case = |name: &str, body: String| {
-        let name = escaped(name);
-        format!("    <testcase classname=\"{class}\" name=\"{name}\" time=\"{seconds:.3}\">{body}</testcase>\n")
-    };
-
-    let mut cases = String::new();
+    let class = format!("unthread.{}", summary.command);
+    let seconds = summary.seconds / summary.failures.len().max(1) as f64;
+    let mut cases = Vec::new();
     for (failure, number) in summary.failures.iter().zip(1..) {
-        let (kind, message) = (escaped(&failure.kind), escaped(failure.message.lines().next().unwrap_or_default()));
-        let text = escaped(&failure.text());
         let name = if number == 1 { name.clone() } else { format!("{name} (failure {number})") };
-        cases += &case(&name, format!("<failure type=\"{kind}\" message=\"{message}\">{text}</failure>"));
+        cases.push(case(&class, &name, seconds, &failure_element(&failure.kind, failure)));
     }
     match summary.status() {
-        0 => cases += &case(&name, String::new()),
-        3 => {
-            cases +=
-                &case(&name, format!("<error type=\"incomplete\" message=\"the search is incomplete: {headline}\"/>"))
-        }
+        0 => cases.push(case(&class, &name, seconds, "")),
+        3 => cases.push(case(&class, &name, seconds, &incomplete(&summary.headline()))),
         _ => {}
     }
-    let counts =
-        format!("tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\" time=\"{:.3}\"", summary.seconds);
+    wrapped(&class, &cases, summary.seconds, &summary.headline())
+}
+
+/// A case for each test.
+pub fn suite_document(summary: &SuiteSummary) -> String {
+    const CLASS: &str = "unthread.test";
+    let test_case = |test: &TestResult| {
+        let (result, reason) = (test.result, escaped(test.reason.as_deref().unwrap_or_default()));
+        let body = match (result, test.failures.first()) {
+            (TestOutcome::Failed, Some(failure)) => failure_element(&failure.kind, failure),
+            (_, Some(failure)) => failure_element(&result.to_string(), failure),
+            _ if result.is_failure() => format!("<failure type=\"{result}\" message=\"{reason}\"/>"),
+            (TestOutcome::Skipped | TestOutcome::Unsupported, _) => {
+                format!("<skipped message=\"{result}: {reason}\"/>")
+            }
+            _ => String::new(),
+        };
+        case(test.group.as_deref().unwrap_or(CLASS), &test.name, test.seconds, &body)
+    };
+    let mut cases: Vec<String> = summary.tests.iter().map(test_case).collect();
+    if summary.merged.as_ref().is_some_and(|merged| !merged.is_whole()) {
+        cases.push(case(CLASS, "all shards", 0.0, &incomplete("a shard is missing or was interrupted")));
+    }
+    wrapped(CLASS, &cases, summary.seconds, &summary.headline())
+}
+
+fn case(class: &str, name: &str, seconds: f64, body: &str) -> String {
+    let (class, name) = (escaped(class), escaped(name));
+    format!("    <testcase classname=\"{class}\" name=\"{name}\" time=\"{seconds:.3}\">{body}</testcase>\n")
+}
+
+fn failure_element(kind: &str, failure: &Failure) -> String {
+    let [kind, message, text] = [kind, failure.headline(), &failure.text()].map(escaped);
+    format!("<failure type=\"{kind}\" message=\"{message}\">{text}</failure>")
+}
+
+fn incomplete(why: &str) -> String {
+    format!("<error type=\"incomplete\" message=\"the search is incomplete: {}\"/>", escaped(why))
+}
+
+/// The document around one suite's cases.
+fn wrapped(name: &str, cases: &[String], seconds: f64, headline: &str) -> String {
+    // Every `<` of a user's text is escaped, so these are elements.
+    let count = |element: &str| cases.iter().filter(|case| case.contains(element)).count();
+    let [failures, errors, skipped] = ["<failure", "<error", "<skipped"].map(count);
+    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\" time=\"{seconds:.3}\"", cases.len());
+    let skipped = if skipped > 0 { format!(" skipped=\"{skipped}\"") } else { String::new() };
+    let (name, cases, headline) = (escaped(name), cases.concat(), escaped(headline));
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"{class}\" {counts}>\n\
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"{name}\" {counts}{skipped}>\n\
          {cases}    <system-out>{headline}</system-out>\n  </testsuite>\n</testsuites>\n"
     )
 }

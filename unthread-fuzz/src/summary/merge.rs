@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::suite::{self, SuiteSummary};
 use super::{FORMAT, Outcome, Summary};
 use crate::shard::Shard;
 
@@ -21,8 +22,19 @@ pub struct Merged {
     pub unfinished: Vec<u32>,
 }
 
-/// Reads what `--json` printed.
-pub fn parse(bytes: &[u8]) -> Result<Summary> {
+impl Merged {
+    pub fn is_whole(&self) -> bool {
+        self.missing.is_empty() && self.unfinished.is_empty()
+    }
+}
+
+/// What a command's `--json` printed.
+pub enum Saved {
+    Search(Box<Summary>),
+    Suite(Box<SuiteSummary>),
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Saved> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     ensure!(!bytes.trim_ascii().is_empty(), "it is empty: its search has not ended, or could not start");
     let value: Value = serde_json::from_slice(bytes).context("it is not what `--json` prints")?;
@@ -31,40 +43,68 @@ pub fn parse(bytes: &[u8]) -> Result<Summary> {
         Some(format) => bail!("it has format {format}, and this version reads format {FORMAT}"),
         None => bail!("it is not what `--json` prints: there is no `format`"),
     }
-    let summary = Summary::deserialize(value).context("it is not what `--json` prints")?;
-    ensure!(summary.merged.is_none(), "it is a merged result; give the results of the shards themselves");
-    if let Some(Shard { index, count }) = summary.shard {
+    let saved = match value["command"] == suite::COMMAND {
+        true => SuiteSummary::deserialize(value).map(|suite| Saved::Suite(Box::new(suite))),
+        false => Summary::deserialize(value).map(|search| Saved::Search(Box::new(search))),
+    };
+    let saved = saved.context("it is not what `--json` prints")?;
+    let (merged, shard) = match &saved {
+        Saved::Search(search) => (&search.merged, search.shard),
+        Saved::Suite(suite) => (&suite.merged, suite.shard),
+    };
+    ensure!(merged.is_none(), "it is a merged result; give the results of the shards themselves");
+    if let Some(Shard { index, count }) = shard {
         Shard::new(index, count).map_err(anyhow::Error::msg)?;
     }
-    Ok(summary)
+    Ok(saved)
+}
+
+/// The results of different shards of one search.
+pub(super) struct Shards<'a, Part> {
+    /// In the order of their shards; at least one.
+    pub parts: Vec<&'a Part>,
+    pub merged: Merged,
+}
+
+impl<'a, Part> Shards<'a, Part> {
+    /// Each result comes with the name of its file. `difference` says why two are not of the same search.
+    pub fn of(
+        results: &'a [(String, Part)],
+        shard: fn(&Part) -> Option<Shard>,
+        difference: fn(&Part, &Part) -> Option<&'static str>,
+        is_unfinished: fn(&Part) -> bool,
+    ) -> Result<Self> {
+        let (first_name, first) = results.first().context("there are no results")?;
+        let shard_of = |part: &Part| shard(part).unwrap_or(Shard::WHOLE);
+        let count = shard_of(first).count;
+        let mut shards = BTreeMap::new();
+        for (name, part) in results {
+            if let Some(what) =
+                difference(first, part).or((shard_of(part).count != count).then_some("the number of shards"))
+            {
+                bail!("{first_name} and {name} are not of the same search: they differ in {what}");
+            }
+            if let Some((other, _)) = shards.insert(shard_of(part).index, (name, part)) {
+                bail!("{other} and {name} are both shard {}", shard_of(part));
+            }
+        }
+        let missing = (0..count).filter(|index| !shards.contains_key(index)).collect();
+        let unfinished = shards.iter().filter(|(_, (_, part))| is_unfinished(part)).map(|(&index, _)| index).collect();
+        let parts = shards.into_values().map(|(_, part)| part).collect();
+        Ok(Shards { parts, merged: Merged { shards: count, missing, unfinished } })
+    }
 }
 
 /// Each result comes with the name of its file. They must be different shards of the same search.
 pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
-    let (first_name, first) = results.first().context("there are no results")?;
-    let shard_of = |summary: &Summary| summary.shard.unwrap_or(Shard::WHOLE);
-    let mut shards = BTreeMap::new();
-    for (name, summary) in results {
-        if let Some(what) = difference(first, summary) {
-            bail!("{first_name} and {name} are not of the same search: they differ in {what}");
-        }
-        if let Some((other, _)) = shards.insert(shard_of(summary).index, (name, summary)) {
-            bail!("{other} and {name} are both shard {}", shard_of(summary));
-        }
-    }
-    let count = shard_of(first).count;
-    let missing: Vec<u32> = (0..count).filter(|index| !shards.contains_key(index)).collect();
     let is_unfinished = |summary: &Summary| summary.interrupted || summary.complete == Some(false);
-    let unfinished: Vec<u32> =
-        shards.iter().filter(|(_, (_, part))| is_unfinished(part)).map(|(&index, _)| index).collect();
-    let is_whole = missing.is_empty() && unfinished.is_empty();
-
-    let parts: Vec<&Summary> = shards.into_values().map(|(_, summary)| summary).collect();
+    let Shards { parts, merged } = Shards::of(results, |summary| summary.shard, difference, is_unfinished)?;
+    let (first, is_whole) = (&results[0].1, merged.is_whole());
     let sum = |field: fn(&Summary) -> u64| parts.iter().map(|part| field(part)).fold(0, u64::saturating_add);
     let any = |field: fn(&Summary) -> bool| parts.iter().any(|part| field(part));
     let mut total = Summary {
         shard: None,
-        merged: Some(Merged { shards: count, missing, unfinished }),
+        merged: Some(merged),
         schedules: sum(|part| part.schedules),
         discarded: sum(|part| part.discarded),
         seconds: parts.iter().map(|part| part.seconds).fold(0.0, f64::max),
@@ -98,7 +138,6 @@ pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
 }
 
 fn difference(one: &Summary, other: &Summary) -> Option<&'static str> {
-    let count = |summary: &Summary| summary.shard.unwrap_or(Shard::WHOLE).count;
     // Machines may keep the program in different places.
     let name = |summary: &'_ Summary| Some(summary.program.first()?.rsplit('/').next()?.to_owned());
     let bound = |summary: &Summary, field| summary.extra.get(field).cloned();
@@ -106,7 +145,6 @@ fn difference(one: &Summary, other: &Summary) -> Option<&'static str> {
         (one.command == other.command, "the command"),
         (name(one) == name(other) && one.program.get(1..) == other.program.get(1..), "the program"),
         (one.settings == other.settings, "the settings"),
-        (count(one) == count(other), "the number of shards"),
         (one.outcomes.is_some() == other.outcomes.is_some(), "--outcomes"),
         (bound(one, "options") == bound(other, "options"), "the options of the search"),
     ];

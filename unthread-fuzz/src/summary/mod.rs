@@ -1,7 +1,9 @@
 //! The result of a search. Its JSON form is an interface: fields may be added, but never changed.
 
+pub mod github;
 mod junit;
 mod merge;
+pub mod suite;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,8 +11,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use unthread_engine::model::settings::Settings;
 
-pub use self::merge::{Merged, merge, parse};
+pub use self::merge::{Merged, Saved, merge, parse};
 use crate::files;
 use crate::launch::{RunnerKind, Target};
 use crate::shard::Shard;
@@ -87,7 +90,24 @@ impl Outcome {
     }
 }
 
+/// The settings that are not at their defaults, by name.
+pub fn changed_settings(settings: &Settings) -> BTreeMap<String, String> {
+    settings.changed().into_iter().map(|(name, _, value)| (name.into(), value)).collect()
+}
+
 impl Failure {
+    pub fn headline(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
+    /// The file and the line that the report shows under its headline.
+    pub fn place(&self) -> Option<(&str, u32)> {
+        let mut lines = self.message.lines().take_while(|line| !line.is_empty());
+        let (place, _column) = lines.find_map(|line| line.trim_start().strip_prefix("--> "))?.rsplit_once(':')?;
+        let (file, line) = place.rsplit_once(':')?;
+        Some((file, line.parse().ok()?))
+    }
+
     /// The report, followed by how to repeat the run.
     pub fn text(&self) -> String {
         self.with_replay(format!("unthread: {}", self.message))
@@ -108,7 +128,7 @@ impl Summary {
             format: FORMAT,
             command: command.into(),
             program: target.program.words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-            settings: target.settings.changed().into_iter().map(|(name, _, value)| (name.into(), value)).collect(),
+            settings: changed_settings(&target.settings),
             shard: None,
             merged: None,
             schedules: 0,

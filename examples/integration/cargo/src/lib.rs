@@ -10,11 +10,18 @@ pub fn increment(counter: &Mutex<u32>) {
 }
 
 #[test]
+fn one_increment_gives_one() {
+    let counter = Mutex::new(0);
+    increment(&counter);
+    assert_eq!(counter.into_inner().unwrap(), 1);
+}
+
+#[test]
 fn two_increments_give_two() {
     let counter = Mutex::new(0);
     thread::scope(|scope| {
         scope.spawn(|| increment(&counter));
-        thread::sleep(Duration::from_millis(20));
+        thread::sleep(Duration::from_millis(2));
         increment(&counter);
     });
     assert_eq!(counter.into_inner().unwrap(), 2);

@@ -1,0 +1,153 @@
+//! What CTest, Meson and Cargo say about a test is honoured.
+
+use std::fs;
+
+use c_tests::*;
+
+use crate::*;
+
+/// A build folder with these commands for CTest, in which `PLAIN` and `KINDS` are the test programs.
+pub fn ctest_folder(commands: &str) -> TempDir {
+    let folder = scratch();
+    let commands = commands.replace("PLAIN", plain().to_str().unwrap()).replace("KINDS", kinds().to_str().unwrap());
+    fs::write(folder.path().join("CTestTestfile.cmake"), commands).unwrap();
+    folder
+}
+
+#[test]
+fn ctest_decides_what_a_pass_is() {
+    let folder = ctest_folder(
+        r#"add_test(inverted PLAIN 1)
+        add_test(inverted_sometimes PLAIN status)
+        set_tests_properties(inverted inverted_sometimes PROPERTIES WILL_FAIL ON)
+        add_test(required PLAIN 3)
+        set_tests_properties(required PROPERTIES PASS_REGULAR_EXPRESSION "never;(main|other) was")
+        add_test(forbidden PLAIN)
+        set_tests_properties(forbidden PROPERTIES FAIL_REGULAR_EXPRESSION "other was")
+        add_test(skips PLAIN 9)
+        set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 9)
+        add_test(disabled no-such-program)
+        set_tests_properties(disabled PROPERTIES DISABLED ON)
+        add_test(pattern KINDS --gtest_filter=All*)
+        add_test(single KINDS --gtest_filter=Kind.Passes)"#,
+    );
+    let output = test(folder.path()).output();
+    assert_results(
+        output.assert_status(1),
+        &[
+            ("inverted", "passed"),
+            ("inverted_sometimes", "failed"),
+            ("required", "passed"),
+            ("forbidden", "failed"),
+            ("skips", "skipped"),
+            ("disabled", "skipped"),
+            ("All/Sized.Passes/0", "single-threaded"),
+            ("All/Sized.Passes/1", "single-threaded"),
+            ("single", "passed"),
+        ],
+    );
+    assert!(failure(&output, "inverted_sometimes").text("message").starts_with("the test passed, but is expected"));
+    assert!(failure(&output, "forbidden").text("message").starts_with("the output matches `other was`"));
+}
+
+#[test]
+fn fixtures_run_once_and_natively_around_their_tests() {
+    let folder = ctest_folder(
+        r#"add_test(clean sh -c "rm work/ready; echo clean$LD_PRELOAD >> log")
+        add_test(uses PLAIN set-up)
+        add_test(also PLAIN set-up)
+        add_test(make sh -c "touch work/ready; echo make$LD_PRELOAD >> log")
+        add_test(unused sh -c "echo unused >> log")
+        set_tests_properties(make PROPERTIES FIXTURES_SETUP ready)
+        set_tests_properties(unused PROPERTIES FIXTURES_SETUP other)
+        set_tests_properties(clean PROPERTIES FIXTURES_CLEANUP ready)
+        set_tests_properties(uses also PROPERTIES FIXTURES_REQUIRED ready WORKING_DIRECTORY work RUN_SERIAL ON
+            ENVIRONMENT "GREETING=hello" ENVIRONMENT_MODIFICATION "GREETING=string_append: world")"#,
+    );
+    let in_folder = || unthread(["test", "--json", "-n", "50"]).dir(&folder).output();
+    fs::create_dir(folder.path().join("work")).unwrap();
+    assert_results(in_folder().assert_status(0), &[("uses", "passed"), ("also", "passed")]);
+    assert_eq!(read(folder.path().join("log")), "make\nclean\n");
+
+    let broken = read(folder.path().join("CTestTestfile.cmake")).replace("touch work/ready;", "exit 4;");
+    fs::write(folder.path().join("CTestTestfile.cmake"), broken).unwrap();
+    let output = in_folder();
+    assert_results(output.assert_status(1), &[("uses", "skipped"), ("also", "skipped"), ("make", "fails-natively")]);
+    assert_eq!(read(folder.path().join("log")), "make\nclean\nclean\n");
+}
+
+#[test]
+fn a_hanging_test_times_out_and_does_not_starve_the_others() {
+    let folder = ctest_folder("add_test(hangs PLAIN hang)\nadd_test(buggy PLAIN status)");
+    let (pipe, _open) = named_pipe(&folder);
+    let output = test(folder.path()).args(["-j1", "--time", "2s", "--timeout", "2500ms"]).env("PIPE", pipe).output();
+    assert_results(output.assert_status(1), &[("hangs", "fails-natively"), ("buggy", "failed")]);
+    assert_eq!(failure(&output, "hangs").text("kind"), "timeout");
+    failure(&output, "buggy").assert_replays();
+}
+
+#[test]
+fn tests_that_the_budget_does_not_reach_are_skipped_with_a_warning() {
+    let folder = ctest_folder("add_test(first PLAIN)\nadd_test(second PLAIN)");
+    let output = test(folder.path()).args(["-j1", "--time", "1ns"]).output();
+    assert_results(output.assert_status(0), &[("first", "passed"), ("second", "skipped")]);
+    output.assert_stderr_has("the budget ran out before 1 test");
+}
+
+#[test]
+fn names_stay_text() {
+    const NAME: &str = "../$(touch x) <b>&\u{1b}[31m ##[error] %0A,";
+    let folder = ctest_folder(&format!("add_test([=[{NAME}]=] PLAIN status)"));
+    let output = test(folder.path()).args(["--junit", "r.xml"]).env("GITHUB_ACTIONS", "true").output();
+    let failure = failure(output.assert_status(1), NAME);
+    failure.assert_replays();
+    assert_eq!(failure.schedule().ancestors().nth(2), Some(&*output.directory.join("unthread-out")));
+    let (annotations, others): (Vec<_>, Vec<_>) = output.stderr.lines().partition(|line| line.starts_with("::"));
+    assert!(matches!(annotations[..], [line] if line.contains("%250A%2C::")), "{output}");
+    assert!(!output.stderr.contains('\u{1b}') && !others.concat().contains("##["), "{output}");
+    assert!(read(output.directory.join("r.xml")).contains("&lt;b&gt;&amp;\\u{1b}"));
+}
+
+#[test]
+fn meson_gives_folders_variables_and_expected_failures() {
+    let project = scratch();
+    let build = "project('p')
+        plain = find_program('PLAIN')
+        test('inverted', plain, args: '1', should_fail: true)
+        test('broken', plain, args: '1')
+        test('skips', plain, args: '77')
+        test('placed', plain, args: 'set-up', env: {'GREETING': 'hello world'}, workdir: meson.current_source_dir())
+        test('tap', find_program('echo'), args: 'not ok 1 - sums', protocol: 'tap')";
+    fs::write(project.path().join("meson.build"), build.replace("PLAIN", plain().to_str().unwrap())).unwrap();
+    shell("touch ready; meson setup out/debug").dir(&project).output().assert_status(0);
+    assert_results(
+        test(project.path()).output().assert_status(1),
+        &[
+            ("inverted", "passed"),
+            ("broken", "fails-natively"),
+            ("skips", "skipped"),
+            ("placed", "passed"),
+            ("tap", "fails-natively"),
+        ],
+    );
+}
+
+#[test]
+fn an_instrumented_cargo_project_shows_its_race() {
+    let project = scratch();
+    command("cp").arg("-rT").arg(source("suite/cargo")).arg(project.path()).output().assert_status(0);
+    let output = test(project.path()).arg("--instrument").env("CARGO_TARGET_DIR", project.path().join("t")).output();
+    assert_results(
+        output.assert_status(1),
+        &[
+            ("relaxed_flag_publishes_nothing", "failed"),
+            ("racy/environment", "single-threaded"),
+            ("outside/environment", "single-threaded"),
+            ("ignored", "skipped"),
+        ],
+    );
+    let race = failure(&output, "relaxed_flag_publishes_nothing");
+    assert!(race.text("kind") == "race" && race.text("message").contains("DATA"), "{output}");
+    race.assert_replays();
+    assert!(project.path().join("t/unthread").exists() && !project.path().join("t/debug").exists());
+}

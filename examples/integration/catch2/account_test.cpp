@@ -1,0 +1,29 @@
+#if __has_include(<catch2/catch_test_macros.hpp>)
+#include <catch2/catch_test_macros.hpp>
+#else
+#include <catch2/catch.hpp>
+#endif
+
+#include <thread>
+
+#include "../account.hpp"
+
+TEST_CASE("an account opens") {
+    CHECK(Account().balance() == 10);
+}
+
+TEST_CASE("deposits, from two threads") {
+    Account account;
+    std::thread other([&] { account.deposit(1); });
+    account.deposit(2);
+    other.join();
+    CHECK(account.balance() == 13);
+}
+
+TEST_CASE("withdrawals, from two threads") {
+    Account account;
+    std::thread other([&] { account.withdraw(7); });
+    account.withdraw(7);
+    other.join();
+    CHECK(account.balance() >= 0);
+}

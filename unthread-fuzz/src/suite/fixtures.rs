@@ -1,0 +1,112 @@
+//! Commands that run once, natively, before or after the tests that need them.
+
+use std::time::Duration;
+
+use unthread_engine::format::ending::Ending;
+
+use super::expectation::joined;
+use super::{Test, describe};
+use crate::launch::{NativeRun, signals};
+use crate::summary::suite::{TestOutcome, TestResult};
+use crate::terminal::printable;
+
+pub struct Fixture {
+    pub test: Test,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// If it fails, the tests that need it do not run.
+    SetUp,
+    /// A test that others must follow. It is searched too, but the files of a searched run do not last.
+    Prerequisite,
+    CleanUp,
+}
+
+pub struct Runner<'a> {
+    fixtures: &'a [Fixture],
+    timeout: Duration,
+    /// For each fixture that has been dealt with, whether the tests that need it can run, or why not.
+    states: Vec<Option<Result<(), String>>>,
+    /// The clean-ups to run, in order.
+    due: Vec<&'a Fixture>,
+    /// Keeps alive any server that a set-up has started.
+    runs: Vec<NativeRun>,
+    failed: Vec<TestResult>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(fixtures: &'a [Fixture], timeout: Duration) -> Self {
+        let states = vec![None; fixtures.len()];
+        Runner { fixtures, timeout, states, due: Vec::new(), runs: Vec::new(), failed: Vec::new() }
+    }
+
+    /// Runs those of a test's fixtures that come before it and have not run yet. The error says why the test cannot run.
+    pub fn set_up(&mut self, needs: &[usize]) -> Result<(), String> {
+        // No early return: a clean-up is due even after a failed set-up.
+        let results: Vec<_> = needs.iter().map(|&index| self.visit(index)).collect();
+        results.into_iter().collect()
+    }
+
+    /// Runs the clean-ups, and gives a result for each fixture that has failed.
+    pub fn clean_up(mut self) -> Vec<TestResult> {
+        signals::postponed(|| {
+            for fixture in std::mem::take(&mut self.due) {
+                self.run(fixture);
+            }
+        });
+        self.failed
+    }
+
+    fn visit(&mut self, index: usize) -> Result<(), String> {
+        if let Some(state) = &self.states[index] {
+            return state.clone();
+        }
+        // Set first, so that a cycle ends.
+        self.states[index] = Some(Ok(()));
+        let fixture = &self.fixtures[index];
+        let ready = self.set_up(&fixture.test.needs);
+        let state = match fixture.role {
+            Role::CleanUp => {
+                self.due.push(fixture);
+                Ok(())
+            }
+            Role::Prerequisite => {
+                _ = ready.map(|()| self.run(fixture));
+                Ok(())
+            }
+            Role::SetUp => ready.and_then(|()| match self.run(fixture) {
+                true => Ok(()),
+                false => Err(format!("its set-up {} failed", printable(&fixture.test.name))),
+            }),
+        };
+        self.states[index].insert(state).clone()
+    }
+
+    /// Says whether the fixture passed.
+    fn run(&mut self, Fixture { test, role }: &Fixture) -> bool {
+        let problem = if test.disabled.is_some() || signals::received().is_some() {
+            None
+        } else if test.is_unbuilt {
+            Some("is not built".into())
+        } else {
+            match test.run_natively(self.timeout) {
+                Ok(run) => {
+                    let (ending, complaint) = test.expectation.verdict(run.ending, &run.stdout, &run.stderr);
+                    let skipped = test.expectation.is_skip(run.ending, &joined(&run.stdout, &run.stderr));
+                    let problem = complaint.map_or_else(|| describe(&run), |complaint| format!("failed: {complaint}"));
+                    self.runs.push(run);
+                    (ending != Ending::Exited(0) && !skipped).then_some(problem)
+                }
+                Err(_) if signals::received().is_some() => None,
+                Err(error) => Some(format!("failed: {error:#}")),
+            }
+        };
+        // A prerequisite gets its result from its search.
+        let Some(problem) = problem.filter(|_| *role != Role::Prerequisite) else { return true };
+        let reason = Some(format!("the fixture {problem}"));
+        self.failed.push(TestResult { reason, ..TestResult::new(&test.name, TestOutcome::FailsNatively) });
+        false
+    }
+}

@@ -1,0 +1,292 @@
+//! Test frameworks: how to list the tests in a binary of each, and how to run one of them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use unthread_engine::format::ending::Ending;
+use unthread_engine::model::settings::format_duration;
+
+use self::Framework::*;
+use super::{Test, describe};
+use crate::launch::NativeRun;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framework {
+    GoogleTest,
+    Catch2,
+    Catch3,
+    Doctest,
+    Boost,
+    GLib,
+    Rust,
+}
+
+/// Version 3 of Catch2 dropped this option.
+pub const CATCH2_LISTING: &str = "--list-test-names-only";
+
+/// A listed test, and whether its framework would run it by default.
+type Listed = (String, bool);
+
+impl Framework {
+    /// Whether these arguments choose tests already, in a way that one more choice would not narrow.
+    pub fn chooses_tests(self, arguments: &[OsString]) -> bool {
+        arguments.iter().map(|argument| argument.to_string_lossy()).any(|argument| {
+            let starts = |options: &[&str]| options.iter().any(|option| argument.starts_with(option));
+            match self {
+                // The last filter wins, so a pattern can be listed and then replaced.
+                GoogleTest => argument.strip_prefix("--gtest_filter=").is_some_and(|names| !names.contains(['*', ':'])),
+                Catch2 | Catch3 => !argument.starts_with('-') || starts(&["-r", "--reporter", "-o", "--out", "--rng"]),
+                Doctest => {
+                    ["tc=", "test-case=", "-r=", "reporters=", "-o=", "out="].iter().any(|o| argument.contains(o))
+                }
+                Boost => starts(&["-t", "--run_test"]),
+                GLib => starts(&["-p", "-r", "--run-prefix", "-x", "--skip-prefix"]),
+                Rust => !argument.starts_with('-') || starts(&["--test-threads", "--nocapture", "--no-capture"]),
+            }
+        })
+    }
+
+    /// The tests in the binary that `whole` runs. `None` if what the binary prints is no listing.
+    pub fn list(self, whole: &Test, timeout: Duration) -> Result<Option<Vec<Test>>> {
+        let print = |options: &[&str]| self.print_listing(whole, options, timeout);
+        let enabled = |names: Vec<String>| names.into_iter().map(|name| (name, true)).collect();
+        let listed: Option<Vec<Listed>> = match self {
+            GoogleTest => {
+                let runs_disabled = whole.words.iter().any(|word| word == "--gtest_also_run_disabled_tests");
+                google_tests(&print(&["--gtest_list_tests"])?, runs_disabled)
+            }
+            Catch2 => Some(enabled(print(&[CATCH2_LISTING])?.lines().filter_map(catch2_name).collect())),
+            Catch3 => catch3_names(&print(&["--list-tests", "--reporter", "xml"])?).map(enabled),
+            Doctest => match doctest_names(&print(&["--dt-list-test-cases", "--dt-no-skip"])?) {
+                Some(all) => {
+                    let run =
+                        BTreeSet::from_iter(doctest_names(&print(&["--dt-list-test-cases"])?).unwrap_or_default());
+                    Some(all.into_iter().map(|name| (name.clone(), run.contains(&name))).collect())
+                }
+                None => None,
+            },
+            Boost => Some(boost_tests(&print(&["--list_content"])?)),
+            GLib => Some(enabled(glib_paths(&print(&["-l"])?))),
+            Rust => {
+                let [all, ignored] = [&["--list"][..], &["--list", "--ignored"]].map(print);
+                let ignored = BTreeSet::from_iter(rust_names(&ignored?));
+                Some(rust_names(&all?).into_iter().map(|name| (name.clone(), !ignored.contains(&name))).collect())
+            }
+        };
+        let Some(mut listed) = listed else { return Ok(None) };
+        // Tests of one name run together.
+        let mut names = BTreeSet::new();
+        listed.retain(|(name, _)| names.insert(name.clone()));
+        let test = |(name, is_enabled): Listed| Test {
+            words: [&whole.words[..1], &arguments(whole, &self.selection(&name, &names))].concat(),
+            name,
+            group: Some(whole.name.clone()),
+            disabled: (!is_enabled).then(|| "its framework disables it".into()),
+            ..whole.clone()
+        };
+        Ok(Some(listed.into_iter().map(test).collect()))
+    }
+
+    /// Whether the output of a run that passed shows that no test ran to its end.
+    pub fn skipped_all(self, output: &str) -> bool {
+        let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        let has_line = |start: &str| output.lines().any(|line| words(line).starts_with(start));
+        match self {
+            GoogleTest => has_line("[ PASSED ] 0 tests"),
+            Catch2 | Catch3 => has_line("No tests ran") || has_line("test cases: 1 | 1 skipped"),
+            Doctest => has_line("[doctest] test cases: 0 |"),
+            // Boost.Test reports a run with no test as an error.
+            Boost => false,
+            GLib => has_line("1..") && output.lines().all(|line| !line.starts_with("ok ") || line.contains(" # SKIP")),
+            Rust => has_line("test result: ok. 0 passed"),
+        }
+    }
+
+    /// The options that run only the test `name`, out of `all`.
+    fn selection(self, name: &str, all: &BTreeSet<String>) -> Vec<String> {
+        match self {
+            GoogleTest => vec![format!("--gtest_filter={name}")],
+            Catch2 => vec![escaped(name, "\\,[]~\"-")],
+            // Without the options, a test that skips itself fails, and generators differ from run to run.
+            Catch3 => vec![escaped(name, "\\,[]~\"-"), "--allow-running-no-tests".into(), "--rng-seed=1".into()],
+            Doctest => vec![format!("--dt-test-case={}", escaped(name, "\\,")), "--dt-case-sensitive".into()],
+            Boost => vec![format!("--run_test={name}")],
+            // `-p` also runs the tests that lie one level below the path.
+            GLib => {
+                let below = all.range(format!("{name}/")..format!("{name}0"));
+                let skipped = below.flat_map(|path| ["-s".into(), path.clone()]);
+                ["-p".into(), name.into()].into_iter().chain(skipped).collect()
+            }
+            // Uncaptured output shows in a report even if the test never ends.
+            Rust => [name, "--exact", "--test-threads=1", "--nocapture"].map(String::from).into(),
+        }
+    }
+
+    fn print_listing(self, whole: &Test, options: &[&str], timeout: Duration) -> Result<String> {
+        let run = NativeRun::capture(&mut whole.native_command(&arguments(whole, options))?, timeout)?;
+        let text = String::from_utf8_lossy(if self == Boost { &run.stderr } else { &run.stdout }).into_owned();
+        match run.ending {
+            Ending::Exited(0) => Ok(text),
+            // Catch2 exits with the number of tests that it listed.
+            Ending::Exited(_) if self == Catch2 && !text.trim().is_empty() => Ok(text),
+            Ending::TimedOut => bail!(
+                "the listing (`{}`) timed out after {}; --timeout allows more",
+                options.join(" "),
+                format_duration(timeout.as_nanos() as u64)
+            ),
+            _ => bail!("the listing (`{}`) {}", options.join(" "), describe(&run)),
+        }
+    }
+}
+
+/// The binary's own arguments with `options` added, before any `--`.
+fn arguments(whole: &Test, options: &[impl AsRef<str>]) -> Vec<OsString> {
+    let own = &whole.words[1..];
+    let (before, after) = own.split_at(own.iter().position(|word| word == "--").unwrap_or(own.len()));
+    let options = options.iter().map(|option| option.as_ref().into());
+    before.iter().cloned().chain(options).chain(after.iter().cloned()).collect()
+}
+
+fn escaped(name: &str, special: &str) -> String {
+    name.chars().flat_map(|letter| special.contains(letter).then_some('\\').into_iter().chain([letter])).collect()
+}
+
+/// A suite is a line such as `Queue.`, and its tests follow, indented. A comment may give a parameter.
+fn google_tests(listing: &str, runs_disabled: bool) -> Option<Vec<Listed>> {
+    // A `main` that never passes the options on runs the tests.
+    if listing.contains("[==========]") {
+        return None;
+    }
+    let mut suite = None;
+    let mut tests = Vec::new();
+    for line in listing.lines().map(|line| line.split("  # ").next().unwrap_or_default()) {
+        match line.strip_prefix("  ").filter(|name| !name.is_empty() && !name.contains(' ')) {
+            Some(name) => tests.extend(suite.map(|suite| format!("{suite}{name}"))),
+            None => suite = (line.ends_with('.') && !line.contains(' ')).then_some(line).or(suite),
+        }
+    }
+    let is_enabled = |name: &str| runs_disabled || !name.split(['.', '/']).any(|part| part.starts_with("DISABLED_"));
+    Some(tests.iter().map(|name| (name.clone(), is_enabled(name))).collect())
+}
+
+/// Catch2 puts quotes around a name that begins with `#`.
+fn catch2_name(line: &str) -> Option<String> {
+    let unquoted = line.strip_prefix('"').filter(|rest| rest.starts_with('#')).and_then(|rest| rest.strip_suffix('"'));
+    (!line.is_empty()).then(|| unquoted.unwrap_or(line).into())
+}
+
+fn catch3_names(xml: &str) -> Option<Vec<String>> {
+    let (_, body) = xml.split_once("<MatchingTests")?;
+    let names = body.split("<Name>").skip(1).filter_map(|rest| Some(rest.split_once("</Name>")?.0));
+    Some(names.map(|name| name.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")).collect())
+}
+
+/// The names stand between two rules.
+fn doctest_names(listing: &str) -> Option<Vec<String>> {
+    let (_, rest) = listing.split_once("listing all test case names")?;
+    let is_rule = |line: &&str| line.len() == 79 && line.bytes().all(|byte| byte == b'=');
+    let names = rest.lines().skip_while(|line| !is_rule(line)).skip(1).take_while(|line| !is_rule(line));
+    Some(names.map(String::from).collect())
+}
+
+/// A tree indented by four spaces a level, whose leaves are the tests. Each name is followed by `*` if it is enabled
+/// and otherwise by a space, and then perhaps by `: ` and a description.
+fn boost_tests(listing: &str) -> Vec<Listed> {
+    let mut path: Vec<&str> = Vec::new();
+    let mut tests: Vec<Listed> = Vec::new();
+    for line in listing.lines() {
+        let entry = line.trim_start_matches(' ');
+        let depth = (line.len() - entry.len()) / 4;
+        let entry = entry.split_once(": ").map_or(entry, |(entry, _)| entry);
+        let Some(name) = entry.strip_suffix(['*', ' ']).filter(|_| depth <= path.len()) else { continue };
+        if depth == path.len() {
+            // The entry before this one is a suite.
+            tests.pop();
+        }
+        path.truncate(depth);
+        path.push(name);
+        tests.push((path.join("/"), entry.ends_with('*')));
+    }
+    tests
+}
+
+/// Since GLib 2.76 the paths are comments of its TAP output.
+fn glib_paths(listing: &str) -> Vec<String> {
+    let lines = listing.lines().map(|line| line.strip_prefix("# ").unwrap_or(line));
+    lines.filter(|line| line.starts_with('/')).map(String::from).collect()
+}
+
+fn rust_names(listing: &str) -> Vec<String> {
+    listing.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn shown(tests: Vec<Listed>) -> Vec<String> {
+        tests.into_iter().map(|(name, is_enabled)| if is_enabled { name } else { format!("({name})") }).collect()
+    }
+
+    #[test]
+    fn googletest_parameters_and_chatter_are_no_tests() {
+        let listing = "Running main() from gtest_main.cc\n  noise\nQueue.\n  Push\n  DISABLED_Pop\n\
+                       Typed/0.  # TypeParam = int\n  Works\nSizes/DISABLED_Pool.\n  Runs/0  # GetParam() = \"a. b\"\n";
+        let expected = ["Queue.Push", "(Queue.DISABLED_Pop)", "Typed/0.Works", "(Sizes/DISABLED_Pool.Runs/0)"];
+        assert_eq!(shown(google_tests(listing, false).unwrap()), expected);
+        assert_eq!(google_tests("[==========] Running 1 test from 1 test suite.\n", false), None);
+    }
+
+    #[test]
+    fn only_the_leaves_of_a_boost_tree_are_tests() {
+        let listing = "top*\nouter*: a suite\n    inner*\n        deep*\n        off \n    last*: a: b\nend \n";
+        assert_eq!(
+            shown(boost_tests(listing)),
+            ["top", "outer/inner/deep", "(outer/inner/off)", "outer/last", "(end)"]
+        );
+    }
+
+    #[test]
+    fn catch2_names_are_unquoted_and_escaped() {
+        assert_eq!(["\"#1 x\"", "\"q\""].map(catch2_name), [Some("#1 x".into()), Some("\"q\"".into())]);
+        let xml = "<MatchingTests>\n<TestCase><Name>a&lt;b> &amp;lt;</Name><ClassName/></TestCase></MatchingTests>";
+        assert_eq!(catch3_names(xml).unwrap(), ["a<b> &lt;"]);
+        assert_eq!(Catch2.selection("-a, [b]", &BTreeSet::new()), [r"\-a\, \[b\]"]);
+    }
+
+    #[test]
+    fn a_glib_test_runs_without_those_below_it() {
+        let all = BTreeSet::from_iter(glib_paths("# random seed: R02\n1..3\n/a\n# /a/b\n/a-b\n# End of a tests\n"));
+        assert_eq!(GLib.selection("/a", &all), ["-p", "/a", "-s", "/a/b"]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_boost_tree_reads_back(paths in prop::collection::btree_set("([a-b]/){0,3}t[0-9]", 1..8)) {
+            let (mut listing, mut previous) = (String::new(), Vec::new());
+            for path in &paths {
+                let parts: Vec<_> = path.split('/').collect();
+                let shared = parts.iter().zip(&previous).take_while(|(part, old)| part == old).count();
+                listing.extend((shared..parts.len()).map(|depth| format!("{}{}*\n", "    ".repeat(depth), parts[depth])));
+                previous = parts;
+            }
+            prop_assert_eq!(shown(boost_tests(&listing)), Vec::from_iter(paths.clone()));
+        }
+
+        #[test]
+        fn any_text_gives_only_names_that_it_holds(text in "([ aé.*:#/\"\n]|<Name>|</Name>|<MatchingTests|: test)*") {
+            let google = google_tests(&text, false).into_iter().flatten().chain(boost_tests(&text));
+            let others = [catch3_names(&text).unwrap_or_default(), glib_paths(&text), rust_names(&text)].concat();
+            for name in google.map(|(name, _)| name).chain(others) {
+                prop_assert!(name.split(['.', '/']).all(|part| text.contains(part)), "{name:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! `unthread test`: finds the tests of a project, and divides a budget of time between their searches.
+
+mod binary;
+mod cargo;
+mod ctest;
+mod expectation;
+mod find;
+mod fixtures;
+mod framework;
+mod meson;
+mod progress;
+mod saved;
+mod scheduler;
+mod search;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use unthread_engine::format::ending::Ending;
+use unthread_engine::format::schedule::Schedule;
+use unthread_engine::format::seed::Seed;
+
+use self::binary::Binary;
+use self::expectation::Expectation;
+pub use self::find::FindOptions;
+use self::fixtures::Fixture;
+use crate::home::Home;
+use crate::launch::{Environment, NativeRun, RunnerKind, SEED_VARIABLE, Target};
+use crate::shard::Shard;
+use crate::summary::suite::SuiteSummary;
+use crate::terminal::{counted, printable};
+
+/// The reason of a test that was skipped for lack of time.
+pub const OUT_OF_BUDGET: &str = "the budget ran out first";
+/// How many lines of a command's output a message quotes.
+const QUOTED_LINES: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub struct Test {
+    pub name: String,
+    /// The binary, or the build system's test, that this test was split from.
+    pub group: Option<String>,
+    /// The command; empty only if `is_unbuilt`.
+    pub words: Vec<OsString>,
+    pub environment: Environment,
+    /// Why the test must not run, if it must not.
+    pub disabled: Option<String>,
+    is_unbuilt: bool,
+    binary: Binary,
+    expectation: Arc<Expectation>,
+    /// No other test may run at the same time.
+    is_serial: bool,
+    /// Names of resources that only one run may use at a time.
+    locks: Vec<String>,
+    /// Indices into [`Suite::fixtures`].
+    needs: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Suite {
+    pub tests: Vec<Test>,
+    fixtures: Vec<Fixture>,
+    pub warnings: Vec<String>,
+}
+
+/// Makes the target for a test, with the user's settings or else those of a saved schedule.
+pub type Prepare<'a> = &'a (dyn Fn(&Test, Option<&Schedule>) -> Result<Target> + Sync);
+
+pub struct Options<'a> {
+    /// The time for the whole suite.
+    pub budget: Duration,
+    /// The most schedules for each test.
+    pub schedules: Option<NonZeroU64>,
+    pub jobs: u32,
+    /// Real time for one run.
+    pub timeout: Duration,
+    pub runner: RunnerKind,
+    pub shrink: bool,
+    /// Holds a folder of saved schedules for each test that has failed.
+    pub out: PathBuf,
+    pub prepare: Prepare<'a>,
+}
+
+impl Suite {
+    /// Keeps the tests whose name has a part from `filters`, if there are any, and no part from `skips`.
+    pub fn choose(&mut self, filters: &[String], skips: &[String]) -> Result<()> {
+        let has_any = |test: &Test, parts: &[String]| parts.iter().any(|part| test.name.contains(part));
+        let is_chosen = |test: &Test| (filters.is_empty() || has_any(test, filters)) && !has_any(test, skips);
+        // A binary that is not built cannot be listed, so a filter may have been meant for one of its tests.
+        let chose_none = !self.tests.iter().any(is_chosen);
+        let blocks = |test: &&Test| test.is_unbuilt && test.disabled.is_none() && (chose_none || is_chosen(test));
+        if let Some(test) = self.tests.iter().find(blocks) {
+            bail!(
+                "the test {} is not built: its program is missing. Build the tests first, or leave it out with --skip",
+                printable(&test.name)
+            );
+        }
+        let all = counted(self.tests.len() as u64, "test");
+        let is_unused = |filter: &&String| !self.tests.iter().any(|test| test.name.contains(*filter));
+        let unused: Vec<_> =
+            filters.iter().filter(is_unused).map(|filter| format!("--filter {filter:?} matches no test")).collect();
+        if chose_none && !filters.is_empty() && unused.len() == filters.len() {
+            bail!("{}; --list shows the {all} that there are", unused.join("; "));
+        }
+        ensure!(!chose_none, "no test is left after --skip; --list shows the {all} that there are");
+        self.warnings.extend(unused);
+        self.tests.retain(is_chosen);
+        Ok(())
+    }
+
+    /// A hash of the tests' names, by which the results of shards show that they divide the same suite.
+    pub fn digest(&self) -> String {
+        format!("{:016x}", self.sorted_names().into_iter().fold(0, saved::hash))
+    }
+
+    /// Deals the tests out in the order of their names, which is the same on every machine.
+    pub fn keep_shard(&mut self, shard: Shard) {
+        let dealt = self.sorted_names().into_iter().skip(shard.index as usize).step_by(shard.count as usize);
+        let kept: BTreeSet<String> = dealt.map(String::from).collect();
+        self.tests.retain(|test| kept.contains(&test.name));
+    }
+
+    /// Searches the tests between their fixtures, and adds the results to `summary`.
+    pub fn run(&self, options: &Options<'_>, summary: &mut SuiteSummary) -> Result<()> {
+        let searches = self.tests.iter().map(|test| search::TestSearch::new(test, options));
+        let mut searches = searches.collect::<Result<Vec<_>>>()?;
+        let mut fixtures = fixtures::Runner::new(&self.fixtures, options.timeout);
+        for search in searches.iter_mut().filter(|search| !search.is_finished()) {
+            if let Err(reason) = fixtures.set_up(&search.test.needs) {
+                search.skip(reason);
+            }
+        }
+        let searched = scheduler::run(searches, options);
+        let failed_fixtures = fixtures.clean_up();
+        for search in searched? {
+            let (result, warnings) = search.conclude();
+            summary.tests.push(result);
+            summary.warnings.extend(warnings);
+        }
+        summary.tests.extend(failed_fixtures);
+        Ok(())
+    }
+
+    fn sorted_names(&self) -> BTreeSet<&str> {
+        self.tests.iter().map(|test| test.name.as_str()).collect()
+    }
+
+    /// Puts the group before each name that several tests share, and numbers those that are still alike.
+    fn make_names_unique(&mut self) {
+        let mut counts = BTreeMap::<String, usize>::new();
+        self.tests.iter().for_each(|test| *counts.entry(test.name.clone()).or_default() += 1);
+        let mut taken = BTreeSet::new();
+        for test in &mut self.tests {
+            if let Some(group) = test.group.as_ref().filter(|_| counts[&test.name] > 1) {
+                test.name = format!("{group}/{}", test.name.trim_start_matches('/'));
+            }
+            let plain = test.name.clone();
+            let mut number = 1;
+            while !taken.insert(test.name.clone()) {
+                number += 1;
+                test.name = format!("{plain} #{number}");
+            }
+        }
+    }
+}
+
+impl Test {
+    /// Whether the test's program is one of Unthread's commands.
+    pub fn runs_unthread(&self) -> bool {
+        let name = self.words.first().and_then(|program| Path::new(program).file_name());
+        name.is_some_and(|name| name == "unthread" || name == "unthread-fuzz")
+    }
+
+    /// The test's program with these arguments, in the test's environment and without Unthread if it can be.
+    fn native_command(&self, arguments: &[OsString]) -> Result<Command> {
+        let mut command = Command::new(&self.words[0]);
+        self.environment.apply(command.args(arguments));
+        // Without a seed, a linked program would take its choices from its empty input.
+        command.env(SEED_VARIABLE, Seed::default().to_string());
+        if self.binary.is_linked {
+            // The library works only ahead of libc, and rustc links it after.
+            command.env("LD_PRELOAD", self.environment.prepended("LD_PRELOAD", Home::find()?.library()));
+        }
+        Ok(command)
+    }
+
+    fn run_natively(&self, timeout: Duration) -> Result<NativeRun> {
+        NativeRun::capture(&mut self.native_command(&self.words[1..])?, timeout)
+    }
+}
+
+/// How a command ended, as the end of a sentence, and the last lines that it wrote.
+fn describe(run: &NativeRun) -> String {
+    let mut text = match run.ending {
+        Ending::Exited(status) => format!("exited with status {status}"),
+        Ending::Signalled(signal) => format!("crashed with signal {signal}"),
+        _ => "timed out".into(),
+    };
+    let output = String::from_utf8_lossy(if run.stderr.trim_ascii().is_empty() { &run.stdout } else { &run.stderr });
+    let last: Vec<&str> = output.trim_end().lines().rev().take(QUOTED_LINES).collect();
+    let shortened = |line: &str| printable(&line.chars().take(400).collect::<String>());
+    text.extend(last.into_iter().rev().map(|line| format!("\n  | {}", shortened(line))));
+    text
+}
+
+/// The stdout of a build system's command, which must succeed.
+fn output_of(command: &mut Command, timeout: Duration) -> Result<Vec<u8>> {
+    let run = NativeRun::capture(command, timeout)?;
+    ensure!(run.ending == Ending::Exited(0), "{} {}", command.get_program().display(), describe(&run));
+    Ok(run.stdout)
+}

@@ -1,0 +1,382 @@
+//! The search of one test: a first run that shows what kind of test it is, and then slices of a random search.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::format::schedule::Schedule;
+use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::model::event::tag;
+use unthread_engine::search::random::{DistinctCounter, StrategyName};
+use unthread_engine::server::protocol::{Batch, Found};
+use unthread_engine::strategy::follow::{self, Outline};
+
+use super::expectation::joined;
+use super::framework::Framework;
+use super::{OUT_OF_BUDGET, Options, Test, describe, saved};
+use crate::campaign::{self, Campaign, Mode, Verdict};
+use crate::explain;
+use crate::files;
+use crate::launch::signals::{self, Interrupted};
+use crate::launch::{NativeRun, Recording, RunnerKind, Target};
+use crate::search::random::{Sampling, random_seed};
+use crate::summary::suite::{TestOutcome, TestResult};
+use crate::summary::{Failure, Summary};
+use crate::terminal::{number, printable};
+
+/// When the first run fails, so many more tell whether every schedule does, as far as they fit in `PROBE_TIME`.
+const PROBES: u64 = 16;
+const PROBE_TIME: Duration = Duration::from_secs(2);
+/// A test shows no new schedules once it has had so many, and `STALE_FACTOR` times as many as at the last new one.
+const FEWEST_SCHEDULES: u64 = 1_000;
+const STALE_FACTOR: u64 = 20;
+
+/// What a test needs next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    FirstRun,
+    /// The first run timed out, perhaps only because the machine was overloaded.
+    RepeatTimeout,
+    Search,
+    Finished,
+}
+
+/// A share of the budget.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub time: Duration,
+    pub workers: u32,
+    /// The least time in all that a test is searched for, even if it shows no new schedules.
+    pub least_total: Duration,
+}
+
+pub struct TestSearch<'a> {
+    pub test: &'a Test,
+    options: &'a Options<'a>,
+    pub stage: Stage,
+    pub result: TestResult,
+    warnings: Vec<String>,
+    folder: PathBuf,
+    /// The saved schedules that have not been searched near yet.
+    saved: Vec<(PathBuf, Schedule)>,
+    first_job: Job,
+    /// How long the first run took.
+    pub run_time: Duration,
+    counter: Mutex<DistinctCounter>,
+    /// How many schedules `counter` has seen.
+    counted_schedules: u64,
+    spent: Duration,
+}
+
+impl<'a> TestSearch<'a> {
+    /// Reads the test's saved schedules.
+    pub fn new(test: &'a Test, options: &'a Options<'a>) -> Result<Self> {
+        let folder = options.out.join(saved::folder_name(&test.name));
+        let read = |path: PathBuf| files::read_schedule(&path).map(|schedule| (path, schedule));
+        let mut search = TestSearch {
+            test,
+            options,
+            stage: Stage::FirstRun,
+            result: TestResult { group: test.group.clone(), ..TestResult::new(&test.name, TestOutcome::Skipped) },
+            warnings: Vec::new(),
+            saved: saved::schedules(&folder)?.into_iter().map(read).collect::<Result<_>>()?,
+            folder,
+            first_job: random_job(Record::Report),
+            run_time: Duration::ZERO,
+            counter: Mutex::default(),
+            counted_schedules: 0,
+            spent: Duration::ZERO,
+        };
+        test.disabled.iter().for_each(|reason| search.skip(reason.clone()));
+        Ok(search)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished
+    }
+
+    pub fn has_saved_schedules(&self) -> bool {
+        !self.saved.is_empty()
+    }
+
+    pub fn skip(&mut self, reason: String) {
+        self.finish(TestOutcome::Skipped, Some(reason));
+    }
+
+    /// The test with the least gets the next slice. It is the time spent so far, multiplied by how long ago the last
+    /// new schedule came.
+    pub fn priority(&self) -> u64 {
+        let staleness = self.counted_schedules / self.last_new().max(1);
+        if self.has_saved_schedules() { 0 } else { (self.spent.as_micros() as u64).saturating_mul(staleness) }
+    }
+
+    pub fn spent(&self) -> Duration {
+        self.spent
+    }
+
+    /// Does what the stage calls for.
+    pub fn advance(&mut self, slice: Slice) {
+        let started = Instant::now();
+        let advanced = if self.stage == Stage::Search { self.search(slice) } else { self.run_first() };
+        self.result.seconds += started.elapsed().as_secs_f64();
+        match advanced {
+            Err(error) if !error.is::<Interrupted>() => {
+                self.finish(TestOutcome::Unsupported, Some(format!("{error:#}")))
+            }
+            _ if self.stage == Stage::Search && self.schedules_left() == 0 => self.stage = Stage::Finished,
+            _ => {}
+        }
+    }
+
+    /// The result, and the warnings about this test.
+    pub fn conclude(mut self) -> (TestResult, Vec<String>) {
+        if matches!(self.stage, Stage::FirstRun | Stage::RepeatTimeout) {
+            self.skip(if signals::received().is_some() { "interrupted" } else { OUT_OF_BUDGET }.into());
+        }
+        let name = printable(&self.test.name);
+        (self.result, self.warnings.iter().map(|warning| format!("{name}: {warning}")).collect())
+    }
+
+    fn finish(&mut self, outcome: TestOutcome, reason: Option<String>) {
+        (self.stage, self.result.result, self.result.reason) = (Stage::Finished, outcome, reason);
+    }
+
+    fn last_new(&self) -> u64 {
+        self.counter.lock().unwrap_or_else(PoisonError::into_inner).last_new()
+    }
+
+    fn schedules_left(&self) -> u64 {
+        self.options.schedules.map_or(u64::MAX, NonZeroU64::get).saturating_sub(self.result.schedules)
+    }
+
+    fn target(&self, schedule: Option<&Schedule>) -> Result<Target> {
+        let mut target = (self.options.prepare)(self.test, schedule)?;
+        if self.test.expectation.judges_runs() {
+            target.property = Some(self.test.expectation.clone());
+        }
+        Ok(Target { environment: self.test.environment.clone(), timeout: self.options.timeout, ..target })
+    }
+
+    /// Replays the saved schedules and runs one new one, each in a fresh process.
+    fn run_first(&mut self) -> Result<()> {
+        self.result.schedules = 0;
+        for (path, schedule) in self.saved.clone() {
+            let target = self.target(Some(&schedule))?;
+            let job = Job { plan: Plan::Follow(follow::Plan::Strict(schedule)), record: Record::Report };
+            let run = target.record(&job)?;
+            // The code has changed, so only the search near the schedule can tell more.
+            if run.facts.ending != Ending::Stopped(Stop::Diverged) && !self.passes(&target, run, Some(path))? {
+                return Ok(());
+            }
+        }
+        let target = self.target(None)?;
+        let run = target.record_start(&self.first_job)?;
+        let has_choices = self.has_choices(&run);
+        if !self.passes(&target, run, None)? {
+            return Ok(());
+        }
+        if self.stage == Stage::RepeatTimeout {
+            self.warnings.push("its first run timed out beside other tests, and passed when it was repeated".into());
+        }
+        match has_choices {
+            true => (self.stage, self.result.result) = (Stage::Search, TestOutcome::Passed),
+            false => self.finish(TestOutcome::SingleThreaded, None),
+        }
+        Ok(())
+    }
+
+    /// Counts a run from a fresh process. Unless the run passed, this also settles what comes of the test.
+    fn passes(&mut self, target: &Target, run: Recording, saved: Option<PathBuf>) -> Result<bool> {
+        let result = &mut self.result;
+        result.schedules = (result.schedules + 1).min(self.options.schedules.map_or(u64::MAX, NonZeroU64::get));
+        (result.distinct_schedules, result.runner, self.run_time) = (1, Some(RunnerKind::Exec), run.elapsed);
+        let (ending, output) = (run.facts.ending, joined(&run.stdout, &run.stderr));
+        let ran_nothing =
+            ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(|it| it.skipped_all(&output));
+        if ran_nothing || self.test.expectation.is_skip(ending, &output) {
+            self.skip("it skips itself".into());
+        } else if ending == Ending::Stopped(Stop::Unsupported) {
+            self.finish(TestOutcome::Unsupported, Some(explain::headline(&run)));
+        } else if run.facts.flags & fact::UNCONTROLLED_CHILD != 0 && !ending.is_failure() {
+            let reason = "it starts a program that cannot be controlled, such as a static or setuid one";
+            self.finish(TestOutcome::Unsupported, Some(reason.into()));
+        } else if ending == Ending::TimedOut && self.stage == Stage::FirstRun {
+            self.stage = Stage::RepeatTimeout;
+        } else if ending.is_failure() {
+            self.report_first_failure(target, run, saved)?;
+        } else {
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    fn report_first_failure(&mut self, target: &Target, run: Recording, saved: Option<PathBuf>) -> Result<()> {
+        let seed = if let Plan::Seed(seed) = run.job.plan { Some(seed) } else { None };
+        let as_found = || Failure::new(target, &run, seed, saved.clone());
+        // Ctrl-C during the steps below must not lose the failure.
+        self.fail(vec![as_found()]);
+
+        let mut note = None;
+        if let Some(tried) = self.fails_in_every_schedule(target, &run)? {
+            let every = format!("the test failed in every schedule tried ({})", number(tried));
+            let native = (!self.test.binary.is_linked).then(|| self.test.run_natively(self.options.timeout));
+            let passes = |run: &NativeRun| {
+                self.test.expectation.verdict(run.ending, &run.stdout, &run.stderr).0 == Ending::Exited(0)
+            };
+            note = Some(match native.transpose()? {
+                None => format!("{every}; it is linked with Unthread, so it cannot be run natively to compare"),
+                Some(native) if passes(&native) => format!("{every}, but passed when it was run once natively"),
+                Some(native) => {
+                    let ending = describe(&native).lines().next().unwrap_or_default().to_owned();
+                    self.add_note(&format!("{every}, and it fails natively too: without Unthread it {ending}"));
+                    self.result.result = TestOutcome::FailsNatively;
+                    return Ok(());
+                }
+            });
+        }
+        if run.facts.ending == Ending::TimedOut {
+            // The run has been repeated already, and has no end to shrink towards.
+        } else if saved.is_some() && target.record(&run.job)?.facts.ending == run.facts.ending {
+            let message = explain::investigate(target, &run, self.options.runner).message();
+            self.fail(vec![Failure { message, ..as_found() }]);
+        } else {
+            let mut found = Found { job: run.job.clone(), facts: run.facts };
+            // Like a forked run, this one could touch the outside world, so no runner is to blame if it does not repeat.
+            found.facts.flags |= fact::FORKED;
+            let batch = || Batch { failure: Some(found.clone()), ..Batch::default() };
+            let summary = self.campaign(target.clone(), 1, None, 1, |campaign| {
+                campaign.on_each_worker(|worker| worker.record_batch(batch()).map(drop)).map(|()| Verdict::default())
+            })?;
+            if !summary.failures.is_empty() {
+                self.fail(summary.failures.into_iter().map(|failure| Failure { found_after: 1, ..failure }).collect());
+            }
+        }
+        note.inspect(|note| self.add_note(note));
+        Ok(())
+    }
+
+    /// Whether another schedule could differ from this run.
+    fn has_choices(&self, run: &Recording) -> bool {
+        // Rust's harness runs a test on a second thread, while the main thread only waits for the result.
+        let harness_threads = u32::from(self.test.binary.framework == Some(Framework::Rust));
+        let mut events = run.processes.iter().flat_map(|process| &process.events);
+        run.facts.threads > 1 + harness_threads
+            || run.facts.flags & (fact::DESCENDANT_CHOSE | fact::LOG_OVERFLOWED) != 0
+            || events.any(|event| matches!(event.tag, tag::SPAWN | tag::CHOICE) && event.thread >= harness_threads)
+    }
+
+    /// How many schedules were tried, if they all failed.
+    fn fails_in_every_schedule(&self, target: &Target, failed: &Recording) -> Result<Option<u64>> {
+        let (started, has_choices) = (Instant::now(), self.has_choices(failed));
+        let mut tried = 1;
+        while tried <= PROBES && has_choices && started.elapsed() + failed.elapsed < PROBE_TIME {
+            if !target.record(&random_job(Record::Nothing))?.facts.ending.is_failure() {
+                return Ok(None);
+            }
+            tried += 1;
+        }
+        Ok(Some(tried))
+    }
+
+    fn add_note(&mut self, note: &str) {
+        self.result.failures.iter_mut().for_each(|failure| failure.message += &format!("\n\nnote: {note}"));
+    }
+
+    fn fail(&mut self, failures: Vec<Failure>) {
+        let repeats = failures.iter().any(|failure| failure.kind != campaign::NONDETERMINISTIC);
+        self.finish(if repeats { TestOutcome::Failed } else { TestOutcome::Nondeterministic }, None);
+        self.result.failures = failures;
+    }
+
+    /// Searches for one slice: near a saved schedule if one is left, and otherwise anywhere.
+    fn search(&mut self, slice: Slice) -> Result<()> {
+        let limit = self.schedules_left().div_ceil(self.saved.len().max(1) as u64);
+        let near = self.saved.pop().map(|(_, schedule)| schedule);
+        let target = self.target(near.as_ref())?;
+        let strategy = StrategyName::Auto;
+        let sampling = Sampling {
+            listed: Vec::new(),
+            seed: Some(random_seed(strategy)),
+            strategy,
+            seeds_only: false,
+            near: near.as_ref().map(Outline::of),
+        };
+        let (started, spent, counted_schedules) = (Instant::now(), self.spent, self.counted_schedules);
+        // A user who gives -n wants that many.
+        let may_end_early = self.options.schedules.is_none() && near.is_none();
+        let is_stale = |last_new: u64, schedules: u64| {
+            may_end_early
+                && counted_schedules + schedules >= FEWEST_SCHEDULES.max(last_new.saturating_mul(STALE_FACTOR))
+                && spent + started.elapsed() * slice.workers >= slice.least_total
+        };
+        let counter = std::mem::take(&mut self.counter);
+        let searched = self.campaign(target, limit, Some(slice.time), slice.workers, |campaign| {
+            sampling.search_until(campaign, &counter, |counter| is_stale(counter.last_new(), campaign.schedules()))
+        });
+        self.counter = counter;
+        let summary = searched?;
+
+        let before = self.result.schedules;
+        self.result.schedules += summary.schedules;
+        self.result.runner = Some(summary.runner);
+        let distinct = self.counter.get_mut().unwrap_or_else(PoisonError::into_inner).distinct();
+        self.result.distinct_schedules = distinct.max(1);
+        self.spent += started.elapsed() * slice.workers;
+        self.counted_schedules += summary.schedules;
+        let skip_status = self.test.expectation.skip_status;
+        match summary.failures.first() {
+            Some(failure) if failure.kind == Stop::Unsupported.kind() => {
+                self.finish(TestOutcome::Unsupported, Some(failure.headline().into()));
+            }
+            Some(failure) if failure.kind == "exit" && Some(failure.status) == skip_status => {
+                self.skip("it skips itself in some schedules".into());
+            }
+            Some(_) => {
+                let renumbered = |failure: Failure| Failure { found_after: before + failure.found_after, ..failure };
+                self.fail(summary.failures.into_iter().map(renumbered).collect());
+            }
+            None if is_stale(self.last_new(), summary.schedules) => self.stage = Stage::Finished,
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Runs a campaign that saves its failures in the test's folder, and keeps its warnings.
+    fn campaign(
+        &mut self,
+        target: Target,
+        schedules: u64,
+        time: Option<Duration>,
+        workers: u32,
+        search: impl FnMut(&Campaign) -> Result<Verdict>,
+    ) -> Result<Summary> {
+        let options = campaign::Options {
+            schedules: Some(schedules),
+            time,
+            jobs: Some(workers),
+            keep_going: false,
+            outcomes: false,
+            shrink: self.options.shrink,
+            runner: self.options.runner,
+            out: self.folder.clone(),
+            shard: None,
+            json: false,
+            junit: None,
+        };
+        let summary = Campaign::new(target, &options, Mode::Suite)?.run(search)?.summary;
+        for warning in &summary.warnings {
+            if !self.warnings.contains(warning) {
+                self.warnings.push(warning.clone());
+            }
+        }
+        Ok(summary)
+    }
+}
+
+fn random_job(record: Record) -> Job {
+    Job { plan: Plan::Seed(random_seed(StrategyName::Auto)), record }
+}
