@@ -68,6 +68,12 @@ pub mod fact {
     pub const REPLACED: u32 = 1 << 8;
     /// The program registered a temporal property.
     pub const PROPERTIES: u32 = 1 << 12;
+    /// The run changed files, which isolation kept private.
+    pub const CHANGED_FILES: u32 = 1 << 20;
+    /// An isolated run sent something to a process that is not part of it.
+    pub const TALKED_OUTSIDE: u32 = 1 << 21;
+    /// The run was stopped since it could not be kept isolated. The report says why.
+    pub const ISOLATION_FAILED: u32 = 1 << 22;
     /// The program's code has probes, with which a run can switch at atomics and accesses.
     pub const PROBED: u32 = 1 << 24;
     /// A locked instruction was a step.

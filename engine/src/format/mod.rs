@@ -3,6 +3,7 @@
 pub mod channel;
 pub mod ending;
 pub mod facts;
+pub mod isolation;
 pub mod report;
 pub mod schedule;
 pub mod seed;

@@ -40,6 +40,8 @@ pub struct Settings {
     pub cpus: u32,
     /// None is `auto`: the seed or the schedule says.
     pub switch: Option<SwitchLevel>,
+    /// Whether changes to files, and ports, are private to the run.
+    pub isolation: bool,
 }
 
 impl Default for Settings {
@@ -53,13 +55,14 @@ impl Default for Settings {
             max_steps: 1_000_000_000,
             cpus: 4,
             switch: None,
+            isolation: false,
         }
     }
 }
 
 impl Settings {
     /// Each setting's name, as in flags and schedule files, and its variable.
-    pub const NAMES: [(&str, &str); 8] = [
+    pub const NAMES: [(&str, &str); 9] = [
         ("slack", "UNTHREAD_SLACK"),
         ("spurious", "UNTHREAD_SPURIOUS"),
         ("strict", "UNTHREAD_STRICT"),
@@ -68,6 +71,7 @@ impl Settings {
         ("max-steps", "UNTHREAD_MAX_STEPS"),
         ("cpus", "UNTHREAD_CPUS"),
         ("switch", "UNTHREAD_SWITCH"),
+        ("isolation", "UNTHREAD_ISOLATION"),
     ];
 
     /// Changes the setting `name`. An error says what it takes.
@@ -78,6 +82,7 @@ impl Settings {
             "slack" => self.slack = parse_duration(&value).ok_or("0, a duration such as 100ms, or any")?,
             "spurious" => self.spurious = parse_switch(&value)?,
             "strict" => self.strict = parse_switch(&value)?,
+            "isolation" => self.isolation = parse_switch(&value)?,
             "races" => self.races = parse_switch(&value)?,
             "memory-model" if value == "c11" => self.memory_model = MemoryModel::C11,
             "memory-model" if value == "sc" => self.memory_model = MemoryModel::Sc,
@@ -98,7 +103,7 @@ impl Settings {
     }
 
     /// The values in the order of [`Settings::NAMES`], as [`Settings::set`] takes them.
-    pub fn values(&self) -> [String; 8] {
+    pub fn values(&self) -> [String; 9] {
         [
             if self.slack == ANY_SLACK { "any".into() } else { format_duration(self.slack) },
             self.spurious.to_string(),
@@ -108,6 +113,7 @@ impl Settings {
             self.max_steps.to_string(),
             self.cpus.to_string(),
             self.switch.map_or("auto", SwitchLevel::name).into(),
+            self.isolation.to_string(),
         ]
     }
 

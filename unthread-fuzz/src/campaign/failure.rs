@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustc_hash::FxBuildHasher;
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::{Ending, Stop};
@@ -29,6 +29,7 @@ const MAX_UNFINISHED_STEPS: u64 = 1 << 20;
 
 impl Campaign {
     pub(super) fn report(&self, confirmed: Recording, found_after: u64, amend: Option<Amend<'_>>) -> Result<()> {
+        self.check_isolation(&confirmed)?;
         let facts = confirmed.facts;
         if !self.state().known.insert((facts.ending, facts.signature)) {
             return Ok(());
@@ -68,8 +69,22 @@ impl Campaign {
         Ok(())
     }
 
-    pub(super) fn report_nondeterminism(&self, found: &Found, difference: Difference, found_after: u64) {
+    /// Refuses to blame the program for a failure that isolation may have caused.
+    fn check_isolation(&self, run: &Recording) -> Result<()> {
+        const HIDDEN_FROM_OUTSIDE: u32 = fact::CHANGED_FILES | fact::TALKED_OUTSIDE;
+        ensure!(run.facts.flags & fact::ISOLATION_FAILED == 0, explain::headline(run));
+        ensure!(
+            run.facts.flags & HIDDEN_FROM_OUTSIDE != HIDDEN_FROM_OUTSIDE,
+            "a run failed after it had changed files and talked to an outside process, which cannot see those \
+             changes; use --no-isolation to tell whether the program is at fault\n  the failure: {}",
+            explain::headline(run)
+        );
+        Ok(())
+    }
+
+    pub(super) fn report_nondeterminism(&self, found: &Found, difference: Difference, found_after: u64) -> Result<()> {
         let Difference { run, description } = difference;
+        self.check_isolation(&run)?;
         let ending = found.facts.ending;
         let seed = self.keep_seed(&found.job.plan);
         let wants_file = seed.is_none() || !matches!(self.mode, Mode::Classic { .. });
@@ -85,7 +100,7 @@ impl Campaign {
             "help: the program depends on something outside Unthread's control, such as a file or another process"
                 .into(),
         ];
-        if self.workers > 1 {
+        if self.workers > 1 && !self.target.settings.isolation {
             lines.push("help: if its runs can disturb each other through a file or a port, use -j1".into());
         }
         let mut message = lines.join("\n  ");
@@ -104,6 +119,7 @@ impl Campaign {
             ..plain
         };
         self.publish(failure, None);
+        Ok(())
     }
 
     /// Gives the plan's seed, if it has one, and appends it to the user's seed file before anything else can go

@@ -144,7 +144,9 @@ impl<'campaign> WorkerHandle<'campaign> {
         let worker = self.worker()?;
         match confirm(&campaign.target, &found, worker)? {
             Confirmation::Failure(confirmed) => campaign.report(*confirmed, found_after, amend)?,
-            Confirmation::Unrepeatable(difference) => campaign.report_nondeterminism(&found, *difference, found_after),
+            Confirmation::Unrepeatable(difference) => {
+                campaign.report_nondeterminism(&found, *difference, found_after)?
+            }
             Confirmation::RunnerAtFault => {
                 let reason = format!("a run that failed on the {} runner passes in a fresh process", worker.runner());
                 campaign.restart(Restart { reason, runner: Some(worker.runner().slower()) });

@@ -55,6 +55,12 @@ pub struct SettingsArgs {
     /// The processor count that the program sees [default: 4]
     #[arg(long, value_name = "N", value_parser = setting("cpus"), help_heading = "Settings")]
     cpus: Option<String>,
+    /// Keep each run's changes to files, and its ports, private to that run
+    #[arg(long, overrides_with = "no_isolation", help_heading = "Settings")]
+    isolation: bool,
+    /// Let runs change real files, and listen on real ports
+    #[arg(long, overrides_with = "isolation", help_heading = "Settings")]
+    no_isolation: bool,
     /// Overlook the data races that this file names, in ThreadSanitizer's format
     #[arg(long, value_name = "FILE", help_heading = "Settings")]
     pub suppressions: Option<PathBuf>,
@@ -102,6 +108,7 @@ impl SettingsArgs {
             ("memory-model", self.memory_model.as_deref()),
             ("max-steps", self.max_steps.as_deref()),
             ("cpus", self.cpus.as_deref()),
+            ("isolation", off(self.no_isolation).or(self.isolation.then_some("true"))),
         ];
         for (name, value) in flags {
             value.map_or(Ok(()), |value| settings.set(name, value)).map_err(Error::msg)?;

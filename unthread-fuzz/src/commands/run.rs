@@ -20,7 +20,7 @@ use super::options::{ProgramArgs, PropertyArgs, duration, settings_from_environm
 use crate::explain;
 use crate::files;
 use crate::launch::{
-    Channel, FILE_VARIABLE, Recording, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, aborts, cleanup,
+    FILE_VARIABLE, Recording, SCHEDULE_VARIABLE, SEED_VARIABLE, Source, Target, aborts, cleanup,
     offset_from_environment, signals, variable,
 };
 use crate::search::random::random_seed;
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Some(source) = source.or_else(|| variable(FILE_VARIABLE).is_none().then(draw)) else {
         ensure!(target.property.is_none(), "--property needs a seed or a schedule, and not {FILE_VARIABLE}");
         // The library reads the entropy file, and explains a stop itself.
-        let facts = target.run_attached(&Channel::new(0, None)?, None, args.timeout)?;
+        let facts = target.run_attached(&target.channel(0, None)?, None, args.timeout)?;
         return Ok(status(&target, facts));
     };
     let plan = match (&source, schedule) {
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (_, schedule) => Plan::Follow(follow::Plan::Strict(schedule.unwrap_or_default())),
     };
     let job = Job { plan, record: Record::Report };
-    let channel = Channel::new(option::QUIET | option::SHORT_LOG, Some(&job))?;
+    let channel = target.channel(option::QUIET | option::SHORT_LOG, Some(&job))?;
     let started = Instant::now();
     let facts = target.run_attached(&channel, Some(&source), args.timeout)?;
     if !needs_report(facts.ending) && target.property.is_none() {

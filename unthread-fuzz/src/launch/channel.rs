@@ -1,6 +1,6 @@
 //! The driver's end of the file that it shares with the processes of a run.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -17,6 +17,7 @@ use unthread_engine::server::protocol::{decode, encode};
 
 use super::ProcessLog;
 use super::cleanup::{self, ChannelId};
+use super::private_folder::PrivateFolder;
 
 #[derive(Debug)]
 pub struct Channel {
@@ -24,6 +25,7 @@ pub struct Channel {
     /// The address of the mapped header.
     header: usize,
     inode: u64,
+    private_folder: Option<PrivateFolder>,
 }
 
 impl Channel {
@@ -52,7 +54,16 @@ impl Channel {
             libc::mmap(ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
         };
         ensure!(header != libc::MAP_FAILED, io::Error::last_os_error());
-        Ok(Channel { file, header: header as usize, inode })
+        Ok(Channel { file, header: header as usize, inode, private_folder: None })
+    }
+
+    pub(super) fn with_private_folder(mut self) -> Result<Channel> {
+        self.private_folder = Some(PrivateFolder::new()?);
+        Ok(self)
+    }
+
+    pub(super) fn allotment(&self) -> Option<OsString> {
+        self.private_folder.as_ref().map(PrivateFolder::allotment)
     }
 
     /// The name by which any process opens it, whatever descriptors that process has closed.

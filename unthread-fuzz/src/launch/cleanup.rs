@@ -2,7 +2,7 @@
 //!
 //! A run is a process group, and is killed as one. A process that leaves its group becomes the driver's child when
 //! its parent dies, and is recognised by the channel that it has mapped. If the driver itself is killed, a reaper
-//! process, which waits for just that, does the killing.
+//! process, which waits for just that, does the killing, and removes the private folders.
 
 use std::io::{self, PipeWriter, Read};
 use std::os::fd::AsRawFd;
@@ -17,7 +17,7 @@ use anyhow::{Context, Result, anyhow};
 use libc::pid_t;
 use unthread_engine::format::ending::Ending;
 
-use super::signals;
+use super::{private_folder, signals};
 
 /// The most process groups that can be alive at once.
 pub const MAX_GROUPS: usize = 8192;
@@ -201,6 +201,7 @@ impl Reaper {
                 detach(watched.as_raw_fd());
                 _ = watched.read_to_end(&mut Vec::new());
                 kill_orphans(groups);
+                private_folder::remove_all();
                 // SAFETY: ends this copy of the driver without running any of its exit handlers.
                 unsafe { libc::_exit(0) }
             }

@@ -38,7 +38,7 @@ impl Target {
 
     fn execute(&self, job: &Job, options: u32, cancel: &Cancel) -> Result<(Channel, Facts, [Vec<u8>; 2])> {
         cancel.check()?;
-        let channel = Channel::new(option::QUIET | options, Some(job))?;
+        let channel = self.channel(option::QUIET | options, Some(job))?;
         let mut command = Process::command(self, &channel);
         if let Plan::Seed(seed) = job.plan {
             command.env(SEED_VARIABLE, seed.to_string());

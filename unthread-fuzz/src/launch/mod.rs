@@ -8,6 +8,7 @@ mod exec;
 mod input;
 mod judge;
 mod native;
+mod private_folder;
 mod process;
 mod program;
 mod recording;
@@ -26,6 +27,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE};
 use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending, parse_offset};
+use unthread_engine::format::isolation;
+use unthread_engine::job::Job;
 use unthread_engine::model::settings::{Settings, bad_value, parse_switch};
 use unthread_engine::server::protocol::WORKER_VARIABLE;
 
@@ -103,6 +106,12 @@ impl Target {
         ending.status(self.offset)
     }
 
+    /// A channel for runs of this program, with a private folder if they are isolated.
+    pub fn channel(&self, options: u32, job: Option<&Job>) -> Result<Channel> {
+        let channel = Channel::new(options, job)?;
+        if self.settings.isolation { channel.with_private_folder() } else { Ok(channel) }
+    }
+
     /// What to set, or with `None` remove, in [`Target::environment`] to put the program under control.
     pub fn control_variables(&self, channel: &Channel) -> Vec<(&'static str, Option<OsString>)> {
         let mut variables = vec![
@@ -118,6 +127,7 @@ impl Target {
             // OpenMP's idle threads would spin with no call at which to switch.
             ("GOMP_SPINCOUNT", self.environment.get("GOMP_SPINCOUNT").or(Some("0".into()))),
             (VARIABLE, Some(channel.path().into())),
+            (isolation::VARIABLE, channel.allotment()),
             (PROCESS_VARIABLE, None),
             (WORKER_VARIABLE, None),
         ];

@@ -48,6 +48,7 @@ impl Target {
                 words.push(format!("--seed {seed}"));
                 words.extend(self.settings.changed().into_iter().map(|(name, _, value)| match value.as_str() {
                     "false" => format!("--no-{name}"),
+                    "true" => format!("--{name}"),
                     _ => format!("--{name} {value}"),
                 }));
                 words.extend(

@@ -220,7 +220,7 @@ struct Remote {
 
 impl Remote {
     fn start(target: &Target, runner: RunnerKind, bind_now: bool, cancel: &Cancel) -> Result<(Remote, Hello)> {
-        let channel = Channel::new(option::QUIET, None)?;
+        let channel = target.channel(option::QUIET, None)?;
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         let theirs = raised(theirs.into());

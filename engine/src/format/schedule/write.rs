@@ -36,7 +36,12 @@ impl fmt::Display for Schedule {
         let settings = Settings { switch: Some(self.switching.level), ..self.settings };
         for ((name, _), value) in Settings::NAMES.into_iter().zip(settings.values()) {
             // A run of a kind that the first release had is written as that release reads it.
-            if name != "switch" || self.switching != Switching::default() {
+            let is_implied = match name {
+                "switch" => self.switching == Switching::default(),
+                "isolation" => !settings.isolation,
+                _ => false,
+            };
+            if !is_implied {
                 writeln!(out, "{name} {value}")?;
             }
         }
