@@ -1,7 +1,7 @@
 //! `libunthread`: all that lives inside the tested program.
 //!
-//! Imports run one way: `abi` decodes a call for `runtime`, which asks the engine and uses `sys`.
-//! The one exception is `worker`, which runs the runtime many times and is told when a run ends.
+//! The modules are layers, listed here from the lowest. Each imports only those before it, which
+//! `mk/layers.sh` checks. The few calls upwards go through [`sched::upcalls`].
 
 #![no_std]
 
@@ -10,18 +10,33 @@ extern crate alloc;
 extern crate std;
 
 #[macro_use]
-mod sys;
-#[macro_use]
-mod runtime;
-#[macro_use]
-mod abi;
-mod worker;
+mod cx;
 
-#[global_allocator]
-static ALLOCATOR: sys::heap::Allocator = sys::heap::Allocator;
+#[macro_use]
+mod sys;
+
+mod snapshot;
+
+mod sched;
+
+mod race;
+
+mod signal;
+
+mod io;
+
+mod sync;
+
+mod monitor;
+
+mod runtime;
+
+mod abi;
+
+mod allocator;
 
 #[cfg(feature = "standalone")]
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
-    runtime::end::internal_fault(info)
+    sched::end::internal_fault(info)
 }

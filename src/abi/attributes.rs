@@ -7,10 +7,11 @@ use libc::{EINVAL, pthread_attr_t, pthread_t};
 use unthread_engine::model::{Joinability, ThreadId};
 
 use super::thread::with_thread;
+use crate::cx::Cx;
 use crate::runtime::thread::Attributes;
-use crate::runtime::{call_out, model, pinned, task};
+use crate::sched::{call_out, task, virtual_inputs};
 use crate::sys::PAGE;
-use crate::sys::global::Global;
+use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::User;
 
 unsafe extern "C" {
@@ -20,7 +21,7 @@ unsafe extern "C" {
 }
 
 /// The default stack and guard sizes, while the defaults are otherwise plain.
-static PLAIN_DEFAULTS: Global<Option<(usize, usize)>> = Global::new(None);
+static PLAIN_DEFAULTS: ProcessCell<Option<(usize, usize)>> = ProcessCell::new(None);
 
 /// Runs `body` on a copy of the process's default attributes.
 fn with_defaults<R>(body: impl FnOnce(*mut pthread_attr_t) -> R) -> R {
@@ -39,7 +40,7 @@ pub fn decode(attributes: User<pthread_attr_t>) -> Result<Attributes, c_int> {
     if !attributes.is_null() {
         return read(attributes.as_ptr());
     }
-    if let Some((stack_size, guard_size)) = *PLAIN_DEFAULTS.get() {
+    if let Some((stack_size, guard_size)) = PLAIN_DEFAULTS.get() {
         return Ok(Attributes { stack_size, guard_size, ..Attributes::default() });
     }
     let defaults = with_defaults(|defaults| read(defaults))?;
@@ -48,7 +49,7 @@ pub fn decode(attributes: User<pthread_attr_t>) -> Result<Attributes, c_int> {
         && defaults.affinity.is_none()
         && defaults.signal_mask.is_none()
     {
-        *PLAIN_DEFAULTS.get() = Some((defaults.stack_size, defaults.guard_size));
+        PLAIN_DEFAULTS.set(Some((defaults.stack_size, defaults.guard_size)));
     }
     Ok(defaults)
 }
@@ -81,22 +82,22 @@ fn read(attributes: *const pthread_attr_t) -> Result<Attributes, c_int> {
         decoded.scheduling = Some((policy, parameters.sched_priority));
     }
     if processors.iter().any(|&byte| byte != u8::MAX) {
-        decoded.affinity = Some(pinned::decode_affinity(&processors).ok_or(EINVAL)?);
+        decoded.affinity = Some(virtual_inputs::decode_affinity(&processors).ok_or(EINVAL)?);
     }
     decoded.signal_mask = has_mask.then_some(mask[0]);
     Ok(decoded)
 }
 
-fn describe(id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
-    let task = task::of(id);
+fn describe(cx: &Cx, id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
+    let task = &cx.tasks[id];
     let (top, size, guard) = match &task.stack {
         Some(stack) => (stack.top, stack.size, stack.guard.next_multiple_of(PAGE)),
         None => {
-            let stack = task::stack_bounds(id);
+            let stack = task::stack_bounds(cx, id);
             (stack.end.next_multiple_of(PAGE), (stack.len() & !(PAGE - 1)).max(libc::PTHREAD_STACK_MIN), 0)
         }
     };
-    let detached = model().threads[id].joinability == Joinability::Detached;
+    let detached = cx.model.threads[id].joinability == Joinability::Detached;
     let parameters = libc::sched_param { sched_priority: task.priority };
     // SAFETY: the program's object, set by glibc's functions.
     unsafe {
@@ -111,12 +112,13 @@ fn describe(id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
 }
 
 export! {
+    |cx|
     fn pthread_getattr_np(thread: pthread_t, attributes: User<pthread_attr_t>) -> c_int {
-        with_thread(thread, |id| describe(id, attributes.as_ptr()))
+        with_thread(cx, thread, |cx, id| describe(cx, id, attributes.as_ptr()))
     }
 
     fn pthread_setattr_default_np(attributes: usize) -> c_int {
-        *PLAIN_DEFAULTS.get() = None;
-        call_out(real!(pthread_setattr_default_np), [attributes]) as c_int
+        PLAIN_DEFAULTS.set(None);
+        call_out(cx, real!(pthread_setattr_default_np), [attributes]) as c_int
     }
 }

@@ -4,22 +4,29 @@ use core::ffi::c_int;
 
 use unthread_engine::model::{Acquired, SyncError};
 
-use crate::runtime::explain::{self, Subject};
-use crate::runtime::start;
-use crate::runtime::syscall::{self, Call};
+use super::control;
+use crate::cx::Cx;
+use crate::monitor::deadlock::{self, Subject};
+use crate::runtime::syscall;
 use crate::sys::arch;
+use crate::sys::call::Call;
 use crate::sys::real::{Real, set_errno};
 use crate::sys::syscall::check;
 
-/// Exports functions, each under one or more names: `fn name | alias(argument: Type) -> Result { .. }`.
+/// Exports functions, each under one or more names: `|cx| fn name | alias(argument: Type) -> Result { .. }`.
 ///
 /// A body runs inside an [`arch::Entry`]. A thread that is not under control gets glibc's function
 /// of that name; if there is none, it gets the body, without an entry.
 macro_rules! export {
-    ($($(#[$attribute:meta])* fn $name:ident $(| $alias:ident)* ($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {
+    (|$cx:ident| $($(#[$attribute:meta])* fn $name:ident $(| $alias:ident)* ($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {
         $(const _: () = {
             $(#[$attribute])*
-            extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
+            extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+                // SAFETY: the program has called us. For a thread that is not under control, the body leaves the state alone.
+                #[allow(unused_variables)]
+                let $cx = &mut unsafe { $crate::cx::Cx::enter() };
+                $body
+            }
             export!(@shim $name, $name);
             $(export!(@shim $alias, $name);)*
         };)*
@@ -36,12 +43,21 @@ macro_rules! export {
     };
 }
 
-/// Defines `$name`, which is not exported and otherwise is as [`export`] makes it: it calls `$body` inside an entry.
+/// Defines `$name`, which gives a function for glibc or a new thread to call. Its body runs inside an entry.
 macro_rules! callback {
-    ($visibility:vis $name:ident => $body:path) => {
-        #[unsafe(naked)]
-        $visibility extern "C" fn $name() {
-            $crate::sys::arch::entry_shim!($body, $crate::abi::export::NOT_IN_GLIBC, $crate::abi::export::route)
+    ($name:ident => |$cx:ident $(, $argument:ident: $type:ty)*| $body:expr) => {
+        fn $name() -> $crate::sys::user::Callback {
+            extern "C" fn body($($argument: $type),*) {
+                // SAFETY: the program, or glibc for it, has called us.
+                let $cx = &mut unsafe { $crate::cx::Cx::enter() };
+                $body
+            }
+            #[unsafe(naked)]
+            extern "C" fn shim() {
+                $crate::sys::arch::entry_shim!(body, $crate::abi::export::NOT_IN_GLIBC, $crate::abi::export::route)
+            }
+            // SAFETY: the shim passes its arguments on to the body.
+            unsafe { $crate::sys::user::Callback::at(shim as *const () as usize) }
         }
     };
 }
@@ -51,7 +67,7 @@ pub static NOT_IN_GLIBC: Real = Real::new("\0");
 #[unsafe(naked)]
 pub extern "C" fn route() {
     extern "C" fn decide(real: &Real, body: usize) -> usize {
-        if start::ensure_started() {
+        if control::is_under_control() {
             return 0;
         }
         let ours_alone = real.name.is_empty() || real.name.to_bytes().starts_with(b"unthread_");
@@ -74,7 +90,8 @@ pub fn errno_of(error: SyncError, subject: Subject) -> c_int {
         SyncError::Invalid => libc::EINVAL,
         SyncError::NoSuchThread => libc::ESRCH,
         SyncError::NotRecoverable => libc::ENOTRECOVERABLE,
-        SyncError::Illegal(what) => explain::illegal(what, subject),
+        // SAFETY: the report never returns, so no caller uses the state again.
+        SyncError::Illegal(what) => deadlock::illegal(&mut unsafe { Cx::enter() }, what, subject),
     }
 }
 
@@ -111,6 +128,6 @@ pub fn from_kernel(result: isize) -> isize {
 
 /// The whole of a function that is just a system call.
 #[inline]
-pub fn system_call<const N: usize>(number: libc::c_long, args: [usize; N]) -> isize {
-    from_kernel(syscall::dispatch(&Call::new(number, args)))
+pub fn system_call<const N: usize>(cx: &mut Cx, number: libc::c_long, args: [usize; N]) -> isize {
+    from_kernel(syscall::dispatch(cx, &Call::new(number, args)))
 }

@@ -6,8 +6,9 @@ use libc::*;
 use unthread_engine::model::OpKind;
 
 use super::export::system_call;
-use crate::runtime::{call_out, end, op, step};
-use crate::sys::user::User;
+use crate::cx::Cx;
+use crate::sched::{call_out, end, entry, op, step};
+use crate::sys::user::{Callback, User};
 
 /// The size of a signal set, to the kernel.
 const SET_SIZE: usize = 8;
@@ -16,8 +17,9 @@ const SET_SIZE: usize = 8;
 macro_rules! system_calls {
     ($($name:ident $(| $alias:ident)* ($($parameter:ident),*) => $number:ident($($argument:expr),*);)*) => {
         export! {
+            |cx|
             $(fn $name $(| $alias)* ($($parameter: usize),*) -> isize {
-                system_call($number, [$($argument as usize),*])
+                system_call(cx, $number, [$($argument as usize),*])
             })*
         }
     };
@@ -104,7 +106,8 @@ system_calls! {
 /// The check of a fortified function.
 fn within(count: usize, room: usize) -> usize {
     if count > room {
-        call_out(real!(__chk_fail), []);
+        // SAFETY: glibc's function never returns, so no caller uses the state again.
+        call_out(&mut unsafe { Cx::enter() }, real!(__chk_fail), []);
     }
     count
 }
@@ -116,18 +119,19 @@ fn with_copy(timeout: User<timespec>, action: impl FnOnce(usize) -> isize) -> is
 }
 
 /// A cancellation point before glibc's `function`, which waits for no other thread.
-fn cancellable<const N: usize>(function: usize, number: c_long, arguments: [usize; N]) -> c_int {
-    step::cancellation_point(op(OpKind::Io, 0).with(number as u64));
-    call_out(function, arguments) as c_int
+fn cancellable<const N: usize>(cx: &mut Cx, function: Callback, number: c_long, arguments: [usize; N]) -> c_int {
+    step::cancellation_point(cx, op(OpKind::Io, 0).with(number as u64));
+    call_out(cx, function, arguments) as c_int
 }
 
 export! {
+    |cx|
     fn fcntl | fcntl64(fd: usize, command: c_int, argument: usize) -> isize {
         // A process group comes as a negative result, which glibc knows how to tell from an error.
         if command == F_GETOWN {
-            return call_out(real!(fcntl), [fd, command as usize]) as c_int as isize;
+            return call_out(cx, real!(fcntl), [fd, command as usize]) as c_int as isize;
         }
-        system_call(SYS_fcntl, [fd, command as usize, argument])
+        system_call(cx, SYS_fcntl, [fd, command as usize, argument])
     }
 
     fn lockf | lockf64(fd: usize, command: c_int, length: off_t) -> isize {
@@ -135,56 +139,57 @@ export! {
             F_LOCK => (F_SETLKW, F_WRLCK),
             F_TLOCK => (F_SETLK, F_WRLCK),
             F_ULOCK => (F_SETLK, F_UNLCK),
-            _ => return call_out(real!(lockf), [fd, command as usize, length as usize]) as c_int as isize,
+            _ => return call_out(cx, real!(lockf), [fd, command as usize, length as usize]) as c_int as isize,
         };
         let lock = libc::flock { l_type: kind as i16, l_whence: SEEK_CUR as i16, l_start: 0, l_len: length, l_pid: 0 };
-        system_call(SYS_fcntl, [fd, command as usize, &raw const lock as usize])
+        system_call(cx, SYS_fcntl, [fd, command as usize, &raw const lock as usize])
     }
 
     fn eventfd_read(fd: usize, value: usize) -> c_int {
-        if system_call(SYS_read, [fd, value, size_of::<u64>()]) < 0 { -1 } else { 0 }
+        if system_call(cx, SYS_read, [fd, value, size_of::<u64>()]) < 0 { -1 } else { 0 }
     }
 
     fn eventfd_write(fd: usize, value: u64) -> c_int {
-        if system_call(SYS_write, [fd, &raw const value as usize, size_of::<u64>()]) < 0 { -1 } else { 0 }
+        if system_call(cx, SYS_write, [fd, &raw const value as usize, size_of::<u64>()]) < 0 { -1 } else { 0 }
     }
 
     fn __recvfrom_chk(fd: usize, buffer: usize, count: usize, room: usize, flags: usize, address: usize) -> isize {
-        let length = User::<usize>::at(crate::runtime::entry().stack).read();
-        system_call(SYS_recvfrom, [fd, buffer, within(count, room), flags, address, length])
+        // SAFETY: the function has a seventh argument.
+        let length = unsafe { entry().stack_argument(0) };
+        system_call(cx, SYS_recvfrom, [fd, buffer, within(count, room), flags, address, length])
     }
 
     fn ppoll(watched: usize, count: usize, timeout: User<timespec>, mask: usize) -> isize {
-        with_copy(timeout, |timeout| system_call(SYS_ppoll, [watched, count, timeout, mask, SET_SIZE]))
+        with_copy(timeout, |timeout| system_call(cx, SYS_ppoll, [watched, count, timeout, mask, SET_SIZE]))
     }
 
     fn __ppoll_chk(watched: usize, count: usize, timeout: User<timespec>, mask: usize, room: usize) -> isize {
         let count = within(count, room / size_of::<pollfd>());
-        with_copy(timeout, |timeout| system_call(SYS_ppoll, [watched, count, timeout, mask, SET_SIZE]))
+        with_copy(timeout, |timeout| system_call(cx, SYS_ppoll, [watched, count, timeout, mask, SET_SIZE]))
     }
 
     fn pselect(count: usize, reading: usize, writing: usize, urgent: usize, timeout: User<timespec>, mask: usize) -> isize {
         let mask = [mask, SET_SIZE];
-        with_copy(timeout, |timeout| system_call(SYS_pselect6, [count, reading, writing, urgent, timeout, &raw const mask as usize]))
+        with_copy(timeout, |timeout| system_call(cx, SYS_pselect6, [count, reading, writing, urgent, timeout, &raw const mask as usize]))
     }
 
     fn msync(address: usize, length: usize, flags: usize) -> c_int {
-        cancellable(real!(msync), SYS_msync, [address, length, flags])
+        cancellable(cx, real!(msync), SYS_msync, [address, length, flags])
     }
 
     fn tcdrain(fd: usize) -> c_int {
-        cancellable(real!(tcdrain), SYS_ioctl, [fd])
+        cancellable(cx, real!(tcdrain), SYS_ioctl, [fd])
     }
 
     fn mq_notify(queue: usize, event: User<sigevent>) -> c_int {
         if event.read_if_given().is_some_and(|event| event.sigev_notify == SIGEV_THREAD) {
-            end::unsupported("mq_notify with SIGEV_THREAD");
+            end::unsupported(cx, "mq_notify with SIGEV_THREAD");
         }
-        system_call(SYS_mq_notify, [queue, event.address()]) as c_int
+        system_call(cx, SYS_mq_notify, [queue, event.address()]) as c_int
     }
 
     /// glibc makes kernel threads of its own for it, which no scheduler of ours would see.
     fn getaddrinfo_a() {
-        end::unsupported("getaddrinfo_a")
+        end::unsupported(cx, "getaddrinfo_a")
     }
 }

@@ -5,7 +5,7 @@ use core::num::NonZeroUsize;
 
 use once_cell::race::OnceNonZeroUsize;
 
-use crate::runtime::start;
+use super::control;
 use crate::sys::{arch, modules};
 
 const FAMILIES: [&str; 6] = ["pthread_", "sem_", "thrd_", "mtx_", "cnd_", "call_once"];
@@ -49,7 +49,7 @@ extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) ->
 /// Our function, if the lookup would give the one that it replaces.
 fn replacement(handle: *mut c_void, name: *const c_char, caller: usize) -> Option<usize> {
     let ours = modules::containing(decide as *const () as usize)?;
-    if ours.contains(&caller) || !(arch::is_controlled() || start::ensure_started()) {
+    if ours.contains(&caller) || !control::is_under_control() {
         return None;
     }
     // SAFETY: the name is terminated, and the handle is special or the one that the caller gave.

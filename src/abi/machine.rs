@@ -3,9 +3,11 @@
 use core::ffi::{c_int, c_long, c_uint};
 
 use super::export::{from_kernel, system_call, through_errno};
-use super::extension;
-use crate::runtime::{config, entry, me, pinned, start, step};
-use crate::sys::arch;
+use super::{control, extension};
+use crate::cx::Cx;
+use crate::runtime::syscall;
+use crate::sched::{config, entry, me, step, virtual_inputs};
+use crate::sys::call::Call;
 use crate::sys::user::User;
 
 const MAX_ENTROPY: usize = 256;
@@ -17,25 +19,31 @@ extern "C" fn sysconf(name: c_int) -> c_long {
         return function as c_long;
     }
     let counts_processors = matches!(name, libc::_SC_NPROCESSORS_CONF | libc::_SC_NPROCESSORS_ONLN);
-    if counts_processors && (arch::is_controlled() || start::ensure_started()) {
+    if counts_processors && control::is_under_control() {
         return config::settings().cpus.into();
     }
     // SAFETY: glibc's function has this type.
-    unsafe { core::mem::transmute::<usize, extern "C" fn(c_int) -> c_long>(real!(sysconf))(name) }
+    unsafe { core::mem::transmute::<usize, extern "C" fn(c_int) -> c_long>(real!(sysconf).address())(name) }
 }
 
 /// The result of `sched_getaffinity` as glibc gives it, which clears the rest of the set.
-pub fn affinity_code(written: isize, size: usize, set: User<u8>) -> c_int {
+pub fn affinity_code(written: isize, size: usize, mut set: User<u8>) -> c_int {
     if let Ok(written) = usize::try_from(written) {
-        set.bytes(size)[written..].fill(0);
+        set.bytes_mut(size)[written..].fill(0);
     }
     -written.min(0) as c_int
 }
 
+fn fill_random(cx: &mut Cx, mut buffer: User<u8>, length: usize) {
+    virtual_inputs::fill_random(cx, buffer.bytes_mut(length));
+}
+
 export! {
+    |cx|
     fn syscall(number: c_long, first: usize, second: usize, third: usize, fourth: usize, fifth: usize) -> isize {
-        let sixth = User::<usize>::at(entry().stack).read();
-        system_call(number, [first, second, third, fourth, fifth, sixth])
+        // SAFETY: the word is on the caller's stack, whether or not it was passed.
+        let sixth = unsafe { entry().stack_argument(0) };
+        system_call(cx, number, [first, second, third, fourth, fifth, sixth])
     }
 
     fn get_nprocs | get_nprocs_conf() -> c_int {
@@ -43,36 +51,36 @@ export! {
     }
 
     fn sched_getcpu() -> c_int {
-        pinned::processor()
+        virtual_inputs::processor(cx)
     }
 
     fn getcpu(processor: usize, node: usize) -> isize {
-        system_call(libc::SYS_getcpu, [processor, node])
+        system_call(cx, libc::SYS_getcpu, [processor, node])
     }
 
     fn sched_getaffinity(pid: usize, size: usize, set: User<u8>) -> c_int {
-        let call = crate::runtime::syscall::Call::new(libc::SYS_sched_getaffinity, [pid, size, set.address()]);
-        through_errno(affinity_code(crate::runtime::syscall::dispatch(&call), size, set))
+        let call = Call::new(libc::SYS_sched_getaffinity, [pid, size, set.address()]);
+        through_errno(affinity_code(syscall::dispatch(cx, &call), size, set))
     }
 
     fn sched_setaffinity(pid: usize, size: usize, set: usize) -> isize {
-        system_call(libc::SYS_sched_setaffinity, [pid, size, set])
+        system_call(cx, libc::SYS_sched_setaffinity, [pid, size, set])
     }
 
     fn sched_yield | pthread_yield | thrd_yield() -> c_int {
-        step::give_way();
+        step::give_way(cx);
         0
     }
 
     fn gettid() -> c_int {
-        pinned::tid(me())
+        virtual_inputs::tid(cx, me())
     }
 
     fn getrandom(buffer: User<u8>, length: usize, _flags: c_uint) -> isize {
         if buffer.is_null() && length > 0 {
             return from_kernel(-(libc::EFAULT as isize));
         }
-        pinned::fill_random(buffer.bytes(length));
+        fill_random(cx, buffer, length);
         length as isize
     }
 
@@ -80,18 +88,18 @@ export! {
         if length > MAX_ENTROPY {
             return through_errno(libc::EIO);
         }
-        pinned::fill_random(buffer.bytes(length));
+        fill_random(cx, buffer, length);
         0
     }
 
     fn arc4random_buf(buffer: User<u8>, length: usize) {
-        pinned::fill_random(buffer.bytes(length));
+        fill_random(cx, buffer, length);
     }
 
     // The other is `std::random_device`'s, which would ask the processor.
     fn arc4random | _ZNSt13random_device9_M_getvalEv() -> u32 {
         let mut bytes = [0; 4];
-        pinned::fill_random(&mut bytes);
+        virtual_inputs::fill_random(cx, &mut bytes);
         u32::from_le_bytes(bytes)
     }
 }

@@ -3,12 +3,14 @@
 #[macro_use]
 pub mod export;
 
+mod aio;
 mod attributes;
 mod barrier;
 mod c11;
 mod cond;
-pub mod extension;
-pub mod fuzzers;
+mod control;
+mod extension;
+mod fuzzers;
 mod io;
 mod lifetime;
 mod lookup;
@@ -16,7 +18,7 @@ mod machine;
 mod memory;
 mod mutex;
 mod process;
-mod requests;
+
 mod rwlock;
 mod semaphore;
 mod signal;
@@ -25,17 +27,17 @@ mod thread;
 mod time;
 mod timer;
 
-pub use lifetime::{is_second_copy, register_last_exit_handler};
-
-use crate::runtime::sync::Patience;
+use crate::cx::Cx;
+use crate::sched::mappings;
+use crate::sync::Timeout;
 use crate::sys::user::User;
 
 type Time = User<libc::timespec>;
 
 /// The patience of a timed form. As in glibc, no time means no limit.
-fn until(clock: libc::clockid_t, time: Time) -> Patience {
-    let Some(time) = time.read_if_given() else { return Patience::ENDLESS };
-    crate::runtime::time::deadline(clock, time).map_or(Patience::Malformed, Patience::Until)
+fn until(cx: &Cx, clock: libc::clockid_t, time: Time) -> Timeout {
+    let Some(time) = time.read_if_given() else { return Timeout::ENDLESS };
+    crate::sched::time::deadline(cx, clock, time).map_or(Timeout::Malformed, Timeout::Until)
 }
 
 /// Whether the clock forms accept this clock.
@@ -45,6 +47,7 @@ fn is_waitable(clock: libc::clockid_t) -> bool {
 
 /// Whether an object with these attributes has to be glibc's: `get_shared` reads them.
 fn is_for_processes<A>(
+    cx: &mut Cx,
     object: usize,
     attributes: User<A>,
     get_shared: unsafe extern "C" fn(*const A, *mut i32) -> i32,
@@ -54,5 +57,5 @@ fn is_for_processes<A>(
     !attributes.is_null()
         && unsafe { get_shared(attributes.as_ptr(), &raw mut sharing) } == 0
         && sharing == libc::PTHREAD_PROCESS_SHARED
-        && crate::runtime::shared::is_shared(object)
+        && mappings::is_shared(cx, object)
 }

@@ -8,16 +8,20 @@ use unthread_engine::model::OpKind;
 
 use super::export::system_call;
 use super::io::system_calls;
+use crate::cx::Cx;
 use crate::runtime::process::{self, birth, exec};
-use crate::runtime::{call_out, entry, kernel, model, op, signal, step};
-use crate::sys::user::User;
+use crate::sched::{call_out, entry, op, step};
+use crate::signal;
+use crate::sys::dispatch;
+use crate::sys::user::{Callback, User};
 
 unsafe extern "C" {
     static mut environ: usize;
 }
 
 fn environment() -> User<usize> {
-    User::at(&raw mut environ as usize)
+    // SAFETY: it is glibc's variable.
+    unsafe { User::at(&raw mut environ as usize) }
 }
 
 system_calls! {
@@ -34,41 +38,42 @@ system_calls! {
 }
 
 /// Executes a program that glibc looks for in `PATH`.
-fn search(file: usize, arguments: usize, variables: usize) -> isize {
-    process::point();
+fn search(cx: &mut Cx, file: usize, arguments: usize, variables: usize) -> isize {
+    process::point(cx);
     let function = real!(execvpe);
-    let execute = |variables| call_out(function, [file, arguments, variables]) as c_int as isize;
-    if kernel::is_trapping() { execute(variables) } else { exec::replace(variables, execute) }
+    let execute = |cx: &mut Cx, variables| call_out(cx, function, [file, arguments, variables]) as c_int as isize;
+    if dispatch::is_trapping() { execute(cx, variables) } else { exec::replace(cx, variables, execute) }
 }
 
 /// The arguments of `execl` and its like, up to the null and with it, and the word that follows if `has_more`.
 fn listed(in_registers: [usize; 5], has_more: bool) -> (Vec<usize>, usize) {
-    let on_stack = (0..).map(|index| User::<usize>::at(entry().stack).field(index * size_of::<usize>()).read());
+    // SAFETY: the list ends with a null, and the caller reads at most the word after that.
+    let on_stack = (0..).map(|index| unsafe { entry().stack_argument(index) });
     let mut words = in_registers.into_iter().chain(on_stack);
     let arguments = words.by_ref().take_while(|&word| word != 0).chain([0]).collect();
     (arguments, if has_more { words.next().unwrap_or(0) } else { environment().read() })
 }
 
 /// Calls `spawn`, which has glibc start a program in a child, with the environment to give that.
-fn spawning(variables: usize, spawn: impl FnOnce(usize) -> usize) -> usize {
-    if kernel::is_trapping() {
-        return spawn(variables);
+fn spawning(cx: &mut Cx, variables: usize, spawn: impl FnOnce(&mut Cx, usize) -> usize) -> usize {
+    if dispatch::is_trapping() {
+        return spawn(cx, variables);
     }
     exec::with_environment(variables, &birth::next_path(), |variables| {
-        birth::born(None);
-        signal::before_exec();
-        let result = spawn(variables);
-        signal::after_failed_exec();
+        birth::born(cx, None);
+        signal::before_exec(cx);
+        let result = spawn(cx, variables);
+        signal::after_failed_exec(cx);
         result
     })
 }
 
 /// For `system` and `popen`, which take the environment from `environ`.
-fn through_shell<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
+fn through_shell<const N: usize>(cx: &mut Cx, function: Callback, arguments: [usize; N]) -> usize {
     let own = environment().read();
-    spawning(own, |variables| {
+    spawning(cx, own, |cx, variables| {
         environment().write(variables);
-        let result = call_out(function, arguments);
+        let result = call_out(cx, function, arguments);
         if variables != own {
             environment().write(own);
         }
@@ -76,67 +81,70 @@ fn through_shell<const N: usize>(function: usize, arguments: [usize; N]) -> usiz
     })
 }
 
-fn spawn(function: usize, [pid, path, actions, attributes, arguments, variables]: [usize; 6]) -> c_int {
-    process::point();
-    spawning(variables, |variables| call_out(function, [pid, path, actions, attributes, arguments, variables])) as c_int
+fn spawn(cx: &mut Cx, function: Callback, [pid, path, actions, attributes, arguments, variables]: [usize; 6]) -> c_int {
+    process::point(cx);
+    spawning(cx, variables, |cx, variables| {
+        call_out(cx, function, [pid, path, actions, attributes, arguments, variables])
+    }) as c_int
 }
 
 export! {
+    |cx|
     fn fork | __fork() -> c_int {
-        process::point();
-        call_out(real!(fork), []) as c_int
+        process::point(cx);
+        call_out(cx, real!(fork), []) as c_int
     }
 
     /// What `pthread_atfork` calls.
     fn __register_atfork(before: usize, in_parent: usize, in_child: usize, library: usize) -> c_int {
-        if model().threads.alive() > 1 {
-            process::point();
+        if cx.model.threads.alive() > 1 {
+            process::point(cx);
         }
-        call_out(real!(__register_atfork), [before, in_parent, in_child, library]) as c_int
+        call_out(cx, real!(__register_atfork), [before, in_parent, in_child, library]) as c_int
     }
 
     fn vfork | __vfork() -> isize {
-        system_call(SYS_vfork, [])
+        system_call(cx, SYS_vfork, [])
     }
 
     fn execvp(file: usize, arguments: usize) -> isize {
-        search(file, arguments, environment().read())
+        search(cx, file, arguments, environment().read())
     }
 
     fn execvpe(file: usize, arguments: usize, variables: usize) -> isize {
-        search(file, arguments, variables)
+        search(cx, file, arguments, variables)
     }
 
     fn execl(path: usize, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
         let (arguments, variables) = listed([a, b, c, d, e], false);
-        system_call(SYS_execve, [path, arguments.as_ptr() as usize, variables])
+        system_call(cx, SYS_execve, [path, arguments.as_ptr() as usize, variables])
     }
 
     fn execle(path: usize, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
         let (arguments, variables) = listed([a, b, c, d, e], true);
-        system_call(SYS_execve, [path, arguments.as_ptr() as usize, variables])
+        system_call(cx, SYS_execve, [path, arguments.as_ptr() as usize, variables])
     }
 
     fn execlp(file: usize, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
         let (arguments, variables) = listed([a, b, c, d, e], false);
-        search(file, arguments.as_ptr() as usize, variables)
+        search(cx, file, arguments.as_ptr() as usize, variables)
     }
 
     fn posix_spawn(pid: usize, path: usize, actions: usize, attributes: usize, arguments: usize, variables: usize) -> c_int {
-        spawn(real!(posix_spawn), [pid, path, actions, attributes, arguments, variables])
+        spawn(cx, real!(posix_spawn), [pid, path, actions, attributes, arguments, variables])
     }
 
     fn posix_spawnp(pid: usize, file: usize, actions: usize, attributes: usize, arguments: usize, variables: usize) -> c_int {
-        spawn(real!(posix_spawnp), [pid, file, actions, attributes, arguments, variables])
+        spawn(cx, real!(posix_spawnp), [pid, file, actions, attributes, arguments, variables])
     }
 
     fn system(line: usize) -> c_int {
-        step::cancellation_point(op(OpKind::Fork, 0));
-        through_shell(real!(system), [line]) as c_int
+        step::cancellation_point(cx, op(OpKind::Fork, 0));
+        through_shell(cx, real!(system), [line]) as c_int
     }
 
     fn popen(line: usize, mode: usize) -> usize {
-        process::point();
-        through_shell(real!(popen), [line, mode])
+        process::point(cx);
+        through_shell(cx, real!(popen), [line, mode])
     }
 }

@@ -7,10 +7,11 @@ use unthread_engine::model::SyncError;
 
 use super::export::{code, through_errno};
 use super::{Time, is_waitable, until};
-use crate::runtime::explain::Subject;
-use crate::runtime::sync::Patience;
-use crate::runtime::sync::semaphore::{self, Semaphore};
-use crate::runtime::{call_out, cancel, shared};
+use crate::cx::Cx;
+use crate::monitor::deadlock::Subject;
+use crate::sched::{call_out, cancel, mappings};
+use crate::sync::semaphore::{self, Semaphore};
+use crate::sync::{Timeout, shared};
 use crate::sys::user::User;
 
 fn finish(result: Result<(), SyncError>, semaphore: Semaphore) -> c_int {
@@ -19,69 +20,70 @@ fn finish(result: Result<(), SyncError>, semaphore: Semaphore) -> c_int {
 }
 
 #[inline]
-fn is_shared(semaphore: Semaphore) -> bool {
-    semaphore::looks_shared(semaphore) && shared::is_shared(semaphore.address())
+fn is_shared(cx: &mut Cx, semaphore: Semaphore) -> bool {
+    semaphore::looks_shared(semaphore) && mappings::is_shared(cx, semaphore.address())
 }
 
-fn wait_until(semaphore: Semaphore, clock: clockid_t, time: Time) -> c_int {
-    if is_shared(semaphore) {
-        cancel::test();
-        return shared::call(real!(sem_clockwait), [semaphore.address(), clock as usize, time.address()]);
+fn wait_until(cx: &mut Cx, semaphore: Semaphore, clock: clockid_t, time: Time) -> c_int {
+    if is_shared(cx, semaphore) {
+        cancel::test(cx);
+        return shared::call(cx, real!(sem_clockwait), [semaphore.address(), clock as usize, time.address()]);
     }
-    let patience = if is_waitable(clock) { until(clock, time) } else { Patience::Malformed };
-    finish(semaphore::wait(semaphore, patience), semaphore)
+    let timeout = if is_waitable(clock) { until(cx, clock, time) } else { Timeout::Malformed };
+    finish(semaphore::wait(cx, semaphore, timeout), semaphore)
 }
 
 export! {
+    |cx|
     fn sem_init(semaphore: Semaphore, for_processes: c_int, value: c_uint) -> c_int {
-        if for_processes != 0 && shared::is_shared(semaphore.address()) {
-            return call_out(real!(sem_init), [semaphore.address(), 1, value as usize]) as c_int;
+        if for_processes != 0 && mappings::is_shared(cx, semaphore.address()) {
+            return call_out(cx, real!(sem_init), [semaphore.address(), 1, value as usize]) as c_int;
         }
         if value > i32::MAX as c_uint {
             return through_errno(libc::EINVAL);
         }
-        semaphore::initialise(semaphore, value);
+        semaphore::initialise(cx, semaphore, value);
         0
     }
 
     fn sem_destroy(semaphore: Semaphore) -> c_int {
-        if is_shared(semaphore) { 0 } else { finish(semaphore::destroy(semaphore), semaphore) }
+        if is_shared(cx, semaphore) { 0 } else { finish(semaphore::destroy(cx, semaphore), semaphore) }
     }
 
     fn sem_post(semaphore: Semaphore) -> c_int {
-        if is_shared(semaphore) {
-            return shared::call(real!(sem_post), [semaphore.address()]);
+        if is_shared(cx, semaphore) {
+            return shared::call(cx, real!(sem_post), [semaphore.address()]);
         }
-        finish(semaphore::post(semaphore), semaphore)
+        finish(semaphore::post(cx, semaphore), semaphore)
     }
 
     fn sem_wait(semaphore: Semaphore) -> c_int {
-        if is_shared(semaphore) {
-            cancel::test();
-            return shared::call(real!(sem_wait), [semaphore.address()]);
+        if is_shared(cx, semaphore) {
+            cancel::test(cx);
+            return shared::call(cx, real!(sem_wait), [semaphore.address()]);
         }
-        finish(semaphore::wait(semaphore, Patience::ENDLESS), semaphore)
+        finish(semaphore::wait(cx, semaphore, Timeout::ENDLESS), semaphore)
     }
 
     fn sem_trywait(semaphore: Semaphore) -> c_int {
-        if is_shared(semaphore) {
-            return shared::call(real!(sem_trywait), [semaphore.address()]);
+        if is_shared(cx, semaphore) {
+            return shared::call(cx, real!(sem_trywait), [semaphore.address()]);
         }
-        finish(semaphore::wait(semaphore, Patience::None), semaphore)
+        finish(semaphore::wait(cx, semaphore, Timeout::Try), semaphore)
     }
 
     fn sem_timedwait(semaphore: Semaphore, time: Time) -> c_int {
-        wait_until(semaphore, libc::CLOCK_REALTIME, time)
+        wait_until(cx, semaphore, libc::CLOCK_REALTIME, time)
     }
 
     fn sem_clockwait(semaphore: Semaphore, clock: clockid_t, time: Time) -> c_int {
-        wait_until(semaphore, clock, time)
+        wait_until(cx, semaphore, clock, time)
     }
 
     fn sem_getvalue(semaphore: Semaphore, value: User<c_uint>) -> c_int {
-        if is_shared(semaphore) {
-            return shared::call(real!(sem_getvalue), [semaphore.address(), value.address()]);
+        if is_shared(cx, semaphore) {
+            return shared::call(cx, real!(sem_getvalue), [semaphore.address(), value.address()]);
         }
-        finish(semaphore::value(semaphore).map(|current| value.write(current)), semaphore)
+        finish(semaphore::value(cx, semaphore).map(|current| value.write(current)), semaphore)
     }
 }

@@ -4,61 +4,64 @@ use core::ffi::c_int;
 
 use unthread_engine::model::OpKind;
 
-use crate::runtime::syscall::{self, Call, Origin};
-use crate::runtime::{call_out, kernel, memory, model, op, step, task};
-use crate::sys::glibc;
-use crate::worker;
+use crate::cx::Cx;
+use crate::runtime::syscall;
+use crate::sched::{call_out, me, op, step};
+use crate::sys::call::{Call, Origin};
+use crate::sys::{dispatch, glibc};
+use crate::{race, snapshot};
 
-fn try_lock(stream: usize) -> c_int {
-    step::point(op(OpKind::Shared, stream as u64));
-    let result = call_out(real!(ftrylockfile), [stream]) as c_int;
+fn try_lock(cx: &mut Cx, stream: usize) -> c_int {
+    step::point(cx, op(OpKind::Shared, stream as u64));
+    let result = call_out(cx, real!(ftrylockfile), [stream]) as c_int;
     if result == 0 {
-        memory::acquire(stream as u64)
+        race::acquire(cx, stream as u64)
     } else {
-        model().mark_no_progress()
+        cx.model.mark_no_progress()
     }
     result
 }
 
 /// Test frameworks flush every line, and a trapped `write` costs as much as a short run. This makes it without the trap.
-fn write_captured_output(address: usize) {
-    let found = glibc::streams().find(|stream| core::ptr::from_ref(*stream) as usize == address);
-    let Some(stream) = found.filter(|stream| stream.fd == libc::STDOUT_FILENO) else { return };
-    if task::running().cancel_requested || call_out(real!(ftrylockfile), [address]) as c_int != 0 {
+fn write_captured_output(cx: &mut Cx, address: usize) {
+    let found = glibc::streams().find(|stream| stream.address() == address);
+    let Some(stream) = found.filter(|stream| stream.fd() == libc::STDOUT_FILENO) else { return };
+    if cx.tasks[me()].cancel_requested || call_out(cx, real!(ftrylockfile), [address]) as c_int != 0 {
         return;
     }
     stream.drain(|bytes| {
         let write = Call::new(libc::SYS_write, [libc::STDOUT_FILENO as usize, bytes.as_ptr() as usize, bytes.len()]);
-        syscall::dispatch(&Call { origin: Origin::Trapped(0), ..write }) == bytes.len() as isize
+        syscall::dispatch(cx, &Call { origin: Origin::Trapped(0), ..write }) == bytes.len() as isize
     });
-    call_out(real!(funlockfile), [address]);
+    call_out(cx, real!(funlockfile), [address]);
 }
 
 export! {
+    |cx|
     fn fflush(stream: usize) -> c_int {
-        if worker::is_in_process() {
-            write_captured_output(stream);
+        if snapshot::is_in_process() {
+            write_captured_output(cx, stream);
         }
-        call_out(real!(fflush), [stream]) as c_int
+        call_out(cx, real!(fflush), [stream]) as c_int
     }
 
     fn ftrylockfile(stream: usize) -> c_int {
-        try_lock(stream)
+        try_lock(cx, stream)
     }
 
     fn flockfile(stream: usize) {
-        if !kernel::is_trapping() {
-            while try_lock(stream) != 0 {}
+        if !dispatch::is_trapping() {
+            while try_lock(cx, stream) != 0 {}
             return;
         }
-        step::point(op(OpKind::Shared, stream as u64));
-        call_out(real!(flockfile), [stream]);
-        memory::acquire(stream as u64);
+        step::point(cx, op(OpKind::Shared, stream as u64));
+        call_out(cx, real!(flockfile), [stream]);
+        race::acquire(cx, stream as u64);
     }
 
     fn funlockfile(stream: usize) {
-        step::point(op(OpKind::Shared, stream as u64));
-        memory::release(stream as u64);
-        call_out(real!(funlockfile), [stream]);
+        step::point(cx, op(OpKind::Shared, stream as u64));
+        race::release(cx, stream as u64);
+        call_out(cx, real!(funlockfile), [stream]);
     }
 }

@@ -8,11 +8,13 @@ use unthread_engine::model::{OpKind, ThreadId};
 use super::export::code;
 use super::machine::affinity_code;
 use super::{Time, attributes, is_waitable, until};
-use crate::runtime::explain::Subject;
-use crate::runtime::sync::Patience;
-use crate::runtime::time::Clock;
-use crate::runtime::{call_out, cancel, model, op, pinned, step, syscall, task, thread, time};
-use crate::sys::user::User;
+use crate::cx::Cx;
+use crate::monitor::deadlock::Subject;
+use crate::runtime::{syscall, thread};
+use crate::sched::time::{self, Clock};
+use crate::sched::{call_out, cancel, op, step, task, unwind, virtual_inputs};
+use crate::sync::Timeout;
+use crate::sys::user::{Callback, User};
 
 const NAME_SIZE: usize = 16;
 /// Where `__pthread_unwind_buf_t` and `_pthread_cleanup_buffer` keep the type of cancellation to go back to.
@@ -20,26 +22,30 @@ const UNWIND_BUFFER_TYPE: usize = 88;
 const CLEANUP_BUFFER_TYPE: usize = 16;
 
 #[inline]
-pub fn with_thread(handle: pthread_t, body: impl FnOnce(ThreadId) -> c_int) -> c_int {
-    task::find(handle).map_or(ESRCH, body)
+pub fn with_thread(cx: &mut Cx, handle: pthread_t, body: impl FnOnce(&mut Cx, ThreadId) -> c_int) -> c_int {
+    cx.tasks.find(handle).map_or(ESRCH, |id| body(cx, id))
 }
 
 /// Like [`with_thread`], for what glibc asks the kernel, which knows no thread that has finished.
-fn with_living(handle: pthread_t, body: impl FnOnce(ThreadId) -> Result<(), c_int>) -> c_int {
-    if model().threads.alive() > 1 {
-        step::point(op(OpKind::Shared, handle));
+fn with_living(cx: &mut Cx, handle: pthread_t, body: impl FnOnce(&mut Cx, ThreadId) -> Result<(), c_int>) -> c_int {
+    if cx.model.threads.alive() > 1 {
+        step::point(cx, op(OpKind::Shared, handle));
     }
-    time::spend(syscall::COST);
-    with_thread(handle, |id| if model().threads[id].finished { ESRCH } else { body(id).err().unwrap_or(0) })
+    time::spend(cx, syscall::COST);
+    with_thread(
+        cx,
+        handle,
+        |cx, id| if cx.model.threads[id].finished { ESRCH } else { body(cx, id).err().unwrap_or(0) },
+    )
 }
 
 #[inline]
-pub fn join(handle: pthread_t, patience: Patience, take: impl FnOnce(usize)) -> c_int {
-    with_thread(handle, |id| code(thread::join(id, patience).map(take), Subject::Thread(id)))
+pub fn join(cx: &mut Cx, handle: pthread_t, timeout: Timeout, take: impl FnOnce(usize)) -> c_int {
+    with_thread(cx, handle, |cx, id| code(thread::join(cx, id, timeout).map(take), Subject::Thread(id)))
 }
 
-pub fn detach(handle: pthread_t) -> c_int {
-    with_thread(handle, |id| code(thread::detach(id), Subject::Thread(id)))
+pub fn detach(cx: &mut Cx, handle: pthread_t) -> c_int {
+    with_thread(cx, handle, |cx, id| code(thread::detach(cx, id), Subject::Thread(id)))
 }
 
 /// The two cancellation settings are each 0 or 1.
@@ -52,112 +58,113 @@ fn exchange_setting(new: c_int, old: User<c_int>, exchange: impl FnOnce(bool) ->
 }
 
 export! {
-    fn pthread_create(handle: User<pthread_t>, given: User<libc::pthread_attr_t>, routine: usize, argument: usize) -> c_int {
-        attributes::decode(given).and_then(|attributes| thread::create(handle, attributes, routine, argument)).err().unwrap_or(0)
+    |cx|
+    fn pthread_create(handle: User<pthread_t>, given: User<libc::pthread_attr_t>, routine: Callback, argument: usize) -> c_int {
+        attributes::decode(given).and_then(|attributes| thread::create(cx, handle, attributes, routine, argument)).err().unwrap_or(0)
     }
 
     fn pthread_exit(result: usize) -> ! {
-        thread::exit(result)
+        unwind::exit_thread(cx, result)
     }
 
     fn pthread_join(handle: pthread_t, result: User<usize>) -> c_int {
-        join(handle, Patience::ENDLESS, |value| result.write_if_given(value))
+        join(cx, handle, Timeout::ENDLESS, |value| result.write_if_given(value))
     }
 
     fn pthread_tryjoin_np(handle: pthread_t, result: User<usize>) -> c_int {
-        join(handle, Patience::None, |value| result.write_if_given(value))
+        join(cx, handle, Timeout::Try, |value| result.write_if_given(value))
     }
 
     fn pthread_timedjoin_np(handle: pthread_t, result: User<usize>, time: Time) -> c_int {
-        join(handle, until(libc::CLOCK_REALTIME, time), |value| result.write_if_given(value))
+        join(cx, handle, until(cx, libc::CLOCK_REALTIME, time), |value| result.write_if_given(value))
     }
 
     fn pthread_clockjoin_np(handle: pthread_t, result: User<usize>, clock: clockid_t, time: Time) -> c_int {
-        if is_waitable(clock) { join(handle, until(clock, time), |value| result.write_if_given(value)) } else { EINVAL }
+        if is_waitable(clock) { join(cx, handle, until(cx, clock, time), |value| result.write_if_given(value)) } else { EINVAL }
     }
 
     fn pthread_detach(handle: pthread_t) -> c_int {
-        detach(handle)
+        detach(cx, handle)
     }
 
     fn pthread_cancel(handle: pthread_t) -> c_int {
-        task::find(handle).map(cancel::request).map_or(ESRCH, |()| 0)
+        cx.tasks.find(handle).map(|it| cancel::request(cx, it)).map_or(ESRCH, |()| 0)
     }
 
     fn pthread_testcancel() {
-        cancel::poll();
+        cancel::poll(cx);
     }
 
     fn pthread_setcancelstate(state: c_int, old: User<c_int>) -> c_int {
-        exchange_setting(state, old, |disabled| !cancel::set_enabled(!disabled))
+        exchange_setting(state, old, |disabled| !cancel::set_enabled(cx, !disabled))
     }
 
     fn pthread_setcanceltype(kind: c_int, old: User<c_int>) -> c_int {
-        exchange_setting(kind, old, cancel::set_asynchronous)
+        exchange_setting(kind, old, |it| cancel::set_asynchronous(cx, it))
     }
 
     fn __pthread_register_cancel_defer(buffer: User<u8>) {
-        buffer.field(UNWIND_BUFFER_TYPE).write(c_int::from(cancel::set_asynchronous(false)));
-        call_out(real!(__pthread_register_cancel), [buffer.address()]);
+        buffer.field(UNWIND_BUFFER_TYPE).write(c_int::from(cancel::set_asynchronous(cx, false)));
+        call_out(cx, real!(__pthread_register_cancel), [buffer.address()]);
     }
 
     fn __pthread_unregister_cancel_restore(buffer: User<u8>) {
-        call_out(real!(__pthread_unregister_cancel), [buffer.address()]);
-        cancel::set_asynchronous(buffer.field::<c_int>(UNWIND_BUFFER_TYPE).read() != 0);
+        call_out(cx, real!(__pthread_unregister_cancel), [buffer.address()]);
+        cancel::set_asynchronous(cx, buffer.field::<c_int>(UNWIND_BUFFER_TYPE).read() != 0);
     }
 
-    fn _pthread_cleanup_push_defer(buffer: User<u8>, routine: usize, argument: usize) {
-        call_out(real!(_pthread_cleanup_push), [buffer.address(), routine, argument]);
-        buffer.field(CLEANUP_BUFFER_TYPE).write(c_int::from(cancel::set_asynchronous(false)));
+    fn _pthread_cleanup_push_defer(buffer: User<u8>, routine: Callback, argument: usize) {
+        call_out(cx, real!(_pthread_cleanup_push), [buffer.address(), routine.address(), argument]);
+        buffer.field(CLEANUP_BUFFER_TYPE).write(c_int::from(cancel::set_asynchronous(cx, false)));
     }
 
     fn _pthread_cleanup_pop_restore(buffer: User<u8>, execute: usize) {
-        call_out(real!(_pthread_cleanup_pop), [buffer.address(), execute]);
-        cancel::set_asynchronous(buffer.field::<c_int>(CLEANUP_BUFFER_TYPE).read() != 0);
+        call_out(cx, real!(_pthread_cleanup_pop), [buffer.address(), execute]);
+        cancel::set_asynchronous(cx, buffer.field::<c_int>(CLEANUP_BUFFER_TYPE).read() != 0);
     }
 
     fn pthread_setname_np(handle: pthread_t, name: User<u8>) -> c_int {
         if name.text().len() >= NAME_SIZE {
             return ERANGE;
         }
-        task::find(handle).map(|id| task::set_name(id, name.text())).map_or(ESRCH, |()| 0)
+        cx.tasks.find(handle).map(|id| task::set_name(cx, id, name.text())).map_or(ESRCH, |()| 0)
     }
 
     fn pthread_getname_np(handle: pthread_t, name: User<[u8; NAME_SIZE]>, size: usize) -> c_int {
         if size < NAME_SIZE {
             return ERANGE;
         }
-        task::find(handle).map(|id| name.write(task::name_or_inherited(id))).map_or(ESRCH, |()| 0)
+        cx.tasks.find(handle).map(|id| name.write(task::name_or_inherited(cx, id))).map_or(ESRCH, |()| 0)
     }
 
     fn pthread_getcpuclockid(handle: pthread_t, clock: User<clockid_t>) -> c_int {
-        with_living(handle, |id| {
-            clock.write(Clock::id_of(id));
+        with_living(cx, handle, |cx, id| {
+            clock.write(Clock::id_of(cx, id));
             Ok(())
         })
     }
 
     fn pthread_getschedparam(handle: pthread_t, policy: User<c_int>, parameters: User<sched_param>) -> c_int {
-        with_living(handle, |id| {
-            policy.write(task::of(id).policy);
-            parameters.write(sched_param { sched_priority: task::of(id).priority });
+        with_living(cx, handle, |cx, id| {
+            policy.write(cx.tasks[id].policy);
+            parameters.write(sched_param { sched_priority: cx.tasks[id].priority });
             Ok(())
         })
     }
 
     fn pthread_setschedparam(handle: pthread_t, policy: c_int, parameters: User<sched_param>) -> c_int {
-        with_living(handle, |id| task::set_scheduling(id, policy, parameters.read().sched_priority))
+        with_living(cx, handle, |cx, id| task::set_scheduling(cx, id, policy, parameters.read().sched_priority))
     }
 
     fn pthread_setschedprio(handle: pthread_t, priority: c_int) -> c_int {
-        with_living(handle, |id| task::set_scheduling(id, task::of(id).policy, priority))
+        with_living(cx, handle, |cx, id| task::set_scheduling(cx, id, cx.tasks[id].policy, priority))
     }
 
     fn pthread_getaffinity_np(handle: pthread_t, size: usize, set: User<u8>) -> c_int {
-        with_thread(handle, |id| affinity_code(pinned::get_affinity(id, size, set), size, set))
+        with_thread(cx, handle, |cx, id| affinity_code(virtual_inputs::get_affinity(cx, id, size, set), size, set))
     }
 
     fn pthread_setaffinity_np(handle: pthread_t, size: usize, set: User<u8>) -> c_int {
-        with_thread(handle, |id| pinned::set_affinity(id, set.bytes(size)).err().unwrap_or(0))
+        with_thread(cx, handle, |cx, id| virtual_inputs::set_affinity(cx, id, set.bytes(size)).err().unwrap_or(0))
     }
 }

@@ -9,7 +9,7 @@ use unthread_engine::format::report::Report;
 use unthread_engine::strategy::entropy::Source;
 use unthread_engine::strategy::{Halt, OrHalt};
 
-use super::config;
+use crate::sched::config;
 use crate::sys::syscall::{self, check};
 
 const CHUNK: usize = 16 << 10;

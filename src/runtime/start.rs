@@ -1,79 +1,38 @@
-//! Taking control: at the first call into the library, which may come before any constructor.
+//! Taking control of the process, and beginning a run.
 
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::job::Record;
+use unthread_engine::model::ThreadId;
 use unthread_engine::model::event::Log;
-use unthread_engine::model::{Model, ThreadId};
 use unthread_engine::strategy::Strategy;
 
-use super::config::{self, Source};
-use super::task;
-use super::{MODEL, channel, checking, debugger, end, entropy, fuzzers, hooks, kernel, me, memory, pinned};
-use super::{model, process, signal, stack, step, thread, watchdog};
+use super::{entropy, exit, fuzzers, handler, process, thread, worker};
+use crate::cx::Cx;
+use crate::monitor::{self, debugger, probes, states, watchdog};
+use crate::sched::config::{self, Source};
+use crate::sched::{self, backtrace, channel, end, hooks, me, step, tick, unwind, upcalls, virtual_inputs};
 use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
-use crate::sys::glibc::{self, Descriptor};
-use crate::sys::global::Global;
-use crate::sys::{PAGE, arch, syscall};
-use crate::worker;
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::user::Callback;
+use crate::sys::{PAGE, arch, dispatch, glibc, main_stack, syscall};
+use crate::{io, race, signal, snapshot};
 
-const NOT_STARTED: u8 = 0;
-const STARTING: u8 = 1;
-const STARTED: u8 = 2;
-/// Another copy of the library is in control, or the program takes it only within `unthread_run`.
-const DORMANT: u8 = 3;
-
-/// Atomic because in a dormant library any kernel thread reads it.
-static STAGE: AtomicU8 = AtomicU8::new(NOT_STARTED);
-/// The thread pointer of the kernel thread that was taken.
-static FIRST_THREAD: Global<usize> = Global::new(0);
 #[unsafe(link_section = ".data.unthread_hot")]
-static STANDING_ASIDE: Global<bool> = Global::new(false);
-#[unsafe(link_section = ".data.unthread_hot")]
-static MAIN: Global<usize> = Global::new(0);
-static ARGUMENTS: Global<[usize; 3]> = Global::new([0; 3]);
-
-/// Starts the library unless that is done. Says whether the caller is now under control.
-pub fn ensure_started() -> bool {
-    match STAGE.load(Relaxed) {
-        NOT_STARTED => {
-            STAGE.store(STARTING, Relaxed);
-            let dormant = crate::abi::is_second_copy() || fuzzers::controls_only_within_run();
-            if !dormant {
-                prepare();
-                take_control();
-            }
-            STAGE.store(if dormant { DORMANT } else { STARTED }, Relaxed);
-            !dormant
-        }
-        // The loader clears the main thread's TLS once, which may be after our first call.
-        STARTED if arch::thread_pointer() == *FIRST_THREAD.get() && !*STANDING_ASIDE.get() => {
-            arch::set_controlled(true);
-            true
-        }
-        _ => false,
-    }
-}
-
-/// Sends the running thread's calls to glibc, or takes them back. Gives the setting before.
-#[inline]
-pub fn stand_aside(aside: bool) -> bool {
-    *STANDING_ASIDE.get() = aside;
-    let before = !arch::is_controlled();
-    arch::set_controlled(!aside);
-    before
-}
+static MAIN_STATUS: ProcessCell<usize> = ProcessCell::new(0);
+static MAIN: ProcessCell<Callback> = ProcessCell::new(Callback::NULL);
+static ARGUMENTS: ProcessCell<[usize; 3]> = ProcessCell::new([0; 3]);
 
 /// Reads the configuration and makes a model, without touching the process.
-pub fn prepare() {
+pub fn prepare(cx: &mut Cx) {
     let errno = crate::sys::real::errno();
+    upcalls::install(&super::UPCALLS);
     arch::detect_features();
     channel::attach();
     config::read();
@@ -82,144 +41,144 @@ pub fn prepare() {
             format!("unsupported: glibc {:?} does not fit: {misfit:?} is missing or different", glibc::version());
         end::stop_at_start(Stop::Unsupported, Report::new(report));
     }
-    stack::find_main();
-    super::backtrace::prepare();
-    hooks::set(hooks::VERBOSE, config::get().verbose);
-    new_model();
+    main_stack::find();
+    backtrace::prepare();
+
+    begin_run(cx);
     crate::sys::real::set_errno(errno);
 }
 
-/// Starts over with the running thread as the main and only one.
-pub fn new_model() {
-    MODEL.get().write(Model::new(config::settings()));
-    step::set_step_limit(config::settings().max_steps);
-    task::clear();
-    task::add(Descriptor::running());
-    memory::new_model();
-    checking::reset();
+/// Starts over with the running thread as the main and only one. Every layer forgets the run before.
+pub fn begin_run(cx: &mut Cx) {
+    super::forget_run(cx);
+    monitor::forget_run(cx);
+    io::forget_run(cx);
+    signal::begin_run(cx);
+    sched::begin_run(cx);
+    race::begin_run(cx);
 }
 
-/// Forgets a run that is over, for a fuzzer that makes the next one in the same process.
-pub fn renew_model() {
-    signal::after_fork();
-    // SAFETY: there is a model, and `new_model` writes another before anything looks.
-    unsafe { MODEL.get().assume_init_drop() };
-    new_model();
-    watchdog::forget_spinners(false);
-    super::time::reset();
-    super::verbose::reset();
-    pinned::reset();
-}
-
-fn take_control() {
+/// Takes the process, after [`prepare`].
+pub fn take_control(cx: &mut Cx) {
     // AFL++ may write the file only once its fork server is up.
-    if let Source::File(path) = config::get().source
+    if let Source::File(path) = config::source()
         && !fuzzers::is_under_afl()
         && let Err(error) = entropy::check_file(path)
     {
         end::stop_at_start(Stop::Io, config::unreadable("UNTHREAD_FILE", path, error));
     }
-    *FIRST_THREAD.get() = arch::thread_pointer();
-    crate::abi::register_last_exit_handler();
+
     fuzzers::start();
-    debugger::start();
-    signal::start();
-    if !debugger::forbids_signals() {
-        kernel::start_trapping();
+    debugger::start(cx);
+    signal::start(cx, handler::catch);
+    if !debugger::forbids_signals(cx) {
+        dispatch::start_trapping();
         watchdog::start();
     }
-    memory::start();
+    race::attach(cx);
     worker::start();
-    process::start();
+    process::start(cx);
     arch::set_controlled(true);
 }
 
 /// Begins the strategy. Everything up to here is the same in every run, so a worker takes its snapshot now at the latest.
 #[cold]
-pub fn begin_choosing() {
-    worker::before_first_choice();
-    let strategy = match config::get().source {
-        Source::Job(job) => checking::strategy(job).unwrap_or_else(|| job.plan.strategy(&config::get().process)),
+pub fn begin_choosing(cx: &mut Cx) {
+    snapshot::before_first_choice(cx);
+    let strategy = match config::source() {
+        Source::Job(job) => {
+            states::begin_job(cx, job);
+            job.plan.strategy(config::process())
+        }
         Source::File(path) => fuzzers::entropy_strategy(entropy::from_file(path)),
         Source::Stdin => fuzzers::entropy_strategy(entropy::from_stdin()),
     };
-    begin_with(strategy);
+    begin_with(cx, strategy);
 }
 
-pub fn begin_with(mut strategy: Box<dyn Strategy>) {
-    open_log();
+pub fn begin_with(cx: &mut Cx, mut strategy: Box<dyn Strategy>) {
+    open_log(cx);
     // What came before may depend on the surroundings, such as whether output is a terminal.
-    model().threads[me()].steps = 0;
-    model().threads.probes = super::probes::PROBES;
-    strategy.begin(&mut model().threads);
-    step::replace_strategy(Some(strategy));
+    cx.model.threads[me()].steps = 0;
+    cx.model.threads.probes = probes::PROBES;
+    strategy.begin(&mut cx.model.threads);
+    step::replace_strategy(cx, Some(strategy));
 }
 
-fn open_log() {
+fn open_log(cx: &mut Cx) {
     let record = config::record();
-    model().threads.log = Log::new(channel::take_log(), record >= Record::Steps);
+    // SAFETY: the new log replaces the only other one.
+    cx.model.threads.log = unsafe { channel::take_log(record >= Record::Steps) };
     if record == Record::Stacks {
         hooks::set(hooks::STACKS, true);
     }
-    if !config::get().process.is_empty() {
+    if !config::process().is_empty() {
         channel::note(fact::DESCENDANT_CHOSE);
     }
 }
 
 /// In the child of the program's `fork`, which has the process path `process`.
-pub fn after_fork(process: Vec<u32>) {
-    model().threads.log = Log::default();
-    config::get().process = process;
+pub fn after_fork(cx: &mut Cx, process: Vec<u32>) {
+    cx.model.threads.log = Log::default();
+    config::PROCESS_PATH.set(process.leak());
     channel::after_fork();
-    worker::after_fork();
-    kernel::resume_trapping();
-    watchdog::after_fork();
-    watchdog::forget_spinners(true);
-    pinned::set_leader(me());
-    model().drop_other_threads();
-    signal::after_fork();
-    memory::acquire_everything();
-    if let Some(strategy) = step::strategy() {
-        open_log();
-        strategy.forked(&mut model().threads, &config::get().process);
+    snapshot::after_fork();
+    dispatch::resume_trapping();
+    tick::after_fork();
+    watchdog::forget_spinners(cx);
+    states::after_fork(cx);
+    virtual_inputs::set_leader(cx, me());
+    cx.model.drop_other_threads();
+    signal::after_fork(cx);
+    race::acquire_everything(cx);
+    if step::has_begun(cx) {
+        open_log(cx);
+        let (strategy, threads) = step::begun_strategy(cx);
+        strategy.forked(threads, config::process());
     }
 }
 
 /// Remembers the program's `main`, and gives the function for glibc to call in its place.
-pub fn wrap_main(main: usize) -> usize {
-    *MAIN.get() = main;
+pub fn wrap_main(main: Callback) -> usize {
+    MAIN.set(main);
     enter_main as *const () as usize
 }
 
 extern "C" fn enter_main(argc: c_int, argv: usize, envp: usize) -> c_int {
-    *ARGUMENTS.get() = [argc as usize, argv, envp];
+    ARGUMENTS.set([argc as usize, argv, envp]);
     // How many pages of the stack a run writes should not depend on the size of the environment.
     // SAFETY: the floor is in this stack, and the function does not return.
     unsafe { arch::call_below((arch::stack_pointer() - arch::RED_ZONE) & !(PAGE - 1), run_main) }
 }
 
 extern "C" fn run_main() -> ! {
+    // SAFETY: the first frame of its stack; no frame of the library is below it.
+    let cx = &mut unsafe { Cx::enter() };
     glibc::buffer_stdout(stdout_buffer);
-    worker::before_main();
+    snapshot::before_main(cx);
     arch::forget_entry();
-    let status = thread::call_unwindable(*MAIN.get(), *ARGUMENTS.get());
-    *MAIN.get() = status.unwrap_or(0);
+    let status = unwind::call_unwindable(cx, MAIN.get(), ARGUMENTS.get());
+    MAIN_STATUS.set(status.unwrap_or(0));
     let leave = if status.is_some() { return_from_main } else { exit_main_thread };
     // SAFETY: the floor is zero or an address in this stack, and neither function returns.
-    unsafe { arch::call_below(*checking::STACK_FLOOR.get(), leave) }
+    unsafe { arch::call_below(cx.checking.stack_floor, leave) }
 }
 
 extern "C" fn return_from_main() -> ! {
-    arch::with_entry(thread::outermost_entry(), || {
+    // SAFETY: the first frame of its stack; no frame of the library is below it.
+    let cx = &mut unsafe { Cx::enter() };
+    arch::with_entry(unwind::outermost_entry(), || {
         if me() == ThreadId::MAIN {
-            checking::routine_returned();
+            states::routine_returned(cx);
         }
-        end::exit(*MAIN.get() as c_int)
+        exit::exit(cx, MAIN_STATUS.get() as c_int)
     })
 }
 
 extern "C" fn exit_main_thread() -> ! {
-    thread::finish()
+    // SAFETY: the first frame of its stack; no frame of the library is below it.
+    let cx = &mut unsafe { Cx::enter() };
+    thread::finish(cx)
 }
 
 /// Sets up now what the first output would set up in each run, with a system call. The buffer is

@@ -22,6 +22,7 @@ pub const WORKER_STACK: usize = WORKER_HEAP.end + GIB + SKEW;
 pub const WORKER_COPIES: usize = WORKER_STACK + GIB + SKEW;
 pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB + SKEW;
 pub const WATCHDOG: usize = SIGNAL_STACK + GIB + SKEW;
+pub const TRACER: usize = WATCHDOG + (1 << 20);
 pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;

@@ -6,10 +6,10 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 
-use super::PAGE;
 use super::arch::thread_pointer;
-use super::global::Global;
-use super::modules;
+use super::process_cell::ProcessCell;
+use super::user::Callback;
+use super::{PAGE, modules};
 
 /// Offsets in `tcbhead_t`, which compilers rely on too.
 const SELF_POINTERS: [usize; 2] = [0, 0x10];
@@ -63,11 +63,11 @@ struct Facts {
     call_tls_dtors: usize,
 }
 
-static FACTS: Global<Option<Facts>> = Global::new(None);
+static FACTS: ProcessCell<Option<&'static Facts>> = ProcessCell::new(None);
 
 #[inline]
 fn facts() -> &'static Facts {
-    FACTS.get().as_ref().expect("glibc is inspected at start-up")
+    FACTS.get().expect("glibc is inspected at start-up")
 }
 
 fn symbol(name: &'static CStr) -> Result<usize, &'static CStr> {
@@ -125,7 +125,7 @@ pub fn inspect() -> Result<(), &'static CStr> {
         if !fits {
             return Err(c"the layout of its thread descriptor");
         }
-        *FACTS.get() = Some(found);
+        FACTS.set(Some(alloc::boxed::Box::leak(found.into())));
     }
     Ok(())
 }
@@ -372,12 +372,13 @@ pub fn begin_thread(memory: Memory) {
 }
 
 /// The function that destroys the running thread's `thread_local` objects.
-pub fn tls_destructors() -> usize {
-    facts().call_tls_dtors
+pub fn tls_destructors() -> Callback {
+    // SAFETY: it is glibc's `__call_tls_dtors`.
+    unsafe { Callback::at(facts().call_tls_dtors) }
 }
 
 /// Takes each value that the running thread has under a key, and gives it to `destroy` with the key's destructor.
-pub fn take_key_values(mut destroy: impl FnMut(usize, usize)) {
+pub fn take_key_values(mut destroy: impl FnMut(Callback, usize)) {
     for index in 0..KEYS {
         // SAFETY: the table has this many keys; they are taken lowest first, so the first unused one ends it.
         unsafe {
@@ -389,7 +390,7 @@ pub fn take_key_values(mut destroy: impl FnMut(usize, usize)) {
             if !value.is_null() {
                 libc::pthread_setspecific(index as libc::pthread_key_t, core::ptr::null());
                 if key.sequence % 2 == 1 && key.destructor != 0 {
-                    destroy(key.destructor, value as usize);
+                    destroy(Callback::at(key.destructor), value as usize);
                 }
             }
         }
@@ -398,7 +399,7 @@ pub fn take_key_values(mut destroy: impl FnMut(usize, usize)) {
 
 /// The start of `struct _IO_FILE`, which old binaries fixed for good.
 #[repr(C)]
-pub struct Stream {
+struct File {
     flags: c_int,
     read: [*mut c_char; 3],
     write_base: *mut u8,
@@ -406,56 +407,80 @@ pub struct Stream {
     write_end: *mut u8,
     buffer_base: *mut u8,
     unused: [usize; 5],
-    chain: *mut Stream,
-    pub fd: c_int,
+    chain: *mut File,
+    fd: c_int,
 }
+
+/// An open stream of the program's. It is valid until the program next runs.
+#[derive(Clone, Copy)]
+pub struct Stream(*mut File);
 
 const UNBUFFERED_OR_BY_LINE: c_int = 0x2 | 0x200;
 
 unsafe extern "C" {
-    static _IO_list_all: *mut Stream;
-    static stdout: *mut Stream;
-    fn fflush_unlocked(stream: *mut Stream) -> c_int;
-    fn fwide(stream: *mut Stream, mode: c_int) -> c_int;
+    static _IO_list_all: *mut File;
+    static stdout: *mut File;
+    fn fflush_unlocked(stream: *mut File) -> c_int;
+    fn fwide(stream: *mut File, mode: c_int) -> c_int;
 }
 
-/// Every open stream. No lock is taken, so this is for the end of a run.
-pub fn streams() -> impl Iterator<Item = &'static mut Stream> {
-    // SAFETY: the list ends with null, and no other thread runs while it is read.
-    core::iter::successors(unsafe { _IO_list_all.as_mut() }, |stream| unsafe { stream.chain.as_mut() })
+/// Every open stream. No lock is taken, so the program must not run while the list is walked.
+pub fn streams() -> impl Iterator<Item = Stream> {
+    let open = |file: *mut File| (!file.is_null()).then_some(Stream(file));
+    // SAFETY: glibc's list ends with null, and no other thread runs while it is read.
+    core::iter::successors(open(unsafe { _IO_list_all }), move |stream| open(stream.file().chain))
 }
 
 impl Stream {
+    #[inline]
+    fn file(self) -> File {
+        // SAFETY: the stream is open.
+        unsafe { self.0.read() }
+    }
+
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline]
+    pub fn fd(self) -> c_int {
+        self.file().fd
+    }
+
     /// The bytes written to the stream and not yet to its file; `None` for a wide stream, which has them elsewhere.
     #[inline]
-    pub fn unwritten(&mut self) -> Option<&[u8]> {
-        let length = (self.write_pointer as usize).saturating_sub(self.write_base as usize);
+    pub fn unwritten(&self) -> Option<&[u8]> {
+        let file = self.file();
+        let length = (file.write_pointer as usize).saturating_sub(file.write_base as usize);
         // SAFETY: mode 0 only asks; the bytes between the two pointers are in the stream's buffer.
         unsafe {
-            if !self.buffer_base.is_null() && fwide(self, 0) > 0 {
+            if !file.buffer_base.is_null() && fwide(self.0, 0) > 0 {
                 return None;
             }
-            Some(if length == 0 { &[] } else { core::slice::from_raw_parts(self.write_base, length) })
+            Some(if length == 0 { &[] } else { core::slice::from_raw_parts(file.write_base, length) })
         }
     }
 
-    pub fn holds_output_in(&self, buffer: usize) -> bool {
-        self.buffer_base as usize == buffer && self.write_pointer > self.write_base
+    pub fn holds_output_in(self, buffer: usize) -> bool {
+        let file = self.file();
+        file.buffer_base as usize == buffer && file.write_pointer > file.write_base
     }
 
-    /// Lets `write` take what is buffered, if that is all that flushing the stream would do. It says whether it has.
+    /// Lets `write` take what is buffered, if that is all that flushing the stream would do. `write` says whether it has.
     #[inline]
-    pub fn drain(&mut self, write: impl FnOnce(&[u8]) -> bool) {
-        let is_plain = self.write_base == self.buffer_base && self.read[1].cast() == self.buffer_base;
+    pub fn drain(self, write: impl FnOnce(&[u8]) -> bool) {
+        let file = self.file();
+        let is_plain = file.write_base == file.buffer_base && file.read[1].cast() == file.buffer_base;
         if is_plain && self.unwritten().is_some_and(|bytes| !bytes.is_empty() && write(bytes)) {
-            self.write_pointer = self.write_base;
+            // SAFETY: the stream is open, and this is how glibc marks a buffer as empty.
+            unsafe { (*self.0).write_pointer = (*self.0).write_base };
         }
     }
 
     /// Flushes without the stream's lock, which a suspended thread may hold.
-    pub fn flush(&mut self) {
+    pub fn flush(self) {
         // SAFETY: an open stream, and no other thread runs.
-        unsafe { fflush_unlocked(self) };
+        unsafe { fflush_unlocked(self.0) };
     }
 }
 
@@ -474,5 +499,5 @@ pub fn buffer_stdout(make: impl FnOnce() -> Option<(Range<usize>, c_int)>) {
 /// glibc's own `clock_gettime`. By that name the next one may be a sanitizer's, which has yet to start.
 pub fn clock_function() -> usize {
     static PRIVATE: super::real::Real = super::real::Real::new("__clock_gettime\0");
-    PRIVATE.find().unwrap_or_else(|| real!(clock_gettime))
+    PRIVATE.find().unwrap_or_else(|| real!(clock_gettime).address())
 }

@@ -3,13 +3,12 @@
 //! A general allocator keeps headers among its blocks. This one has only its free lists and a bump
 //! pointer, so putting those back frees all that a run allocated without touching it.
 
-use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
 use core::ptr::null_mut;
 
 use super::PAGE;
 use super::address_space::{self, READ_WRITE, RUN_HEAP};
-use super::global::Global;
+use super::process_cell::ProcessCell;
 
 const SMALLEST_SHIFT: u32 = 4;
 const CLASSES: usize = 36;
@@ -32,10 +31,10 @@ pub struct Heap {
 }
 
 #[unsafe(link_section = ".data.unthread_hot")]
-static RUN: Global<Heap> = Global::new(Heap::new());
+static RUN: ProcessCell<Heap> = ProcessCell::new(Heap::new());
 /// Null stands for [`RUN`].
 #[unsafe(link_section = ".data.unthread_hot")]
-static ACTIVE: Global<*mut Heap> = Global::new(null_mut());
+static ACTIVE: ProcessCell<*mut Heap> = ProcessCell::new(null_mut());
 
 impl Heap {
     pub const fn new() -> Heap {
@@ -56,17 +55,16 @@ impl Heap {
         unsafe { &mut *(self.start as *mut Extent) }
     }
 
-    /// A block, and whether it is known to be zero.
+    /// A block, and whether it is known to be zero. None if memory has run out.
     #[inline]
-    fn take(&mut self, class: usize, align: usize) -> (*mut u8, bool) {
-        match self.free.get(class) {
-            Some(&block) if !block.is_null() && align <= 64 => {
+    pub fn take(&mut self, class: usize, align: usize) -> Option<(*mut u8, bool)> {
+        match *self.free.get(class)? {
+            block if !block.is_null() && align <= 64 => {
                 // SAFETY: a free block holds the next one's address.
                 self.free[class] = unsafe { block.cast::<*mut u8>().read() };
-                (block, false)
+                Some((block, false))
             }
-            Some(_) => self.carve(size_of_class(class), align).unwrap_or_else(|| crate::runtime::end::out_of_memory()),
-            None => crate::runtime::end::out_of_memory(),
+            _ => self.carve(size_of_class(class), align),
         }
     }
 
@@ -110,9 +108,13 @@ impl Heap {
         Some(())
     }
 
+    /// Frees a block. A large one gives its pages back, unless `must_stay` says that a snapshot holds them.
+    ///
+    /// # Safety
+    /// The block must be of this class and from this heap, and must not be used again.
     #[inline]
-    fn give(&mut self, block: *mut u8, class: usize) {
-        if size_of_class(class) >= RETURNED && !crate::worker::is_tracked(block as usize) {
+    pub unsafe fn give(&mut self, block: *mut u8, class: usize, must_stay: impl FnOnce(usize) -> bool) {
+        if size_of_class(class) >= RETURNED && !must_stay(block as usize) {
             // SAFETY: the block is free, and starts a page.
             unsafe { raw_syscall!(libc::SYS_madvise, block, size_of_class(class), libc::MADV_DONTNEED) };
         }
@@ -124,7 +126,8 @@ impl Heap {
 
 /// The part of the run's heap that is in use, after which later blocks start on a new page.
 pub fn seal_run_heap() -> Range<usize> {
-    let heap = RUN.get();
+    // SAFETY: nothing is being allocated, so this is the only reference.
+    let heap = unsafe { &mut *RUN.as_ptr() };
     let used = heap.start + PAGE..heap.next;
     heap.next = heap.next.next_multiple_of(PAGE);
     used
@@ -133,7 +136,8 @@ pub fn seal_run_heap() -> Range<usize> {
 /// The end of all that any run has allocated.
 #[inline]
 pub fn run_heap_extent() -> usize {
-    RUN.get().extent().fresh_from
+    // SAFETY: as in `seal_run_heap`.
+    (unsafe { &mut *RUN.as_ptr() }).extent().fresh_from
 }
 
 /// Sends allocations to `heap`, or with null to the run's.
@@ -142,61 +146,21 @@ pub fn run_heap_extent() -> usize {
 /// The heap must stay valid, and each block must be freed to the heap that it came from.
 #[inline]
 pub unsafe fn use_heap(heap: *mut Heap) {
-    *ACTIVE.get() = heap;
+    ACTIVE.set(heap);
+}
+
+/// The heap that allocations go to now.
+#[inline]
+pub fn active() -> *mut Heap {
+    if ACTIVE.get().is_null() { RUN.as_ptr() } else { ACTIVE.get() }
 }
 
 #[inline]
-fn active() -> &'static mut Heap {
-    // SAFETY: the promise made to `use_heap`.
-    unsafe { ACTIVE.get().as_mut() }.unwrap_or_else(|| RUN.get())
-}
-
-#[inline]
-fn class_of(size: usize) -> usize {
+pub fn class_of(size: usize) -> usize {
     (usize::BITS - ((size.max(1) - 1) >> SMALLEST_SHIFT).leading_zeros()) as usize
 }
 
 #[inline]
 fn size_of_class(class: usize) -> usize {
     1 << (class as u32 + SMALLEST_SHIFT)
-}
-
-pub struct Allocator;
-
-// SAFETY: blocks are disjoint, as large as their class, and aligned to it up to 64 bytes, or as asked when carved.
-unsafe impl GlobalAlloc for Allocator {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        active().take(class_of(layout.size().max(layout.align())), layout.align()).0
-    }
-
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let (block, zero) = active().take(class_of(layout.size().max(layout.align())), layout.align());
-        if !zero {
-            // SAFETY: the block has this size.
-            unsafe { block.write_bytes(0, layout.size()) };
-        }
-        block
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        active().give(block, class_of(layout.size().max(layout.align())));
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let class = class_of(size.max(layout.align()));
-        if class == class_of(layout.size().max(layout.align())) {
-            return block;
-        }
-        let moved = active().take(class, layout.align()).0;
-        // SAFETY: the blocks are distinct and at least this long, and the old one is the caller's to give up.
-        unsafe {
-            moved.copy_from_nonoverlapping(block, layout.size().min(size));
-            self.dealloc(block, layout);
-        }
-        moved
-    }
 }

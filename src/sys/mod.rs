@@ -7,11 +7,16 @@ pub mod real;
 
 pub mod address_space;
 pub mod arch;
+pub mod call;
+pub mod dispatch;
 pub mod environment;
 pub mod glibc;
-pub mod global;
+
 pub mod heap;
+pub mod main_stack;
 pub mod modules;
+pub mod process_cell;
+pub mod signal;
 pub mod user;
 
 pub const PAGE: usize = 4096;

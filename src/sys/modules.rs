@@ -114,7 +114,8 @@ pub fn has_destructors(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> bool {
         |tag| entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag).map(|entry| entry[1]);
     let array_is_standard = match (value(FINI_ARRAY), value(FINI_ARRAY_SIZE)) {
         (None, _) | (_, Some(0)) => true,
-        (Some(array), Some(8)) => arch::is_standard_destructor(User::at(at(array)).read()),
+        // SAFETY: the loader has mapped the file's array of destructors.
+        (Some(array), Some(8)) => arch::is_standard_destructor(unsafe { User::at(at(array)) }.read()),
         _ => false,
     };
     !array_is_standard || value(FINI).is_some_and(|function| !arch::is_empty_fini(at(function)))

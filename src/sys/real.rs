@@ -5,6 +5,8 @@ use core::num::NonZeroUsize;
 
 use once_cell::race::OnceNonZeroUsize;
 
+use super::user::Callback;
+
 /// A function that is looked up when it is first needed.
 pub struct Real {
     pub name: &'static CStr,
@@ -27,16 +29,18 @@ impl Real {
     }
 
     #[inline]
-    pub fn address(&self) -> usize {
-        self.find().unwrap_or_else(|| panic!("glibc has no {:?}", self.name))
+    pub fn function(&self) -> Callback {
+        let address = self.find().unwrap_or_else(|| panic!("glibc has no {:?}", self.name));
+        // SAFETY: the loader has given it for the name of a function.
+        unsafe { Callback::at(address) }
     }
 }
 
-/// The address of glibc's function with this name. Call it with `runtime::call_out`.
+/// glibc's function with this name. Call it with `sched::call_out`.
 macro_rules! real {
     ($name:ident) => {{
         static REAL: $crate::sys::real::Real = $crate::sys::real::Real::new(concat!(stringify!($name), "\0"));
-        REAL.address()
+        REAL.function()
     }};
 }
 

@@ -1,4 +1,4 @@
-//! Pointers that the program passes in.
+//! Pointers that the program passes in, to data and to functions.
 
 /// A pointer that the C caller promised is valid for a `T`, as it would to glibc.
 /// If it is not, the fault is the program's own crash.
@@ -16,9 +16,10 @@ impl<T> Copy for User<T> {}
 impl<T> User<T> {
     pub const NULL: User<T> = User(core::ptr::null_mut());
 
-    /// For an address that came from the program, such as a system call's argument.
+    /// # Safety
+    /// The address must be one that the program has given for a `T`, or of a `T` that outlives the pointer.
     #[inline]
-    pub fn at(address: usize) -> User<T> {
+    pub unsafe fn at(address: usize) -> User<T> {
         User(address as *mut T)
     }
 
@@ -46,7 +47,7 @@ impl<T> User<T> {
     /// The part of the object that is `offset` bytes in.
     #[inline]
     pub fn field<U>(self, offset: usize) -> User<U> {
-        User::at(self.address().wrapping_add(offset))
+        User(self.0.wrapping_byte_add(offset).cast())
     }
 
     #[inline]
@@ -78,7 +79,16 @@ impl<T: Copy> User<T> {
 }
 
 impl User<u8> {
-    pub fn bytes<'call>(self, length: usize) -> &'call mut [u8] {
+    pub fn bytes<'call>(self, length: usize) -> &'call [u8] {
+        if length == 0 {
+            return &[];
+        }
+        // SAFETY: the caller passed this length with the pointer, and no other thread runs meanwhile.
+        unsafe { core::slice::from_raw_parts(self.0, length) }
+    }
+
+    /// For a buffer that the program has given to be filled.
+    pub fn bytes_mut(&mut self, length: usize) -> &mut [u8] {
         if length == 0 {
             return &mut [];
         }
@@ -89,6 +99,33 @@ impl User<u8> {
     /// The C string here, without its terminator.
     pub fn text<'call>(self) -> &'call [u8] {
         // SAFETY: the caller promised a terminated string.
-        unsafe { core::ffi::CStr::from_ptr(self.0.cast()) }.to_bytes()
+        (unsafe { core::ffi::CStr::from_ptr(self.0.cast()) }).to_bytes()
+    }
+}
+
+/// A C function that the program has given us to call, or one of glibc's.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Callback(usize);
+
+impl Callback {
+    /// Calling it is the program's crash, as a null function pointer would be.
+    pub const NULL: Callback = Callback(0);
+
+    /// # Safety
+    /// The address must be that of a C function, which takes the arguments that its users pass.
+    #[inline]
+    pub unsafe fn at(address: usize) -> Callback {
+        Callback(address)
+    }
+
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    #[inline]
+    pub fn is_null(self) -> bool {
+        self.0 == 0
     }
 }

@@ -4,15 +4,17 @@ use core::ffi::c_int;
 
 use unthread_engine::model::{Joinability, ThreadId};
 
-use crate::runtime::syscall::Call;
-use crate::runtime::{kernel, me, model, start, step, watchdog};
-use crate::sys::global::Global;
-use crate::sys::{arch, environment};
+use crate::cx::Cx;
+use crate::runtime::start;
+use crate::sched::{me, stand_aside, step, tick};
+use crate::sys::call::Call;
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::{arch, dispatch, environment};
 
 /// The fork server's first act is to write four bytes here.
 const STATUS_PIPE: c_int = 199;
 
-static HAS_SERVER: Global<bool> = Global::new(false);
+static HAS_SERVER: ProcessCell<bool> = ProcessCell::new(false);
 
 pub fn is_under_afl() -> bool {
     environment::raw("__AFL_SHM_ID").is_some()
@@ -29,16 +31,16 @@ fn greet(call: &Call) -> Option<isize> {
     unsafe extern "C" {
         fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), module: usize) -> c_int;
     }
-    if *HAS_SERVER.get() || !is_under_afl() {
+    if HAS_SERVER.get() || !is_under_afl() {
         return None;
     }
     // SAFETY: the program has asked for exactly this call.
     let written = unsafe { arch::syscall(call.number, call.args) };
     if written > 0 {
-        *HAS_SERVER.get() = true;
-        watchdog::pause();
-        kernel::suspend_trapping();
-        start::stand_aside(true);
+        HAS_SERVER.set(true);
+        tick::pause();
+        dispatch::suspend_trapping();
+        stand_aside(true);
         // SAFETY: the handler takes nothing, and the library is never unloaded.
         unsafe { __register_atfork(0, 0, enter_child, 0) };
     }
@@ -46,31 +48,31 @@ fn greet(call: &Call) -> Option<isize> {
 }
 
 extern "C" fn enter_child() {
-    static IS_CHILD: Global<bool> = Global::new(false);
+    static IS_CHILD: ProcessCell<bool> = ProcessCell::new(false);
     // The handler is called for the program's own forks too.
-    if !core::mem::replace(IS_CHILD.get(), true) {
-        start::stand_aside(false);
-        kernel::resume_trapping();
-        watchdog::after_fork();
+    if !IS_CHILD.replace(true) {
+        stand_aside(false);
+        dispatch::resume_trapping();
+        tick::after_fork();
     }
 }
 
 /// The process has stopped itself and been continued, which in persistent mode means a new input.
-pub fn continued() {
-    if !*HAS_SERVER.get() {
+pub fn continued(cx: &mut Cx) {
+    if !HAS_SERVER.get() {
         return;
     }
     // Threads that outlive an iteration keep their model, and get only new bytes.
-    let threads = &model().threads;
+    let threads = &cx.model.threads;
     let is_gone =
         |id| threads[id].finished && matches!(threads[id].joinability, Joinability::Joined | Joinability::Detached);
-    let holds_nothing = model().held_mutexes().next().is_none() && model().held_rwlocks().next().is_none();
+    let holds_nothing = cx.model.held_mutexes().next().is_none() && cx.model.held_rwlocks().next().is_none();
     if me() == ThreadId::MAIN && threads.ids().skip(1).all(is_gone) && holds_nothing {
-        let mask = crate::runtime::task::running().signals.mask;
-        step::replace_strategy(None);
-        start::renew_model();
-        crate::runtime::task::running().signals.mask = mask;
-    } else if step::strategy().is_some() {
-        start::begin_choosing();
+        let mask = cx.tasks[me()].signals.mask;
+        step::replace_strategy(cx, None);
+        start::begin_run(cx);
+        cx.tasks[me()].signals.mask = mask;
+    } else if step::has_begun(cx) {
+        start::begin_choosing(cx);
     }
 }

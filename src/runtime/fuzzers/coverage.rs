@@ -2,29 +2,31 @@
 
 use alloc::boxed::Box;
 use alloc::vec;
+use core::cell::Cell;
 use core::ffi::CStr;
 
 use unthread_engine::model::settings::parse_switch;
 use unthread_engine::strategy::{Strategy, entropy};
 
-use crate::runtime::config;
-use crate::sys::global::Global;
+use crate::sched::config;
+use crate::sys::process_cell::ProcessCell;
 
 /// A fuzzer goes through its whole map after each run, so more would cost speed.
 const SLOTS: usize = 1 << 13;
 
+#[derive(Clone, Copy)]
 enum Map {
     None,
     /// AFL++ gives each guard a place in its map, and counts when `trace` is called with it.
     Guards {
-        guards: &'static mut [u32],
+        guards: &'static [Cell<u32>],
         trace: extern "C" fn(*mut u32),
     },
     /// libFuzzer reads and clears these itself.
-    Counters(&'static mut [u8]),
+    Counters(&'static [Cell<u8>]),
 }
 
-static MAP: Global<Map> = Global::new(Map::None);
+static MAP: ProcessCell<Map> = ProcessCell::new(Map::None);
 
 /// A function of the fuzzer's runtime that takes the two ends of an array.
 fn registrar(name: &CStr) -> Option<extern "C" fn(usize, usize)> {
@@ -37,9 +39,9 @@ pub fn symbol(name: &CStr) -> usize {
     unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) as usize }
 }
 
-fn register<T: Clone>(with: extern "C" fn(usize, usize), element: T) -> &'static mut [T] {
-    let array = vec![element; SLOTS].leak();
-    let ends = array.as_mut_ptr_range();
+fn register<T: Clone>(with: extern "C" fn(usize, usize), element: T) -> &'static [Cell<T>] {
+    let array = Cell::from_mut(vec![element; SLOTS].leak()).as_slice_of_cells();
+    let ends = array.as_ptr_range();
     with(ends.start as usize, ends.end as usize);
     array
 }
@@ -59,7 +61,7 @@ pub fn join_afl() {
         // SAFETY: the function has this type.
         let trace = unsafe { core::mem::transmute::<usize, extern "C" fn(*mut u32)>(trace) };
         let guards = register(init, 0);
-        *MAP.get() = Map::Guards { guards, trace };
+        MAP.set(Map::Guards { guards, trace });
     }
 }
 
@@ -68,7 +70,7 @@ pub fn join_libfuzzer() {
         && let Some(addresses) = registrar(c"__sanitizer_cov_pcs_init")
         && is_wanted()
     {
-        *MAP.get() = Map::Counters(register(counters, 0));
+        MAP.set(Map::Counters(register(counters, 0)));
         // It insists on a code address and flags for each counter.
         register(addresses, [count as *const () as usize, 0]);
     }
@@ -82,7 +84,7 @@ fn count(feature: u64) {
     let slot = feature as usize % SLOTS;
     match MAP.get() {
         Map::None => {}
-        Map::Guards { guards, trace } => trace(&raw mut guards[slot]),
-        Map::Counters(counters) => counters[slot] = counters[slot].saturating_add(1),
+        Map::Guards { guards, trace } => trace(guards[slot].as_ptr()),
+        Map::Counters(counters) => counters[slot].update(|count| count.saturating_add(1)),
     }
 }

@@ -2,11 +2,12 @@
 //! libFuzzer's alarm would otherwise read the virtual clock and report a timeout, or find the wrong thread and do nothing.
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::in_process;
-use crate::runtime::signal::Action;
 use crate::sys::arch;
+use crate::sys::signal::Action;
 
 const SIGNALS: [c_int; 9] = {
     use libc::*;

@@ -9,11 +9,15 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
-use unthread_engine::model::{NEVER, Op, OpKind, WaitQueue};
+use unthread_engine::model::{NEVER, Op, OpKind};
 
 use super::{coverage, handlers, leftovers};
-use crate::runtime::{config, end, explain, hooks, me, model, start, step, thread};
-use crate::sys::global::Global;
+use crate::cx::Cx;
+use crate::monitor::states;
+use crate::runtime::{exit, start};
+use crate::sched::{config, end, explain, hooks, me, step, unwind};
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::user::Callback;
 use crate::sys::{arch, modules};
 
 /// The note that the header's `unthread_run` leaves in its object file: sizes, type and padded name.
@@ -21,19 +25,19 @@ const NOTE: &[u8] = b"\x09\0\0\0\0\0\0\0\x01\0\0\0Unthread\0\0\0\0";
 /// Enough for a signal's frame and its handler.
 const LAUNCH_STACK: usize = 32 << 10;
 
-struct Call {
-    body: usize,
+/// The call of `unthread_run` that is under way.
+#[derive(Clone, Copy)]
+struct Body {
+    function: Callback,
     argument: usize,
-    /// Where the caller is suspended.
-    context: usize,
-    status: c_int,
-    /// Where the main thread waits for the others, once it has called `pthread_exit`.
-    last_gone: WaitQueue,
-    is_prepared: bool,
 }
 
-static CALL: Global<Call> =
-    Global::new(Call { body: 0, argument: 0, context: 0, status: 0, last_gone: WaitQueue::CLOSED, is_prepared: false });
+static BODY: ProcessCell<Body> = ProcessCell::new(Body { function: Callback::NULL, argument: 0 });
+/// Where the caller is suspended.
+static CALLER_CONTEXT: ProcessCell<usize> = ProcessCell::new(0);
+static STATUS: ProcessCell<c_int> = ProcessCell::new(0);
+static IS_PREPARED: ProcessCell<bool> = ProcessCell::new(false);
+
 static IS_MARKED: AtomicBool = AtomicBool::new(false);
 /// The thread pointer of the kernel thread that is inside a call, or zero. Only that thread touches the runtime.
 static CALLER: AtomicUsize = AtomicUsize::new(0);
@@ -57,136 +61,153 @@ pub fn caller() -> usize {
     CALLER.load(Ordering::Relaxed)
 }
 
-pub fn run(body: usize, argument: usize, entropy: &'static [u8]) -> c_int {
-    if arch::is_controlled() || start::ensure_started() {
-        arch::with_entry(thread::outermost_entry(), || {
-            end::unsupported(match IS_MARKED.load(Ordering::Relaxed) {
+/// `unthread_run` on a thread that is under control already.
+pub fn refuse_run(cx: &mut Cx) -> ! {
+    arch::with_entry(unwind::outermost_entry(), || {
+        end::unsupported(
+            cx,
+            match IS_MARKED.load(Ordering::Relaxed) {
                 true => "unthread_run within unthread_run",
                 false => "unthread_run in a file that was loaded after the program began, or not through unthread.h",
-            })
-        });
-    }
+            },
+        )
+    })
+}
+
+/// For a thread that is not under control.
+pub fn run(body: Callback, argument: usize, entropy: &'static [u8]) -> c_int {
     let errno = crate::sys::real::errno();
-    enter();
-    *CALL.get() = Call { body, argument, context: 0, status: 0, last_gone: WaitQueue::CLOSED, is_prepared: true };
+    let cx = &mut enter();
+    BODY.set(Body { function: body, argument });
     let mut bytes = entropy.iter().copied();
-    start::begin_with(super::entropy_strategy(Box::new(move || Ok(bytes.next()))));
-    switch_to_body();
-    if CALL.get().status != 0 {
-        leftovers::forget_frames(0..CALL.get().context);
+    start::begin_with(cx, super::entropy_strategy(Box::new(move || Ok(bytes.next()))));
+    switch_to_body(cx);
+    if STATUS.get() != 0 {
+        leftovers::forget_frames(0..CALLER_CONTEXT.get());
     }
-    let status = CALL.get().status;
-    leave();
+    let status = STATUS.get();
+    leave(cx);
     crate::sys::real::set_errno(errno);
     status
 }
 
-fn enter() {
+/// Waits until no other kernel thread is in a call, and begins a run.
+fn enter() -> Cx {
     let me = arch::thread_pointer();
     // A handler has left this thread's last call by a jump.
     if caller() == me {
-        leave();
+        // SAFETY: this thread still has its turn, and the frames of that call are gone.
+        leave(&mut unsafe { Cx::enter() });
     }
     while CALLER.compare_exchange(0, me, Ordering::Acquire, Ordering::Relaxed).is_err() {
         // SAFETY: no pointers.
         unsafe { raw_syscall!(libc::SYS_sched_yield) };
     }
-    if CALL.get().is_prepared {
-        start::renew_model();
+    // SAFETY: it is this kernel thread's turn, and no run is under way.
+    let mut key = unsafe { Cx::enter() };
+    let cx = &mut key;
+    if IS_PREPARED.replace(true) {
+        start::begin_run(cx);
     } else {
-        start::prepare();
+        start::prepare(cx);
         coverage::join_libfuzzer();
         leftovers::prepare();
         handlers::wrap();
     }
+    key
 }
 
-fn leave() {
+fn leave(cx: &mut Cx) {
     // SAFETY: the caller's own TLS, where an abandoned call may have left its entry.
-    unsafe { arch::locals_of(arch::thread_pointer()).write([0, 0]) };
+    unsafe { arch::locals_of(arch::thread_pointer()).write([0; 4]) };
     hooks::set(hooks::FUZZER, false);
-    step::replace_strategy(None);
-    leftovers::clear();
+    step::replace_strategy(cx, None);
+    leftovers::clear(cx);
     CALLER.store(0, Ordering::Release);
 }
 
 /// Returns when the run is over.
-fn switch_to_body() {
+fn switch_to_body(_: &mut Cx) {
     extern "C" fn go_below_caller() -> ! {
         // SAFETY: the caller is suspended, and nothing below its context is in use.
-        unsafe { arch::call_below(CALL.get().context, run_body) }
+        unsafe { arch::call_below(CALLER_CONTEXT.get(), run_body) }
     }
     // The context is made in this frame, since a signal would overwrite one made below it.
     let mut launch = core::mem::MaybeUninit::<[u8; LAUNCH_STACK]>::uninit();
     // SAFETY: the array is an unused stack, and outlives the switch back.
     unsafe {
         let context = arch::new_context(launch.as_mut_ptr() as usize + LAUNCH_STACK, go_below_caller);
-        arch::switch(&raw mut CALL.get().context, context);
+        arch::switch(CALLER_CONTEXT.as_ptr(), context);
     }
 }
 
 extern "C" fn run_body() -> ! {
+    // SAFETY: the first frame of its context, and the caller is suspended in `switch_to_body`.
+    let cx = &mut unsafe { Cx::enter() };
     arch::set_controlled(true);
-    let returned = thread::call_unwindable(CALL.get().body, [CALL.get().argument, 0, 0]).is_some();
-    arch::with_entry(thread::outermost_entry(), || {
-        crate::runtime::checking::routine_returned();
+    let returned = unwind::call_unwindable(cx, BODY.get().function, [BODY.get().argument, 0, 0]).is_some();
+    arch::with_entry(unwind::outermost_entry(), || {
+        states::routine_returned(cx);
         if returned {
-            end::exit_point();
+            exit::exit_point(cx);
         } else {
-            outlive_the_others();
+            outlive_the_others(cx);
         }
-        crate::runtime::checking::at_exit();
+        states::at_exit(cx);
         return_to_caller(0)
     })
 }
 
 /// A main thread that calls `pthread_exit` lets the others finish.
-fn outlive_the_others() {
-    if model().threads.alive() > 1 {
-        CALL.get().last_gone = model().threads.new_wait_queue(false);
+fn outlive_the_others(cx: &mut Cx) {
+    if cx.model.threads.alive() > 1 {
+        *cx.last_gone = cx.model.threads.new_wait_queue(false);
         hooks::set(hooks::FUZZER, true);
-        step::wait(Op::new(OpKind::Exit, 0, 0), CALL.get().last_gone, NEVER);
+        step::wait(cx, Op::new(OpKind::Exit, 0, 0), *cx.last_gone, NEVER);
     }
 }
 
 /// Called on the picked thread before each step, while `hooks::FUZZER` is set.
-pub fn step() {
-    let threads = &mut model().threads;
+pub fn step(cx: &mut Cx) {
+    let threads = &mut cx.model.threads;
     if threads[me()].op.kind == OpKind::Finish && threads.alive() == 2 {
-        threads.set_open(CALL.get().last_gone, true);
+        threads.set_open(*cx.last_gone, true);
     }
 }
 
 /// The run is being stopped. Within `unthread_run` this does not return.
 #[inline(always)]
-pub fn before_stop(stop: Stop, report: &Report) {
+pub fn before_stop(cx: &mut Cx, stop: Stop, report: Report) -> Report {
     if caller() != 0 {
-        stop_call(stop, report);
+        stop_call(cx, stop, report);
     }
+    report
 }
 
 #[cold]
-fn stop_call(stop: Stop, report: &Report) -> ! {
+fn stop_call(cx: &mut Cx, stop: Stop, report: Report) -> ! {
     if stop != Stop::Discarded {
-        end::say(&explain::completed(report.clone()));
-        end::say(&"to repeat this run, give unthread_run the same bytes");
+        let report = explain::completed(cx, report);
+        end::say(cx, &report);
+        end::say(cx, &"to repeat this run, give unthread_run the same bytes");
+    } else {
+        // This frame is about to be abandoned.
+        drop(report);
     }
-    // SAFETY: the report is the caller's own, and the caller's frame is about to be abandoned.
-    drop(unsafe { core::ptr::read(report) });
-    if stop.is_bug() && config::get().abort {
+    if stop.is_bug() && config::ABORT.get() {
         // SAFETY: it takes nothing. This way the fuzzer's handler sees it, and saves the input.
         unsafe { libc::abort() };
     }
-    return_to_caller(stop.status(config::get().status_offset).into())
+    return_to_caller(stop.status(config::STATUS_OFFSET.get()).into())
 }
 
 fn return_to_caller(status: c_int) -> ! {
-    CALL.get().status = status;
+    STATUS.set(status);
     let mut abandoned = 0;
     // SAFETY: the caller is suspended in `switch_to_body`, above all that the body has used.
     unsafe {
         arch::set_thread_pointer(caller());
-        arch::switch(&raw mut abandoned, CALL.get().context);
+        arch::switch(&raw mut abandoned, CALLER_CONTEXT.get());
     }
     unreachable!("an abandoned thread was resumed")
 }

@@ -10,9 +10,10 @@ use alloc::boxed::Box;
 
 use unthread_engine::strategy::{Strategy, entropy};
 
+use crate::sched::config;
+
 pub use self::afl::{continued, handle, is_under_afl};
-pub use self::in_process::{before_stop, run, step};
-use super::config;
+pub use self::in_process::{before_stop, refuse_run, run, step};
 
 /// Whether the program uses `unthread_run`, so that start-up leaves it alone.
 pub fn controls_only_within_run() -> bool {
@@ -27,7 +28,7 @@ pub fn controls_only_within_run() -> bool {
 pub fn start() {
     if is_under_afl() {
         coverage::join_afl();
-        config::get().abort |= crate::sys::environment::raw("UNTHREAD_ABORT").is_none();
+        config::ABORT.update(|abort| abort || crate::sys::environment::raw("UNTHREAD_ABORT").is_none());
     }
 }
 

@@ -9,18 +9,20 @@ use core::ffi::{CStr, c_int};
 use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE as CHANNEL_VARIABLE, fact};
 
 use super::{birth, executable};
-use crate::runtime::syscall::Call;
-use crate::runtime::{channel, config, kernel, signal, step};
+use crate::cx::Cx;
+use crate::io::{kernel, tree};
+use crate::sched::{channel, config, step};
+use crate::sys::call::Call;
 use crate::sys::environment;
-use crate::sys::global::Global;
+use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::{self, check};
 use crate::sys::user::User;
-use crate::worker;
+use crate::{signal, snapshot};
 
 const PRELOAD: &str = "LD_PRELOAD";
 
 /// Our variables as this process got them. `LD_PRELOAD` holds only our own library.
-static INHERITED: Global<Vec<CString>> = Global::new(Vec::new());
+static INHERITED: ProcessCell<&[CString]> = ProcessCell::new(&[]);
 
 fn split(entry: &[u8]) -> (&[u8], &[u8]) {
     entry.iter().position(|&byte| byte == b'=').map_or((entry, &[]), |at| (&entry[..at], &entry[at + 1..]))
@@ -36,8 +38,9 @@ fn libraries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The strings of an array such as `environ`.
 fn entries(array: usize) -> impl Iterator<Item = User<u8>> {
-    let slots = (0..).map(move |index| User::<usize>::at(array).field::<usize>(index * size_of::<usize>()));
-    slots.take_while(move |slot| array != 0 && slot.read() != 0).map(|slot| User::at(slot.read()))
+    // SAFETY: the program has given this array, which ends with null.
+    let slots = (0..).map(move |index| unsafe { User::<u8>::at(array) }.field::<User<u8>>(index * size_of::<usize>()));
+    slots.take_while(move |slot| array != 0 && !slot.read().is_null()).map(User::read)
 }
 
 pub fn remember_environment() {
@@ -45,11 +48,12 @@ pub fn remember_environment() {
         let (name, value) = split(entry.to_bytes());
         name.starts_with(b"UNTHREAD_") && !value.is_empty() && name != PROCESS_VARIABLE.as_bytes()
     };
-    INHERITED.get().extend(environment::all().filter(is_ours).map(CString::from));
+    let mut inherited: Vec<CString> = environment::all().filter(is_ours).map(CString::from).collect();
     let is_library =
         |path: &&[u8]| path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libunthread"));
     let library = environment::raw(PRELOAD).and_then(|list| libraries(list.to_bytes()).find(is_library));
-    INHERITED.get().extend(library.map(|library| assignment(PRELOAD, library)));
+    inherited.extend(library.map(|library| assignment(PRELOAD, library)));
+    INHERITED.set(inherited.leak());
 }
 
 /// Calls `action` with the program's environment `given`, completed for the process `path`.
@@ -81,34 +85,34 @@ pub fn with_environment<R>(given: usize, path: &[u32], action: impl FnOnce(usize
 }
 
 /// The path of the program that takes this one's place. It is a new one if this program has used the old.
-fn next_path() -> Vec<u32> {
-    let has_used_path = step::strategy().is_some() || birth::has_had_children();
-    config::get().process.iter().copied().chain(has_used_path.then_some(0)).collect()
+fn next_path(cx: &Cx) -> Vec<u32> {
+    let has_used_path = step::has_begun(cx) || tree::has_had_children();
+    config::process().iter().copied().chain(has_used_path.then_some(0)).collect()
 }
 
 /// Calls `action`, which executes a program and so returns only if that fails, with the environment to give it.
-pub fn replace<R>(environment: usize, action: impl FnOnce(usize) -> R) -> R {
-    with_environment(environment, &next_path(), |environment| {
-        birth::leave_note();
-        signal::before_exec();
-        let error = action(environment);
-        signal::after_failed_exec();
+pub fn replace<R>(cx: &mut Cx, environment: usize, action: impl FnOnce(&mut Cx, usize) -> R) -> R {
+    with_environment(environment, &next_path(cx), |environment| {
+        birth::leave_note(cx);
+        signal::before_exec(cx);
+        let error = action(cx, environment);
+        signal::after_failed_exec(cx);
         error
     })
 }
 
 /// `execve` and `execveat`.
-pub fn execute(call: &Call) -> isize {
-    worker::admit(call.number, &call.args);
+pub fn execute(cx: &mut Cx, call: &Call) -> isize {
+    snapshot::admit(cx, call.number, &call.args);
     let (directory, path, environment) =
         if call.number == libc::SYS_execve { (libc::AT_FDCWD, 0, 2) } else { (call.int(0), 1, 3) };
     if call.args[path] != 0 && inspect(directory, call.pointer::<u8>(path).text()) && channel::is_root() {
         channel::note(fact::REPLACED);
     }
-    replace(call.args[environment], |completed| {
+    replace(cx, call.args[environment], |cx, completed| {
         let mut args = call.args;
         args[environment] = completed;
-        kernel::call(call.number, args)
+        kernel::call(cx, call.number, args)
     })
 }
 

@@ -34,7 +34,7 @@ pub fn ignores_preloading(fd: c_int) -> bool {
         read_at::<Elf64_Phdr>(fd, header.e_phoff.wrapping_add(u64::from(index) * u64::from(header.e_phentsize)))
     };
     header.e_ident[libc::EI_CLASS] != libc::ELFCLASS64
-        || header.e_machine != libc::EM_X86_64
+        || header.e_machine != crate::sys::arch::ELF_MACHINE
         || !(0..header.e_phnum).map_while(segment).any(|segment| segment.p_type == libc::PT_INTERP)
         || changes_identity(fd)
 }

@@ -10,17 +10,17 @@
 
 use core::arch::{asm, naked_asm};
 
-use crate::sys::global::Global;
+use crate::sys::process_cell::ProcessCell;
 
 const HWCAP2_FSGSBASE: u64 = 2;
 const ARCH_SET_FS: usize = 0x1002;
 
 /// Valgrind and kernels before 5.9 do not allow `wrfsbase`.
-static HAS_WRFSBASE: Global<bool> = Global::new(false);
+static HAS_WRFSBASE: ProcessCell<bool> = ProcessCell::new(false);
 
 pub fn detect_features() {
     // SAFETY: no pointers.
-    *HAS_WRFSBASE.get() = unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE != 0;
+    HAS_WRFSBASE.set(unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_FSGSBASE != 0);
 }
 
 /// The running thread's descriptor, which is its `pthread_t`.
@@ -38,7 +38,7 @@ pub fn thread_pointer() -> usize {
 pub unsafe fn set_thread_pointer(pointer: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if *HAS_WRFSBASE.get() {
+        if HAS_WRFSBASE.get() {
             asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags));
         } else {
             raw_syscall!(libc::SYS_arch_prctl, ARCH_SET_FS, pointer);

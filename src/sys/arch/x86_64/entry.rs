@@ -28,7 +28,30 @@ pub struct Entry {
     pub return_address: usize,
 }
 
-// Two words of static TLS: the innermost entry, and whether this thread is under control.
+impl Entry {
+    /// The argument at `index` among those that did not fit in registers.
+    ///
+    /// # Safety
+    /// The call must be under way, and must have that argument.
+    pub unsafe fn stack_argument(&self, index: usize) -> usize {
+        // SAFETY: the caller's promise; such arguments lie from the caller's stack pointer upwards.
+        unsafe { (self.stack as *const usize).add(index).read() }
+    }
+}
+
+/// Where a call keeps its return address, if the stack pointer is `stack` after the return.
+#[inline(always)]
+pub fn return_slot(stack: usize) -> usize {
+    stack.wrapping_sub(size_of::<usize>())
+}
+
+/// The stack pointer after the return of a call that keeps its return address at `slot`.
+#[inline(always)]
+pub fn stack_after_return(slot: usize) -> usize {
+    slot + size_of::<usize>()
+}
+
+// Static TLS: the innermost entry, whether this thread is under control, its number, and the bottom of its stack.
 global_asm!(
     ".pushsection .tbss.unthread_local, \"awT\", @nobits",
     ".globl unthread_local",
@@ -36,8 +59,8 @@ global_asm!(
     ".type unthread_local, @tls_object",
     ".balign 8",
     "unthread_local:",
-    ".zero 16",
-    ".size unthread_local, 16",
+    ".zero 32",
+    ".size unthread_local, 32",
     ".popsection",
 );
 
@@ -57,7 +80,7 @@ fn local_word(index: usize) -> usize {
     let word;
     // SAFETY: the running thread's own TLS.
     unsafe {
-        asm!("mov {}, fs:[{}]", lateout(reg) word, in(reg) local_offset().wrapping_add(8 * index), options(readonly, nostack, preserves_flags))
+        asm!("mov {}, fs:[{}]", lateout(reg) word, in(reg) local_offset().wrapping_add(8 * index), options(pure, readonly, nostack, preserves_flags))
     };
     word
 }
@@ -74,10 +97,22 @@ pub fn is_controlled() -> bool {
     local_word(1) != 0
 }
 
-/// The two words of the thread with this thread pointer.
+/// The running thread's number; zero for the main thread.
+#[inline(always)]
+pub fn thread_number() -> u32 {
+    local_word(2) as u32
+}
+
+/// The lowest address of the running thread's stack; zero for the main thread.
+#[inline(always)]
+pub fn stack_bottom() -> usize {
+    local_word(3)
+}
+
+/// The words of the thread with this thread pointer.
 #[inline]
-pub fn locals_of(thread_pointer: usize) -> *mut [usize; 2] {
-    thread_pointer.wrapping_add(local_offset()) as *mut [usize; 2]
+pub fn locals_of(thread_pointer: usize) -> *mut [usize; 4] {
+    thread_pointer.wrapping_add(local_offset()) as *mut [usize; 4]
 }
 
 pub fn set_controlled(controlled: bool) {

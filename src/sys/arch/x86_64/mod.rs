@@ -1,17 +1,28 @@
 //! x86-64.
 
+mod access_words;
 mod context;
 mod crt;
 mod entry;
 mod kernel;
 mod restore;
+mod shims;
 mod signal;
 mod vectors;
+mod word;
 
+pub use access_words::*;
 pub use context::*;
 pub use crt::*;
 pub use entry::*;
 pub use kernel::*;
 pub use restore::*;
+pub(crate) use shims::*;
 pub use signal::*;
 pub use vectors::*;
+pub use word::*;
+
+pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+
+// The statics that a usual run writes are put in this section, so that a snapshot has one page of them to restore.
+core::arch::global_asm!(".pushsection .data.unthread_hot, \"aw\", @progbits", ".balign 4096", ".popsection");

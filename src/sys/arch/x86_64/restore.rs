@@ -4,7 +4,6 @@
 
 use core::arch::x86_64::*;
 
-use super::vectors::has_avx2;
 use crate::sys::PAGE;
 
 type Block = [__m256i; 8];
@@ -53,7 +52,7 @@ fn offsets(mut blocks: u16) -> impl Iterator<Item = usize> {
 pub unsafe fn restore_page(page: usize, original: usize, blocks: &mut Blocks) {
     // SAFETY: the caller's promise, and the processor has been asked.
     unsafe {
-        if !has_avx2() || !restore_hot(page, original, *blocks) {
+        if !super::has_avx2() || !restore_hot(page, original, *blocks) {
             blocks.hot |= restore_all(page, original);
         }
     }

@@ -10,11 +10,13 @@
 use core::arch::naked_asm;
 use core::ffi::{c_int, c_long};
 
-use libc::{REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
-use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
+use libc::{
+    REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RAX, REG_RBP, REG_RBX, REG_RCX,
+    REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP,
+};
 use unthread_engine::loops::Machine;
 
-use super::Entry;
+use crate::sys::arch::Entry;
 use crate::sys::syscall::{failure, peek};
 
 pub const RED_ZONE: usize = 128;
@@ -39,8 +41,9 @@ pub type Handler = extern "C" fn(c_int, usize, SignalContext);
 pub struct SignalContext(*mut libc::ucontext_t);
 
 impl SignalContext {
-    /// For the address in `Origin::Trapped`.
-    pub fn at(address: usize) -> SignalContext {
+    /// # Safety
+    /// The address must be that of a live context, as the one in `Origin::Trapped` is.
+    pub unsafe fn at(address: usize) -> SignalContext {
         SignalContext(address as *mut libc::ucontext_t)
     }
 
@@ -49,13 +52,13 @@ impl SignalContext {
     }
 
     #[inline]
-    pub fn get(self, register: c_int) -> usize {
+    fn get(self, register: c_int) -> usize {
         // SAFETY: the frame is live.
         unsafe { (*self.0).uc_mcontext.gregs[register as usize] as usize }
     }
 
     #[inline]
-    pub fn set(self, register: c_int, value: usize) {
+    fn set(self, register: c_int, value: usize) {
         // SAFETY: the frame is live.
         unsafe { (*self.0).uc_mcontext.gregs[register as usize] = value as i64 }
     }
@@ -110,6 +113,10 @@ impl SignalContext {
 
     pub fn set_result(self, result: isize) {
         self.set(REG_RAX, result as usize);
+    }
+
+    pub fn set_stack(self, address: usize) {
+        self.set(REG_RSP, address);
     }
 
     pub fn jump_to(self, address: usize) {

@@ -2,9 +2,9 @@
 
 use core::arch::x86_64::*;
 
-use crate::sys::global::Global;
+use crate::sys::process_cell::ProcessCell;
 
-static HAS_AVX2: Global<bool> = Global::new(false);
+static HAS_AVX2: ProcessCell<bool> = ProcessCell::new(false);
 
 /// Only a worker calls this, since `cpuid` is slow in a virtual machine.
 pub fn detect_vectors() {
@@ -12,14 +12,16 @@ pub fn detect_vectors() {
     const SSE_AND_AVX_STATE: u64 = 6;
     const AVX2: u32 = 1 << 5;
     // SAFETY: `xgetbv` exists where the first bit is set.
-    *HAS_AVX2.get() = __cpuid(1).ecx & OSXSAVE != 0
-        && unsafe { _xgetbv(0) } & SSE_AND_AVX_STATE == SSE_AND_AVX_STATE
-        && __cpuid_count(7, 0).ebx & AVX2 != 0;
+    HAS_AVX2.set(
+        __cpuid(1).ecx & OSXSAVE != 0
+            && unsafe { _xgetbv(0) } & SSE_AND_AVX_STATE == SSE_AND_AVX_STATE
+            && __cpuid_count(7, 0).ebx & AVX2 != 0,
+    );
 }
 
 #[inline(always)]
 pub(super) fn has_avx2() -> bool {
-    *HAS_AVX2.get()
+    HAS_AVX2.get()
 }
 
 /// A bit for each word in which two cache lines differ.

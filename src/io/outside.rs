@@ -1,0 +1,272 @@
+//! Waiting in real time, for what other processes do.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use libc::pollfd;
+use unthread_engine::format::channel::fact;
+use unthread_engine::model::{NEVER, ThreadId};
+
+use super::table::WaitScope;
+use super::waiting::{self, Awaited, WakeSource};
+use super::{loopback, probe, tree};
+use crate::cx::Cx;
+use crate::sched::{channel, end, hooks, me, time};
+use crate::signal;
+use crate::sys::dispatch;
+use crate::sys::syscall::{self, real_time, timespec};
+
+const MILLISECOND: u64 = 1_000_000;
+/// While threads are busy, we look outside after this many steps.
+const STEPS_PER_LOOK: u32 = 256;
+/// A real wait is made of naps, which double from the shortest to the longest.
+const SHORTEST_NAP: u64 = MILLISECOND / 10;
+const LONGEST_NAP: u64 = 20 * MILLISECOND;
+/// Real time reaches the virtual clock in whole ticks, so that short waits leave no trace on the schedule.
+const TICK: u64 = 50 * MILLISECOND;
+/// A thread that found nothing outside counts as polling for this many of its steps,
+const POLLING_STEPS: u64 = 32;
+/// and up to this much of each sleep is real meanwhile.
+const POLLING_SLEEP: u64 = 1_000 * MILLISECOND;
+/// A wait that may well be a deadlock is mentioned after this long.
+const SUSPICIOUS: u64 = 5_000 * MILLISECOND;
+
+pub struct Outside {
+    steps_since_look: u32,
+    /// The virtual and the real time of the last look, if threads were only spinning then.
+    spinning_since: Option<(u64, u64)>,
+    /// Real time that has been waited, and that the virtual clock has yet to show.
+    owed: u64,
+    /// Threads that poll the outside, each with its count of steps when it last did.
+    pollers: Vec<(ThreadId, u64)>,
+}
+
+impl Outside {
+    pub const NEW: Outside = Outside { steps_since_look: 0, spinning_since: None, owed: 0, pollers: Vec::new() };
+}
+
+pub fn note_input() {
+    channel::note(fact::OUTSIDE_INPUT);
+}
+
+/// The running thread has asked the outside without waiting, and found nothing.
+pub fn note_polling(cx: &mut Cx) {
+    note_input();
+    let pollers = &mut cx.outside.pollers;
+    pollers.retain(|&(thread, _)| thread != me());
+    pollers.push((me(), cx.model.threads[me()].steps));
+    hooks::set(hooks::IO, true);
+}
+
+fn is_polled(cx: &mut Cx) -> bool {
+    let pollers = &mut cx.outside.pollers;
+    pollers.retain(|&(id, steps)| {
+        !cx.model.threads[id].finished && cx.model.threads[id].steps.abs_diff(steps) <= POLLING_STEPS
+    });
+    !pollers.is_empty()
+}
+
+fn reach(cx: &mut Cx) -> WaitScope {
+    // The hook is set whenever a wait may reach further.
+    if !hooks::is_set(hooks::IO) {
+        return WaitScope::Inside;
+    }
+    waiting::blocked(cx).map(|waiter| waiter.reach(cx)).max().unwrap_or(WaitScope::Inside)
+}
+
+/// Whether some thread waits for something outside the process, or polls it.
+pub fn awaits_outside(cx: &mut Cx) -> bool {
+    reach(cx) != WaitScope::Inside || is_polled(cx)
+}
+
+/// Has [`between_steps`] called if a wait of this reach can end without our seeing why.
+pub fn keep_looking(reach: WaitScope) {
+    if reach != WaitScope::Inside || !dispatch::is_trapping() {
+        hooks::set(hooks::IO, true);
+    }
+}
+
+/// Keeps busy threads from starving a wait for the outside, and spinning ones from rushing the clock past it.
+pub fn between_steps(cx: &mut Cx) {
+    cx.outside.steps_since_look += 1;
+    if (cx.outside.steps_since_look as usize) < waiting::count(cx).max(STEPS_PER_LOOK as usize) {
+        return;
+    }
+    cx.outside.steps_since_look = 0;
+    let spinning_since = cx.outside.spinning_since.take();
+    let is_real = reach(cx) == WaitScope::Outside;
+    if waiting::look_again(cx) || (is_real && tree::let_children_settle(cx, waiting::look_again)) {
+        return;
+    }
+    if (is_real || is_polled(cx)) && cx.model.spins_in_a_row() >= STEPS_PER_LOOK {
+        if let Some((then, really_then)) = spinning_since {
+            let ahead = (cx.model.now() - then).saturating_sub(real_time() - really_then);
+            wait_for_real(cx, ahead.min(POLLING_SLEEP), false, || false);
+        }
+        cx.outside.spinning_since = Some((cx.model.now(), real_time()));
+    }
+    hooks::set(hooks::IO, waiting::any_beyond_sight(cx) || is_polled(cx));
+}
+
+/// No thread can run before `deadline`. Waits for real if something outside may change that.
+/// False means that time may be skipped to the deadline, or without one that this is a deadlock.
+pub fn idle(cx: &mut Cx, deadline: u64, signals_expected: bool) -> bool {
+    let reach = reach(cx);
+    // Whatever we do to what is inside is noticed at once, as long as we see every call.
+    let look = reach != WaitScope::Inside || deadline == NEVER || !dispatch::is_trapping();
+    if look
+        && (waiting::look_again(cx)
+            || (reach == WaitScope::Outside && tree::let_children_settle(cx, waiting::look_again)))
+    {
+        return true;
+    }
+    let span = if deadline == NEVER { NEVER } else { deadline.saturating_sub(cx.model.now()) };
+    if reach == WaitScope::Outside || signals_expected {
+        return wait_until(cx, deadline, span);
+    }
+    if deadline == NEVER {
+        return if reach == WaitScope::Open {
+            wait_for_strangers(cx)
+        } else {
+            wait_for_relatives(cx) || wait_for_stragglers(cx)
+        };
+    }
+    if is_polled(cx) {
+        return wait_until(cx, deadline, span.min(POLLING_SLEEP));
+    }
+    tree::before_skipping_time(cx, span, |cx, limit, is_safe| wait_for_real(cx, limit, false, is_safe))
+}
+
+fn wait_until(cx: &mut Cx, deadline: u64, limit: u64) -> bool {
+    note_input();
+    let start = real_time();
+    let happened = wait_for_real(cx, limit.saturating_sub(cx.outside.owed), tree::is_patient(limit), || false);
+    let owed = if happened { cx.outside.owed + (real_time() - start) } else { 0 };
+    cx.outside.owed = owed % TICK;
+    if owed >= TICK {
+        time::skip_to(cx, deadline.min(cx.model.now().saturating_add(owed - owed % TICK)));
+    }
+    happened
+}
+
+fn mention_deadlock(cx: &mut Cx) {
+    let seconds = timespec(SUSPICIOUS).tv_sec;
+    end::say(
+        cx,
+        &format!(
+            "no thread has run for {seconds} s. This is a deadlock, unless another process is to connect to this one or send it a signal"
+        ),
+    );
+}
+
+fn wait_for_strangers(cx: &mut Cx) -> bool {
+    wait_until(cx, NEVER, SUSPICIOUS) || {
+        mention_deadlock(cx);
+        wait_until(cx, NEVER, NEVER)
+    }
+}
+
+/// A handler may end a wait that is otherwise a deadlock, as when that of `SIGCHLD` writes to the process's own pipe.
+fn wait_for_relatives(cx: &mut Cx) -> bool {
+    let signals = signal::able_to_end_a_wait(cx);
+    let is_in_vain = || !tree::may_signal(signals);
+    for limit in [SUSPICIOUS, NEVER] {
+        if is_in_vain() {
+            break;
+        }
+        if limit == NEVER {
+            mention_deadlock(cx);
+        }
+        note_input();
+        if wait_for_real(cx, limit, true, is_in_vain) {
+            return true;
+        }
+    }
+    signal::has_arrivals()
+}
+
+/// The network stack has timers of its own, and must not be the cause of a false deadlock.
+fn wait_for_stragglers(cx: &mut Cx) -> bool {
+    !waiting::is_empty(cx)
+        && loopback::has_bytes_under_way(cx)
+        && wait_for_real(cx, loopback::LONGEST_DELAY, false, || false)
+}
+
+/// Says whether a thread can go on or a signal has come, before `limit` is up or `may_stop` holds.
+fn wait_for_real(cx: &mut Cx, limit: u64, patient: bool, mut may_stop: impl FnMut() -> bool) -> bool {
+    let start = real_time();
+    let mut real_wait = RealWait::of_waiters(cx);
+    let _sign = (patient && real_wait.are_prompt).then(tree::IdleGuard::new);
+    let mut nap = if real_wait.are_prompt && patient { LONGEST_NAP } else { SHORTEST_NAP };
+    loop {
+        let left = limit.saturating_sub(real_time() - start);
+        if hooks::is_set(hooks::SIGNAL) {
+            return true;
+        }
+        if left == 0 || may_stop() {
+            return false;
+        }
+        real_wait.listen(nap.min(left));
+        if waiting::look_again(cx) {
+            return true;
+        }
+        nap = (nap * 2).min(LONGEST_NAP);
+    }
+}
+
+/// All that the kernel can wake us for.
+struct RealWait {
+    watched: Vec<pollfd>,
+    /// The last this many of `watched` are our own descriptors for children.
+    children: usize,
+    futex: Option<(usize, u32)>,
+    /// Whether every wait has its bell here.
+    are_prompt: bool,
+}
+
+impl RealWait {
+    fn of_waiters(cx: &mut Cx) -> RealWait {
+        let (mut watched, mut futexes) = (Vec::new(), Vec::new());
+        let (mut wants_child, mut are_prompt) = (false, true);
+        for waiter in waiting::blocked(cx) {
+            match &waiter.awaited {
+                Awaited::Descriptors(descriptors) if waiter.reach(cx) != WaitScope::Inside => {
+                    watched.extend(descriptors)
+                }
+                Awaited::Descriptors(_) | Awaited::Done(_) => {}
+                Awaited::Condition(condition) => match condition.wake_source {
+                    WakeSource::None => are_prompt = false,
+                    WakeSource::Child => wants_child = true,
+                    WakeSource::Futex { address, expected } => futexes.push((address, expected)),
+                },
+            }
+        }
+        // The kernel cannot wait for descriptors and a futex at once.
+        let futex = futexes.first().copied().filter(|_| watched.is_empty());
+        are_prompt &= futexes.len() <= usize::from(futex.is_some());
+        let children = if wants_child && futex.is_none() { tree::watch_children() } else { Vec::new() };
+        watched.extend(children.iter().map(|&fd| probe::watch(fd, libc::POLLIN)));
+        RealWait { watched, children: children.len(), futex, are_prompt }
+    }
+
+    fn listen(&mut self, nap: u64) {
+        if let Some((address, expected)) = self.futex {
+            let nap = timespec(nap);
+            // SAFETY: the kernel checks the address, and only reads.
+            unsafe { raw_syscall!(libc::SYS_futex, address, libc::FUTEX_WAIT, expected, &raw const nap) };
+            return;
+        }
+        let _ = syscall::poll(&mut self.watched, nap);
+        // A child that has ended rings for ever, though it may not be the one that is wanted.
+        for child in self.watched.iter_mut().rev().take(self.children).filter(|child| child.revents != 0) {
+            syscall::close(core::mem::replace(&mut child.fd, -1));
+        }
+    }
+}
+
+impl Drop for RealWait {
+    fn drop(&mut self) {
+        let children = self.watched.iter().rev().take(self.children);
+        children.filter(|child| child.fd >= 0).for_each(|child| syscall::close(child.fd));
+    }
+}

@@ -1,0 +1,253 @@
+//! What each descriptor is, and who can make it ready. The data itself stays in the kernel.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::vec::Vec;
+use core::ffi::c_int;
+
+use smallvec::SmallVec;
+
+use super::sockets::Socket;
+use super::timer::{self, Timer};
+use super::tree;
+use crate::cx::Cx;
+use crate::sys::syscall;
+
+/// Names an open file description. It is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id(pub u32);
+
+/// Who can end a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaitScope {
+    /// Only this process: time may be skipped, and the wait can deadlock.
+    Inside,
+    /// This process does, and others could: time may be skipped, but it is never a deadlock.
+    Open,
+    /// Others: the wait is for real.
+    Outside,
+}
+
+pub enum Kind {
+    /// Never blocks.
+    File,
+    Pipe,
+    Socket(Box<Socket>),
+    /// An eventfd.
+    Counter,
+    /// With its members.
+    Epoll(BTreeSet<Id>),
+    Timer(Timer),
+    /// A signalfd, with its set.
+    Signals(u64),
+    /// A terminal, a device, or anything else that `poll` knows about.
+    Other,
+}
+
+pub struct Description {
+    pub id: Id,
+    pub kind: Kind,
+    pub descriptors: SmallVec<[c_int; 2]>,
+    /// The other end, if this process made that too. It may have been closed since.
+    pub peer: Option<Id>,
+    /// Whether another process may hold either end.
+    pub exposed: bool,
+    /// One of the three streams that the process was started with.
+    pub standard: bool,
+}
+
+pub struct Table {
+    by_descriptor: Vec<Option<Id>>,
+    descriptions: BTreeMap<Id, Description>,
+    epolls: Vec<Id>,
+    made: u32,
+    /// How often the process has passed anything to the outside.
+    pub disclosures: u64,
+}
+
+impl Table {
+    pub const NEW: Table =
+        Table { by_descriptor: Vec::new(), descriptions: BTreeMap::new(), epolls: Vec::new(), made: 0, disclosures: 0 };
+
+    pub fn get(&self, id: Id) -> Option<&Description> {
+        self.descriptions.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: Id) -> Option<&mut Description> {
+        self.descriptions.get_mut(&id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Description> {
+        self.descriptions.values()
+    }
+
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Description> {
+        self.descriptions.values_mut()
+    }
+
+    /// What `fd` is, if we have met it before.
+    #[inline]
+    pub fn known(&self, fd: c_int) -> Option<&Description> {
+        self.get((*self.by_descriptor.get(fd as usize)?)?)
+    }
+
+    #[inline]
+    pub fn known_mut(&mut self, fd: c_int) -> Option<&mut Description> {
+        self.get_mut((*self.by_descriptor.get(fd as usize)?)?)
+    }
+}
+
+impl core::ops::Index<Id> for Table {
+    type Output = Description;
+
+    fn index(&self, id: Id) -> &Description {
+        &self.descriptions[&id]
+    }
+}
+
+/// Who can end a wait on `fd`.
+pub fn reach_of(cx: &mut Cx, fd: c_int) -> WaitScope {
+    find(cx, fd).map_or(WaitScope::Inside, |id| cx.descriptors[id].reach(cx))
+}
+
+impl Description {
+    /// What both ends go by.
+    pub fn channel(&self) -> Id {
+        self.peer.map_or(self.id, |peer| peer.min(self.id))
+    }
+
+    pub fn reach(&self, cx: &Cx) -> WaitScope {
+        self.reach_within(cx, MAX_EPOLL_NESTING)
+    }
+
+    fn reach_within(&self, cx: &Cx, depth: u32) -> WaitScope {
+        match &self.kind {
+            Kind::File | Kind::Timer(_) => WaitScope::Inside,
+            Kind::Signals(_) if tree::has_relatives() => WaitScope::Outside,
+            Kind::Signals(_) => WaitScope::Open,
+            _ if self.exposed => WaitScope::Outside,
+            Kind::Socket(socket) if self.peer.is_none() => socket.reach(cx),
+            Kind::Epoll(members) if depth > 0 => {
+                let members = members.iter().filter_map(|&id| cx.descriptors.get(id));
+                members.map(|member| member.reach_within(cx, depth - 1)).max().unwrap_or(WaitScope::Inside)
+            }
+            _ => WaitScope::Inside,
+        }
+    }
+
+    pub fn noun(&self) -> &'static str {
+        match self.kind {
+            Kind::File => "a file",
+            Kind::Pipe => "a pipe",
+            Kind::Socket(_) => "a socket",
+            Kind::Counter => "an eventfd",
+            Kind::Epoll(_) => "an epoll set",
+            Kind::Timer(_) => "a timerfd",
+            Kind::Signals(_) => "a signalfd",
+            Kind::Other => "a device",
+        }
+    }
+}
+
+/// The kernel's own limit.
+const MAX_EPOLL_NESTING: u32 = 5;
+
+/// What `fd` is; None if it is not open. One that we did not see being made came from outside.
+pub fn find(cx: &mut Cx, fd: c_int) -> Option<Id> {
+    if let Some(description) = cx.descriptors.known(fd) {
+        return Some(description.id);
+    }
+    let kind = match syscall::file_type(fd)? {
+        libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK => Kind::File,
+        libc::S_IFIFO => Kind::Pipe,
+        libc::S_IFSOCK => Kind::Socket(Socket::inspect(fd)),
+        _ => Kind::Other,
+    };
+    let description = add(cx, fd, kind);
+    description.exposed = true;
+    description.standard = fd <= 2;
+    Some(description.id)
+}
+
+/// Records a description that this process has just made.
+pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
+    let id = Id(cx.descriptors.made);
+    cx.descriptors.made += 1;
+    if matches!(kind, Kind::Epoll(_)) {
+        cx.descriptors.epolls.push(id);
+    }
+    point(cx, fd, id);
+    let descriptors = SmallVec::from_slice(&[fd]);
+    let description = Description { id, kind, descriptors, peer: None, exposed: false, standard: false };
+    cx.descriptors.descriptions.entry(id).or_insert(description)
+}
+
+pub fn add_pair(cx: &mut Cx, [first, second]: [c_int; 2], kind: impl Fn() -> Kind) {
+    let first = add(cx, first, kind()).id;
+    let second = add(cx, second, kind()).id;
+    link(cx, first, second);
+}
+
+pub fn link(cx: &mut Cx, first: Id, second: Id) {
+    for (this, other) in [(first, second), (second, first)] {
+        if let Some(description) = cx.descriptors.get_mut(this) {
+            description.peer = Some(other);
+        }
+    }
+}
+
+fn point(cx: &mut Cx, fd: c_int, id: Id) {
+    forget(cx, fd);
+    let slots = &mut cx.descriptors.by_descriptor;
+    slots.resize(slots.len().max(fd as usize + 1), None);
+    slots[fd as usize] = Some(id);
+}
+
+pub fn duplicate(cx: &mut Cx, original: c_int, copy: c_int) {
+    match find(cx, original) {
+        _ if original == copy => {}
+        Some(id) => {
+            point(cx, copy, id);
+            cx.descriptors.get_mut(id).into_iter().for_each(|description| description.descriptors.push(copy));
+        }
+        None => forget(cx, copy),
+    }
+}
+
+pub fn forget(cx: &mut Cx, fd: c_int) {
+    let id = cx.descriptors.by_descriptor.get_mut(fd as usize).and_then(Option::take);
+    let Some(description) = id.and_then(|id| cx.descriptors.get_mut(id)) else { return };
+    description.descriptors.retain(|&mut other| other != fd);
+    if !description.descriptors.is_empty() {
+        return;
+    }
+    let id = description.id;
+    if matches!(description.kind, Kind::Timer(_)) {
+        timer::disarm(cx, id);
+    }
+    cx.descriptors.descriptions.remove(&id);
+    cx.descriptors.epolls.retain(|&epoll| epoll != id);
+    for epoll in cx.descriptors.epolls.clone() {
+        set_membership(cx, epoll, id, false);
+    }
+}
+
+/// The known descriptors from `first` to `last`.
+pub fn descriptors_within(cx: &Cx, first: u32, last: u32) -> Vec<c_int> {
+    let slots = cx.descriptors.by_descriptor.iter().zip(0..);
+    slots.filter(|(id, fd)| id.is_some() && (first..=last).contains(fd)).map(|(_, fd)| fd as c_int).collect()
+}
+
+pub fn set_membership(cx: &mut Cx, epoll: Id, member: Id, is_member: bool) {
+    if let Some(Kind::Epoll(members)) = cx.descriptors.get_mut(epoll).map(|epoll| &mut epoll.kind) {
+        let _ = if is_member { members.insert(member) } else { members.remove(&member) };
+    }
+}
+
+/// Another process may now hold this description.
+pub fn expose(cx: &mut Cx, id: Id) {
+    let peer = cx.descriptors.get(id).and_then(|description| description.peer);
+    for id in [Some(id), peer].into_iter().flatten() {
+        cx.descriptors.get_mut(id).into_iter().for_each(|end| end.exposed = true);
+    }
+}

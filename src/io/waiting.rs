@@ -1,0 +1,374 @@
+//! Threads that wait in a system call. Each has a wait queue of its own, which is open while the call could return.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ffi::{c_int, c_short};
+
+use libc::{EAGAIN, EINTR, pollfd};
+use smallvec::{SmallVec, smallvec};
+use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
+
+use super::table::{self, Description, Id, Kind, WaitScope};
+use super::{outside, probe, tree};
+use crate::cx::Cx;
+use crate::sched::step::{self, Interruptions, Woken};
+use crate::sched::{cancel, me, op};
+use crate::sys::call::Call;
+use crate::sys::{dispatch, syscall};
+
+/// How the kernel can tell us that a condition may have come true.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WakeSource {
+    /// It cannot, so we look now and then.
+    None,
+    Child,
+    Futex {
+        address: usize,
+        expected: u32,
+    },
+}
+
+/// A call that no descriptor tells about. It is tried again on the waiter's behalf until it has a result.
+pub struct Condition {
+    /// What the thread waits for, in words.
+    pub purpose: &'static str,
+    pub wake_source: WakeSource,
+    pub attempt: Box<Attempt>,
+}
+
+/// It must not switch threads.
+pub type Attempt = dyn FnMut(&mut Cx) -> Option<isize>;
+
+pub enum Awaited {
+    Descriptors(SmallVec<[pollfd; 2]>),
+    Condition(Condition),
+    /// The condition has come true, with this result.
+    Done(isize),
+}
+
+pub struct Waiter {
+    wait_queue: WaitQueue,
+    pub awaited: Awaited,
+    topics: SmallVec<[Topic; 2]>,
+}
+
+/// What a waiter is listed under, so that a change costs nothing for the waits that it cannot concern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    Channel(Id),
+    /// Any descriptor: an epoll set is not listed under its members, nor a socket under a peer that is yet to come.
+    Descriptors,
+    Conditions,
+    Futex(usize),
+}
+
+pub struct Waiters {
+    /// An entry is stale if a signal handler has jumped out of the wait; then no thread is in its wait queue.
+    by_thread: BTreeMap<ThreadId, Waiter>,
+    by_topic: BTreeSet<(Topic, ThreadId)>,
+}
+
+impl Waiters {
+    pub const NEW: Waiters = Waiters { by_thread: BTreeMap::new(), by_topic: BTreeSet::new() };
+}
+
+/// How a wait may end, besides by what it is for.
+#[derive(Clone, Copy, Debug)]
+pub struct WaitOptions {
+    pub deadline: u64,
+    /// The error when the deadline passes.
+    pub timeout: c_int,
+    /// Whether it goes on after a handler that has `SA_RESTART`.
+    pub restarts: bool,
+    pub cancellable: bool,
+}
+
+impl WaitOptions {
+    pub const ENDLESS: WaitOptions = WaitOptions::until(NEVER);
+
+    /// As with a socket's timeout, a wait that has a deadline is never restarted.
+    pub const fn until(deadline: u64) -> WaitOptions {
+        WaitOptions { deadline, timeout: EAGAIN, restarts: deadline == NEVER, cancellable: true }
+    }
+
+    pub const fn unrestarted(self) -> WaitOptions {
+        WaitOptions { restarts: false, ..self }
+    }
+}
+
+/// Whose waits a change can concern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Channel(Id),
+    Conditions,
+    Anything,
+}
+
+impl Waiter {
+    pub fn is_blocked(&self, cx: &Cx) -> bool {
+        !cx.model.threads.is_open(self.wait_queue)
+    }
+
+    pub fn reach(&self, cx: &Cx) -> WaitScope {
+        match &self.awaited {
+            Awaited::Descriptors(watched) => reach_of(cx, watched),
+            Awaited::Condition(_) => WaitScope::Outside,
+            Awaited::Done(_) => WaitScope::Inside,
+        }
+    }
+}
+
+impl Awaited {
+    fn topics(&self, cx: &Cx) -> SmallVec<[Topic; 2]> {
+        let topic_of = |watch: &pollfd| match cx.descriptors.known(watch.fd) {
+            Some(Description { kind: Kind::Epoll(_), .. } | Description { kind: Kind::Socket(_), peer: None, .. })
+            | None => Topic::Descriptors,
+            Some(description) => Topic::Channel(description.channel()),
+        };
+        match self {
+            Awaited::Descriptors(watched) => watched.iter().filter(|watch| watch.fd >= 0).map(topic_of).collect(),
+            Awaited::Condition(Condition { wake_source: WakeSource::Futex { address, .. }, .. }) => {
+                smallvec![Topic::Futex(*address)]
+            }
+            Awaited::Condition(_) | Awaited::Done(_) => smallvec![Topic::Conditions],
+        }
+    }
+
+    fn has_happened(&mut self, cx: &mut Cx) -> bool {
+        match self {
+            Awaited::Descriptors(watched) => loop {
+                match syscall::poll(watched, 0) {
+                    Err(EINTR) => {}
+                    result => break result != Ok(0),
+                }
+            },
+            Awaited::Condition(condition) => {
+                (condition.attempt)(cx).map(|result| *self = Awaited::Done(result)).is_some()
+            }
+            Awaited::Done(_) => true,
+        }
+    }
+}
+
+#[inline]
+pub fn is_empty(cx: &Cx) -> bool {
+    cx.waiters.by_thread.is_empty()
+}
+
+/// Whether some wait could end without our seeing why, counting those that are over for the moment.
+pub fn any_beyond_sight(cx: &Cx) -> bool {
+    cx.waiters.by_thread.values().any(|waiter| waiter.reach(cx) != WaitScope::Inside || !dispatch::is_trapping())
+}
+
+pub fn count(cx: &Cx) -> usize {
+    cx.waiters.by_thread.len()
+}
+
+/// Makes `waiter` the running thread's, and gives the one before.
+fn exchange(cx: &mut Cx, waiter: Option<Waiter>) -> Option<Waiter> {
+    let old = cx.waiters.by_thread.remove(&me());
+    for &topic in old.iter().flat_map(|old| &old.topics) {
+        cx.waiters.by_topic.remove(&(topic, me()));
+    }
+    if let Some(waiter) = waiter {
+        cx.waiters.by_topic.extend(waiter.topics.iter().map(|&topic| (topic, me())));
+        cx.waiters.by_thread.insert(me(), waiter);
+    }
+    old
+}
+
+/// Who can make any of these descriptors ready. One that is not in the table counts as closed.
+fn reach_of(cx: &Cx, watched: &[pollfd]) -> WaitScope {
+    let open = watched.iter().filter_map(|watch| cx.descriptors.known(watch.fd));
+    open.map(|description| description.reach(cx)).max().unwrap_or(WaitScope::Inside)
+}
+
+/// Like [`reach_of`], after adding to the table the descriptors that are new to us.
+pub fn learn_reach(cx: &mut Cx, watched: &[pollfd]) -> WaitScope {
+    watched.iter().filter(|watch| watch.fd >= 0).for_each(|watch| _ = table::find(cx, watch.fd));
+    reach_of(cx, watched)
+}
+
+type ThreadList = SmallVec<[ThreadId; 8]>;
+
+fn is_live(cx: &Cx, thread: ThreadId) -> bool {
+    cx.waiters.by_thread.get(&thread).is_some_and(|waiter| cx.model.threads.is_awaited(waiter.wait_queue))
+}
+
+fn everyone(cx: &Cx) -> ThreadList {
+    cx.waiters.by_thread.keys().copied().filter(|&thread| is_live(cx, thread)).collect()
+}
+
+fn listed_under(cx: &Cx, topic: Topic) -> impl Iterator<Item = ThreadId> {
+    let listed = cx.waiters.by_topic.range((topic, ThreadId::MAIN)..=(topic, ThreadId(u32::MAX)));
+    listed.map(|&(_, thread)| thread).filter(|&thread| is_live(cx, thread))
+}
+
+pub fn blocked(cx: &Cx) -> impl Iterator<Item = &Waiter> {
+    let is_blocked = |waiter: &&Waiter| cx.model.threads.is_awaited(waiter.wait_queue) && waiter.is_blocked(cx);
+    cx.waiters.by_thread.values().filter(is_blocked)
+}
+
+/// Asks the kernel whether `thread` could go on. None if that thread is not waiting.
+fn has_happened(cx: &mut Cx, thread: ThreadId) -> Option<bool> {
+    let mut awaited = core::mem::replace(&mut cx.waiters.by_thread.get_mut(&thread)?.awaited, Awaited::Done(0));
+    let happened = awaited.has_happened(cx);
+    cx.waiters.by_thread.get_mut(&thread)?.awaited = awaited;
+    Some(happened)
+}
+
+/// Opens or closes a thread's wait queue as the kernel's state demands. Says whether that has let the thread go on.
+fn update(cx: &mut Cx, thread: ThreadId) -> bool {
+    let Some(ready) = has_happened(cx, thread) else { return false };
+    let waiter = &cx.waiters.by_thread[&thread];
+    let was_blocked = waiter.is_blocked(cx);
+    cx.model.threads.set_open(waiter.wait_queue, ready);
+    was_blocked && ready
+}
+
+/// Looks at every wait, between steps. Says whether that let a thread go on.
+pub fn look_again(cx: &mut Cx) -> bool {
+    everyone(cx).into_iter().fold(false, |any, thread| update(cx, thread) | any)
+}
+
+/// The running thread has changed something.
+#[inline]
+pub fn changed(cx: &mut Cx, change: Change) {
+    let concerned: ThreadList = match change {
+        _ if is_empty(cx) => return,
+        Change::Channel(id) => [Topic::Channel(id), Topic::Descriptors, Topic::Conditions]
+            .into_iter()
+            .flat_map(|topic| listed_under(cx, topic))
+            .collect(),
+        Change::Conditions => listed_under(cx, Topic::Conditions).collect(),
+        Change::Anything => everyone(cx),
+    };
+    for thread in concerned {
+        if update(cx, thread) {
+            cx.model.note_wake(thread);
+        }
+    }
+}
+
+/// Ends up to `limit` waits on a futex, and says how many.
+pub fn wake_futex(cx: &mut Cx, address: usize, limit: usize) -> usize {
+    let woken: ThreadList = listed_under(cx, Topic::Futex(address)).take(limit).collect();
+    for &thread in &woken {
+        cx.waiters.by_topic.remove(&(Topic::Futex(address), thread));
+        if let Some(waiter) = cx.waiters.by_thread.get_mut(&thread) {
+            waiter.awaited = Awaited::Done(0);
+            cx.model.threads.set_open(waiter.wait_queue, true);
+        }
+        cx.model.note_wake(thread);
+    }
+    woken.len()
+}
+
+/// Waits until `fd` is ready. The caller then tries its call again.
+pub fn for_descriptor(cx: &mut Cx, call: &Call, fd: c_int, events: c_short, terms: WaitOptions) -> Result<(), c_int> {
+    for_descriptors(cx, call, SmallVec::from_slice(&[probe::watch(fd, events)]), terms)
+}
+
+pub fn for_descriptors(
+    cx: &mut Cx,
+    call: &Call,
+    watched: SmallVec<[pollfd; 2]>,
+    terms: WaitOptions,
+) -> Result<(), c_int> {
+    let first = watched.first().map_or(0, |watch| watch.fd.max(0));
+    let reach = learn_reach(cx, &watched);
+    wait(cx, call, first, reach, Awaited::Descriptors(watched), terms).map(drop)
+}
+
+/// Gives the result of the first attempt that has one.
+pub fn for_condition(cx: &mut Cx, call: &Call, mut condition: Condition, terms: WaitOptions) -> isize {
+    (condition.attempt)(cx).unwrap_or_else(|| {
+        wait(cx, call, 0, WaitScope::Outside, Awaited::Condition(condition), terms).unwrap_or_else(syscall::failure)
+    })
+}
+
+fn wait(
+    cx: &mut Cx,
+    call: &Call,
+    fd: c_int,
+    reach: WaitScope,
+    mut awaited: Awaited,
+    terms: WaitOptions,
+) -> Result<isize, c_int> {
+    let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
+    if reach == WaitScope::Outside {
+        outside::note_input();
+        // Shared objects are as often waited for on account of our own threads.
+        let is_for_futex = matches!(awaited.topics(cx)[..], [Topic::Futex(_)]);
+        if !is_for_futex && tree::let_children_settle(cx, |cx| awaited.has_happened(cx)) {
+            return Ok(result_of(&awaited).unwrap_or(0));
+        }
+    }
+    let is_for_child = matches!(awaited, Awaited::Condition(Condition { wake_source: WakeSource::Child, .. }));
+    let op = op(if is_for_child { OpKind::WaitChild } else { OpKind::IoWait }, fd as u64).with(call.number as u64);
+    let by = Interruptions { cancellation: terms.cancellable, handlers: true };
+    let wait_queue = cx.model.threads.new_wait_queue(false);
+    // A signal handler may wait too, on top of the wait that it interrupted.
+    let waiter = Waiter { wait_queue, topics: awaited.topics(cx), awaited };
+    let outer = exchange(cx, Some(waiter));
+    let woken = loop {
+        outside::keep_looking(reach);
+        match step::wait_interruptibly(cx, op, wait_queue, terms.deadline, by) {
+            // What happened while the handler ran has gone unnoticed.
+            Woken::Handled { restart: true } if terms.restarts => {
+                if has_happened(cx, me()).unwrap_or(true) {
+                    break Woken::Ready;
+                }
+            }
+            woken => break woken,
+        }
+    };
+    let result = exchange(cx, outer).and_then(|waiter| result_of(&waiter.awaited));
+    cx.model.threads.free_wait_queue(wait_queue);
+    match (result, woken) {
+        (Some(result), _) => Ok(result),
+        (None, Woken::Ready) => Ok(0),
+        (None, Woken::TimedOut) => {
+            cx.model.mark_no_progress();
+            Err(terms.timeout)
+        }
+        (None, Woken::Handled { .. }) => Err(EINTR),
+        (None, Woken::Cancelled) => cancel::act(cx),
+    }
+}
+
+/// In the child of a `fork`, which has none of the other threads.
+pub fn forget_others(cx: &mut Cx) {
+    cx.waiters.by_thread.retain(|&thread, _| thread == me());
+    cx.waiters.by_topic.retain(|&(_, thread)| thread == me());
+}
+
+/// What a thread that is in `Io`, `IoWait` or `WaitChild` waits for, as an annotation's text.
+pub fn describe_wait(cx: &Cx, thread: ThreadId) -> String {
+    const LISTED: usize = 4;
+    let waiter = cx.waiters.by_thread.get(&thread).filter(|_| cx.model.threads[thread].op.kind != OpKind::Io);
+    let watched = match waiter.map(|waiter| &waiter.awaited) {
+        Some(Awaited::Descriptors(watched)) => watched,
+        Some(Awaited::Condition(condition)) => return format!("waits {}", condition.purpose),
+        Some(Awaited::Done(_)) | None => return "is at a system call".into(),
+    };
+    let describe = |watch: &pollfd| {
+        let verb = if watch.events & libc::POLLOUT == 0 { "input from" } else { "room in" };
+        cx.descriptors
+            .known(watch.fd)
+            .map(|description| format!("{verb} {} (descriptor {})", description.noun(), watch.fd))
+    };
+    let mut wishes: Vec<String> = watched.iter().filter_map(describe).collect();
+    if wishes.len() > LISTED {
+        wishes[LISTED] = format!("{} more", wishes.len() - LISTED);
+        wishes.truncate(LISTED + 1);
+    }
+    match reach_of(cx, watched) {
+        _ if wishes.is_empty() => "waits for no descriptor at all".into(),
+        WaitScope::Inside => format!("waits for {}, which only this process can provide", wishes.join(" or ")),
+        WaitScope::Open | WaitScope::Outside => format!("waits for {}", wishes.join(" or ")),
+    }
+}

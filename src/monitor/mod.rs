@@ -1,0 +1,28 @@
+//! Watching a run: the search of states, the watchdog, debuggers, and reports of runs that are stuck.
+
+pub mod deadlock;
+pub mod debugger;
+pub mod probes;
+pub mod states;
+pub mod verbose;
+pub mod watchdog;
+
+use alloc::vec::Vec;
+
+run_state! {
+    #![unsafe(link_section = ".data.unthread_hot")]
+    checking: states::Checking = states::Checking::NEW,
+    awaits: Vec<states::awaits::Await> = Vec::new(),
+    claim: states::claim::Replay = states::claim::Replay::NEW,
+    guide: states::guide::Guide = states::guide::Guide::NEW,
+    identity: states::identity::ThreadTable = states::identity::ThreadTable::NEW,
+    observed: states::observed::Observed = states::observed::Observed::NEW,
+    properties: Vec<states::properties::Property> = Vec::new(),
+    spinners: watchdog::spinners::Spinners = watchdog::spinners::Spinners::NEW,
+    polling: watchdog::polling::Recent = watchdog::polling::Recent::NEW,
+    verbose: verbose::Verbose = verbose::Verbose::NEW,
+}
+
+process_state! {
+    debugger: debugger::Debugger = debugger::Debugger::NEW,
+}

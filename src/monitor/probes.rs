@@ -1,0 +1,68 @@
+//! What an exhaustive search needs to see of the program.
+
+use core::ops::Range;
+
+use unthread_engine::mix;
+use unthread_engine::model::Probes;
+
+use crate::sched::{entry, task};
+use crate::sys::call::Call;
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::{glibc, main_stack};
+
+pub const PROBES: Probes = Probes { output, locals, is_fixed };
+
+/// How much of a stack is searched for a loop's variables.
+const LOCALS_SIZE: usize = 16 << 10;
+
+/// Only changes of this count matter, so it need not start afresh with a run.
+static WRITES: ProcessCell<u64> = ProcessCell::new(0);
+static EXECUTABLE: ProcessCell<Option<(usize, usize)>> = ProcessCell::new(None);
+
+/// Counts the writes to the standard output.
+#[inline]
+pub fn watch(call: &Call) {
+    if matches!(call.number, libc::SYS_write | libc::SYS_writev) && call.int(0) == libc::STDOUT_FILENO {
+        WRITES.update(|writes| writes + 1);
+    }
+}
+
+fn output() -> u64 {
+    let streams = glibc::streams().filter(|stream| stream.fd() == libc::STDOUT_FILENO);
+    streams.fold(WRITES.get(), |hash, stream| mix(hash, stream.unwritten().map_or(0, <[u8]>::len) as u64))
+}
+
+fn locals() -> u64 {
+    let (entry, bounds) = (entry(), task::running_stack());
+    // A signal handler may be on another stack.
+    let size = if bounds.contains(&entry.stack) { (bounds.end - entry.stack).min(LOCALS_SIZE) } else { 0 };
+    let word = |rank: usize| {
+        // SAFETY: the word is between the stack pointer and the top of the running thread's stack.
+        unsafe { (entry.stack as *const usize).add(rank).read_unaligned() }
+    };
+    let words = entry.registers.into_iter().chain((0..size / size_of::<usize>()).map(word));
+    words.fold(entry.stack as u64, |hash, word| mix(hash, word as u64).wrapping_add(hash))
+}
+
+fn is_fixed(address: u64) -> bool {
+    let address = address as usize;
+    let (start, end) = EXECUTABLE.get().unwrap_or_else(|| {
+        let range = executable();
+        (range.start, range.end)
+    });
+    EXECUTABLE.set(Some((start, end)));
+    (start..end).contains(&address) || main_stack::extent().contains(&address)
+}
+
+/// Asks the kernel and not the loader, whose lock a suspended thread may hold.
+fn executable() -> Range<usize> {
+    // SAFETY: the kernel has passed the address and the number of the executable's program headers.
+    let headers: &[libc::Elf64_Phdr] = unsafe {
+        core::slice::from_raw_parts(libc::getauxval(libc::AT_PHDR) as _, libc::getauxval(libc::AT_PHNUM) as usize)
+    };
+    let Some(own) = headers.iter().find(|header| header.p_type == libc::PT_PHDR) else { return 0..0 };
+    let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+    let end = loaded.map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(own.p_vaddr);
+    let start = headers.as_ptr() as usize;
+    start..start + (end - own.p_vaddr) as usize
+}

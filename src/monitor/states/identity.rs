@@ -1,0 +1,377 @@
+//! Which state the program is in: its observed bytes, its threads' positions and its synchronisation objects.
+//!
+//! Nothing else may count. Registers, dead stack and the clock differ between two visits to one state.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use unthread_engine::mix;
+use unthread_engine::model::{Fingerprint, Joinability, NEVER, OpKind, Space, ThreadId};
+use unthread_engine::strategy::states::MAX_THREADS;
+use unthread_engine::strategy::states::notes::{Identity, Traits, flag};
+
+use super::{guide, joins, observed, position, properties, steps, text_at};
+use crate::cx::Cx;
+use crate::sched::{me, task};
+use crate::sys::user::User;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fairness {
+    Unfair,
+    #[default]
+    Weak,
+    Strong,
+}
+
+#[derive(Clone, Default)]
+struct Record {
+    fairness: Fairness,
+    slot: u8,
+    /// What is left of its timed wait. Only the time in which no fair thread could run counts.
+    wait_left: u64,
+    /// The condition wait that it is returning from has timed out.
+    timed_out: bool,
+    /// The thread that its last step joined, under symmetry.
+    joined: Option<ThreadId>,
+    /// A hash of its pending operation and its chain of calls, or zero until one is needed.
+    position: u64,
+    /// What each site read last, since the thread last did anything but access memory. That may
+    /// be in a register, in the middle of a statement, where no program can observe it.
+    temporaries: Vec<(u64, u64)>,
+}
+
+/// The sums of one thread's parts.
+#[derive(Clone, Copy)]
+struct Sums {
+    observed: Fingerprint,
+    rest: Fingerprint,
+}
+
+const NO_SUMS: Sums = Sums { observed: Fingerprint::ZERO, rest: Fingerprint::ZERO };
+
+pub struct ThreadTable {
+    /// By id.
+    records: Vec<Record>,
+    /// How many threads have been given a slot.
+    placed: usize,
+    /// A new thread takes the first slot whose thread is gone, so that threads can come and go for ever.
+    slots: Vec<ThreadId>,
+    /// The threads of the latest description, in the order of its bits.
+    order: Vec<(u64, ThreadId)>,
+    sums: Vec<Sums>,
+}
+
+impl ThreadTable {
+    pub const NEW: ThreadTable =
+        ThreadTable { records: Vec::new(), placed: 0, slots: Vec::new(), order: Vec::new(), sums: Vec::new() };
+}
+
+#[inline]
+fn record(cx: &Cx, id: ThreadId) -> &Record {
+    static FRESH: Record = Record {
+        fairness: Fairness::Weak,
+        slot: 0,
+        wait_left: 0,
+        timed_out: false,
+        joined: None,
+        position: 0,
+        temporaries: Vec::new(),
+    };
+    cx.identity.records.get(id.index()).unwrap_or(&FRESH)
+}
+
+#[inline]
+fn record_mut(cx: &mut Cx, id: ThreadId) -> &mut Record {
+    let records = &mut cx.identity.records;
+    if records.len() <= id.index() {
+        records.resize(id.index() + 1, Record::default());
+    }
+    &mut records[id.index()]
+}
+
+pub fn set_fairness(cx: &mut Cx, fairness: Fairness) {
+    super::activate(cx);
+    record_mut(cx, me()).fairness = fairness;
+}
+
+#[inline]
+fn is_gone(cx: &Cx, id: ThreadId) -> bool {
+    let thread = &cx.model.threads[id];
+    thread.finished && matches!(thread.joinability, Joinability::Joined | Joinability::Detached)
+}
+
+/// The running thread has announced its next step, or finished.
+#[inline]
+pub fn note_step(cx: &mut Cx) {
+    for id in cx.model.threads.ids().skip(cx.identity.placed) {
+        let free = cx.identity.slots.iter().position(|&holder| is_gone(cx, holder));
+        let slot = free.unwrap_or_else(|| {
+            cx.identity.slots.push(id);
+            cx.identity.slots.len() - 1
+        });
+        cx.identity.slots[slot] = id;
+        cx.identity.placed += 1;
+        record_mut(cx, id).slot = slot.min(MAX_THREADS - 1) as u8;
+    }
+    let (thread, now) = (&cx.model.threads[me()], cx.model.now());
+    let (deadline, op) = (thread.deadline, thread.op);
+    let record = record_mut(cx, me());
+    record.position = 0;
+    record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(now) };
+    if op.kind.space() != Space::Memory {
+        record.temporaries.clear();
+    }
+}
+
+/// How long it is until this thread can move.
+#[inline]
+fn delay_of(cx: &Cx, id: ThreadId) -> u64 {
+    if cx.model.needs_timeout(id) { record(cx, id).wait_left } else { 0 }
+}
+
+/// How long it is until some fair thread can move.
+fn least_delay(cx: &Cx) -> u64 {
+    let is_due = |&id: &ThreadId| cx.model.threads.is_candidate(id) && record(cx, id).fairness != Fairness::Unfair;
+    cx.identity.slots.iter().copied().filter(is_due).map(|it| delay_of(cx, it)).min().unwrap_or(NEVER)
+}
+
+/// The search has picked this thread, whose operation has yet to happen.
+#[inline]
+pub fn note_pick(cx: &mut Cx, id: ThreadId) {
+    if delay_of(cx, id) > 0 {
+        let passed = delay_of(cx, id).min(least_delay(cx));
+        for index in 0..cx.identity.slots.len() {
+            let record = record_mut(cx, cx.identity.slots[index]);
+            record.wait_left = record.wait_left.saturating_sub(passed);
+        }
+    }
+    let op = cx.model.threads[id].op;
+    let ending = (joins::target(cx, id), op.kind == OpKind::CondWake && cx.model.needs_timeout(id));
+    let record = record_mut(cx, id);
+    (record.joined, record.timed_out) = ending;
+    if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
+        // SAFETY: the thread is about to read these bytes.
+        let value = Fingerprint::START
+            .and_bytes(unsafe { User::<u8>::at(op.object as usize) }.bytes(op.second as usize))
+            .short();
+        record.temporaries.retain(|&(site, _)| site != op.site);
+        record.temporaries.push((op.site, value));
+    }
+}
+
+/// The thread that a script means. Under symmetry the state must have been described.
+#[inline]
+pub fn thread_in(cx: &Cx, slot: u8) -> Option<ThreadId> {
+    if cx.guide.rules.symmetry {
+        cx.identity.order.get(usize::from(slot)).map(|&(_, id)| id)
+    } else {
+        cx.identity.slots.get(usize::from(slot)).copied()
+    }
+}
+
+/// As of the latest description.
+#[inline]
+pub fn position(cx: &Cx, id: ThreadId) -> u64 {
+    record(cx, id).position
+}
+
+pub fn bit_of(cx: &Cx, id: ThreadId) -> u64 {
+    1 << record(cx, id).slot
+}
+
+/// The thread's pending step, for a person.
+pub fn next_step(cx: &Cx, id: ThreadId) -> String {
+    let op = cx.model.threads[id].op;
+    match op.kind {
+        // SAFETY: the operation's object is the label that the program gave.
+        OpKind::Step | OpKind::Await => {
+            format!("{:?}", String::from_utf8_lossy(text_at(unsafe { User::at(op.object as usize) })))
+        }
+        kind => kind.name().into(),
+    }
+}
+
+#[inline]
+fn position_of(cx: &Cx, id: ThreadId) -> u64 {
+    let thread = &cx.model.threads[id];
+    let op = thread.op;
+    // The same local of another thread counts as the same.
+    let place = |address: u64| observed::depth_in(cx, id, address as usize).map_or(address, |depth| depth as u64);
+    let object = match (op.kind, op.kind.space()) {
+        _ if thread.finished => return 1,
+        // The step after the exit handlers, whose chain of calls depends on the runner.
+        (OpKind::Exit, _) if op.site == 0 => return 4,
+        (OpKind::Step | OpKind::Await, _) => {
+            // SAFETY: the operation's object is the label that the program gave.
+            Fingerprint::START.and_bytes(text_at(unsafe { User::at(op.object as usize) })).short()
+        }
+        (_, Space::Local | Space::Thread) => 0,
+        _ => mix(place(op.object), place(op.second)),
+    };
+    let chain = task::entry_of(cx, id).map_or(0, |entry| position::chain(&entry, guide::memo(cx)));
+    mix(mix(object, op.kind as u64), chain) | 2
+}
+
+/// The threads that are not gone, and some that are.
+#[inline]
+pub fn in_slots(cx: &Cx) -> impl Iterator<Item = ThreadId> {
+    cx.identity.slots.iter().copied()
+}
+
+/// Threads that may change places have the same one.
+#[inline]
+pub fn name_of(cx: &Cx, id: ThreadId) -> u64 {
+    let role = mix(cx.model.threads[id].routine, cx.tasks[id].argument as u64);
+    if cx.guide.rules.symmetry { role } else { role.wrapping_add(record(cx, id).slot.into()) }
+}
+
+/// Describes the state of a process that has ended.
+pub fn describe_end(cx: &mut Cx, traits: &mut Traits) -> Identity {
+    let mut observed = Fingerprint::ZERO;
+    observed::identify(cx, |owner, part| {
+        observed = observed.plus(owner.map_or(part, |owner| part.and(name_of(cx, owner))));
+    });
+    (traits.enabled, traits.weak, traits.strong, traits.flags) = (0, 0, 0, flag::ENDED);
+    conclude(cx, traits, observed, Fingerprint::ZERO)
+}
+
+/// Describes a state between steps, in which the properties have been evaluated.
+pub fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
+    for index in 0..cx.identity.slots.len() {
+        let id = cx.identity.slots[index];
+        if !is_gone(cx, id) && record(cx, id).position == 0 {
+            let position = position_of(cx, id);
+            record_mut(cx, id).position = position;
+        }
+    }
+    let (mut sums, mut order) = (core::mem::take(&mut cx.identity.sums), core::mem::take(&mut cx.identity.order));
+    let identity = describe_into(cx, traits, &mut sums, &mut order);
+    (cx.identity.sums, cx.identity.order) = (sums, order);
+    identity
+}
+
+#[inline]
+fn describe_into(cx: &Cx, traits: &mut Traits, sums: &mut Vec<Sums>, ranked: &mut Vec<(u64, ThreadId)>) -> Identity {
+    let table = &*cx.identity;
+    let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START);
+    sums.clear();
+    sums.resize(table.slots.len(), NO_SUMS);
+    observed::identify(cx, |owner, part| {
+        observed = observed.plus(match owner {
+            Some(owner) => {
+                let sum = &mut sums[usize::from(record(cx, owner).slot)].observed;
+                *sum = sum.plus(part);
+                part.and(name_of(cx, owner))
+            }
+            None => part,
+        })
+    });
+    let mut add = |owner: Option<ThreadId>, part| match owner.filter(|&owner| !is_gone(cx, owner)) {
+        Some(owner) => {
+            sums[usize::from(record(cx, owner).slot)].rest = sums[usize::from(record(cx, owner).slot)].rest.plus(part)
+        }
+        None => rest = rest.plus(part),
+    };
+    cx.model.identify_objects(&mut add);
+    let threads = &cx.model.threads;
+    let mut waits_long = false;
+    for &id in table.slots.iter().filter(|&&id| !threads[id].finished) {
+        let op = threads[id].op;
+        if op.kind.space() == Space::Thread {
+            let (target, fact) =
+                (ThreadId(op.object as u32), Fingerprint::START.and(name_of(cx, id)).and(op.kind as u64));
+            if cx.guide.rules.symmetry && matches!(op.kind, OpKind::Create | OpKind::Join) {
+                add(Some(id), fact.and(name_of(cx, target)));
+            } else {
+                add(Some(target), fact);
+            }
+        }
+        waits_long |= record(cx, id).wait_left > cx.guide.rules.slack;
+    }
+
+    let horizon = if waits_long { least_delay(cx).saturating_add(cx.guide.rules.slack) } else { NEVER };
+    let is_withheld = |id| waits_long && delay_of(cx, id) > horizon;
+    ranked.clear();
+    for (&id, sums) in table.slots.iter().zip(&*sums) {
+        let mut order = 0;
+        if !is_gone(cx, id) {
+            let part = thread_part(cx, id, is_withheld(id)).then(sums.observed).then(sums.rest);
+            rest = rest.plus(part);
+            order = part.0;
+        }
+        ranked.push((order, id));
+    }
+    if cx.guide.rules.symmetry {
+        ranked.retain(|&(_, id)| !is_gone(cx, id));
+        ranked.sort_unstable();
+    }
+
+    (traits.enabled, traits.weak, traits.strong) = (0, 0, 0);
+    traits.flags = if table.slots.len() > MAX_THREADS { flag::CROWDED } else { 0 };
+    if cx.guide.rules.symmetry {
+        ranked.iter().for_each(|&(_, id)| traits.flags |= joins::flags(cx, id, record(cx, id).joined));
+    }
+    for (slot, &(_, id)) in ranked.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| can_move(cx, *id)) {
+        match record(cx, id).fairness {
+            Fairness::Unfair => {}
+            Fairness::Weak => traits.weak |= 1 << slot,
+            Fairness::Strong => traits.strong |= 1 << slot,
+        }
+        if is_withheld(id) {
+            traits.flags |= flag::WITHHELD;
+        } else {
+            traits.enabled |= 1 << slot;
+            traits.flags |= flags_of(cx, id);
+        }
+    }
+    conclude(cx, traits, observed, rest)
+}
+
+#[inline]
+fn can_move(cx: &Cx, id: ThreadId) -> bool {
+    cx.model.threads.is_candidate(id) && !joins::must_wait(cx, id)
+}
+
+#[inline]
+fn thread_part(cx: &Cx, id: ThreadId, is_withheld: bool) -> Fingerprint {
+    let (record, thread, task) = (record(cx, id), &cx.model.threads[id], &cx.tasks[id]);
+    let waits_long = record.wait_left > cx.guide.rules.slack && cx.model.needs_timeout(id);
+    let bits = [
+        can_move(cx, id),
+        cx.model.needs_timeout(id),
+        is_withheld,
+        waits_long,
+        record.timed_out,
+        task.cancel_requested,
+    ];
+    let is_anonymous = cx.guide.rules.symmetry && thread.joinability == Joinability::BeingJoined;
+    let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
+    let small =
+        bits.iter().fold((joinability as u64) << 2 | record.fairness as u64, |all, &bit| all << 1 | u64::from(bit));
+    let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
+    // A result that waits to be joined is nowhere that the program could observe.
+    Fingerprint::START.and(name_of(cx, id)).and(task.result as u64).and(record.position).and(temporaries)
+}
+
+#[inline]
+fn flags_of(cx: &Cx, id: ThreadId) -> u16 {
+    use OpKind::*;
+    match cx.model.threads[id].op.kind {
+        Step | Await => flag::LABELLED,
+        Yield | Sleep | TryLock | TryReadLock | TryWriteLock | SemTryWait | TryJoin | Load | Read | Update => {
+            flag::POLLING
+        }
+        _ if cx.model.needs_timeout(id) => flag::POLLING,
+        _ => 0,
+    }
+}
+
+#[inline]
+fn conclude(cx: &Cx, traits: &mut Traits, observed: Fingerprint, rest: Fingerprint) -> Identity {
+    traits.readings.clear();
+    traits.readings.extend(cx.properties.iter().map(properties::Property::reading));
+    // A predicate may read more than is observed.
+    let readings = traits.readings.iter().fold(0u64, |sum, reading| sum.wrapping_add(mix(reading.bits(), 0)));
+    Identity { fingerprint: rest.then(observed).and(readings), observed: observed.short(), steps: steps(cx) as u32 }
+}

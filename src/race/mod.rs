@@ -1,0 +1,316 @@
+//! Memory accesses of instrumented code: scheduling points, races, freed blocks and weak memory.
+//!
+//! This file has what the rest of the runtime tells the memory model. Objects are named by address.
+//! In a program with no instrumented code there is no [`State`], and each of these costs one test.
+
+pub mod access;
+pub mod atomic;
+pub mod buffers;
+pub mod calls;
+
+pub mod heap;
+pub mod libraries;
+
+mod report;
+mod spin;
+mod suppress;
+
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use unthread_engine::format::channel::fact;
+use unthread_engine::memory::cell::MAX_THREADS;
+use unthread_engine::memory::heap::Heap;
+use unthread_engine::memory::history::History;
+use unthread_engine::memory::shadow::Shadow;
+use unthread_engine::memory::stack_depot::{StackDepot, StackId};
+use unthread_engine::model::ThreadId;
+use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::{Map, Set};
+
+use self::calls::Calls;
+use crate::cx::Cx;
+use crate::sched::{channel, config, end, entry, me, task};
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::user::Callback;
+use crate::sys::{arch, modules};
+
+run_state! {
+    race: Detector = Detector(None),
+}
+
+process_state! {
+    suppressions: suppress::Suppressed = suppress::Suppressed::NEW,
+}
+
+/// Empty in a program with no instrumented code.
+pub struct Detector(Option<State>);
+
+impl Detector {
+    /// The state, for a thread that is under control.
+    #[inline(always)]
+    fn state(&mut self) -> Option<&mut State> {
+        self.0.as_mut()
+    }
+
+    /// The state, for any thread, if what that thread does now is to be checked.
+    #[inline(always)]
+    fn observing(&mut self) -> Option<&mut State> {
+        if arch::is_controlled() {
+            self.0.as_mut().filter(|state| !state.unobserved && !end::has_ended())
+        } else {
+            None
+        }
+    }
+}
+
+/// Whether any loaded code is instrumented. The allocator's exports read it, on any kernel thread.
+pub static INSTRUMENTED: AtomicBool = AtomicBool::new(false);
+
+static MODULES_SEEN: ProcessCell<usize> = ProcessCell::new(0);
+static HAS_THREAD_POOL: ProcessCell<bool> = ProcessCell::new(false);
+
+#[derive(Default)]
+pub struct State {
+    shadow: Shadow,
+    history: History,
+    stacks: StackDepot,
+    threads: Vec<Thread>,
+    heap: Heap,
+    /// The function that takes back the blocks that `heap` holds.
+    free: Callback,
+    atomics: atomic::Atomics,
+    races: bool,
+    weak: bool,
+    /// Whether a race can go unreported, so that plain accesses have to be scheduling points.
+    preempts_plain: bool,
+    /// The places of such races.
+    racy: Set<StackId>,
+    /// Memory on which the program has declared races harmless.
+    benign: Vec<Range<u64>>,
+    /// How often each thread has made a plain access at each place, while they are scheduling points.
+    visits: Map<(ThreadId, StackId), u32>,
+    /// Whether the program's code is being run by us, between steps.
+    unobserved: bool,
+}
+
+#[derive(Default)]
+struct Thread {
+    calls: Calls,
+    /// The memory that its frames are in.
+    stack: Range<u64>,
+    /// Frames from here up were there when it last made a thread, which may have been told of them.
+    shown_from: u64,
+    /// Whether it has written outside its stack since its last read that could be part of a spin.
+    wrote: bool,
+    /// How many of the annotations that hide its accesses are open.
+    ignoring: u32,
+    pace: access::Pace,
+    watch: spin::Watch,
+    failed_spuriously: bool,
+}
+
+impl Thread {
+    fn new(stack: Range<usize>) -> Thread {
+        Thread { stack: stack.start as u64..stack.end as u64, shown_from: u64::MAX, ..Thread::default() }
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn running(&mut self) -> &mut Thread {
+        &mut self.threads[me().index()]
+    }
+
+    fn apply_settings(&mut self, any_suppressed: bool) {
+        let (settings, pooled) = (config::settings(), HAS_THREAD_POOL.get());
+        self.races = settings.races && !pooled;
+        self.weak = settings.memory_model == MemoryModel::C11 && !pooled;
+        self.preempts_plain = !self.races || any_suppressed;
+    }
+}
+
+pub fn is_instrumented() -> bool {
+    INSTRUMENTED.load(Relaxed)
+}
+
+fn survey_modules(cx: &mut Cx) {
+    let mut count = 0;
+    modules::each(|_, _| count += 1);
+    if MODULES_SEEN.replace(count) != count {
+        let modules = modules::list();
+        HAS_THREAD_POOL.set(libraries::survey(&modules));
+        suppress::resolve(cx, &modules);
+    }
+}
+
+/// Instrumented code has been loaded, or was before the library took control.
+pub fn attach(cx: &mut Cx) {
+    if !is_instrumented() {
+        return;
+    }
+    survey_modules(cx);
+    let any_suppressed = suppress::any(cx);
+    if let Some(state) = cx.race.state() {
+        return state.apply_settings(any_suppressed);
+    }
+    channel::note(fact::INSTRUMENTED);
+    let mut state = State::default();
+    state.apply_settings(any_suppressed);
+    state.threads.reserve(4);
+    for id in cx.model.threads.ids() {
+        state.threads.push(Thread::new(task::stack_bounds(cx, id)));
+        state.history.admit(id);
+    }
+    cx.race.0 = Some(state);
+    arch::set_countdown(0);
+}
+
+/// Starts over, with the threads that the model has.
+pub fn begin_run(cx: &mut Cx) {
+    if let Some(old) = cx.race.0.take() {
+        heap::release_all(cx, &old);
+    }
+    forget_run(cx);
+    attach(cx);
+}
+
+/// Runs code of the program, such as a predicate, with no scheduling points and no checks.
+#[inline]
+pub fn unobserved<R>(cx: &mut Cx, body: impl FnOnce(&mut Cx) -> R) -> R {
+    let swap = |cx: &mut Cx, unobserved| {
+        cx.race.state().is_some_and(|state| core::mem::replace(&mut state.unobserved, unobserved))
+    };
+    let (outer, countdown) = (swap(cx, true), arch::countdown());
+    arch::set_countdown(0);
+    let result = body(cx);
+    arch::set_countdown(countdown);
+    swap(cx, outer);
+    result
+}
+
+/// Opens or closes a stretch in which the running thread's plain accesses are not checked for races.
+pub fn ignore_accesses(cx: &mut Cx, begin: bool) {
+    if let Some(state) = cx.race.observing() {
+        let thread = state.running();
+        thread.ignoring = if begin { thread.ignoring + 1 } else { thread.ignoring.saturating_sub(1) };
+        arch::set_countdown(0);
+    }
+}
+
+/// The program says that races on `range` are harmless.
+pub fn tolerate_races(cx: &mut Cx, range: Range<u64>) {
+    if let Some(state) = cx.race.observing() {
+        state.benign.push(range);
+    }
+}
+
+/// For annotations, which any thread may reach.
+pub fn annotate(cx: &mut Cx, hook: impl FnOnce(&mut Cx)) {
+    if cx.race.observing().is_some() {
+        hook(cx);
+    }
+}
+
+/// The running thread learns all that was released under `key`.
+#[inline(always)]
+pub fn acquire(cx: &mut Cx, key: u64) {
+    if let Some(state) = cx.race.state() {
+        state.history.acquire(me(), key);
+    }
+}
+
+/// The running thread publishes its past under `key`, adding to what is there.
+#[inline(always)]
+pub fn release(cx: &mut Cx, key: u64) {
+    if let Some(state) = cx.race.state() {
+        state.history.release(me(), key);
+    }
+}
+
+/// The running thread learns all that any thread has done.
+#[inline(always)]
+pub fn acquire_everything(cx: &mut Cx) {
+    if let Some(state) = cx.race.state() {
+        state.history.acquire_everything(me());
+    }
+}
+
+/// `membarrier`: every thread learns all that any has done.
+pub fn fence_everywhere(cx: &mut Cx) {
+    if let Some(state) = cx.race.state() {
+        state.history.fence_everywhere();
+    }
+}
+
+/// The suspended `threads` learn the running thread's past.
+#[inline(always)]
+pub fn hand_to(detector: &mut Detector, threads: impl Iterator<Item = ThreadId>) {
+    if let Some(state) = detector.state() {
+        threads.for_each(|thread| state.history.order(me(), thread));
+    }
+}
+
+/// A synchronisation object has been initialised.
+#[inline(always)]
+pub fn object_made(cx: &mut Cx, key: u64) {
+    if let Some(state) = cx.race.state() {
+        state.history.forget(key);
+        access::object(cx, key);
+    }
+}
+
+/// The running step is about to use a synchronisation object.
+#[inline(always)]
+pub fn object_used(cx: &mut Cx, key: u64) {
+    if cx.race.state().is_some() {
+        access::object(cx, key);
+    }
+}
+
+/// The running thread has made `child`, whose stack and TLS may have been another's.
+#[inline(always)]
+pub fn spawned(cx: &mut Cx, child: ThreadId, stack: Range<usize>) {
+    #[inline(never)]
+    fn add(cx: &mut Cx, child: ThreadId) {
+        if child.0 >= MAX_THREADS {
+            end::unsupported(cx, "more than two million threads in one run of an instrumented program");
+        }
+        // A worker clears the facts for each run, and its snapshot comes after `begin_run`.
+        channel::note(fact::INSTRUMENTED);
+        let thread = Thread::new(task::stack_bounds(cx, child));
+        let Some(state) = cx.race.state() else { return };
+        state.running().shown_from = entry().stack as u64;
+        state.threads.push(thread);
+        state.history.order(me(), child);
+    }
+    if cx.race.state().is_some() {
+        add(cx, child);
+        remapped(cx, stack);
+    }
+}
+
+/// The running thread has taken its last step.
+#[inline(always)]
+pub fn finished(cx: &mut Cx) {
+    if let Some(state) = cx.race.state() {
+        state.running().calls = Calls::default();
+    }
+}
+
+#[inline(always)]
+pub fn joined(cx: &mut Cx, thread: ThreadId) {
+    if let Some(state) = cx.race.state() {
+        state.history.order(thread, me());
+    }
+}
+
+/// The program has mapped or unmapped `range`.
+#[inline(always)]
+pub fn remapped(cx: &mut Cx, range: Range<usize>) {
+    if let Some(state) = cx.race.state() {
+        state.shadow.forget(range.start as u64, range.len() as u64);
+    }
+}

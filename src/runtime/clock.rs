@@ -1,0 +1,79 @@
+//! The clocks as the program reads them.
+
+use core::ffi::c_int;
+
+use unthread_engine::model::OpKind;
+
+use crate::cx::Cx;
+use crate::sched::time::{self, Clock};
+use crate::sched::{op, step};
+use crate::signal;
+use crate::sys::call::{Call, status};
+use crate::sys::syscall::{failure, timespec};
+
+const READ_COST: u64 = 1_000;
+
+/// A thread that does nothing but read the clock gives way this often,
+const READS_PER_YIELD: u32 = 64;
+
+/// and its reads grow dearer, up to this many doublings, so that a long busy wait ends soon.
+const READS_PER_DOUBLING: u32 = 2_048;
+
+const MAX_DOUBLINGS: u32 = 7;
+
+/// The time as the program reads it, which takes time.
+pub fn read(cx: &mut Cx, clock: Clock) -> u64 {
+    let clocks = &mut *cx.clocks;
+    let steps_since = cx.model.threads.steps - core::mem::replace(&mut clocks.last_read_at, cx.model.threads.steps);
+    let idle_since = steps_since <= u64::from(cx.model.spins_in_a_row());
+    clocks.reads_in_a_row = if idle_since { clocks.reads_in_a_row.wrapping_add(1) } else { 1 };
+    let reads = clocks.reads_in_a_row;
+    time::spend(cx, READ_COST << (reads / READS_PER_DOUBLING).min(MAX_DOUBLINGS));
+    if reads.is_multiple_of(READS_PER_YIELD) {
+        step::point(cx, op(OpKind::Yield, 0));
+        cx.model.mark_waiting();
+        signal::timers::resume_idle(cx);
+    }
+    clock.peek(cx)
+}
+
+/// Carries out a system call on clocks; None leaves it to others.
+pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
+    Some(match call.number {
+        libc::SYS_clock_gettime => match Clock::from_id(cx, call.int(0)) {
+            Some(_) if call.args[1] == 0 => failure(libc::EFAULT),
+            Some(clock) => {
+                call.pointer(1).write(timespec(read(cx, clock)));
+                0
+            }
+            None => failure(libc::EINVAL),
+        },
+        libc::SYS_clock_getres if call.int(0) < 0 => {
+            Clock::from_id(cx, call.int(0))?;
+            call.pointer(1).write_if_given(timespec(1));
+            0
+        }
+        libc::SYS_gettimeofday => {
+            call.pointer(0).write_if_given(time::timeval(read(cx, Clock::Date)));
+            call.pointer(1).write_if_given([0 as c_int; 2]);
+            0
+        }
+        libc::SYS_time => {
+            let seconds = timespec(read(cx, Clock::Date)).tv_sec;
+            call.pointer(0).write_if_given(seconds);
+            seconds as isize
+        }
+        libc::SYS_times => {
+            let ticks = |nanoseconds: u64| (nanoseconds / 10_000_000) as i64;
+            call.pointer(0).write_if_given([ticks(read(cx, Clock::Process)), 0, 0, 0]);
+            ticks(Clock::Uptime.peek(cx)) as isize
+        }
+        libc::SYS_nanosleep => {
+            status(time::sleep(cx, libc::CLOCK_MONOTONIC, 0, call.pointer(0).read(), call.pointer(1)))
+        }
+        libc::SYS_clock_nanosleep => {
+            status(time::sleep(cx, call.int(0), call.int(1), call.pointer(2).read(), call.pointer(3)))
+        }
+        _ => return None,
+    })
+}

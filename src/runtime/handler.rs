@@ -1,0 +1,93 @@
+//! The one real handler: trapped system calls, faults, the watchdog's ticks, and signals from outside.
+
+use core::ffi::c_int;
+
+use super::syscall;
+use crate::cx::Cx;
+use crate::monitor::watchdog;
+use crate::sched::{end, me};
+use crate::signal::calls::SI_TKILL;
+use crate::signal::deliver::{self, CRASHES};
+use crate::signal::{self, action, blocks, send_to_thread};
+use crate::snapshot;
+use crate::sys::arch::{self, RED_ZONE, SignalContext};
+use crate::sys::call::{Call, Origin};
+use crate::sys::signal::{Info, TICK};
+use crate::sys::user::User;
+
+const SYS_USER_DISPATCH: c_int = 2;
+
+/// Runs on our own signal stack, and may have interrupted anything, the runtime included.
+pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalContext) {
+    // SAFETY: the kernel has put it in the signal frame.
+    let info = unsafe { User::<Info>::at(info_address) }.read();
+    let move_to = |top: usize, handler| {
+        // SAFETY: each caller below gives the free part of a stack, and this frame owns nothing.
+        unsafe { context.continue_below(top, number, info_address, handler) }
+    };
+    let is_crash = CRASHES.iter().any(|&(crash, _)| crash == number);
+    match number {
+        libc::SIGSYS if info.code == SYS_USER_DISPATCH => move_to(context.stack() - RED_ZONE, trapped),
+        libc::SIGSEGV if info.code > 0 && context.is_write_fault() && snapshot::absorb_fault(info.address()) => {}
+        TICK => watchdog::tick(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler)),
+        libc::SIGTRAP if watchdog::is_stepping() => {
+            watchdog::stepped(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler));
+        }
+        _ if is_crash && (end::has_ended() || !arch::is_controlled() || snapshot::is_between_runs()) => {
+            // SAFETY: this never returns, so the interrupted code does not use the state again.
+            end::die(&mut unsafe { Cx::enter() }, number, |_| None)
+        }
+        _ if is_crash && info.code > 0 => {
+            watchdog::stop_stepping(context);
+            // SAFETY: the fault is synchronous, and the library faults only on the program's pointers, between changes of state.
+            let cx = &mut unsafe { Cx::enter() };
+            let action = action(cx, number);
+            if !action.has_handler() || blocks(cx, me(), number) {
+                return arch::with_entry(context.entry_at(), || deliver::by_default(cx, &info));
+            }
+            move_to(deliver::alternate_top(cx, action, context.stack()).unwrap_or(context.stack() - RED_ZONE), faulted);
+        }
+        // Without syscall user dispatch, this is how glibc's own `raise` gets here.
+        _ if info.code == SI_TKILL && info.origin[0] == crate::sys::syscall::process_id() && arch::is_controlled() => {
+            move_to(context.stack() - RED_ZONE, raised)
+        }
+        _ => signal::arrive(info),
+    }
+}
+
+extern "C" fn trapped(_: c_int, _: usize, context: SignalContext) {
+    // SAFETY: the program made the call, or glibc did for it; and the worker's own calls touch no state.
+    let cx = &mut unsafe { Cx::enter() };
+    watchdog::stop_stepping(context);
+    let (number, args) = context.system_call();
+    if number == libc::SYS_rt_sigreturn {
+        return context.jump_to(arch::unthread_signal_return as *const () as usize);
+    }
+    if snapshot::is_between_runs() {
+        // SAFETY: glibc has made this call for the worker itself.
+        return context.set_result(unsafe { arch::syscall(number, args) });
+    }
+    let call = Call { number, args, origin: Origin::Trapped(context.address()) };
+    context.set_result(arch::with_entry(context.entry_after(), || syscall::dispatch(cx, &call)));
+}
+
+extern "C" fn faulted(number: c_int, info: usize, context: SignalContext) {
+    // SAFETY: the faulting instruction is the program's, or an access to the program's memory that will be made again.
+    let cx = &mut unsafe { Cx::enter() };
+    // SAFETY: as in `catch`.
+    let mut info = unsafe { User::<Info>::at(info) }.read();
+    arch::with_entry(context.entry_at(), || {
+        deliver::run(cx, &mut info, action(cx, number), context);
+        deliver::deliver(cx);
+    });
+}
+
+extern "C" fn raised(_: c_int, info: usize, context: SignalContext) {
+    // SAFETY: glibc has sent the signal within a call of the program's.
+    let cx = &mut unsafe { Cx::enter() };
+    arch::with_entry(context.entry_after(), || {
+        // SAFETY: as in `catch`.
+        let _ = send_to_thread(cx, me(), unsafe { User::at(info) }.read());
+        deliver::deliver(cx);
+    });
+}

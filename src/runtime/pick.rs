@@ -1,0 +1,125 @@
+//! The work around a pick that needs the layers above the scheduler.
+
+use unthread_engine::format::channel::option;
+use unthread_engine::model::{AlarmId, Idle, NEVER, OpKind, ThreadId};
+
+use super::fuzzers;
+use crate::cx::Cx;
+use crate::io::{self, tree};
+use crate::monitor::{deadlock, debugger, states, verbose, watchdog};
+use crate::sched::time::{self, FIRST_IO_ALARM};
+use crate::sched::{backtrace, channel, hooks, step, task};
+use crate::signal;
+use crate::sys::signal::bit;
+
+#[inline(never)]
+pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
+    if hooks::any() {
+        before_pick(cx);
+    }
+    if let Some(cycle) = cx.model.closed_cycle()
+        && !states::tolerates_cycles(cx)
+    {
+        deadlock::cycle(cx, &cycle);
+    }
+    while let Some(idle) = cx.model.idle() {
+        get_past(cx, idle);
+    }
+    if step::is_past_step_limit(cx) {
+        deadlock::step_limit(cx);
+    }
+    hooks::is_set(hooks::GUIDED).then(|| states::guided_pick(cx))
+}
+
+#[inline(never)]
+fn get_past(cx: &mut Cx, idle: Idle) {
+    match idle {
+        Idle::Alarm => {
+            while let Some(alarm) = cx.model.take_rung_alarm() {
+                ring(cx, alarm);
+            }
+        }
+        Idle::Until(deadline) => {
+            let waits_outside = |cx: &mut Cx| {
+                let signals_expected = expected_from_outside(cx, deadline);
+                io::idle(cx, deadline, signals_expected)
+            };
+            if hooks::is_set(hooks::SIGNAL) || waits_outside(cx) {
+                signal::take_arrivals(cx);
+            } else if deadline != NEVER {
+                time::skip_to(cx, deadline);
+            } else {
+                states::when_idle(cx);
+                if cx.model.threads.runnable_count() == 0 {
+                    deadlock::idle(cx);
+                }
+            }
+        }
+    }
+}
+
+/// Runs after the current thread has announced or finished, and may open and close wait queues.
+#[inline(never)]
+fn before_pick(cx: &mut Cx) {
+    if hooks::is_set(hooks::CHECKING | hooks::IO | hooks::SPINNERS) {
+        cx.model.threads.enqueue_current();
+    }
+    if hooks::is_set(hooks::CHECKING) {
+        states::between_steps(cx);
+    }
+    if hooks::is_set(hooks::IO) {
+        io::between_steps(cx);
+    }
+    if hooks::is_set(hooks::SIGNAL) {
+        signal::take_arrivals(cx);
+    }
+    if hooks::is_set(hooks::SPINNERS) {
+        watchdog::between_steps(cx);
+    }
+}
+
+/// Runs on the picked thread, before its operation happens.
+#[inline(never)]
+pub fn after_pick(cx: &mut Cx) {
+    if hooks::is_set(hooks::VERBOSE) {
+        verbose::step(cx);
+    }
+    if hooks::is_set(hooks::STACKS) {
+        backtrace::log_step(cx);
+    }
+    if hooks::is_set(hooks::FUZZER) {
+        fuzzers::step(cx);
+    }
+    if hooks::is_set(hooks::DEBUGGER) {
+        debugger::after_pick(cx);
+    }
+}
+
+fn ring(cx: &mut Cx, alarm: AlarmId) {
+    if alarm.0 >= FIRST_IO_ALARM { io::ring(cx, alarm) } else { signal::timers::ring(cx, alarm) }
+}
+
+/// What a person or a service manager sends.
+const FROM_PEOPLE: u64 = bit(libc::SIGINT) | bit(libc::SIGTERM) | bit(libc::SIGHUP) | bit(libc::SIGQUIT);
+
+/// Whether a thread waits for a signal that something outside the process may well send.
+fn expected_from_outside(cx: &mut Cx, deadline: u64) -> bool {
+    // In a search nobody is there to interrupt the first process.
+    let people = deadline == NEVER && !(channel::is_root() && channel::has_option(option::UNATTENDED));
+    if !tree::has_relatives() && !people {
+        return false;
+    }
+    task::living(cx).into_iter().any(|id| {
+        let thread = &cx.model.threads[id];
+        let sleeps_for_ever = thread.op.kind == OpKind::Sleep && thread.deadline == NEVER;
+        if !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever || watchdog::may_be_signalled(cx, id)) {
+            return false;
+        }
+        tree::has_relatives() || signal::wanted_by(cx, id) & FROM_PEOPLE != 0
+    })
+}
+
+/// Whether input or a signal from outside the process may yet come.
+pub fn outside_may_act(cx: &mut Cx) -> bool {
+    io::awaits_outside(cx) || expected_from_outside(cx, NEVER)
+}

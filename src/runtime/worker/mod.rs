@@ -1,0 +1,37 @@
+//! The server in a worker process, which takes the driver's requests and makes the runs.
+
+mod fork;
+mod resume;
+mod serve;
+
+use core::ffi::c_int;
+
+use unthread_engine::format::ending::Stop;
+use unthread_engine::format::report::Report;
+use unthread_engine::server::protocol::WORKER_VARIABLE;
+
+use crate::sched::{channel, end};
+use crate::snapshot;
+use crate::sys::environment;
+
+fn parse_options(text: &str) -> Option<snapshot::Options> {
+    let mut fields = text.split(',');
+    Some(snapshot::Options {
+        socket: fields.next()?.parse::<c_int>().ok()?,
+        may_snapshot: fields.next()? != "fork",
+        timeout: fields.next()?.parse::<u64>().ok()?.saturating_mul(1_000_000),
+    })
+}
+
+/// Makes this process a worker, if the driver asks for that.
+pub fn start() {
+    let Some(request) = environment::text(WORKER_VARIABLE).filter(|_| channel::is_root()) else { return };
+    let Some(options) = parse_options(&request) else {
+        end::stop_at_start(Stop::Failure, Report::new(alloc::format!("{WORKER_VARIABLE} is for the commands to set")));
+    };
+    environment::hide(WORKER_VARIABLE);
+    if environment::raw("UNTHREAD_BOUND").is_some() {
+        ["UNTHREAD_BOUND", "LD_BIND_NOW"].into_iter().for_each(environment::hide);
+    }
+    snapshot::arm(options, serve::begin).unwrap_or_else(|| end::out_of_memory());
+}

@@ -1,0 +1,221 @@
+//! Serving the driver's requests, on the worker's own stack.
+
+use alloc::vec::Vec;
+use core::ffi::c_int;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use unthread_engine::format::channel::{Header, fact};
+use unthread_engine::format::ending::Ending;
+use unthread_engine::job::{Job, Plan, Run, Runner};
+use unthread_engine::server::protocol::{Hello, MAX_MESSAGE, encode};
+use unthread_engine::server::session::Session;
+
+use super::fork;
+use crate::cx::Cx;
+use crate::sched::config::{self, Source};
+use crate::sched::{channel, end, stack, tick};
+use crate::signal;
+use crate::snapshot::{self, Phase, Worker};
+use crate::sys::address_space::{self, READ_WRITE, RUN_HEAP, STDOUT_BUFFER, WORKER_STACK};
+use crate::sys::glibc::{self, Descriptor};
+use crate::sys::{PAGE, arch, dispatch, heap, syscall};
+
+const STACK_SIZE: usize = 64 << 20;
+/// After runs in a row have needed a fork, up to 2 to this power are forked without another try.
+const MAX_BACKOFF: u32 = 10;
+
+pub struct Server {
+    pub(super) cx: Cx,
+    pub(super) worker: &'static Worker,
+    pub(super) header: &'static Header,
+    /// The first slot of the channel.
+    pub(super) slot: usize,
+    /// Where the programs that a forked run executes find the job.
+    job_area: *mut [u8],
+    /// glibc's `clock_gettime`, which needs no system call for a coarse clock.
+    clock: extern "C" fn(libc::clockid_t, &mut libc::timespec) -> c_int,
+    pub(super) snapshots: bool,
+    /// Where the blocks that runs allocate begin.
+    pub(super) heap_start: usize,
+    pub(super) images: super::resume::Images,
+    failed_tries: u32,
+    forks_before_next_try: u32,
+}
+
+/// Leaves the program where it is and serves. Returns at the start of each run.
+#[cold]
+pub fn begin(cx: &mut Cx, worker: &'static Worker) {
+    signal::catch_broken_pipes(cx);
+    glibc::clock_function();
+    // SAFETY: zero only asks. glibc remembers the answer, so no run asks while the heap is larger for another's sake.
+    unsafe { libc::sbrk(0) };
+    arch::detect_vectors();
+    let stack = address_space::map(WORKER_STACK, STACK_SIZE, READ_WRITE).unwrap_or_else(|| end::out_of_memory());
+    worker.start_thread.set(arch::thread_pointer());
+    // SAFETY: the stack is new, and the program's context is kept for the runs to resume.
+    unsafe { arch::switch(worker.start_context.as_ptr(), arch::new_context(stack + STACK_SIZE, serve)) };
+}
+
+extern "C" fn serve() -> ! {
+    // SAFETY: the program is suspended at the snapshot, where it holds no part of the state.
+    let mut key = unsafe { Cx::enter() };
+    let cx = &mut key;
+    let worker = snapshot::worker().expect("only a worker serves");
+    let (Some(header), Some(slot), Some(job_area)) = (channel::header(), channel::map_slot(0), channel::job_area())
+    else {
+        end::out_of_memory()
+    };
+    worker.phase.set(Phase::BetweenRuns);
+    let run_heap = heap::seal_run_heap();
+    let heap_start = run_heap.end.next_multiple_of(PAGE);
+    // SAFETY: from here on the run's heap is used only within runs.
+    unsafe { heap::use_heap(worker.heap.get()) };
+    cx.output.end_prefix();
+    cx.undo.begin();
+    let hello = Hello { no_snapshot: take_snapshot(cx, worker, run_heap).err().map(Into::into) };
+    let snapshots = hello.no_snapshot.is_none();
+    // SAFETY: glibc's function has this type.
+    let clock = unsafe { core::mem::transmute::<usize, extern "C" fn(_, &mut _) -> _>(glibc::clock_function()) };
+    let socket = worker.options.socket;
+    let mut server = Server {
+        cx: key,
+        worker,
+        header,
+        slot,
+        job_area,
+        clock,
+        snapshots,
+        heap_start,
+        images: Default::default(),
+        failed_tries: 0,
+        forks_before_next_try: 0,
+    };
+    let mut session = Session::default();
+    let mut reply = encode(&hello);
+    // An idle worker has nothing to watch.
+    tick::pause();
+    while let Some(request) = exchange(socket, &reply) {
+        if snapshots {
+            tick::resume();
+        }
+        reply = session.serve(&request, &mut server);
+        tick::pause();
+    }
+    syscall::exit(0)
+}
+
+/// An error says why runs have to be forks.
+fn take_snapshot(cx: &Cx, worker: &'static Worker, run_heap: Range<usize>) -> Result<(), &'static str> {
+    if !worker.options.may_snapshot {
+        return Err("the fork runner was asked for");
+    }
+    if !dispatch::is_trapping() {
+        return Err("syscall user dispatch is not available");
+    }
+    if !RUN_HEAP.contains(&run_heap.start) || !address_space::ALL.contains(&(core::ptr::from_ref(worker) as usize)) {
+        return Err("the addresses that Unthread uses are taken");
+    }
+    let mut own = alloc::vec![run_heap];
+    own.extend_from_slice(stack::made_early(cx));
+    // An empty buffer has nothing to put back.
+    if glibc::streams().any(|stream| stream.holds_output_in(STDOUT_BUFFER)) {
+        own.push(STDOUT_BUFFER..STDOUT_BUFFER + PAGE);
+    }
+    let main = Descriptor(worker.start_thread.get());
+    let pinned = if main.unregister_rseq() { 0..0 } else { main.written_by_kernel() };
+    worker.pages.track(&own, pinned).ok_or("the program's memory cannot be write-protected")
+}
+
+/// Sends a reply and takes the next request. None means that the driver has gone.
+fn exchange(socket: c_int, reply: &[u8]) -> Option<Vec<u8>> {
+    let receive = |length: usize| {
+        let mut bytes = alloc::vec![0; length];
+        let mut done = 0;
+        while done < length {
+            done += syscall::read(socket, &mut bytes[done..]).ok().filter(|&got| got > 0)?;
+        }
+        Some(bytes)
+    };
+    syscall::write_all(socket, &[&(reply.len() as u32).to_le_bytes(), reply].concat()).ok()?;
+    let length = u32::from_le_bytes(receive(4)?.try_into().ok()?) as usize;
+    receive(Some(length).filter(|&length| length <= MAX_MESSAGE)?)
+}
+
+impl Server {
+    #[inline]
+    fn begin_run(&mut self, job: &Job) {
+        self.header.begin_run();
+        self.cx.output.begin_run();
+        // SAFETY: the job outlives the run, after which the run's memory forgets it.
+        config::set_source(Source::Job(unsafe { &*core::ptr::from_ref(job) }));
+    }
+
+    /// None means that the run has to be made in a fork.
+    #[inline]
+    fn run_in_process(&mut self, job: &Job) -> Option<Ending> {
+        self.begin_run(job);
+        let worker = self.worker;
+        // SAFETY: the program's memory is as the snapshot left it.
+        unsafe {
+            heap::use_heap(core::ptr::null_mut());
+            worker.phase.set(Phase::InProcess);
+            arch::switch(worker.server_context.as_ptr(), worker.start_context.get());
+            worker.pages.restore();
+            heap::use_heap(worker.heap.get());
+            self.cx.undo.apply();
+            worker.ending.get()
+        }
+    }
+
+    fn run_in_fork(&mut self, job: &Job) -> Ending {
+        self.begin_run(job);
+        // SAFETY: the area stays mapped, and other processes read it only during a run.
+        let area = unsafe { &mut *self.job_area };
+        let length = postcard::to_slice(job, area).map_or_else(|_| end::out_of_memory(), |written| written.len());
+        self.header.job_length.store(length as u32, Relaxed);
+        self.header.flags.store(fact::FORKED, Relaxed);
+        fork::run(&mut self.cx, self.worker, self.header)
+    }
+
+    #[inline]
+    fn try_in_process(&mut self, job: &Job) -> Option<Ending> {
+        if !self.snapshots || self.forks_before_next_try > 0 {
+            self.forks_before_next_try = self.forks_before_next_try.saturating_sub(1);
+            return None;
+        }
+        let ending = self.run_in_process(job);
+        self.failed_tries = if ending.is_some() { 0 } else { self.failed_tries + 1 };
+        // A run that needs a fork now and then must not slow the others down.
+        self.forks_before_next_try = (1 << (self.failed_tries / 2).min(MAX_BACKOFF)) - 1;
+        ending
+    }
+}
+
+impl Runner for Server {
+    fn run(&mut self, job: &Job) -> Run<'_> {
+        self.leave_images();
+        let header = self.header;
+        header.runs_started.store(header.runs_started.load(Relaxed) + 1, Relaxed);
+        header.has_seed.store(matches!(job.plan, Plan::Seed(_)).into(), Relaxed);
+        if let Plan::Seed(seed) = job.plan {
+            header.seed.iter().zip(seed.words()).for_each(|(to, word)| to.store(word, Relaxed));
+        }
+        let ending = self.try_in_process(job).unwrap_or_else(|| self.run_in_fork(job));
+        // SAFETY: the slot stays mapped, and no run is writing it.
+        let log = unsafe { channel::log_at(self.slot) };
+        let [stdout, stderr] = self.cx.output.streams();
+        let events = &log[..(header.log_length.load(Relaxed) as usize).min(log.len())];
+        Run { facts: header.facts(ending), events, stdout, stderr }
+    }
+
+    fn stepper(&mut self) -> Option<&mut dyn unthread_engine::job::Stepper> {
+        Some(self)
+    }
+
+    fn microseconds(&self) -> u64 {
+        let mut time = syscall::timespec(0);
+        (self.clock)(libc::CLOCK_MONOTONIC_COARSE, &mut time);
+        time.tv_sec as u64 * 1_000_000 + time.tv_nsec as u64 / 1_000
+    }
+}

@@ -1,0 +1,111 @@
+//! Inputs that would otherwise differ from run to run: thread ids, processors and random bytes.
+
+use core::ffi::c_int;
+
+use unthread_engine::mix;
+use unthread_engine::model::ThreadId;
+
+use super::{config, me};
+use crate::cx::Cx;
+use crate::snapshot;
+use crate::sys::syscall::{failure, process_id};
+use crate::sys::user::User;
+
+/// Above any real process id, so that a call that escapes us can reach no other process.
+const FIRST_TID: c_int = 5_000_000;
+/// Each process of a run has its own range, since process-shared locks know their owners by these ids.
+const TIDS_PER_PROCESS: c_int = 1_000_000;
+
+pub struct Inputs {
+    /// How many random words the program has drawn.
+    random_words: u64,
+    /// The thread whose id is the process's: the first, or in the child of a `fork` the one that forked.
+    leader: ThreadId,
+}
+
+impl Inputs {
+    pub const NEW: Inputs = Inputs { random_words: 0, leader: ThreadId::MAIN };
+}
+
+fn process_hash() -> u64 {
+    config::process().iter().fold(0, |hash, &ordinal| mix(hash, ordinal.into()))
+}
+
+fn first_tid() -> c_int {
+    FIRST_TID + (process_hash() % 1_000) as c_int * TIDS_PER_PROCESS
+}
+
+pub fn set_leader(cx: &mut Cx, thread: ThreadId) {
+    cx.inputs.leader = thread;
+}
+
+/// Programs tell the main thread by its id being the process's.
+pub fn tid(cx: &mut Cx, thread: ThreadId) -> c_int {
+    if thread == cx.inputs.leader {
+        // A forked run has another id, so the program must not learn it before the snapshot.
+        snapshot::before_first_choice(cx);
+        return process_id();
+    }
+    first_tid() + thread.0 as c_int
+}
+
+/// The live thread with this id; zero is the caller.
+pub fn thread_with_tid(cx: &Cx, tid: c_int) -> Option<ThreadId> {
+    let thread = match tid {
+        0 => me(),
+        FIRST_TID.. => ThreadId(u32::try_from(tid - first_tid()).ok()?),
+        _ => Some(cx.inputs.leader).filter(|_| tid == process_id())?,
+    };
+    (thread.index() < cx.model.threads.ids().len() && !cx.model.threads[thread].finished).then_some(thread)
+}
+
+/// The same bytes in every run, so that a seed decides only the schedule.
+pub fn fill_random(cx: &mut Cx, buffer: &mut [u8]) {
+    for chunk in buffer.chunks_mut(8) {
+        let drawn = &mut cx.inputs.random_words;
+        *drawn += 1;
+        chunk.copy_from_slice(&mix(mix(process_hash(), *drawn), *drawn).to_le_bytes()[..chunk.len()]);
+    }
+}
+
+fn processors() -> usize {
+    config::settings().cpus as usize
+}
+
+fn may_run_on(cx: &Cx, thread: ThreadId, processor: usize) -> bool {
+    // SAFETY: the index is checked against the set's size.
+    let allowed = |set: &libc::cpu_set_t| unsafe { libc::CPU_ISSET(processor, set) };
+    processor < processors() && cx.tasks[thread].affinity.as_deref().is_none_or(allowed)
+}
+
+/// As the system call: the result is the number of bytes written.
+pub fn get_affinity(cx: &Cx, thread: ThreadId, size: usize, mut set: User<u8>) -> isize {
+    let needed = processors().div_ceil(64) * 8;
+    if size < needed || !size.is_multiple_of(8) {
+        return failure(libc::EINVAL);
+    }
+    for (index, byte) in set.bytes_mut(needed).iter_mut().enumerate() {
+        *byte = (0..8).map(|bit| u8::from(may_run_on(cx, thread, index * 8 + bit)) << bit).sum();
+    }
+    needed as isize
+}
+
+/// A set of processors from the program, unless none of them exists.
+pub fn decode_affinity(bytes: &[u8]) -> Option<alloc::boxed::Box<libc::cpu_set_t>> {
+    let mut set = [0u8; size_of::<libc::cpu_set_t>()];
+    set.iter_mut().zip(bytes).for_each(|(ours, theirs)| *ours = *theirs);
+    let any = (0..processors()).any(|processor| set[processor / 8] >> (processor % 8) & 1 == 1);
+    // SAFETY: a set is plain bits.
+    any.then(|| alloc::boxed::Box::new(unsafe { core::mem::transmute::<[u8; 128], libc::cpu_set_t>(set) }))
+}
+
+pub fn set_affinity(cx: &mut Cx, thread: ThreadId, set: &[u8]) -> Result<(), c_int> {
+    cx.tasks[thread].affinity = Some(decode_affinity(set).ok_or(libc::EINVAL)?);
+    Ok(())
+}
+
+/// The processor that the running thread is said to be on.
+pub fn processor(cx: &Cx) -> c_int {
+    let mut from_its_own = (0..processors()).map(|offset| (me().index() + offset) % processors());
+    from_its_own.find(|&processor| may_run_on(cx, me(), processor)).unwrap_or(0) as c_int
+}

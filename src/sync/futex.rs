@@ -1,0 +1,128 @@
+//! Futexes, from `syscall()` or trapped. A trapped call takes a step only when it blocks or wakes a thread.
+
+use core::ffi::c_int;
+
+use libc::{EAGAIN, EINTR, EINVAL, ETIMEDOUT};
+use unthread_engine::model::{ANY_WAITER, ChoiceKind, NEVER, Op, OpKind};
+
+use crate::cx::Cx;
+use crate::sched::step::{self, Interruptions, Woken};
+use crate::sched::{end, mappings, op, time};
+use crate::sys::call::Call;
+use crate::sys::syscall::failure;
+use crate::sys::user::User;
+use crate::{io, race};
+
+pub fn call(cx: &mut Cx, call: &Call) -> isize {
+    let [address, operation, value, timeout, second, third] = call.args;
+    let (word, operation, value) = (call.pointer::<u32>(0), operation as c_int, value as u32);
+    if address % 4 != 0 {
+        return failure(EINVAL);
+    }
+    if operation & libc::FUTEX_PRIVATE_FLAG == 0 && mappings::is_shared(cx, address) {
+        return io::shared_futex(cx, call);
+    }
+    let mut announce = |op: Op| {
+        if !call.is_trapped() {
+            step::point(cx, op);
+        }
+    };
+    let command = operation & libc::FUTEX_CMD_MASK;
+    let with_mask = matches!(command, libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET);
+    let mask = if with_mask { third as u32 } else { ANY_WAITER };
+    if mask == 0 {
+        return failure(EINVAL);
+    }
+    let woken = match command {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
+            announce(op(OpKind::FutexWait, word.key()).with(4));
+            return time::futex_deadline(cx, call)
+                .and_then(|deadline| wait(cx, word, value, mask, deadline))
+                .map_or_else(failure, |()| 0);
+        }
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
+            announce(op(OpKind::FutexWake, word.key()));
+            wake(cx, word, mask, value)
+        }
+        libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => {
+            announce(op(OpKind::FutexWake, word.key()).with(second as u64));
+            if command == libc::FUTEX_CMP_REQUEUE && word.read() != third as u32 {
+                return failure(EAGAIN);
+            }
+            let woken = if value == 0 { 0 } else { wake(cx, word, mask, value) };
+            let (from, to) = (cx.model.waiter_list(word.key()), cx.model.waiter_list(second as u64));
+            woken + cx.model.requeue(from, to, timeout as u32)
+        }
+        libc::FUTEX_WAKE_OP => {
+            announce(op(OpKind::FutexWake, word.key()).with(second as u64));
+            let Some(wakes_second) = apply(call.pointer(4), third as u32) else { return failure(libc::ENOSYS) };
+            wake(cx, word, mask, value) + if wakes_second { wake(cx, call.pointer(4), mask, timeout as u32) } else { 0 }
+        }
+        libc::FUTEX_LOCK_PI | libc::FUTEX_UNLOCK_PI | libc::FUTEX_TRYLOCK_PI | 11..=13 => {
+            end::unsupported(cx, "futex with priority inheritance")
+        }
+        _ => return failure(libc::ENOSYS),
+    };
+    if woken > 0 {
+        step::after_release(cx);
+    }
+    woken as isize
+}
+
+fn wait(cx: &mut Cx, word: User<u32>, expected: u32, mask: u32, deadline: u64) -> Result<(), c_int> {
+    loop {
+        if word.read() != expected {
+            race::acquire(cx, word.key());
+            return Err(EAGAIN);
+        }
+        let waiters = cx.model.waiter_list(word.key());
+        let private_queue = cx.model.add_waiter(waiters, mask);
+        let woken = step::wait_interruptibly(
+            cx,
+            op(OpKind::FutexResume, word.key()),
+            private_queue,
+            deadline,
+            Interruptions::HANDLERS,
+        );
+        cx.model.remove_waiter(waiters, private_queue);
+        match woken {
+            Woken::TimedOut => {
+                cx.model.mark_no_progress();
+                return Err(ETIMEDOUT);
+            }
+            Woken::Handled { restart: true } if deadline == NEVER => {}
+            Woken::Handled { .. } => return Err(EINTR),
+            Woken::Ready | Woken::Cancelled => {
+                race::acquire(cx, word.key());
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// As in the kernel, a limit of zero or less still wakes one.
+fn wake(cx: &mut Cx, word: User<u32>, mask: u32, limit: u32) -> u32 {
+    race::release(cx, word.key());
+    let waiters = cx.model.waiter_list(word.key());
+    let (waiting, limit) = (cx.model.waiter_count(waiters, mask), (limit as i32).max(1) as u32);
+    for woken in 0..waiting.min(limit) {
+        let rank = if limit < waiting { step::choose(cx, ChoiceKind::Waiter, waiting - woken) } else { 0 };
+        cx.model.wake(waiters, mask, rank);
+    }
+    waiting.min(limit)
+}
+
+/// Carries out the encoded operation of `FUTEX_WAKE_OP`, and gives the result of its comparison.
+fn apply(word: User<i32>, encoded: u32) -> Option<bool> {
+    let twelve_bits = |shift: u32| ((encoded << (20 - shift)) as i32) >> 20;
+    let (mut operand, compared) = (twelve_bits(12), twelve_bits(0));
+    if encoded >> 31 == 1 {
+        operand = 1 << (operand & 31);
+    }
+    let old = word.read();
+    let results = [operand, old.wrapping_add(operand), old | operand, old & !operand, old ^ operand];
+    word.write(*results.get((encoded >> 28 & 7) as usize)?);
+    let comparisons =
+        [old == compared, old != compared, old < compared, old <= compared, old > compared, old >= compared];
+    comparisons.get((encoded >> 24 & 15) as usize).copied()
+}

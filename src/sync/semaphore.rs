@@ -1,0 +1,95 @@
+//! Unnamed semaphores. The value is where glibc keeps it.
+
+use unthread_engine::model::{Illegal, OpKind, SemaphoreId, SyncError};
+
+use super::{DESTROYED, Timeout};
+use crate::cx::Cx;
+use crate::race;
+use crate::sched::step::{self, Interruptions, Woken};
+use crate::sched::{cancel, op};
+use crate::sys::user::User;
+
+/// glibc has `FUTEX_SHARED` here for one that processes share.
+const PRIVATE_OFFSET: usize = 8;
+const FUTEX_SHARED: i32 = 128;
+const TAG_OFFSET: usize = 28;
+
+pub type Semaphore = User<libc::sem_t>;
+
+fn stored(semaphore: Semaphore) -> User<u32> {
+    semaphore.field(0)
+}
+
+fn find(cx: &mut Cx, semaphore: Semaphore) -> SemaphoreId {
+    cx.model.semaphore(semaphore.key(), stored(semaphore).read())
+}
+
+fn identify(cx: &mut Cx, semaphore: Semaphore) -> Result<SemaphoreId, SyncError> {
+    race::object_used(cx, semaphore.key());
+    if semaphore.field::<i32>(TAG_OFFSET).read() == DESTROYED {
+        cx.model.tolerate(Illegal::UseAfterDestroy)?;
+    }
+    Ok(find(cx, semaphore))
+}
+
+pub fn initialise(cx: &mut Cx, semaphore: Semaphore, value: u32) {
+    semaphore.field(0).write([u64::from(value), 0, 0, 0]);
+    find(cx, semaphore);
+    race::object_made(cx, semaphore.key());
+}
+
+#[inline]
+pub fn looks_shared(semaphore: Semaphore) -> bool {
+    semaphore.field::<i32>(PRIVATE_OFFSET).read() == FUTEX_SHARED
+}
+
+pub fn wait(cx: &mut Cx, semaphore: Semaphore, timeout: Timeout) -> Result<(), SyncError> {
+    match timeout {
+        Timeout::Until(deadline) => loop {
+            let id = identify(cx, semaphore)?;
+            let wait_queue = cx.model.semaphore_wait_queue(id);
+            match step::wait_interruptibly(
+                cx,
+                op(OpKind::SemWait, semaphore.key()),
+                wait_queue,
+                deadline,
+                Interruptions::ALL,
+            ) {
+                Woken::Ready | Woken::TimedOut => break,
+                Woken::Handled { restart: true } if timeout == Timeout::ENDLESS => {}
+                Woken::Handled { .. } => return Err(SyncError::Interrupted),
+                Woken::Cancelled => cancel::act(cx),
+            }
+        },
+        Timeout::Try => step::point(cx, op(OpKind::SemTryWait, semaphore.key())),
+        Timeout::Malformed => return Err(SyncError::Invalid),
+    }
+    let id = identify(cx, semaphore)?;
+    stored(semaphore).write(cx.model.take_semaphore(id).map_err(|_| timeout.gave_up(cx))?);
+    race::acquire(cx, semaphore.key());
+    Ok(())
+}
+
+pub fn post(cx: &mut Cx, semaphore: Semaphore) -> Result<(), SyncError> {
+    step::point(cx, op(OpKind::SemPost, semaphore.key()));
+    let id = identify(cx, semaphore)?;
+    stored(semaphore).write(cx.model.post_semaphore(id)?);
+    race::release(cx, semaphore.key());
+    step::after_release(cx);
+    Ok(())
+}
+
+pub fn value(cx: &mut Cx, semaphore: Semaphore) -> Result<u32, SyncError> {
+    step::point(cx, op(OpKind::SemValue, semaphore.key()));
+    identify(cx, semaphore)?;
+    race::acquire(cx, semaphore.key());
+    Ok(stored(semaphore).read())
+}
+
+pub fn destroy(cx: &mut Cx, semaphore: Semaphore) -> Result<(), SyncError> {
+    step::point(cx, op(OpKind::Destroy, semaphore.key()));
+    let id = identify(cx, semaphore)?;
+    cx.model.destroy_semaphore(id)?;
+    semaphore.field(TAG_OFFSET).write(DESTROYED);
+    Ok(())
+}

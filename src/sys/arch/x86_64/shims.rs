@@ -1,0 +1,80 @@
+//! The bodies of the exports that instrumented code calls most often. Each tests a word and jumps, saving nothing.
+
+/// Returns at once.
+macro_rules! empty_shim {
+    () => {
+        core::arch::naked_asm!(".cfi_startproc", "ret", ".cfi_endproc")
+    };
+}
+pub(crate) use empty_shim;
+
+/// Goes on in `$target`, with the first argument and, as the second, where the return address is.
+macro_rules! pass_return_slot_shim {
+    ($target:path) => {
+        core::arch::naked_asm!(".cfi_startproc", "mov rsi, rsp", "jmp {}", ".cfi_endproc", sym $target)
+    };
+}
+pub(crate) use pass_return_slot_shim;
+
+/// Counts an access down. While the count lasts it is [`pass_return_slot_shim`] to `$fast`, and then it jumps to `$slow`.
+macro_rules! countdown_shim {
+    ($fast:path, $slow:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov rax, [rip + unthread_access@GOTTPOFF]",
+            "sub qword ptr fs:[rax + {countdown}], 1",
+            "js {slow}",
+            "mov rsi, rsp",
+            "jmp {fast}",
+            ".cfi_endproc",
+            countdown = const $crate::sys::arch::COUNTDOWN,
+            slow = sym $slow,
+            fast = sym $fast,
+        )
+    };
+}
+pub(crate) use countdown_shim;
+
+/// Jumps to `$checked` if a condition holds, and otherwise to the address in the first word of `$next`.
+/// While that word is zero, `$route`, a [`route_shim`](super::route_shim), is asked for the address.
+macro_rules! forward_shim {
+    // The condition is that one of two flags, each a byte, is set.
+    ($checked:path, $next:path, $route:path, if $flag:path, or $other:path) => {
+        $crate::sys::arch::forward_shim!(
+            @after ["movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {other}]", "jne {checked}"],
+            $checked, $next, $route, flag = sym $flag, other = sym $other
+        )
+    };
+    ($checked:path, $next:path, $route:path, if_called_from_instrumented_code_or $code:path) => {
+        $crate::sys::arch::forward_shim!(
+            @after [
+                "mov r11, [rip + unthread_access@GOTTPOFF]", "cmp rsp, fs:[r11 + {caller}]", "je {checked}",
+                // `code` is a start and a length.
+                "mov r11, [rsp]", "sub r11, [rip + {code}]", "cmp r11, [rip + {code} + 8]", "jb {checked}"
+            ],
+            $checked, $next, $route, code = sym $code, caller = const $crate::sys::arch::CALLER
+        )
+    };
+    ($checked:path, $next:path, $route:path, if $flag:path) => {
+        $crate::sys::arch::forward_shim!(
+            @after ["cmp byte ptr [rip + {flag}], 0", "jne {checked}"], $checked, $next, $route, flag = sym $flag
+        )
+    };
+    (@after [$($test:literal),*], $checked:path, $next:path, $route:path, $($operand:tt)*) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            $($test,)*
+            "mov r11, [rip + {next}]",
+            "test r11, r11",
+            "jz 2f",
+            "jmp r11",
+            "2:",
+            "lea r10, [rip + {next}]",
+            "call {route}",
+            "jmp r11",
+            ".cfi_endproc",
+            checked = sym $checked, next = sym $next, route = sym $route, $($operand)*
+        )
+    };
+}
+pub(crate) use forward_shim;

@@ -1,0 +1,50 @@
+//! One system call of the program, with its arguments.
+
+use core::ffi::{c_int, c_long};
+
+use super::syscall::failure;
+use super::user::User;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// One of our exports: a scheduling point where the call is one, with or without syscall user dispatch.
+    Symbol,
+    /// A `syscall` instruction, with the address of its signal context. It takes a step only to block or to wake.
+    Trapped(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub number: c_long,
+    pub args: [usize; 6],
+    pub origin: Origin,
+}
+
+impl Call {
+    pub fn new<const N: usize>(number: c_long, args: [usize; N]) -> Call {
+        Call { number, args: crate::sys::syscall::padded(args), origin: Origin::Symbol }
+    }
+
+    #[inline]
+    pub fn is_trapped(&self) -> bool {
+        self.origin != Origin::Symbol
+    }
+
+    /// The argument at `index`, as a pointer.
+    #[inline]
+    pub fn pointer<T>(&self, index: usize) -> User<T> {
+        // SAFETY: the arguments are the program's, or an export's for it.
+        unsafe { User::at(self.args[index]) }
+    }
+
+    #[inline]
+    pub fn int(&self, index: usize) -> c_int {
+        self.args[index] as c_int
+    }
+}
+
+/// The kernel's way of returning a result without a value.
+#[inline]
+pub fn status(result: Result<(), c_int>) -> isize {
+    result.map_or_else(failure, |()| 0)
+}
