@@ -4,8 +4,8 @@ SECTIONS {
     .text.hot : {
         *(.text.*7Session5serve* .text.*RandomSearch*4next* .text.*RandomSearch*6digest* .text.*ChaCha8Core*generate*)
         *(.text.*drop_in_place*job..Plan* .text.*serve..Server*Runner*3run* .text.*5serve5begin*)
-        *(.text.*5Pages7restore* .text.*restore_hot* .text.*6Worker11abandon_run* .text.*8snapshot7capture*)
-        *(.text.*x86_647context* .text.*x86_645entry* .text.*4Heap4take* .text.memcpy .text.memset)
+        *(.text.*restore_hot* .text.*6Worker11abandon_run*)
+        *(.text.*x86_647context* .text.*x86_645entry* .text.memcpy .text.memset)
         *(.text.*7runtime5start14begin_choosing* .text.*7runtime5start10begin_with* .text.*5sched7channel4slot*)
         *(.text.*8strategy6seeded* .text.*Sampler*Strategy* .text.*RawTable*6insert*)
         *(.text.*5sched4step* .text.*7runtime6thread* .text.*4sync5mutex* .text.unthread_frames)

@@ -39,7 +39,7 @@ layers unthread-fuzz/src files logic seed_file symbols terminal home compile lau
     campaign search commands
 
 ! grep -rnE '\basm!|_asm!' src --include='*.rs' | grep -v '^src/sys/arch/' || fail "assembly belongs in src/sys/arch"
-! grep -rnE -- "->.*&'static mut" src --include='*.rs' | grep -v 'unsafe fn' || fail "a safe function returns &'static mut"
+! grep -rnE "[-]>.*&'static mut" src --include='*.rs' | grep -v 'unsafe fn' || fail "a safe function returns &'static mut"
 ! grep -rnE '^ *(pub )?static mut ' src --include='*.rs' | grep -v ' environ:' || fail "mutable state belongs in a part of Cx"
 
 total=$(find src -name '*.rs' -exec cat {} + | wc -l)
