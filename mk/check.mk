@@ -12,9 +12,8 @@ demo: all
 packages:
 	@mk/packages.sh
 
-# The library's own crate has no tests: it can only run inside a C program.
 test: all packages
-	$(CARGO) test --workspace --exclude unthread --no-fail-fast -- --skip cargo_install
+	$(CARGO) test --workspace --no-fail-fast -- --skip cargo_install
 	python3 posixtestsuite/run.py
 
 unthread-fuzz: export UNTHREAD_ITER ?= 10000
@@ -39,9 +38,10 @@ $(LINTERS)/bin/mypy: mk/linters.txt | packages
 	$(LINTERS)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-lint: $(LINTERS)/bin/mypy
+lint: $(LINTERS)/bin/mypy library
+	mk/layers.sh $(LIBRARY_DIR)/libunthread.so
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --exclude unthread --all-targets -- -D warnings
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CARGO) clippy -p unthread --features standalone --profile library-quick -- -D warnings
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check

@@ -36,7 +36,7 @@ layers() {
 layers src cx sys snapshot sched race signal io sync monitor runtime abi allocator
 layers engine/src model memory loops format strategy job search server
 layers unthread-fuzz/src files logic seed_file symbols terminal home compile launch explain shard summary events trace \
-    campaign search commands
+    campaign search suite commands
 
 ! grep -rnE '\basm!|_asm!' src --include='*.rs' | grep -v '^src/sys/arch/' || fail "assembly belongs in src/sys/arch"
 ! grep -rnE "[-]>.*&'static mut" src --include='*.rs' | grep -v 'unsafe fn' || fail "a safe function returns &'static mut"

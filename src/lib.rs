@@ -4,6 +4,8 @@
 //! `mk/layers.sh` checks. The few calls upwards go through [`sched::upcalls`].
 
 #![no_std]
+// Unit tests are an ordinary program, which must keep its own threads and allocator.
+#![cfg_attr(test, allow(dead_code, unused_imports, unused_macros))]
 
 extern crate alloc;
 #[cfg(not(feature = "standalone"))]
@@ -31,8 +33,10 @@ mod monitor;
 
 mod runtime;
 
+#[cfg(not(test))]
 mod abi;
 
+#[cfg(not(test))]
 mod allocator;
 
 #[cfg(feature = "standalone")]

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <time.h>
+#include <unistd.h>
 #include <unthread.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -45,7 +46,21 @@ static pthread_t start(void *(*routine)(void *), intptr_t argument) {
     return thread;
 }
 
-enum ending { DEADLOCK, ILLEGAL, DROPPED, LEFT_OVER, MAIN_EXITS, RACE, SPIN };
+static void *read_a_byte(void *fd) {
+    assert(read((int)(intptr_t)fd, &(char){0}, 1) == 1);
+    return NULL;
+}
+
+static void use_pipe(bool feeds_it) {
+    int ends[2];
+    assert(pipe(ends) == 0);
+    pthread_t reader = start(read_a_byte, ends[0]);
+    sleep(1);
+    if (feeds_it) assert(write(ends[1], "x", 1) == 1);
+    pthread_join(reader, NULL);
+}
+
+enum ending { DEADLOCK, ILLEGAL, DROPPED, LEFT_OVER, MAIN_EXITS, RACE, SPIN, EMPTY_PIPE, FED_PIPE };
 
 static void body(void *ending) {
     assert(unthread_test());
@@ -60,6 +75,8 @@ static void body(void *ending) {
         for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
         break;
     }
+    case EMPTY_PIPE: use_pipe(false); break;
+    case FED_PIPE: use_pipe(true); break;
     case SPIN:
         for (int before = alarms; alarms < before + 2;) sched_yield();
     }
@@ -97,6 +114,7 @@ int main(void) {
         assert(pthread_mutex_trylock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0);
         assert(pthread_rwlock_trywrlock(&rwlock) == 0 && pthread_rwlock_unlock(&rwlock) == 0);
         assert(pthread_spin_trylock(&spin) == 0 && pthread_spin_unlock(&spin) == 0);
+        assert(run(EMPTY_PIPE, 0) == 41 && run(DEADLOCK, 0) == 41 && run(FED_PIPE, 0) == 0);
         assert(run(ILLEGAL, 0) == 42 && run(DROPPED, 0) == 51);
         assert(run(LEFT_OVER, 0) == 0 && finished == 2 * round);
         assert(run(MAIN_EXITS, 0) == 0 && finished == 2 * round + 2);

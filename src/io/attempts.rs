@@ -208,8 +208,8 @@ fn wait_on_word(cx: &mut Cx, call: &Call, word: User<u32>, expected: u32, deadli
         attempt: Box::new(move |_| (word.read() != expected).then_some(0)),
     };
     let cancellable = match call.origin {
-        // SAFETY: the trapped call is under way.
         Origin::Trapped(context) => {
+            // SAFETY: the trapped call is under way.
             cx.tasks[me()].descriptor.in_cancellable_call(unsafe { SignalContext::at(context) }.stack())
         }
         Origin::Symbol => false,

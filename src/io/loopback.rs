@@ -41,8 +41,7 @@ fn is_inside_tcp(description: &Description) -> bool {
 
 /// Whether bytes have arrived at `fd` from an end in this process.
 pub fn has_arrivals(cx: &mut Cx, fd: c_int) -> bool {
-    cx.descriptors.known(fd).is_some_and(|description| is_inside_tcp(description))
-        && probe::queued(fd, libc::FIONREAD) > 0
+    cx.descriptors.known(fd).is_some_and(is_inside_tcp) && probe::queued(fd, libc::FIONREAD) > 0
 }
 
 /// After anything has happened to the end `id`: has each end see what the other has sent.

@@ -128,8 +128,8 @@ impl Thread {
 }
 
 fn value_at(address: u64, size: u8) -> u128 {
-    // SAFETY: the program is reading these bytes.
     (0..size.into()).rfold(0, |value, index| {
+        // SAFETY: the program is reading these bytes.
         value << 8 | u128::from(unsafe { User::<u8>::at(address as usize) }.field::<u8>(index).read())
     })
 }

@@ -15,7 +15,9 @@ pub struct Mappings {
 }
 
 impl Mappings {
-    pub const NEW: Mappings = Mappings { shared: OnceCell::new(), any_shared: false };
+    pub const fn new() -> Mappings {
+        Mappings { shared: OnceCell::new(), any_shared: false }
+    }
 }
 
 /// The program has mapped or unmapped memory.

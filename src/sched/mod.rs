@@ -41,7 +41,7 @@ run_state! {
 process_state! {
     #![unsafe(link_section = ".data.unthread_hot")]
     stacks: stack::Stacks = stack::Stacks::NEW,
-    mappings: mappings::Mappings = mappings::Mappings::NEW,
+    mappings: mappings::Mappings = mappings::Mappings::new(),
 }
 
 /// The engine's model, which needs the settings and so is made by [`begin_run`].

@@ -138,10 +138,11 @@ pub fn living(cx: &mut Cx) -> Vec<ThreadId> {
 
 /// The program's state at the call in which a thread is; None if it has not started or has finished.
 pub fn entry_of(cx: &Cx, id: ThreadId) -> Option<Entry> {
-    let thread = &cx.model.threads[id];
+    if cx.model.threads[id].finished {
+        return None;
+    }
     // SAFETY: an unfinished thread has its TLS, where the word is null or the entry that it is suspended in.
-    (!thread.finished)
-        .then(|| unsafe { ((*arch::locals_of(cx.tasks[id].descriptor.0))[0] as *const Entry).as_ref() }.copied())?
+    unsafe { ((*arch::locals_of(cx.tasks[id].descriptor.0))[0] as *const Entry).as_ref() }.copied()
 }
 
 /// The memory that a thread's frames are in; empty once that has been given back.

@@ -132,8 +132,8 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6]) ->
         }
         SYS_dup2 | SYS_dup3 => undoable_if(undo.has_opened(fd) && undo.has_opened(args[1] as c_int)),
         // A message may carry descriptors.
-        // SAFETY: the program has passed it to the system call.
         SYS_sendmsg => {
+            // SAFETY: the program has passed it to the system call.
             undoable_if(undo.has_opened(fd) && unsafe { User::<msghdr>::at(args[1]) }.read().msg_controllen == 0)
         }
         SYS_fcntl if matches!(args[1] as c_int, F_SETOWN | F_SETLEASE | F_NOTIFY) => Verdict::Lasting,

@@ -52,3 +52,21 @@ impl<T: Copy> FixedList<T> {
         self.items().get(index).map(Cell::get)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_stays_valid_while_the_list_grows_to_its_capacity() {
+        let list = FixedList::with_capacity(3);
+        list.push(10);
+        let view = list.items();
+        assert_eq!([list.push(20), list.push(30), list.push(40)], [Some(()), Some(()), None]);
+        assert_eq!((view.len(), view[0].get(), list.partition_point(|item| item < 25)), (1, 10, 2));
+        list.truncate(5);
+        assert_eq!(list.get(2), Some(30));
+        list.truncate(1);
+        assert_eq!(list.get(1), None);
+    }
+}

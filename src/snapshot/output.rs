@@ -41,3 +41,23 @@ impl Output {
         self.streams.each_ref().map(|stream| &stream[stream.len().saturating_sub(KEPT)..])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_run_starts_from_the_prefix_and_keeps_the_end_of_its_output() {
+        let mut output = Output::default();
+        output.append(0, b"set-up ");
+        output.end_prefix();
+        for _ in 0..3 {
+            output.append(1, &alloc::vec![b'a'; KEPT - 1]);
+        }
+        output.append(1, b"end");
+        assert!(output.streams()[1].len() == KEPT && output.streams()[1].ends_with(b"aend"));
+        output.begin_run();
+        output.append(0, b"run");
+        assert_eq!(output.streams(), [&b"set-up run"[..], b""]);
+    }
+}

@@ -84,3 +84,18 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
         is_main_stack: anonymous && line.ends_with(b"[stack]"),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_anonymous_mapping_is_the_main_stack() {
+        let stack = parse_mapping(b"7ffd1000-7ffd3000 rw-p 00000000 00:00 0      [stack]").unwrap();
+        assert_eq!((stack.range, stack.protection), (0x7ffd_1000..0x7ffd_3000, READ_WRITE));
+        assert!(stack.is_main_stack && !stack.shared);
+        let file = parse_mapping(b"1000-2000 r--s 00000000 fe:00 42   /tmp/a [stack]").unwrap();
+        assert!(file.shared && !file.is_main_stack && file.protection == libc::PROT_READ);
+        assert!(parse_mapping(b"1000 r--s").is_none());
+    }
+}

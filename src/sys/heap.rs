@@ -164,3 +164,16 @@ pub fn class_of(size: usize) -> usize {
 fn size_of_class(class: usize) -> usize {
     1 << (class as u32 + SMALLEST_SHIFT)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_gets_the_smallest_class_that_holds_it() {
+        for size in (0..5000).chain([1 << 30, (1 << 30) + 1]) {
+            let class = class_of(size);
+            assert!(size_of_class(class) >= size && (class == 0 || size_of_class(class - 1) < size), "{size}");
+        }
+    }
+}

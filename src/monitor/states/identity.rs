@@ -184,8 +184,8 @@ pub fn bit_of(cx: &Cx, id: ThreadId) -> u64 {
 pub fn next_step(cx: &Cx, id: ThreadId) -> String {
     let op = cx.model.threads[id].op;
     match op.kind {
-        // SAFETY: the operation's object is the label that the program gave.
         OpKind::Step | OpKind::Await => {
+            // SAFETY: the operation's object is the label that the program gave.
             format!("{:?}", String::from_utf8_lossy(text_at(unsafe { User::at(op.object as usize) })))
         }
         kind => kind.name().into(),

@@ -26,8 +26,8 @@ pub fn chain(entry: &Entry, memo: &[AtomicU64]) -> u64 {
     while record != 0 {
         let [earlier, stack, hash, count] = core::array::from_fn(|index| memo[record + index].load(Relaxed));
         let (places, _) = memo[record + HEAD..][..2 * count as usize].as_chunks();
-        // SAFETY: the place is in the stack of a thread that was at this very stack pointer.
         let is_there = |[place, word]: &[AtomicU64; 2]| {
+            // SAFETY: the place is in the stack of a thread that was at this very stack pointer.
             unsafe { User::<u64>::at(place.load(Relaxed) as usize) }.read() == word.load(Relaxed)
         };
         if stack == entry.stack as u64 && places.iter().all(is_there) {

@@ -69,8 +69,8 @@ fn wait(cx: &mut Cx, call: &Call) -> isize {
     let mut attempt = move |cx: &mut Cx| {
         // Only its `siginfo_t` tells whether `waitid` has found a child, and that is optional.
         let mut spare = [0u8; 128];
-        // SAFETY: the array lives until the end of the attempt.
         let info = if wanted_info.is_null() {
+            // SAFETY: the array lives until the end of the attempt.
             unsafe { crate::sys::user::User::at(spare.as_mut_ptr() as usize) }
         } else {
             wanted_info
