@@ -2,27 +2,53 @@
 
 use core::ffi::c_long;
 
+use unthread_engine::model::NEVER;
+
 use crate::cx::Cx;
-use crate::sched::{mappings, tick};
+use crate::sched::{mappings, me, task, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
 use crate::sys::syscall::{check, failure};
 use crate::{race, signal, snapshot};
 
-/// Makes a call for the program. It gives `EINTR` only if a signal has come for the program.
+/// A call may keep a thread that could run waiting for this long,
+pub const PATIENCE: u64 = 2_000_000_000;
+/// and a sleeper for the rest of its sleep, up to this.
+const LONGEST_PATIENCE: u64 = 10_000_000_000;
+
+/// How a call is kept safe from the watchdog's ticks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ticks {
+    /// The call ends at once, or can be made again with no difference.
+    Harmless,
+    /// The call waits for nobody, but a signal would cut it short.
+    HeldBack,
+    /// The call may wait. The run ends if that keeps other threads from running for long.
+    HeldBackWithLimit,
+}
+
+/// Makes a call for the program that a tick cannot disturb. It gives `EINTR` only if a signal has come for the program.
+#[inline]
 pub fn call(cx: &mut Cx, number: c_long, args: [usize; 6]) -> isize {
+    call_with(cx, number, args, Ticks::Harmless)
+}
+
+pub fn call_with(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks) -> isize {
     if let Some(result) = snapshot::admit(cx, number, &args) {
         return result;
     }
-    let result = tick::while_in_kernel(number, || {
-        loop {
-            // SAFETY: the program has asked for exactly this call.
-            let result = unsafe { arch::syscall(number, args) };
-            if result != failure(libc::EINTR) || signal::has_arrivals() || number == libc::SYS_close {
-                break result;
-            }
+    let make = || loop {
+        // SAFETY: the program has asked for exactly this call.
+        let result = unsafe { arch::syscall(number, args) };
+        if result != failure(libc::EINTR) || signal::has_arrivals() || number == libc::SYS_close {
+            break result;
         }
-    });
+    };
+    let result = match ticks {
+        Ticks::Harmless => make(),
+        Ticks::HeldBack => tick::held_back(number, None, make),
+        Ticks::HeldBackWithLimit => tick::held_back(number, patience(cx), make),
+    };
     snapshot::completed(cx, number, &args, result);
     if let Ok(address) = check(result) {
         note_mapping(cx, number, &args, address);
@@ -42,10 +68,33 @@ fn note_mapping(cx: &mut Cx, number: c_long, args: &[usize; 6], result: usize) {
     mappings::changed(cx, is_shared);
 }
 
-/// Makes a call that we do not model. A handler may run for a signal that interrupts it.
+/// How long the running thread may wait in the kernel before the run is no longer what the program would do.
+pub fn patience(cx: &mut Cx) -> Option<u64> {
+    let sleep = cx.model.next_deadline().saturating_sub(cx.model.now());
+    let has_sleepers = task::living(cx).into_iter().any(|id| id != me() && cx.model.threads[id].deadline != NEVER);
+    if cx.model.threads.runnable_count() > 0 || super::awaits_outside(cx) {
+        Some(PATIENCE)
+    } else if has_sleepers {
+        Some(sleep.clamp(PATIENCE, LONGEST_PATIENCE))
+    } else {
+        cx.model.has_alarms().then_some(sleep.max(PATIENCE))
+    }
+}
+
+/// Makes a call as the program gave it. A handler may run for a signal that interrupts it.
+#[inline]
 pub fn to_kernel(cx: &mut Cx, call: &Call) -> isize {
+    to_kernel_with(cx, call, Ticks::Harmless)
+}
+
+/// Like [`to_kernel`], for a call that may wait although we do not schedule it.
+pub fn to_kernel_unscheduled(cx: &mut Cx, call: &Call) -> isize {
+    to_kernel_with(cx, call, if call.describe().can_block() { Ticks::HeldBackWithLimit } else { Ticks::Harmless })
+}
+
+pub fn to_kernel_with(cx: &mut Cx, call: &Call, ticks: Ticks) -> isize {
     loop {
-        let result = self::call(cx, call.number, call.args);
+        let result = call_with(cx, call.number, call.args, ticks);
         let restart = signal::deliver_arrivals(cx);
         if result != failure(libc::EINTR) || restart == Some(false) || call.number == libc::SYS_close {
             return result;

@@ -32,6 +32,7 @@ use self::waiting::Change;
 use crate::cx::Cx;
 use crate::sched::{op, step};
 use crate::sys::call::{Call, status};
+use crate::sys::syscalls::{Arg, Effect};
 
 run_state! {
     waiters: waiting::Waiters = waiting::Waiters::NEW,
@@ -49,114 +50,77 @@ pub use self::signals::signal_pending;
 pub use self::timer::ring;
 pub use self::waiting::{Condition, WaitOptions, WakeSource, describe_wait, for_condition};
 
-/// What a call is to the scheduler when it comes through a symbol.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    /// Other threads cannot tell.
-    Private,
-    Point,
-    CancellationPoint,
-}
-
 type Handler = fn(&mut Cx, &Call) -> isize;
 
-fn classify(call: &Call) -> Option<(Role, Handler)> {
-    use Role::*;
+#[allow(non_upper_case_globals)]
+fn handler_for(call: &Call) -> Option<Handler> {
     use libc::*;
     let at_current_offset = call.args[3] == usize::MAX;
     Some(match call.number {
-        libc::SYS_read | libc::SYS_readv | libc::SYS_recvfrom | libc::SYS_recvmsg => {
-            (CancellationPoint, transfer::read)
-        }
-        libc::SYS_write | libc::SYS_writev | libc::SYS_sendto | libc::SYS_sendmsg => {
-            (CancellationPoint, transfer::write)
-        }
-        libc::SYS_preadv2 if at_current_offset => (CancellationPoint, transfer::read),
-        libc::SYS_pwritev2 if at_current_offset => (CancellationPoint, transfer::write),
-        libc::SYS_recvmmsg => {
-            (CancellationPoint, |cx, call| transfer::each_message(cx, call, SYS_recvmsg, transfer::read))
-        }
-        libc::SYS_sendmmsg => {
-            (CancellationPoint, |cx, call| transfer::each_message(cx, call, SYS_sendmsg, transfer::write))
-        }
-        libc::SYS_sendfile => (Point, |cx, call| transfer::relay(cx, call, [call.int(1), call.int(0)], 3, false)),
-        libc::SYS_splice => (CancellationPoint, |cx, call| {
+        SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => transfer::read,
+        SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg => transfer::write,
+        SYS_preadv2 if at_current_offset => transfer::read,
+        SYS_pwritev2 if at_current_offset => transfer::write,
+        SYS_recvmmsg => |cx, call| transfer::each_message(cx, call, SYS_recvmsg, transfer::read),
+        SYS_sendmmsg => |cx, call| transfer::each_message(cx, call, SYS_sendmsg, transfer::write),
+        SYS_sendfile => |cx, call| transfer::relay(cx, call, [call.int(1), call.int(0)], 3, false),
+        SYS_splice => |cx, call| {
             transfer::relay(cx, call, [call.int(0), call.int(2)], 4, call.args[5] as u32 & SPLICE_F_NONBLOCK != 0)
-        }),
-        libc::SYS_tee => (CancellationPoint, |cx, call| {
+        },
+        SYS_tee => |cx, call| {
             transfer::relay(cx, call, [call.int(0), call.int(1)], 2, call.args[3] as u32 & SPLICE_F_NONBLOCK != 0)
-        }),
-        libc::SYS_pread64
-        | libc::SYS_preadv
-        | libc::SYS_preadv2
-        | libc::SYS_pwrite64
-        | libc::SYS_pwritev
-        | libc::SYS_pwritev2
-        | libc::SYS_fsync
-        | libc::SYS_fdatasync => (CancellationPoint, on_file),
+        },
+        SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 => on_file,
+        SYS_fsync | SYS_fdatasync => on_file,
 
-        libc::SYS_poll | libc::SYS_ppoll => (CancellationPoint, multiplex::poll),
-        libc::SYS_select | libc::SYS_pselect6 => (CancellationPoint, multiplex::select),
-        libc::SYS_epoll_wait | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => {
-            (CancellationPoint, multiplex::epoll_wait)
-        }
-        libc::SYS_epoll_ctl => (Point, multiplex::epoll_control),
+        SYS_poll | SYS_ppoll => multiplex::poll,
+        SYS_select | SYS_pselect6 => multiplex::select,
+        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => multiplex::epoll_wait,
+        SYS_epoll_ctl => multiplex::epoll_control,
 
-        libc::SYS_bind => (Point, sockets::bind),
-        libc::SYS_listen => (Point, sockets::listen),
-        libc::SYS_connect => (CancellationPoint, sockets::connect),
-        libc::SYS_accept | libc::SYS_accept4 => (CancellationPoint, sockets::accept),
-        libc::SYS_shutdown => (Point, shut_down),
+        SYS_bind => sockets::bind,
+        SYS_listen => sockets::listen,
+        SYS_connect => sockets::connect,
+        SYS_accept | SYS_accept4 => sockets::accept,
+        SYS_shutdown => shut_down,
 
-        libc::SYS_openat => (CancellationPoint, attempts::open),
-        libc::SYS_open => (CancellationPoint, |cx, call| {
+        SYS_openat => attempts::open,
+        SYS_open => |cx, call| {
             let [path, flags, mode, ..] = call.args;
             attempts::open(
                 cx,
                 &Call { number: SYS_openat, args: [AT_FDCWD as usize, path, flags, mode, 0, 0], ..*call },
             )
-        }),
-        libc::SYS_close => (CancellationPoint, |cx, call| closing(cx, call, &[call.int(0)])),
-        libc::SYS_close_range if call.args[2] as u32 & CLOSE_RANGE_CLOEXEC == 0 => (Point, |cx, call| {
+        },
+        SYS_close => |cx, call| closing(cx, call, &[call.int(0)]),
+        SYS_close_range => |cx, call| {
             let descriptors = table::descriptors_within(cx, call.args[0] as u32, call.args[1] as u32);
             closing(cx, call, &descriptors)
-        }),
-        libc::SYS_dup2 | libc::SYS_dup3 => (Point, duplicate),
-        libc::SYS_dup => (Private, duplicate),
-        libc::SYS_fcntl => match call.int(1) {
-            F_DUPFD | F_DUPFD_CLOEXEC => (Private, duplicate),
-            F_SETLKW | F_OFD_SETLKW => (CancellationPoint, attempts::lock_file),
-            F_SETLK | F_OFD_SETLK => (Point, attempts::lock_file),
+        },
+
+        SYS_timerfd_create => timer::create,
+        SYS_timerfd_settime => |cx, call| status(timer::set(cx, call)),
+        SYS_timerfd_gettime => |cx, call| status(timer::get(cx, call)),
+        SYS_signalfd | SYS_signalfd4 => signals::create,
+
+        SYS_msgsnd | SYS_msgrcv => attempts::system_v_message,
+        SYS_semop | SYS_semtimedop => attempts::system_v_semaphore,
+        SYS_mq_timedsend | SYS_mq_timedreceive => attempts::posix_message,
+        _ => match call.describe().effect {
+            Effect::Duplicates => duplicate,
+            Effect::NewDescriptor | Effect::NewPair(_) => create,
+            _ if matches!(call.number, SYS_flock | SYS_fcntl) => attempts::lock_file,
             _ => return None,
         },
-        libc::SYS_pipe
-        | libc::SYS_pipe2
-        | libc::SYS_socket
-        | libc::SYS_socketpair
-        | libc::SYS_eventfd
-        | libc::SYS_eventfd2
-        | libc::SYS_epoll_create
-        | libc::SYS_epoll_create1 => (Private, create),
-
-        libc::SYS_timerfd_create => (Private, timer::create),
-        libc::SYS_timerfd_settime => (Point, |cx, call| status(timer::set(cx, call))),
-        libc::SYS_timerfd_gettime => (Point, |cx, call| status(timer::get(cx, call))),
-        libc::SYS_signalfd | libc::SYS_signalfd4 => (Point, signals::create),
-
-        libc::SYS_flock => (Point, attempts::lock_file),
-        libc::SYS_msgsnd | libc::SYS_msgrcv => (CancellationPoint, attempts::system_v_message),
-        libc::SYS_semop | libc::SYS_semtimedop => (Point, attempts::system_v_semaphore),
-        libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => (CancellationPoint, attempts::posix_message),
-        _ => return None,
     })
 }
 
 /// Carries out a call on descriptors; None leaves it to others.
 pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
-    let (role, handler) = classify(call)?;
-    if !call.is_trapped() && role != Role::Private {
+    let (row, handler) = (call.describe(), handler_for(call)?);
+    if !call.is_trapped() && row.is_scheduling_point() {
         let op = op(OpKind::Io, descriptor_of(call) as u64).with(call.number as u64);
-        if role == Role::Point { step::point(cx, op) } else { step::cancellation_point(cx, op) }
+        if row.is_cancellation_point() { step::cancellation_point(cx, op) } else { step::point(cx, op) }
     }
     // What the step before this call woke has had its turn.
     let woke_before = cx.model.woke_another().then_some(cx.model.threads.steps);
@@ -173,17 +137,9 @@ fn descriptor_of(call: &Call) -> c_int {
         libc::SYS_poll | libc::SYS_ppoll if call.args[0] != 0 && call.args[1] != 0 => {
             call.pointer::<c_int>(0).read().max(0)
         }
-        libc::SYS_poll
-        | libc::SYS_ppoll
-        | libc::SYS_select
-        | libc::SYS_pselect6
-        | libc::SYS_open
-        | libc::SYS_openat
-        | libc::SYS_msgsnd
-        | libc::SYS_msgrcv
-        | libc::SYS_semop
-        | libc::SYS_semtimedop => 0,
-        _ => call.int(0).max(0),
+        libc::SYS_openat => 0,
+        _ if call.describe().args[0] == Arg::Fd || call.number == libc::SYS_close_range => call.int(0).max(0),
+        _ => 0,
     }
 }
 

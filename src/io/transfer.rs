@@ -6,7 +6,7 @@ use core::ffi::{c_int, c_short};
 use libc::{EAGAIN, MSG_DONTWAIT, POLLIN, POLLOUT, iovec, msghdr};
 use smallvec::SmallVec;
 
-use super::kernel::{self, to_kernel};
+use super::kernel::{self, Ticks, to_kernel, to_kernel_unscheduled, to_kernel_with};
 use super::table::{self, Id, Kind, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
 use super::{loopback, order, outside, probe, signals, sockets, timer};
@@ -24,25 +24,17 @@ type Parts = SmallVec<[iovec; 2]>;
 
 /// The buffers of a call, without their first `done` bytes.
 pub fn parts(call: &Call, mut done: usize) -> Parts {
-    let (array, count) = match call.number {
-        libc::SYS_readv | libc::SYS_writev | libc::SYS_preadv2 | libc::SYS_pwritev2 => (call.args[1], call.args[2]),
-        libc::SYS_recvmsg | libc::SYS_sendmsg => {
-            let message = call.pointer::<msghdr>(1).read();
-            (message.msg_iov as usize, message.msg_iovlen)
-        }
-        _ => (&raw const call.args[1] as usize, 1),
-    };
-    // SAFETY: the program has passed it to the system call.
-    let all = (0..count.min(libc::UIO_MAXIOV as usize))
-        .map(|index| unsafe { User::<iovec>::at(array) }.field(index * size_of::<iovec>()));
-    all.map(User::read)
-        .filter_map(|part: iovec| {
-            let skipped = done.min(part.iov_len);
+    let mut parts = Parts::new();
+    call.describe().buffers(&call.args, None, |buffer| {
+        if buffer.is_data {
+            let skipped = done.min(buffer.length);
             done -= skipped;
-            let rest = iovec { iov_base: part.iov_base.wrapping_byte_add(skipped), iov_len: part.iov_len - skipped };
-            (rest.iov_len > 0).then_some(rest)
-        })
-        .collect()
+            let rest =
+                iovec { iov_base: buffer.address.wrapping_add(skipped) as *mut _, iov_len: buffer.length - skipped };
+            parts.extend((rest.iov_len > 0).then_some(rest));
+        }
+    });
+    parts
 }
 
 /// Where a socket call has its flags.
@@ -220,8 +212,9 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
     let description = &cx.descriptors[id];
     let exposed = description.exposed;
     match &description.kind {
+        Kind::File => to_kernel(cx, call),
         // A lone thread has nobody to give way to.
-        _ if description.standard && cx.model.threads.alive() == 1 => to_kernel(cx, call),
+        _ if description.standard && cx.model.threads.alive() == 1 => to_kernel_unscheduled(cx, call),
         Kind::Socket(socket) => {
             let is_tcp = socket.is_tcp;
             sockets::before_send(cx, call);
@@ -238,7 +231,7 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
         Kind::Pipe => in_pieces(cx, call, POLLOUT, true, |cx, done| try_pipe(cx, call, exposed, done)),
         Kind::Counter => when_ready(cx, call, POLLOUT),
         Kind::Timer(_) | Kind::Signals(_) => failure(libc::EINVAL),
-        Kind::File | Kind::Epoll(_) | Kind::Other => to_kernel(cx, call),
+        Kind::Epoll(_) | Kind::Other => to_kernel_unscheduled(cx, call),
     }
 }
 
@@ -310,7 +303,8 @@ fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
     };
     in_pieces(cx, call, events, false, |cx, _| {
         if probe::is_ready(fd, events) || returns_anyway(cx) {
-            kernel::call(cx, call.number, call.args)
+            let is_device = cx.descriptors.known(fd).is_some_and(|it| matches!(it.kind, Kind::Other));
+            kernel::call_with(cx, call.number, call.args, if is_device { Ticks::HeldBack } else { Ticks::Harmless })
         } else {
             failure(EAGAIN)
         }
@@ -359,7 +353,7 @@ pub fn relay(cx: &mut Cx, call: &Call, [source, sink]: [c_int; 2], count_index: 
         }
         // A socket that has room takes this much at once.
         args[count_index] = (call.args[count_index] - done).min(if to_socket { libc::PIPE_BUF } else { usize::MAX });
-        let result = to_kernel(cx, &Call { args, ..*call });
+        let result = to_kernel_with(cx, &Call { args, ..*call }, Ticks::HeldBack);
         order::observe(cx);
         ends.iter().filter(|end| end.2).for_each(|end| super::moved_data(cx, end.0));
         if result <= 0 {

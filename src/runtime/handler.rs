@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use super::syscall;
 use crate::cx::Cx;
 use crate::monitor::watchdog;
+use crate::sched::tick::{self, Hold};
 use crate::sched::{end, me};
 use crate::signal::calls::SI_TKILL;
 use crate::signal::deliver::{self, CRASHES};
@@ -29,6 +30,9 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
     match number {
         libc::SIGSYS if info.code == SYS_USER_DISPATCH => move_to(context.stack() - RED_ZONE, trapped),
         libc::SIGSEGV if info.code > 0 && context.is_write_fault() && snapshot::absorb_fault(info.address()) => {}
+        libc::SIGSEGV | libc::SIGBUS if info.code > 0 && arch::recover_from_touch(context) => {}
+        TICK if tick::hold() == Hold::Beginning => {}
+        TICK if tick::hold() != Hold::None => move_to(context.stack() - RED_ZONE, watchdog::overran),
         TICK => watchdog::tick(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler)),
         libc::SIGTRAP if watchdog::is_stepping() => {
             watchdog::stepped(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler));

@@ -5,13 +5,15 @@ use core::ffi::c_int;
 use super::{clock, exit, fuzzers, process, thread};
 use crate::cx::Cx;
 use crate::io;
-use crate::io::kernel::{self, to_kernel};
+use crate::io::kernel::{self, to_kernel_unscheduled};
 use crate::monitor::{probes, watchdog};
 use crate::race::{self, buffers};
 use crate::sched::{end, me, step, task, time, virtual_inputs};
 use crate::signal;
 use crate::sync::futex;
 use crate::sys::call::{Call, status};
+use crate::sys::syscall::failure;
+use crate::sys::syscalls::Family;
 
 /// What a system call costs in virtual time.
 pub const COST: u64 = 1_000;
@@ -25,12 +27,23 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
     if !call.is_trapped() {
         time::spend(cx, COST);
     }
+    let row = call.describe();
+    // The kernel checks the pointers of the calls that only it carries out.
+    if !matches!(row.family, Family::Memory | Family::Kernel) && row.has_bad_structure(&call.args) {
+        return failure(libc::EFAULT);
+    }
     probes::watch(call);
     buffers::before(cx, call);
-    let handled = fuzzers::handle(call).or_else(|| threads(cx, call));
-    let handled = handled.or_else(|| clock::handle(cx, call)).or_else(|| signal::calls::handle(cx, call));
-    let result = handled.or_else(|| io::handle(cx, call)).or_else(|| process::handle(cx, call)).unwrap_or_else(|| {
-        let result = to_kernel(cx, call);
+    let handled = fuzzers::handle(call).or_else(|| match row.family {
+        Family::Thread => threads(cx, call),
+        Family::Clock => clock::handle(cx, call),
+        Family::Signal => signal::calls::handle(cx, call),
+        Family::Io => io::handle(cx, call),
+        Family::Process => process::handle(cx, call),
+        Family::Memory | Family::Kernel => None,
+    });
+    let result = handled.unwrap_or_else(|| {
+        let result = to_kernel_unscheduled(cx, call);
         watchdog::after_unmodelled_call(cx, call, result);
         result
     });

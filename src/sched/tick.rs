@@ -18,14 +18,23 @@ pub struct Ticker {
     pub period: Cell<u64>,
     /// For how long the run has taken no step.
     pub quiet: Cell<u64>,
-    /// For how long the running thread has been in one system call.
+    /// For how long the running thread has been in one system call that we do not trap.
     pub in_kernel: Cell<u64>,
+    hold: Cell<Hold>,
+}
+
+/// Whether the ticks are held back for a system call of the program. The first is all zeros.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub enum Hold {
+    None,
+    /// The timer is being set, and a tick from before may still come.
+    Beginning,
+    /// A tick now means that the call with this number has overrun its limit.
+    Call(c_long),
 }
 
 static TICKER: ProcessCell<Option<&Ticker>> = ProcessCell::new(None);
-/// The system call that the library is making for the program.
-#[unsafe(link_section = ".data.unthread_hot")]
-pub static RELAYED_CALL: ProcessCell<Option<c_long>> = ProcessCell::new(None);
 
 #[inline]
 pub fn ticker() -> Option<&'static Ticker> {
@@ -70,23 +79,36 @@ pub fn resume() {
     }
 }
 
-/// Makes the program's system call `number` with `call`.
 #[inline]
-pub fn while_in_kernel(number: c_long, call: impl FnOnce() -> isize) -> isize {
-    RELAYED_CALL.set(Some(number));
+pub fn hold() -> Hold {
+    ticker().map_or(Hold::None, |ticker| ticker.hold.get())
+}
+
+/// Makes the program's system call `number` with no tick for `limit` nanoseconds, or with None for however long it takes.
+/// A tick is a signal, and would cut a transfer short or start a timeout afresh.
+pub fn held_back(number: c_long, limit: Option<u64>, call: impl FnOnce() -> isize) -> isize {
+    let Some(ticker) = ticker().filter(|ticker| !ticker.paused.get()) else { return call() };
+    ticker.hold.set(Hold::Beginning);
+    let left = ticker.set_delay(limit.map_or(0, |limit| limit.max(1)));
+    ticker.hold.set(Hold::Call(number));
     let result = call();
-    RELAYED_CALL.set(None);
-    if ticker().is_some_and(|ticker| ticker.in_kernel.take() > 0) {
-        resume();
-    }
+    ticker.hold.set(Hold::None);
+    // Going on with what was left keeps a loop of such calls from putting the tick off for ever.
+    ticker.set_delay(left.max(1));
     result
 }
 
 impl Ticker {
     /// Has the next tick come after one period, or never while paused.
     pub fn arm(&self) {
-        let setting = [timespec(0), timespec(if self.paused.get() { 0 } else { self.period.get() })];
-        // SAFETY: the kernel reads an interval and a delay.
-        unsafe { raw_syscall!(libc::SYS_timer_settime, self.timer.get(), 0, setting.as_ptr(), 0) };
+        self.set_delay(if self.paused.get() { 0 } else { self.period.get() });
+    }
+
+    /// Sets the time to the next tick, which is never for zero. Gives the time that was left.
+    fn set_delay(&self, delay: u64) -> u64 {
+        let (new, mut old) = ([timespec(0), timespec(delay)], [timespec(0); 2]);
+        // SAFETY: the kernel reads an interval and a delay, and writes the old ones.
+        unsafe { raw_syscall!(libc::SYS_timer_settime, self.timer.get(), 0, new.as_ptr(), old.as_mut_ptr()) };
+        old[1].tv_sec as u64 * 1_000_000_000 + old[1].tv_nsec as u64
     }
 }

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::ffi::{c_int, c_long};
 use core::ops::Range;
 
+use crate::sys::syscalls::{self, Effect};
 use crate::sys::user::User;
 use crate::sys::{PAGE, address_space, syscall};
 
@@ -79,18 +80,23 @@ impl Undo {
     }
 
     /// Records a call that has succeeded.
-    #[allow(non_upper_case_globals)]
     pub fn note(&mut self, number: c_long, args: &[usize; 6], result: usize) {
+        match syscalls::describe(number, args).effect {
+            Effect::Opens | Effect::NewDescriptor | Effect::Duplicates => self.opened(result as c_int),
+            Effect::NewPair(at) => {
+                // SAFETY: the kernel has just written the two descriptors there.
+                self.descriptors.extend(unsafe { User::<[c_int; 2]>::at(args[usize::from(at)]) }.read());
+            }
+            Effect::Closes => self.descriptors.retain(|&fd| fd != args[0] as c_int),
+            Effect::Mapping => self.note_mapping(number, args, result),
+            Effect::Nothing | Effect::VaryingAnswer | Effect::OnDescriptor | Effect::Lasting => {}
+        }
+    }
+
+    #[allow(non_upper_case_globals)]
+    fn note_mapping(&mut self, number: c_long, args: &[usize; 6], result: usize) {
         use libc::*;
         match number {
-            SYS_open | SYS_openat | SYS_dup | SYS_dup2 | SYS_dup3 | SYS_eventfd | SYS_eventfd2 | SYS_epoll_create
-            | SYS_epoll_create1 | SYS_memfd_create => self.opened(result as c_int),
-            SYS_fcntl if matches!(args[1] as c_int, F_DUPFD | F_DUPFD_CLOEXEC) => self.opened(result as c_int),
-            // SAFETY: the kernel has just written the two descriptors there.
-            SYS_pipe | SYS_pipe2 => self.descriptors.extend(unsafe { User::<[c_int; 2]>::at(args[0]) }.read()),
-            // SAFETY: the kernel has just written the two descriptors there.
-            SYS_socketpair => self.descriptors.extend(unsafe { User::<[c_int; 2]>::at(args[3]) }.read()),
-            SYS_close => self.descriptors.retain(|&fd| fd != args[0] as c_int),
             SYS_brk => self.heap_end.end = result,
             SYS_mmap if !self.has_mapped(result, args[1]) => self.mappings.push(pages(result, args[1])),
             SYS_munmap => self.unmapped(pages(args[0], args[1])),

@@ -3,6 +3,7 @@
 use core::ffi::{c_int, c_long};
 
 use super::syscall::failure;
+use super::syscalls::{self, Syscall};
 use super::user::User;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,12 @@ pub struct Call {
 impl Call {
     pub fn new<const N: usize>(number: c_long, args: [usize; N]) -> Call {
         Call { number, args: crate::sys::syscall::padded(args), origin: Origin::Symbol }
+    }
+
+    /// Its row in the table of system calls.
+    #[inline]
+    pub fn describe(&self) -> &'static Syscall {
+        syscalls::describe(self.number, &self.args)
     }
 
     #[inline]

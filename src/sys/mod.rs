@@ -17,6 +17,7 @@ pub mod main_stack;
 pub mod modules;
 pub mod process_cell;
 pub mod signal;
+pub mod syscalls;
 pub mod user;
 
 pub const PAGE: usize = 4096;

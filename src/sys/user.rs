@@ -103,6 +103,31 @@ impl User<u8> {
     }
 }
 
+/// Whether the kernel could read all of these bytes. Only for a thread under control, whose faults we handle.
+#[inline]
+pub fn is_readable(address: usize, length: usize) -> bool {
+    each_page(address, length, super::arch::can_read)
+}
+
+/// Like [`is_readable`], for writing.
+#[inline]
+pub fn is_writable(address: usize, length: usize) -> bool {
+    each_page(address, length, super::arch::can_write)
+}
+
+#[inline]
+fn each_page(address: usize, length: usize, can_touch: extern "C" fn(usize) -> bool) -> bool {
+    let Some(end) = address.checked_add(length) else { return false };
+    let mut at = address;
+    while at < end {
+        if at < super::PAGE || !can_touch(at) {
+            return false;
+        }
+        at = (at | (super::PAGE - 1)) + 1;
+    }
+    true
+}
+
 /// A C function that the program has given us to call, or one of glibc's.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]

@@ -21,6 +21,7 @@ use crate::sys::arch::{self, Handler, SignalContext};
 use crate::sys::process_cell::ProcessCell;
 use crate::{race, signal, snapshot};
 
+pub use self::blocked::overran;
 pub use self::polling::after_unmodelled_call;
 pub use self::spinners::{between_steps, forget_spinners, is_spinning, may_be_signalled};
 

@@ -5,6 +5,7 @@ use unthread_engine::mix;
 use crate::cx::Cx;
 use crate::sched::step;
 use crate::sys::call::Call;
+use crate::sys::syscalls::Family;
 
 /// How many different calls such a loop may have,
 const REMEMBERED: usize = 8;
@@ -24,11 +25,8 @@ impl Recent {
 }
 
 pub fn after_unmodelled_call(cx: &mut Cx, call: &Call, result: isize) {
-    use libc::*;
     // An allocator repeats itself too, and without syscall user dispatch we would not see that.
-    let allocates = [SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_madvise, SYS_mprotect].contains(&call.number);
-    let transfers = [SYS_read, SYS_write, SYS_readv, SYS_writev].contains(&call.number) && result > 0;
-    if allocates || transfers || cx.model.threads.alive() < 2 {
+    if call.describe().family == Family::Memory || cx.model.threads.alive() < 2 {
         return;
     }
     let recent = &mut *cx.polling;

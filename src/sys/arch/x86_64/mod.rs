@@ -8,6 +8,7 @@ mod kernel;
 mod restore;
 mod shims;
 mod signal;
+mod touch;
 mod vectors;
 mod word;
 
@@ -19,6 +20,7 @@ pub use kernel::*;
 pub use restore::*;
 pub(crate) use shims::*;
 pub use signal::*;
+pub use touch::*;
 pub use vectors::*;
 pub use word::*;
 
