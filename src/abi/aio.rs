@@ -14,10 +14,8 @@ use crate::io::kernel;
 use crate::runtime::aio::{self, Block, Notice, Request, Work};
 use crate::runtime::thread;
 use crate::sched::time;
+use crate::sys::layout;
 use crate::sys::user::User;
-
-/// Where `struct sigevent` has the function and the attributes of `SIGEV_THREAD`.
-const FUNCTION_OFFSET: usize = 16;
 
 pub fn decode_notice(event: User<sigevent>) -> Result<Notice, c_int> {
     let Some(given) = event.read_if_given() else { return Ok(Notice::None) };
@@ -26,7 +24,7 @@ pub fn decode_notice(event: User<sigevent>) -> Result<Notice, c_int> {
         libc::SIGEV_SIGNAL if given.sigev_signo != 0 => Notice::Signal(given.sigev_signo, value),
         libc::SIGEV_THREAD => {
             let (function, attributes) =
-                (event.field(FUNCTION_OFFSET).read(), event.field(FUNCTION_OFFSET + size_of::<usize>()).read());
+                (event.field(layout::EVENT_FUNCTION).read(), event.field(layout::EVENT_ATTRIBUTES).read());
             Notice::Thread { function, value, stack_size: attributes::decode(attributes)?.stack_size }
         }
         _ => Notice::None,

@@ -24,7 +24,7 @@ fn until(
     cx: &mut Cx,
     call: &Call,
     purpose: &'static str,
-    terms: WaitOptions,
+    options: WaitOptions,
     attempt: impl FnMut(&mut Cx) -> Option<isize> + 'static,
 ) -> isize {
     order::publish(cx);
@@ -32,7 +32,7 @@ fn until(
         cx,
         call,
         Condition { purpose, wake_source: WakeSource::None, attempt: Box::new(attempt) },
-        terms,
+        options,
     );
     order::observe(cx);
     waiting::changed(cx, Change::Conditions);
@@ -43,19 +43,19 @@ fn unless_busy(cx: &mut Cx, number: c_long, args: [usize; 6], busy: c_int) -> Op
     Some(kernel::call(cx, number, args)).filter(|&result| result != failure(busy) && result != failure(libc::EINTR))
 }
 
-/// Makes a call with `prompt` as its argument at `index`, for as long as it says `busy`.
+/// Makes a call with `nonblocking` as its argument at `index`, for as long as it says `busy`.
 /// If the program asked for just that, it is made once.
-fn promptly(
+fn retry_nonblocking(
     cx: &mut Cx,
     call: &Call,
     purpose: &'static str,
-    (index, prompt): (usize, c_int),
+    (index, nonblocking): (usize, c_int),
     busy: c_int,
-    terms: WaitOptions,
+    options: WaitOptions,
 ) -> isize {
-    let (number, mut args, waits) = (call.number, call.args, call.int(index) != prompt);
-    args[index] = prompt as usize;
-    let result = until(cx, call, purpose, terms, move |cx: &mut Cx| {
+    let (number, mut args, waits) = (call.number, call.args, call.int(index) != nonblocking);
+    args[index] = nonblocking as usize;
+    let result = until(cx, call, purpose, options, move |cx: &mut Cx| {
         unless_busy(cx, number, args, if waits { busy } else { libc::EINTR })
     });
     if result == failure(busy) {
@@ -65,14 +65,14 @@ fn promptly(
 }
 
 pub fn lock_file(cx: &mut Cx, call: &Call) -> isize {
-    let prompt = match (call.number, call.int(1)) {
+    let nonblocking = match (call.number, call.int(1)) {
         (libc::SYS_flock, operation) => operation | libc::LOCK_NB,
         (_, libc::F_SETLKW) => libc::F_SETLK,
         (_, libc::F_OFD_SETLKW) => libc::F_OFD_SETLK,
         (_, command) => command,
     };
-    let terms = WaitOptions { cancellable: call.number != libc::SYS_flock, ..WaitOptions::ENDLESS };
-    promptly(cx, call, "for a lock on a file", (1, prompt), EAGAIN, terms)
+    let options = WaitOptions { cancellable: call.number != libc::SYS_flock, ..WaitOptions::ENDLESS };
+    retry_nonblocking(cx, call, "for a lock on a file", (1, nonblocking), EAGAIN, options)
 }
 
 pub fn system_v_message(cx: &mut Cx, call: &Call) -> isize {
@@ -81,7 +81,14 @@ pub fn system_v_message(cx: &mut Cx, call: &Call) -> isize {
     } else {
         ("for room in a message queue", 3, EAGAIN)
     };
-    promptly(cx, call, purpose, (index, call.int(index) | IPC_NOWAIT), busy, WaitOptions::ENDLESS.unrestarted())
+    retry_nonblocking(
+        cx,
+        call,
+        purpose,
+        (index, call.int(index) | IPC_NOWAIT),
+        busy,
+        WaitOptions::ENDLESS.unrestarted(),
+    )
 }
 
 pub fn system_v_semaphore(cx: &mut Cx, call: &Call) -> isize {
@@ -120,8 +127,8 @@ pub fn posix_message(cx: &mut Cx, call: &Call) -> isize {
         args[4] = &raw const *long_ago as usize;
         unless_busy(cx, number, args, libc::ETIMEDOUT)
     };
-    let terms = WaitOptions { timeout: libc::ETIMEDOUT, restarts: true, ..WaitOptions::until(deadline) };
-    let result = until(cx, call, "for a message queue", terms, attempt);
+    let options = WaitOptions { timeout: libc::ETIMEDOUT, restarts: true, ..WaitOptions::until(deadline) };
+    let result = until(cx, call, "for a message queue", options, attempt);
     waiting::changed(cx, Change::Anything);
     result
 }

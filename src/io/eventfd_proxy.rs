@@ -19,10 +19,10 @@ pub fn create(cx: &mut Cx, flags: c_int, kind: Kind) -> isize {
 }
 
 /// Makes `fd` readable, which is a new edge even if it was, or not readable.
-pub fn set(cx: &mut Cx, fd: c_int, lit: bool) {
+pub fn set(cx: &mut Cx, fd: c_int, is_readable: bool) {
     let mut count = 1u64;
-    if lit || probe::is_ready(fd, libc::POLLIN) {
-        let number = if lit { libc::SYS_write } else { libc::SYS_read };
+    if is_readable || probe::is_ready(fd, libc::POLLIN) {
+        let number = if is_readable { libc::SYS_write } else { libc::SYS_read };
         kernel::call(cx, number, [fd as usize, &raw mut count as usize, size_of::<u64>(), 0, 0, 0]);
     }
 }

@@ -21,7 +21,7 @@ fn set_option(fd: c_int, name: c_int, value: &[u8]) {
 }
 
 /// Other ways of avoiding congestion go by the real clock.
-pub fn make_prompt(fd: c_int) {
+pub fn disable_pacing(fd: c_int) {
     set_option(fd, libc::TCP_CONGESTION, b"reno");
 }
 
@@ -29,14 +29,14 @@ pub fn make_prompt(fd: c_int) {
 pub fn finish_connecting(fd: c_int, is_inside: bool) {
     if is_inside {
         probe::becomes_ready(fd, POLLOUT, LONGEST_DELAY);
-        make_prompt(fd);
+        disable_pacing(fd);
     }
 }
 
 fn is_inside_tcp(description: &Description) -> bool {
     matches!(&description.kind, Kind::Socket(socket) if socket.is_tcp)
         && description.peer.is_some()
-        && !description.exposed
+        && !description.is_shared
 }
 
 /// Whether bytes have arrived at `fd` from an end in this process.
@@ -79,7 +79,7 @@ fn push(sender: c_int, receiver: c_int) {
     }
 }
 
-pub fn has_bytes_under_way(cx: &mut Cx) -> bool {
+pub fn has_bytes_in_flight(cx: &mut Cx) -> bool {
     cx.descriptors
         .all()
         .any(|description| is_inside_tcp(description) && probe::queued(description.descriptors[0], UNACKNOWLEDGED) > 0)

@@ -47,7 +47,7 @@ process_state! {
 pub use self::attempts::{shared_futex, wake_shared};
 pub use self::outside::{awaits_outside, between_steps, idle, note_polling};
 pub use self::signals::signal_pending;
-pub use self::timer::ring;
+pub use self::timer::expire;
 pub use self::waiting::{Condition, WaitOptions, WakeSource, describe_wait, for_condition};
 
 type Handler = fn(&mut Cx, &Call) -> isize;
@@ -212,7 +212,7 @@ fn change_to(description: &table::Description) -> Change {
     match description.kind {
         Kind::File => Change::Conditions,
         _ if description.standard => Change::Conditions,
-        Kind::Socket(_) | Kind::Pipe | Kind::Other if description.peer.is_none() || description.exposed => {
+        Kind::Socket(_) | Kind::Pipe | Kind::Other if description.peer.is_none() || description.is_shared => {
             Change::Anything
         }
         _ => Change::Channel(description.channel()),
@@ -229,24 +229,24 @@ fn moved_data(cx: &mut Cx, fd: c_int) {
 }
 
 /// The call did not wait, and there was nothing for it.
-fn found_nothing(cx: &mut Cx, call: &Call, reach: WaitScope) {
+fn found_nothing(cx: &mut Cx, call: &Call, scope: WaitScope) {
     if !call.is_trapped() {
         cx.model.mark_no_progress();
     }
-    if reach == WaitScope::Outside {
+    if scope == WaitScope::Outside {
         note_polling(cx);
     }
 }
 
-fn reach_may_have_grown(cx: &Cx) {
+fn scope_may_have_widened(cx: &Cx) {
     if !waiting::is_empty(cx) {
-        outside::keep_looking(WaitScope::Outside);
+        outside::enable_polling(WaitScope::Outside);
     }
 }
 
-fn expose(cx: &mut Cx, id: Id) {
-    table::expose(cx, id);
-    reach_may_have_grown(cx);
+fn mark_shared(cx: &mut Cx, id: Id) {
+    table::mark_shared(cx, id);
+    scope_may_have_widened(cx);
 }
 
 /// The descriptions that a program started by exec would hold, for [`passed_on`] in the parent.
@@ -258,12 +258,12 @@ pub fn surviving_exec(cx: &mut Cx) -> Vec<u32> {
 
 /// A child holds these descriptions, or with None all of them.
 pub fn passed_on(cx: &mut Cx, held: Option<&[u32]>) {
-    sockets::note_disclosure(cx);
+    sockets::note_external_write(cx);
     match held {
-        Some(held) => held.iter().for_each(|&id| table::expose(cx, Id(id))),
-        None => cx.descriptors.all_mut().for_each(|description| description.exposed = true),
+        Some(held) => held.iter().for_each(|&id| table::mark_shared(cx, Id(id))),
+        None => cx.descriptors.all_mut().for_each(|description| description.is_shared = true),
     }
-    reach_may_have_grown(cx);
+    scope_may_have_widened(cx);
 }
 
 /// In the child of a `fork`.

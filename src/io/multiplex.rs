@@ -38,15 +38,15 @@ fn wait(
     let Some(deadline) = timeout.map_or(Some(NEVER), |it| time::after(cx, it)) else {
         return (failure(libc::EINVAL), 0);
     };
-    let terms = WaitOptions::until(deadline).unrestarted();
+    let options = WaitOptions::until(deadline).unrestarted();
     let found = attempt(cx);
     let mut keep_trying = |cx: &mut Cx| loop {
         if deadline <= cx.model.now() {
-            let reach = waiting::learn_reach(cx, &watched());
-            super::found_nothing(cx, call, reach);
+            let scope = waiting::learn_scope(cx, &watched());
+            super::found_nothing(cx, call, scope);
             return 0;
         }
-        let waited = waiting::for_descriptors(cx, call, watched(), terms);
+        let waited = waiting::for_descriptors(cx, call, watched(), options);
         match if waited == Err(libc::EINTR) { failure(libc::EINTR) } else { attempt(cx) } {
             0 if waited.is_ok() => {}
             found => return found,
@@ -151,7 +151,7 @@ pub fn epoll_control(cx: &mut Cx, call: &Call) -> isize {
     let ids = [0, 2].map(|index| table::find(cx, call.int(index)));
     if let ([Some(epoll), Some(member)], 0) = (ids, result) {
         table::set_membership(cx, epoll, member, call.int(1) != libc::EPOLL_CTL_DEL);
-        super::reach_may_have_grown(cx);
+        super::scope_may_have_widened(cx);
         waiting::changed(cx, Change::Channel(epoll));
     }
     result

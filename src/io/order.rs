@@ -33,7 +33,7 @@ pub fn publish_to(cx: &mut Cx, fd: c_int) {
 
 pub fn observe_from(cx: &mut Cx, fd: c_int) {
     let is_private =
-        |description: &&Description| description.peer.is_some() && description.reach(cx) == WaitScope::Inside;
+        |description: &&Description| description.peer.is_some() && description.scope(cx) == WaitScope::Inside;
     let key = cx.descriptors.known(fd).filter(is_private).map_or(ANYTHING, key);
     race::acquire(cx, key);
 }

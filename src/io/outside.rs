@@ -17,32 +17,32 @@ use crate::sys::dispatch;
 use crate::sys::syscall::{self, real_time, timespec};
 
 const MILLISECOND: u64 = 1_000_000;
-/// While threads are busy, we look outside after this many steps.
-const STEPS_PER_LOOK: u32 = 256;
-/// A real wait is made of naps, which double from the shortest to the longest.
-const SHORTEST_NAP: u64 = MILLISECOND / 10;
-const LONGEST_NAP: u64 = 20 * MILLISECOND;
+/// While threads are busy, we poll the kernel after this many steps.
+const STEPS_PER_POLL: u32 = 256;
+/// A real wait polls at intervals, which double from the shortest to the longest.
+const SHORTEST_INTERVAL: u64 = MILLISECOND / 10;
+const LONGEST_INTERVAL: u64 = 20 * MILLISECOND;
 /// Real time reaches the virtual clock in whole ticks, so that short waits leave no trace on the schedule.
 const TICK: u64 = 50 * MILLISECOND;
-/// A thread that found nothing outside counts as polling for this many of its steps,
+/// A thread that found nothing outside counts as polling for this many of its steps.
 const POLLING_STEPS: u64 = 32;
-/// and up to this much of each sleep is real meanwhile.
+/// While a thread is polling, up to this much of each sleep takes real time.
 const POLLING_SLEEP: u64 = 1_000 * MILLISECOND;
 /// A wait that may well be a deadlock is mentioned after this long.
 const SUSPICIOUS: u64 = 5_000 * MILLISECOND;
 
 pub struct Outside {
-    steps_since_look: u32,
-    /// The virtual and the real time of the last look, if threads were only spinning then.
+    steps_since_poll: u32,
+    /// The virtual and the real time of the last poll, if threads were only spinning then.
     spinning_since: Option<(u64, u64)>,
     /// Real time that has been waited, and that the virtual clock has yet to show.
-    owed: u64,
+    unapplied: u64,
     /// Threads that poll the outside, each with its count of steps when it last did.
     pollers: Vec<(ThreadId, u64)>,
 }
 
 impl Outside {
-    pub const NEW: Outside = Outside { steps_since_look: 0, spinning_since: None, owed: 0, pollers: Vec::new() };
+    pub const NEW: Outside = Outside { steps_since_poll: 0, spinning_since: None, unapplied: 0, pollers: Vec::new() };
 }
 
 pub fn note_input() {
@@ -66,69 +66,69 @@ fn is_polled(cx: &mut Cx) -> bool {
     !pollers.is_empty()
 }
 
-fn reach(cx: &mut Cx) -> WaitScope {
-    // The hook is set whenever a wait may reach further.
+fn scope(cx: &mut Cx) -> WaitScope {
+    // The hook is set whenever a wait may have a wider scope.
     if !hooks::is_set(hooks::IO) {
         return WaitScope::Inside;
     }
-    waiting::blocked(cx).map(|waiter| waiter.reach(cx)).max().unwrap_or(WaitScope::Inside)
+    waiting::blocked(cx).map(|waiter| waiter.scope(cx)).max().unwrap_or(WaitScope::Inside)
 }
 
 /// Whether some thread waits for something outside the process, or polls it.
 pub fn awaits_outside(cx: &mut Cx) -> bool {
-    reach(cx) != WaitScope::Inside || is_polled(cx)
+    scope(cx) != WaitScope::Inside || is_polled(cx)
 }
 
-/// Has [`between_steps`] called if a wait of this reach can end without our seeing why.
-pub fn keep_looking(reach: WaitScope) {
-    if reach != WaitScope::Inside || !dispatch::is_trapping() {
+/// Has [`between_steps`] called if a wait of this scope can end through an event that we do not see.
+pub fn enable_polling(scope: WaitScope) {
+    if scope != WaitScope::Inside || !dispatch::is_trapping() {
         hooks::set(hooks::IO, true);
     }
 }
 
 /// Keeps busy threads from starving a wait for the outside, and spinning ones from rushing the clock past it.
 pub fn between_steps(cx: &mut Cx) {
-    cx.outside.steps_since_look += 1;
-    if (cx.outside.steps_since_look as usize) < waiting::count(cx).max(STEPS_PER_LOOK as usize) {
+    cx.outside.steps_since_poll += 1;
+    if (cx.outside.steps_since_poll as usize) < waiting::count(cx).max(STEPS_PER_POLL as usize) {
         return;
     }
-    cx.outside.steps_since_look = 0;
+    cx.outside.steps_since_poll = 0;
     let spinning_since = cx.outside.spinning_since.take();
-    let is_real = reach(cx) == WaitScope::Outside;
-    if waiting::look_again(cx) || (is_real && tree::let_children_settle(cx, waiting::look_again)) {
+    let is_real = scope(cx) == WaitScope::Outside;
+    if waiting::recheck_all(cx) || (is_real && tree::wait_until_children_block(cx, waiting::recheck_all)) {
         return;
     }
-    if (is_real || is_polled(cx)) && cx.model.spins_in_a_row() >= STEPS_PER_LOOK {
+    if (is_real || is_polled(cx)) && cx.model.spins_in_a_row() >= STEPS_PER_POLL {
         if let Some((then, really_then)) = spinning_since {
             let ahead = (cx.model.now() - then).saturating_sub(real_time() - really_then);
             wait_for_real(cx, ahead.min(POLLING_SLEEP), false, || false);
         }
         cx.outside.spinning_since = Some((cx.model.now(), real_time()));
     }
-    hooks::set(hooks::IO, waiting::any_beyond_sight(cx) || is_polled(cx));
+    hooks::set(hooks::IO, waiting::any_need_polling(cx) || is_polled(cx));
 }
 
 /// No thread can run before `deadline`. Waits for real if something outside may change that.
 /// False means that time may be skipped to the deadline, or without one that this is a deadlock.
 pub fn idle(cx: &mut Cx, deadline: u64, signals_expected: bool) -> bool {
-    let reach = reach(cx);
-    // Whatever we do to what is inside is noticed at once, as long as we see every call.
-    let look = reach != WaitScope::Inside || deadline == NEVER || !dispatch::is_trapping();
+    let scope = scope(cx);
+    // A change to an inside descriptor is noticed when it is made, as long as we see every call.
+    let look = scope != WaitScope::Inside || deadline == NEVER || !dispatch::is_trapping();
     if look
-        && (waiting::look_again(cx)
-            || (reach == WaitScope::Outside && tree::let_children_settle(cx, waiting::look_again)))
+        && (waiting::recheck_all(cx)
+            || (scope == WaitScope::Outside && tree::wait_until_children_block(cx, waiting::recheck_all)))
     {
         return true;
     }
     let span = if deadline == NEVER { NEVER } else { deadline.saturating_sub(cx.model.now()) };
-    if reach == WaitScope::Outside || signals_expected {
+    if scope == WaitScope::Outside || signals_expected {
         return wait_until(cx, deadline, span);
     }
     if deadline == NEVER {
-        return if reach == WaitScope::Open {
-            wait_for_strangers(cx)
+        return if scope == WaitScope::Open {
+            wait_for_other_processes(cx)
         } else {
-            wait_for_relatives(cx) || wait_for_stragglers(cx)
+            wait_for_relatives(cx) || wait_for_bytes_in_flight(cx)
         };
     }
     if is_polled(cx) {
@@ -140,11 +140,11 @@ pub fn idle(cx: &mut Cx, deadline: u64, signals_expected: bool) -> bool {
 fn wait_until(cx: &mut Cx, deadline: u64, limit: u64) -> bool {
     note_input();
     let start = real_time();
-    let happened = wait_for_real(cx, limit.saturating_sub(cx.outside.owed), tree::is_patient(limit), || false);
-    let owed = if happened { cx.outside.owed + (real_time() - start) } else { 0 };
-    cx.outside.owed = owed % TICK;
-    if owed >= TICK {
-        time::skip_to(cx, deadline.min(cx.model.now().saturating_add(owed - owed % TICK)));
+    let happened = wait_for_real(cx, limit.saturating_sub(cx.outside.unapplied), tree::counts_as_idle(limit), || false);
+    let unapplied = if happened { cx.outside.unapplied + (real_time() - start) } else { 0 };
+    cx.outside.unapplied = unapplied % TICK;
+    if unapplied >= TICK {
+        time::skip_to(cx, deadline.min(cx.model.now().saturating_add(unapplied - unapplied % TICK)));
     }
     happened
 }
@@ -159,7 +159,7 @@ fn mention_deadlock(cx: &mut Cx) {
     );
 }
 
-fn wait_for_strangers(cx: &mut Cx) -> bool {
+fn wait_for_other_processes(cx: &mut Cx) -> bool {
     wait_until(cx, NEVER, SUSPICIOUS) || {
         mention_deadlock(cx);
         wait_until(cx, NEVER, NEVER)
@@ -169,16 +169,16 @@ fn wait_for_strangers(cx: &mut Cx) -> bool {
 /// A handler may end a wait that is otherwise a deadlock, as when that of `SIGCHLD` writes to the process's own pipe.
 fn wait_for_relatives(cx: &mut Cx) -> bool {
     let signals = signal::able_to_end_a_wait(cx);
-    let is_in_vain = || !tree::may_signal(signals);
+    let no_signal_can_come = || !tree::may_signal(signals);
     for limit in [SUSPICIOUS, NEVER] {
-        if is_in_vain() {
+        if no_signal_can_come() {
             break;
         }
         if limit == NEVER {
             mention_deadlock(cx);
         }
         note_input();
-        if wait_for_real(cx, limit, true, is_in_vain) {
+        if wait_for_real(cx, limit, true, no_signal_can_come) {
             return true;
         }
     }
@@ -186,18 +186,18 @@ fn wait_for_relatives(cx: &mut Cx) -> bool {
 }
 
 /// The network stack has timers of its own, and must not be the cause of a false deadlock.
-fn wait_for_stragglers(cx: &mut Cx) -> bool {
+fn wait_for_bytes_in_flight(cx: &mut Cx) -> bool {
     !waiting::is_empty(cx)
-        && loopback::has_bytes_under_way(cx)
+        && loopback::has_bytes_in_flight(cx)
         && wait_for_real(cx, loopback::LONGEST_DELAY, false, || false)
 }
 
 /// Says whether a thread can go on or a signal has come, before `limit` is up or `may_stop` holds.
-fn wait_for_real(cx: &mut Cx, limit: u64, patient: bool, mut may_stop: impl FnMut() -> bool) -> bool {
+fn wait_for_real(cx: &mut Cx, limit: u64, is_idle: bool, mut may_stop: impl FnMut() -> bool) -> bool {
     let start = real_time();
     let mut real_wait = RealWait::of_waiters(cx);
-    let _sign = (patient && real_wait.are_prompt).then(tree::IdleGuard::new);
-    let mut nap = if real_wait.are_prompt && patient { LONGEST_NAP } else { SHORTEST_NAP };
+    let _idle = (is_idle && real_wait.covers_all_waits).then(tree::IdleGuard::new);
+    let mut interval = if real_wait.covers_all_waits && is_idle { LONGEST_INTERVAL } else { SHORTEST_INTERVAL };
     loop {
         let left = limit.saturating_sub(real_time() - start);
         if hooks::is_set(hooks::SIGNAL) {
@@ -206,11 +206,11 @@ fn wait_for_real(cx: &mut Cx, limit: u64, patient: bool, mut may_stop: impl FnMu
         if left == 0 || may_stop() {
             return false;
         }
-        real_wait.listen(nap.min(left));
-        if waiting::look_again(cx) {
+        real_wait.listen(interval.min(left));
+        if waiting::recheck_all(cx) {
             return true;
         }
-        nap = (nap * 2).min(LONGEST_NAP);
+        interval = (interval * 2).min(LONGEST_INTERVAL);
     }
 }
 
@@ -220,22 +220,22 @@ struct RealWait {
     /// The last this many of `watched` are our own descriptors for children.
     children: usize,
     futex: Option<(usize, u32)>,
-    /// Whether every wait has its bell here.
-    are_prompt: bool,
+    /// Whether the kernel wakes us for the end of every wait, so that no polling is needed.
+    covers_all_waits: bool,
 }
 
 impl RealWait {
     fn of_waiters(cx: &mut Cx) -> RealWait {
         let (mut watched, mut futexes) = (Vec::new(), Vec::new());
-        let (mut wants_child, mut are_prompt) = (false, true);
+        let (mut wants_child, mut covers_all_waits) = (false, true);
         for waiter in waiting::blocked(cx) {
             match &waiter.awaited {
-                Awaited::Descriptors(descriptors) if waiter.reach(cx) != WaitScope::Inside => {
+                Awaited::Descriptors(descriptors) if waiter.scope(cx) != WaitScope::Inside => {
                     watched.extend(descriptors)
                 }
                 Awaited::Descriptors(_) | Awaited::Done(_) => {}
                 Awaited::Condition(condition) => match condition.wake_source {
-                    WakeSource::None => are_prompt = false,
+                    WakeSource::None => covers_all_waits = false,
                     WakeSource::Child => wants_child = true,
                     WakeSource::Futex { address, expected } => futexes.push((address, expected)),
                 },
@@ -243,21 +243,21 @@ impl RealWait {
         }
         // The kernel cannot wait for descriptors and a futex at once.
         let futex = futexes.first().copied().filter(|_| watched.is_empty());
-        are_prompt &= futexes.len() <= usize::from(futex.is_some());
+        covers_all_waits &= futexes.len() <= usize::from(futex.is_some());
         let children = if wants_child && futex.is_none() { tree::watch_children() } else { Vec::new() };
         watched.extend(children.iter().map(|&fd| probe::watch(fd, libc::POLLIN)));
-        RealWait { watched, children: children.len(), futex, are_prompt }
+        RealWait { watched, children: children.len(), futex, covers_all_waits }
     }
 
-    fn listen(&mut self, nap: u64) {
+    fn listen(&mut self, interval: u64) {
         if let Some((address, expected)) = self.futex {
-            let nap = timespec(nap);
+            let interval = timespec(interval);
             // SAFETY: the kernel checks the address, and only reads.
-            unsafe { raw_syscall!(libc::SYS_futex, address, libc::FUTEX_WAIT, expected, &raw const nap) };
+            unsafe { raw_syscall!(libc::SYS_futex, address, libc::FUTEX_WAIT, expected, &raw const interval) };
             return;
         }
-        let _ = syscall::poll(&mut self.watched, nap);
-        // A child that has ended rings for ever, though it may not be the one that is wanted.
+        let _ = syscall::poll(&mut self.watched, interval);
+        // An exited child's pidfd stays readable, so stop polling it.
         for child in self.watched.iter_mut().rev().take(self.children).filter(|child| child.revents != 0) {
             syscall::close(core::mem::replace(&mut child.fd, -1));
         }

@@ -59,7 +59,7 @@ pub fn option<const N: usize>(fd: c_int, level: c_int, name: c_int) -> [c_int; N
 }
 
 /// Whether `fd` is a terminal whose reads return without input, which `poll` does not tell.
-pub fn is_impatient_terminal(fd: c_int) -> bool {
+pub fn reads_without_input(fd: c_int) -> bool {
     // SAFETY: zeros are a valid `termios`, and the kernel's is a prefix of glibc's.
     unsafe {
         let mut settings: libc::termios = core::mem::zeroed();

@@ -31,18 +31,19 @@ pub struct Socket {
     pub is_tcp: bool,
     is_unix: bool,
     name: Option<Name>,
-    /// If the kernel chose the name: the count of disclosures then. Nobody else knows it until that grows.
-    secret_since: Option<u64>,
-    /// Whether it has had to do with a socket of this process, and with any other.
-    met_insider: bool,
-    met_stranger: bool,
+    /// For a name that the kernel chose: the number of external writes at that time.
+    /// Until the next one, no other process can know the name.
+    unpublished_since: Option<u64>,
+    /// Whether it has exchanged data or connections with a socket of this process, and with any other socket.
+    has_internal_peer: bool,
+    has_external_peer: bool,
     /// Our own connections to this listener that are not yet accepted, with their names.
-    callers: VecDeque<(Id, Option<Name>)>,
+    pending_connections: VecDeque<(Id, Option<Name>)>,
 }
 
-pub fn note_disclosure(cx: &mut Cx) {
-    cx.descriptors.disclosures += 1;
-    super::reach_may_have_grown(cx);
+pub fn note_external_write(cx: &mut Cx) {
+    cx.descriptors.external_writes += 1;
+    super::scope_may_have_widened(cx);
 }
 
 impl Socket {
@@ -58,11 +59,13 @@ impl Socket {
     }
 
     /// For a socket that is not one end of a connection within this process.
-    pub fn reach(&self, cx: &Cx) -> WaitScope {
+    pub fn scope(&self, cx: &Cx) -> WaitScope {
         match self {
-            Socket { met_stranger: true, .. } => WaitScope::Outside,
-            Socket { secret_since: Some(then), .. } if *then == cx.descriptors.disclosures => WaitScope::Inside,
-            Socket { met_insider: true, .. } => WaitScope::Open,
+            Socket { has_external_peer: true, .. } => WaitScope::Outside,
+            Socket { unpublished_since: Some(then), .. } if *then == cx.descriptors.external_writes => {
+                WaitScope::Inside
+            }
+            Socket { has_internal_peer: true, .. } => WaitScope::Open,
             _ => WaitScope::Outside,
         }
     }
@@ -78,10 +81,10 @@ fn as_socket(description: &mut Description) -> Option<&mut Socket> {
 
 /// Notes the name that the socket `fd` has now, unless it had one.
 fn learn_name(cx: &mut Cx, fd: c_int, chosen_by_kernel: bool) {
-    let disclosures = cx.descriptors.disclosures;
+    let external_writes = cx.descriptors.external_writes;
     if let Some(socket) = socket(cx, fd).filter(|socket| socket.name.is_none()) {
         socket.name = ask_name(libc::SYS_getsockname, fd);
-        socket.secret_since = Some(disclosures).filter(|_| chosen_by_kernel && socket.name.is_some());
+        socket.unpublished_since = Some(external_writes).filter(|_| chosen_by_kernel && socket.name.is_some());
     }
 }
 
@@ -120,7 +123,7 @@ fn ask_name(number: c_long, fd: c_int) -> Option<Name> {
 }
 
 /// The wait for `events` on `fd`, by its `SO_RCVTIMEO` or `SO_SNDTIMEO` if it is a socket.
-pub fn terms(cx: &mut Cx, fd: c_int, events: c_short) -> WaitOptions {
+pub fn wait_options(cx: &mut Cx, fd: c_int, events: c_short) -> WaitOptions {
     let name = if events == POLLIN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
     let [seconds, _, microseconds, _] = socket(cx, fd).map_or([0; 4], |_| probe::option(fd, SOL_SOCKET, name));
     let limit = libc::timespec { tv_sec: seconds.into(), tv_nsec: i64::from(microseconds) * 1_000 };
@@ -150,26 +153,26 @@ pub fn listen(cx: &mut Cx, call: &Call) -> isize {
 }
 
 /// Notes that `fd` addresses the socket called `name`. Gives that one if no other process holds it.
-fn turn_to(cx: &mut Cx, fd: c_int, name: Option<Name>) -> Option<Id> {
+fn note_destination(cx: &mut Cx, fd: c_int, name: Option<Name>) -> Option<Id> {
     let is_stream = socket(cx, fd)?.is_stream;
     let target = cx.descriptors.all_mut().find_map(|description| match &mut description.kind {
         Kind::Socket(socket)
-            if !description.exposed && socket.is_stream == is_stream && name.is_some() && socket.name == name =>
+            if !description.is_shared && socket.is_stream == is_stream && name.is_some() && socket.name == name =>
         {
-            socket.met_insider = true;
+            socket.has_internal_peer = true;
             Some(description.id)
         }
         _ => None,
     });
     let this = socket(cx, fd)?;
-    *(if target.is_some() { &mut this.met_insider } else { &mut this.met_stranger }) = true;
+    *(if target.is_some() { &mut this.has_internal_peer } else { &mut this.has_external_peer }) = true;
     target
 }
 
 pub fn connect(cx: &mut Cx, call: &Call) -> isize {
     let fd = call.int(0);
     let Some(this) = table::find(cx, fd).and_then(|_| socket(cx, fd)) else { return to_kernel(cx, call) };
-    let (is_tcp, blocks, terms) = (this.is_tcp, probe::is_blocking(fd), terms(cx, fd, POLLOUT));
+    let (is_tcp, blocks, options) = (this.is_tcp, probe::is_blocking(fd), wait_options(cx, fd, POLLOUT));
     order::publish(cx);
     let call = *call;
     let start = move |cx: &mut Cx| {
@@ -185,14 +188,14 @@ pub fn connect(cx: &mut Cx, call: &Call) -> isize {
         wake_source: WakeSource::None,
         attempt: Box::new(start),
     };
-    let mut result = waiting::for_condition(cx, &call, condition, terms);
+    let mut result = waiting::for_condition(cx, &call, condition, options);
     waiting::changed(cx, Change::Anything);
     while blocks && (result == failure(libc::EINPROGRESS) || result == failure(libc::EALREADY)) {
-        let terms = WaitOptions { timeout: libc::EINPROGRESS, ..terms };
+        let options = WaitOptions { timeout: libc::EINPROGRESS, ..options };
         result = match if probe::is_ready(fd, POLLOUT) {
             Ok(())
         } else {
-            waiting::for_descriptor(cx, &call, fd, POLLOUT, terms)
+            waiting::for_descriptor(cx, &call, fd, POLLOUT, options)
         } {
             Ok(()) => transfer::without_blocking(cx, fd, |cx| kernel::call(cx, call.number, call.args)),
             Err(error) => return failure(error),
@@ -210,18 +213,18 @@ fn note_connection(cx: &mut Cx, call: &Call) {
     let is_local = name.is_some();
     let Some(this) = socket(cx, fd) else { return };
     let (is_tcp, is_connected) = (this.is_tcp, this.is_stream || this.is_unix);
-    if is_tcp && this.met_insider {
+    if is_tcp && this.has_internal_peer {
         return;
     }
-    let target = turn_to(cx, fd, name);
+    let target = note_destination(cx, fd, name);
     if is_tcp && is_local {
         loopback::finish_connecting(fd, target.is_some());
     }
     let Some(target) = target else { return };
     if is_connected && let Some(target) = cx.descriptors.get_mut(target).and_then(as_socket) {
-        target.callers.push_back((id, ask_name(libc::SYS_getsockname, fd)));
+        target.pending_connections.push_back((id, ask_name(libc::SYS_getsockname, fd)));
     }
-    // Only the listener knows of a connection, so until it is accepted it is as private as a secret name.
+    // Only the listener knows of a connection, so no other process can use it before it is accepted.
     learn_name(cx, fd, true);
     if let Some(this) = socket(cx, fd) {
         this.name.take_if(|_| this.is_stream);
@@ -234,13 +237,13 @@ pub fn accept(cx: &mut Cx, call: &Call) -> isize {
     let mut patience = None;
     while !probe::is_ready(listener, POLLIN) && is_listening() {
         if !probe::is_blocking(listener) {
-            let reach = table::reach_of(cx, listener);
-            super::found_nothing(cx, call, reach);
+            let scope = table::scope_of(cx, listener);
+            super::found_nothing(cx, call, scope);
             return failure(EAGAIN);
         }
         table::find(cx, listener);
-        let terms = *patience.get_or_insert_with(|| terms(cx, listener, POLLIN));
-        if let Err(error) = waiting::for_descriptor(cx, call, listener, POLLIN, terms) {
+        let options = *patience.get_or_insert_with(|| wait_options(cx, listener, POLLIN));
+        if let Err(error) = waiting::for_descriptor(cx, call, listener, POLLIN, options) {
             return failure(error);
         }
     }
@@ -261,20 +264,20 @@ fn note_acceptance(cx: &mut Cx, listener: c_int, fd: c_int) {
         (caller == process_id()).then_some(0)
     } else {
         let name = ask_name(libc::SYS_getpeername, fd);
-        listener.callers.iter().position(|(_, caller)| *caller == name)
+        listener.pending_connections.iter().position(|(_, caller)| *caller == name)
     };
-    let Some((caller, _)) = position.and_then(|position| listener.callers.remove(position)) else {
-        listener.met_stranger = true;
-        super::reach_may_have_grown(cx);
+    let Some((caller, _)) = position.and_then(|position| listener.pending_connections.remove(position)) else {
+        listener.has_external_peer = true;
+        super::scope_may_have_widened(cx);
         return outside::note_input();
     };
     let is_tcp = listener.is_tcp;
     table::link(cx, caller, accepted);
-    if cx.descriptors.get(caller).is_none_or(|caller| caller.exposed) {
-        table::expose(cx, accepted);
+    if cx.descriptors.get(caller).is_none_or(|caller| caller.is_shared) {
+        table::mark_shared(cx, accepted);
     }
     if is_tcp {
-        loopback::make_prompt(fd);
+        loopback::disable_pacing(fd);
         loopback::deliver(cx, accepted);
     }
 }
@@ -287,7 +290,7 @@ pub fn before_send(cx: &mut Cx, call: &Call) {
             let message = call.pointer::<msghdr>(1).read();
             for fd in rights(&message) {
                 if let Some(sent) = cx.descriptors.known(fd) {
-                    super::expose(cx, sent.id);
+                    super::mark_shared(cx, sent.id);
                 }
             }
             (message.msg_name as usize, message.msg_namelen as usize)
@@ -295,7 +298,7 @@ pub fn before_send(cx: &mut Cx, call: &Call) {
         _ => return,
     };
     if address != 0 {
-        turn_to(cx, call.int(0), name_at(address, length));
+        note_destination(cx, call.int(0), name_at(address, length));
     }
 }
 

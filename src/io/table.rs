@@ -13,18 +13,18 @@ use super::tree;
 use crate::cx::Cx;
 use crate::sys::syscall;
 
-/// Names an open file description. It is never used again.
+/// Names an open file description. No id is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(pub u32);
 
 /// Who can end a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WaitScope {
-    /// Only this process: time may be skipped, and the wait can deadlock.
+    /// Only this process. Time may be skipped, and the wait can deadlock.
     Inside,
-    /// This process does, and others could: time may be skipped, but it is never a deadlock.
+    /// This process usually does, but others could. Time may be skipped, but the wait is never a deadlock.
     Open,
-    /// Others: the wait is for real.
+    /// Other processes. The wait takes real time.
     Outside,
 }
 
@@ -51,7 +51,7 @@ pub struct Description {
     /// The other end, if this process made that too. It may have been closed since.
     pub peer: Option<Id>,
     /// Whether another process may hold either end.
-    pub exposed: bool,
+    pub is_shared: bool,
     /// One of the three streams that the process was started with.
     pub standard: bool,
 }
@@ -61,13 +61,18 @@ pub struct Table {
     descriptions: BTreeMap<Id, Description>,
     epolls: Vec<Id>,
     made: u32,
-    /// How often the process has passed anything to the outside.
-    pub disclosures: u64,
+    /// How often the process has written to a file or to another process, or started a child.
+    pub external_writes: u64,
 }
 
 impl Table {
-    pub const NEW: Table =
-        Table { by_descriptor: Vec::new(), descriptions: BTreeMap::new(), epolls: Vec::new(), made: 0, disclosures: 0 };
+    pub const NEW: Table = Table {
+        by_descriptor: Vec::new(),
+        descriptions: BTreeMap::new(),
+        epolls: Vec::new(),
+        made: 0,
+        external_writes: 0,
+    };
 
     pub fn get(&self, id: Id) -> Option<&Description> {
         self.descriptions.get(&id)
@@ -106,30 +111,30 @@ impl core::ops::Index<Id> for Table {
 }
 
 /// Who can end a wait on `fd`.
-pub fn reach_of(cx: &mut Cx, fd: c_int) -> WaitScope {
-    find(cx, fd).map_or(WaitScope::Inside, |id| cx.descriptors[id].reach(cx))
+pub fn scope_of(cx: &mut Cx, fd: c_int) -> WaitScope {
+    find(cx, fd).map_or(WaitScope::Inside, |id| cx.descriptors[id].scope(cx))
 }
 
 impl Description {
-    /// What both ends go by.
+    /// An id that both ends have in common.
     pub fn channel(&self) -> Id {
         self.peer.map_or(self.id, |peer| peer.min(self.id))
     }
 
-    pub fn reach(&self, cx: &Cx) -> WaitScope {
-        self.reach_within(cx, MAX_EPOLL_NESTING)
+    pub fn scope(&self, cx: &Cx) -> WaitScope {
+        self.scope_within(cx, MAX_EPOLL_NESTING)
     }
 
-    fn reach_within(&self, cx: &Cx, depth: u32) -> WaitScope {
+    fn scope_within(&self, cx: &Cx, depth: u32) -> WaitScope {
         match &self.kind {
             Kind::File | Kind::Timer(_) => WaitScope::Inside,
             Kind::Signals(_) if tree::has_relatives() => WaitScope::Outside,
             Kind::Signals(_) => WaitScope::Open,
-            _ if self.exposed => WaitScope::Outside,
-            Kind::Socket(socket) if self.peer.is_none() => socket.reach(cx),
+            _ if self.is_shared => WaitScope::Outside,
+            Kind::Socket(socket) if self.peer.is_none() => socket.scope(cx),
             Kind::Epoll(members) if depth > 0 => {
                 let members = members.iter().filter_map(|&id| cx.descriptors.get(id));
-                members.map(|member| member.reach_within(cx, depth - 1)).max().unwrap_or(WaitScope::Inside)
+                members.map(|member| member.scope_within(cx, depth - 1)).max().unwrap_or(WaitScope::Inside)
             }
             _ => WaitScope::Inside,
         }
@@ -164,7 +169,7 @@ pub fn find(cx: &mut Cx, fd: c_int) -> Option<Id> {
         _ => Kind::Other,
     };
     let description = add(cx, fd, kind);
-    description.exposed = true;
+    description.is_shared = true;
     description.standard = fd <= 2;
     Some(description.id)
 }
@@ -178,7 +183,7 @@ pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
     }
     point(cx, fd, id);
     let descriptors = SmallVec::from_slice(&[fd]);
-    let description = Description { id, kind, descriptors, peer: None, exposed: false, standard: false };
+    let description = Description { id, kind, descriptors, peer: None, is_shared: false, standard: false };
     cx.descriptors.descriptions.entry(id).or_insert(description)
 }
 
@@ -245,9 +250,9 @@ pub fn set_membership(cx: &mut Cx, epoll: Id, member: Id, is_member: bool) {
 }
 
 /// Another process may now hold this description.
-pub fn expose(cx: &mut Cx, id: Id) {
+pub fn mark_shared(cx: &mut Cx, id: Id) {
     let peer = cx.descriptors.get(id).and_then(|description| description.peer);
     for id in [Some(id), peer].into_iter().flatten() {
-        cx.descriptors.get_mut(id).into_iter().for_each(|end| end.exposed = true);
+        cx.descriptors.get_mut(id).into_iter().for_each(|end| end.is_shared = true);
     }
 }

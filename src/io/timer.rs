@@ -109,10 +109,10 @@ pub fn disarm(cx: &mut Cx, id: Id) {
 }
 
 /// An alarm from [`FIRST_IO_ALARM`] on has passed.
-pub fn ring(cx: &mut Cx, alarm: AlarmId) {
+pub fn expire(cx: &mut Cx, alarm: AlarmId) {
     if let Some(description) = cx.descriptors.get(Id(alarm.0 - FIRST_IO_ALARM)) {
         eventfd_proxy::set(cx, description.descriptors[0], true);
         cx.model.threads.enqueue_current();
-        waiting::look_again(cx);
+        waiting::recheck_all(cx);
     }
 }

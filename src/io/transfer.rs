@@ -78,7 +78,7 @@ fn try_socket(cx: &mut Cx, call: &Call, events: c_short, done: usize) -> isize {
 }
 
 /// Writes what a pipe will take now, after the first `done` bytes.
-fn try_pipe(cx: &mut Cx, call: &Call, exposed: bool, done: usize) -> isize {
+fn try_pipe(cx: &mut Cx, call: &Call, is_shared: bool, done: usize) -> isize {
     let (fd, mut parts) = (call.int(0), parts(call, done));
     let write = |cx: &mut Cx, parts: &Parts, flags: c_int| {
         kernel::call(
@@ -92,7 +92,7 @@ fn try_pipe(cx: &mut Cx, call: &Call, exposed: bool, done: usize) -> isize {
     if result != failure(libc::EOPNOTSUPP) {
         return result;
     }
-    if !exposed {
+    if !is_shared {
         return without_blocking(cx, fd, |cx| write(cx, &parts, 0));
     }
     if !probe::is_ready(fd, POLLOUT) {
@@ -129,7 +129,7 @@ fn in_pieces(
     attempt: impl Fn(&mut Cx, usize) -> isize,
 ) -> isize {
     let fd = call.int(0);
-    let (mut done, mut terms) = (0, None);
+    let (mut done, mut options) = (0, None);
     let error = loop {
         let result = attempt(cx, done);
         if result >= 0 {
@@ -141,9 +141,9 @@ fn in_pieces(
             }
             Ok(moved) => done += moved,
             Err(EAGAIN) if may_block(call) => {
-                let mut terms = *terms.get_or_insert_with(|| sockets::terms(cx, fd, events));
-                terms.restarts &= done == 0;
-                match wait_to_move(cx, call, events, terms) {
+                let mut options = *options.get_or_insert_with(|| sockets::wait_options(cx, fd, events));
+                options.restarts &= done == 0;
+                match wait_to_move(cx, call, events, options) {
                     Ok(None) => {}
                     Ok(Some(result)) => return result,
                     Err(error) => break error,
@@ -152,20 +152,20 @@ fn in_pieces(
             Err(error) => break error,
         }
     };
-    if error == EAGAIN && done == 0 && terms.is_none() {
-        let reach = table::reach_of(cx, fd);
-        super::found_nothing(cx, call, reach);
+    if error == EAGAIN && done == 0 && options.is_none() {
+        let scope = table::scope_of(cx, fd);
+        super::found_nothing(cx, call, scope);
     }
     signal::deliver_arrivals(cx);
     if done > 0 { done as isize } else { failure(error) }
 }
 
 /// Waits for data or room. Gives a result if the call had to be completed on the way.
-fn wait_to_move(cx: &mut Cx, call: &Call, events: c_short, terms: WaitOptions) -> Result<Option<isize>, c_int> {
+fn wait_to_move(cx: &mut Cx, call: &Call, events: c_short, options: WaitOptions) -> Result<Option<isize>, c_int> {
     let fd = call.int(0);
     let Some(description) = cx.descriptors.known(fd) else { return Err(libc::EBADF) };
     let is_stream = !matches!(&description.kind, Kind::Socket(socket) if !socket.is_stream);
-    if events == POLLOUT && description.standard && hold_out(cx, fd) {
+    if events == POLLOUT && description.standard && wait_for_slow_reader(cx, fd) {
         return Ok(None);
     }
     // `poll` does not know which receiver a datagram is meant for, and so whether that has room.
@@ -175,16 +175,16 @@ fn wait_to_move(cx: &mut Cx, call: &Call, events: c_short, terms: WaitOptions) -
             move |cx: &mut Cx| Some(try_socket(cx, &call, POLLOUT, 0)).filter(|&result| result != failure(EAGAIN));
         let condition =
             Condition { purpose: "for room for a datagram", wake_source: WakeSource::None, attempt: Box::new(attempt) };
-        let result = waiting::for_condition(cx, &call, condition, terms);
+        let result = waiting::for_condition(cx, &call, condition, options);
         waiting::changed(cx, Change::Anything);
         return Ok(Some(result));
     }
-    waiting::for_descriptor(cx, call, fd, events, terms).map(|()| None)
+    waiting::for_descriptor(cx, call, fd, events, options).map(|()| None)
 }
 
 /// Waits for real until a standard stream has room, so that a slow reader does not change the schedule.
 /// Gives up if it seems that the reader, in turn, is waiting for another of our threads.
-fn hold_out(cx: &mut Cx, fd: c_int) -> bool {
+fn wait_for_slow_reader(cx: &mut Cx, fd: c_int) -> bool {
     while !probe::becomes_ready(fd, POLLOUT, STUCK) {
         let has_input = |cx: &mut Cx, fd| is_pipe_or_socket(cx, fd) && probe::queued(fd, libc::FIONREAD) > 0;
         let is_socket = cx.descriptors.known(fd).is_some_and(|it| matches!(it.kind, Kind::Socket(_)));
@@ -206,11 +206,11 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
     }
     let Some(id) = table::find(cx, fd) else { return to_kernel(cx, call) };
     order::publish_to(cx, fd);
-    if cx.descriptors[id].reach(cx) != WaitScope::Inside || matches!(cx.descriptors[id].kind, Kind::File) {
-        sockets::note_disclosure(cx);
+    if cx.descriptors[id].scope(cx) != WaitScope::Inside || matches!(cx.descriptors[id].kind, Kind::File) {
+        sockets::note_external_write(cx);
     }
     let description = &cx.descriptors[id];
-    let exposed = description.exposed;
+    let is_shared = description.is_shared;
     match &description.kind {
         Kind::File => to_kernel(cx, call),
         // A lone thread has nobody to give way to.
@@ -228,7 +228,7 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
             })
         }
         _ if flags_index(call).is_some() => to_kernel(cx, call),
-        Kind::Pipe => in_pieces(cx, call, POLLOUT, true, |cx, done| try_pipe(cx, call, exposed, done)),
+        Kind::Pipe => in_pieces(cx, call, POLLOUT, true, |cx, done| try_pipe(cx, call, is_shared, done)),
         Kind::Counter => when_ready(cx, call, POLLOUT),
         Kind::Timer(_) | Kind::Signals(_) => failure(libc::EINVAL),
         Kind::Epoll(_) | Kind::Other => to_kernel_unscheduled(cx, call),
@@ -297,7 +297,7 @@ fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
         wrong_way
             || match cx.descriptors.known(fd).map(|description| &description.kind) {
                 Some(Kind::Counter) => length < size_of::<u64>(),
-                Some(Kind::Other) => length == 0 || probe::is_impatient_terminal(fd),
+                Some(Kind::Other) => length == 0 || probe::reads_without_input(fd),
                 _ => length == 0,
             }
     };
@@ -344,8 +344,8 @@ pub fn relay(cx: &mut Cx, call: &Call, [source, sink]: [c_int; 2], count_index: 
             let waited = if nonblocking || !probe::is_blocking(fd) {
                 Err(EAGAIN)
             } else {
-                let terms = sockets::terms(cx, fd, events);
-                waiting::for_descriptor(cx, call, fd, events, terms)
+                let options = sockets::wait_options(cx, fd, events);
+                waiting::for_descriptor(cx, call, fd, events, options)
             };
             if let Err(error) = waited {
                 return if done > 0 { done as isize } else { failure(error) };

@@ -16,24 +16,24 @@ use crate::sys::syscall::{self, check, process_id, real_time};
 
 const MILLISECOND: u64 = 1_000_000;
 /// How long other threads are held up for a child. It halves whenever it runs out.
-const SETTLING: u64 = 1_000 * MILLISECOND;
-const SETTLING_NAP: u64 = MILLISECOND / 10;
+const CHILD_WAIT_LIMIT: u64 = 1_000 * MILLISECOND;
+const CHILD_POLL_INTERVAL: u64 = MILLISECOND / 10;
 /// How much of its sleeps a process spends in real time for the sake of the others, in all.
-const COURTESY: u64 = 3_000 * MILLISECOND;
+const REAL_SLEEP_BUDGET: u64 = 3_000 * MILLISECOND;
 /// A deadline this far away is only there to catch a hang.
 const FAR: u64 = 30_000 * MILLISECOND;
-/// A patient process blocks this signal, which glibc lets no program block, so that others can see it.
-const SIGN: u64 = bit(33);
+/// An idle process blocks this signal, which glibc lets no program block, so that others can see it.
+const IDLE_MARK: u64 = bit(33);
 /// Beyond this many processes we do not look.
 const MAX_PROCESSES: usize = 256;
 
 pub struct Allowances {
-    settlings_spent: u32,
-    courtesy_spent: u64,
+    child_waits_expired: u32,
+    real_sleep_spent: u64,
 }
 
 impl Allowances {
-    pub const NEW: Allowances = Allowances { settlings_spent: 0, courtesy_spent: 0 };
+    pub const NEW: Allowances = Allowances { child_waits_expired: 0, real_sleep_spent: 0 };
 }
 
 /// How many children this process has had.
@@ -80,8 +80,8 @@ impl Status {
         matches!(self.state, b'R' | b'D')
     }
 
-    fn is_at_rest(&self) -> bool {
-        !self.is_running() && (self.state != b'S' || self.blocked & SIGN != 0)
+    fn is_idle(&self) -> bool {
+        !self.is_running() && (self.state != b'S' || self.blocked & IDLE_MARK != 0)
     }
 }
 
@@ -98,7 +98,7 @@ fn all_others(top: c_int, holds: impl Fn(&Status) -> bool) -> bool {
         }
         true
     };
-    // One that we have passed may be woken by one that then stops.
+    // A process that the first pass saw as idle may have been woken by a later one, which then blocked.
     pass() && pass()
 }
 
@@ -121,7 +121,7 @@ pub fn may_signal(signals: u64) -> bool {
     }
     let is_alive = |child| Status::of(child).is_some_and(|status| status.state != b'Z');
     let may = (signals & bit(libc::SIGCHLD) != 0 && children_of(process_id()).into_iter().any(is_alive))
-        || !all_others(first_of_run(), Status::is_at_rest);
+        || !all_others(first_of_run(), Status::is_idle);
     // A child shows as ended a moment before its signal is sent, and this call waits for that.
     has_children();
     may
@@ -151,7 +151,7 @@ pub fn watch_children() -> Vec<c_int> {
 
 /// Holds up all threads until something `has_happened` or no descendant is running, and says which.
 /// So the schedule does not depend on how fast a child is.
-pub fn let_children_settle(cx: &mut Cx, mut has_happened: impl FnMut(&mut Cx) -> bool) -> bool {
+pub fn wait_until_children_block(cx: &mut Cx, mut has_happened: impl FnMut(&mut Cx) -> bool) -> bool {
     if cx.model.threads.alive() == 1 || !has_children() {
         return false;
     }
@@ -161,15 +161,15 @@ pub fn let_children_settle(cx: &mut Cx, mut has_happened: impl FnMut(&mut Cx) ->
         if has_happened(cx) {
             return true;
         }
-        let (waited, spent) = (real_time() - start, &mut cx.allowances.settlings_spent);
+        let (waited, spent) = (real_time() - start, &mut cx.allowances.child_waits_expired);
         if are_quiet {
             return false;
         }
-        if waited >= SETTLING.unbounded_shr(*spent) {
+        if waited >= CHILD_WAIT_LIMIT.unbounded_shr(*spent) {
             *spent = spent.saturating_add(1);
             return false;
         }
-        let _ = syscall::poll(&mut [], SETTLING_NAP + waited / 8);
+        let _ = syscall::poll(&mut [], CHILD_POLL_INTERVAL + waited / 8);
     }
 }
 
@@ -180,23 +180,23 @@ pub fn before_skipping_time(
     span: u64,
     wait: impl FnOnce(&mut Cx, u64, &mut dyn FnMut() -> bool) -> bool,
 ) -> bool {
-    let limit = span.min(COURTESY.saturating_sub(cx.allowances.courtesy_spent));
+    let limit = span.min(REAL_SLEEP_BUDGET.saturating_sub(cx.allowances.real_sleep_spent));
     if limit == 0 || (depth() == 0 && !has_children()) {
         return false;
     }
     let start = real_time();
     let top = first_of_run();
-    let happened = wait(cx, limit, &mut || all_others(top, Status::is_at_rest));
-    cx.allowances.courtesy_spent += real_time() - start;
+    let happened = wait(cx, limit, &mut || all_others(top, Status::is_idle));
+    cx.allowances.real_sleep_spent += real_time() - start;
     happened
 }
 
 /// Whether others may skip time while this process waits for `span`.
-pub fn is_patient(span: u64) -> bool {
+pub fn counts_as_idle(span: u64) -> bool {
     span >= FAR
 }
 
-/// While this lives, the others see that this process has no plans of its own.
+/// Marks this process as idle, so that the others may advance their clocks.
 pub struct IdleGuard(());
 
 impl IdleGuard {
@@ -213,7 +213,7 @@ impl Drop for IdleGuard {
 }
 
 fn change_mask(how: c_int) {
-    let set = SIGN;
+    let set = IDLE_MARK;
     // SAFETY: a set of 8 bytes.
     unsafe { raw_syscall!(libc::SYS_rt_sigprocmask, how, &raw const set, 0, 8) };
 }

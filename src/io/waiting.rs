@@ -81,7 +81,7 @@ pub struct WaitOptions {
     pub deadline: u64,
     /// The error when the deadline passes.
     pub timeout: c_int,
-    /// Whether it goes on after a handler that has `SA_RESTART`.
+    /// Whether the wait goes on after a handler that has `SA_RESTART`.
     pub restarts: bool,
     pub cancellable: bool,
 }
@@ -112,9 +112,9 @@ impl Waiter {
         !cx.model.threads.is_open(self.wait_queue)
     }
 
-    pub fn reach(&self, cx: &Cx) -> WaitScope {
+    pub fn scope(&self, cx: &Cx) -> WaitScope {
         match &self.awaited {
-            Awaited::Descriptors(watched) => reach_of(cx, watched),
+            Awaited::Descriptors(watched) => scope_of(cx, watched),
             Awaited::Condition(_) => WaitScope::Outside,
             Awaited::Done(_) => WaitScope::Inside,
         }
@@ -158,9 +158,9 @@ pub fn is_empty(cx: &Cx) -> bool {
     cx.waiters.by_thread.is_empty()
 }
 
-/// Whether some wait could end without our seeing why, counting those that are over for the moment.
-pub fn any_beyond_sight(cx: &Cx) -> bool {
-    cx.waiters.by_thread.values().any(|waiter| waiter.reach(cx) != WaitScope::Inside || !dispatch::is_trapping())
+/// Whether some wait could end through an event that we do not see. Waits that are ready for the moment count too.
+pub fn any_need_polling(cx: &Cx) -> bool {
+    cx.waiters.by_thread.values().any(|waiter| waiter.scope(cx) != WaitScope::Inside || !dispatch::is_trapping())
 }
 
 pub fn count(cx: &Cx) -> usize {
@@ -181,15 +181,15 @@ fn exchange(cx: &mut Cx, waiter: Option<Waiter>) -> Option<Waiter> {
 }
 
 /// Who can make any of these descriptors ready. One that is not in the table counts as closed.
-fn reach_of(cx: &Cx, watched: &[pollfd]) -> WaitScope {
+fn scope_of(cx: &Cx, watched: &[pollfd]) -> WaitScope {
     let open = watched.iter().filter_map(|watch| cx.descriptors.known(watch.fd));
-    open.map(|description| description.reach(cx)).max().unwrap_or(WaitScope::Inside)
+    open.map(|description| description.scope(cx)).max().unwrap_or(WaitScope::Inside)
 }
 
-/// Like [`reach_of`], after adding to the table the descriptors that are new to us.
-pub fn learn_reach(cx: &mut Cx, watched: &[pollfd]) -> WaitScope {
+/// Like [`scope_of`], after adding to the table the descriptors that are new to us.
+pub fn learn_scope(cx: &mut Cx, watched: &[pollfd]) -> WaitScope {
     watched.iter().filter(|watch| watch.fd >= 0).for_each(|watch| _ = table::find(cx, watch.fd));
-    reach_of(cx, watched)
+    scope_of(cx, watched)
 }
 
 type ThreadList = SmallVec<[ThreadId; 8]>;
@@ -230,7 +230,7 @@ fn update(cx: &mut Cx, thread: ThreadId) -> bool {
 }
 
 /// Looks at every wait, between steps. Says whether that let a thread go on.
-pub fn look_again(cx: &mut Cx) -> bool {
+pub fn recheck_all(cx: &mut Cx) -> bool {
     everyone(cx).into_iter().fold(false, |any, thread| update(cx, thread) | any)
 }
 
@@ -268,25 +268,25 @@ pub fn wake_futex(cx: &mut Cx, address: usize, limit: usize) -> usize {
 }
 
 /// Waits until `fd` is ready. The caller then tries its call again.
-pub fn for_descriptor(cx: &mut Cx, call: &Call, fd: c_int, events: c_short, terms: WaitOptions) -> Result<(), c_int> {
-    for_descriptors(cx, call, SmallVec::from_slice(&[probe::watch(fd, events)]), terms)
+pub fn for_descriptor(cx: &mut Cx, call: &Call, fd: c_int, events: c_short, options: WaitOptions) -> Result<(), c_int> {
+    for_descriptors(cx, call, SmallVec::from_slice(&[probe::watch(fd, events)]), options)
 }
 
 pub fn for_descriptors(
     cx: &mut Cx,
     call: &Call,
     watched: SmallVec<[pollfd; 2]>,
-    terms: WaitOptions,
+    options: WaitOptions,
 ) -> Result<(), c_int> {
     let first = watched.first().map_or(0, |watch| watch.fd.max(0));
-    let reach = learn_reach(cx, &watched);
-    wait(cx, call, first, reach, Awaited::Descriptors(watched), terms).map(drop)
+    let scope = learn_scope(cx, &watched);
+    wait(cx, call, first, scope, Awaited::Descriptors(watched), options).map(drop)
 }
 
 /// Gives the result of the first attempt that has one.
-pub fn for_condition(cx: &mut Cx, call: &Call, mut condition: Condition, terms: WaitOptions) -> isize {
+pub fn for_condition(cx: &mut Cx, call: &Call, mut condition: Condition, options: WaitOptions) -> isize {
     (condition.attempt)(cx).unwrap_or_else(|| {
-        wait(cx, call, 0, WaitScope::Outside, Awaited::Condition(condition), terms).unwrap_or_else(syscall::failure)
+        wait(cx, call, 0, WaitScope::Outside, Awaited::Condition(condition), options).unwrap_or_else(syscall::failure)
     })
 }
 
@@ -294,31 +294,31 @@ fn wait(
     cx: &mut Cx,
     call: &Call,
     fd: c_int,
-    reach: WaitScope,
+    scope: WaitScope,
     mut awaited: Awaited,
-    terms: WaitOptions,
+    options: WaitOptions,
 ) -> Result<isize, c_int> {
     let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
-    if reach == WaitScope::Outside {
+    if scope == WaitScope::Outside {
         outside::note_input();
         // Shared objects are as often waited for on account of our own threads.
         let is_for_futex = matches!(awaited.topics(cx)[..], [Topic::Futex(_)]);
-        if !is_for_futex && tree::let_children_settle(cx, |cx| awaited.has_happened(cx)) {
+        if !is_for_futex && tree::wait_until_children_block(cx, |cx| awaited.has_happened(cx)) {
             return Ok(result_of(&awaited).unwrap_or(0));
         }
     }
     let is_for_child = matches!(awaited, Awaited::Condition(Condition { wake_source: WakeSource::Child, .. }));
     let op = op(if is_for_child { OpKind::WaitChild } else { OpKind::IoWait }, fd as u64).with(call.number as u64);
-    let by = Interruptions { cancellation: terms.cancellable, handlers: true };
+    let by = Interruptions { cancellation: options.cancellable, handlers: true };
     let wait_queue = cx.model.threads.new_wait_queue(false);
     // A signal handler may wait too, on top of the wait that it interrupted.
     let waiter = Waiter { wait_queue, topics: awaited.topics(cx), awaited };
     let outer = exchange(cx, Some(waiter));
     let woken = loop {
-        outside::keep_looking(reach);
-        match step::wait_interruptibly(cx, op, wait_queue, terms.deadline, by) {
+        outside::enable_polling(scope);
+        match step::wait_interruptibly(cx, op, wait_queue, options.deadline, by) {
             // What happened while the handler ran has gone unnoticed.
-            Woken::Handled { restart: true } if terms.restarts => {
+            Woken::Handled { restart: true } if options.restarts => {
                 if has_happened(cx, me()).unwrap_or(true) {
                     break Woken::Ready;
                 }
@@ -333,7 +333,7 @@ fn wait(
         (None, Woken::Ready) => Ok(0),
         (None, Woken::TimedOut) => {
             cx.model.mark_no_progress();
-            Err(terms.timeout)
+            Err(options.timeout)
         }
         (None, Woken::Handled { .. }) => Err(EINTR),
         (None, Woken::Cancelled) => cancel::act(cx),
@@ -366,7 +366,7 @@ pub fn describe_wait(cx: &Cx, thread: ThreadId) -> String {
         wishes[LISTED] = format!("{} more", wishes.len() - LISTED);
         wishes.truncate(LISTED + 1);
     }
-    match reach_of(cx, watched) {
+    match scope_of(cx, watched) {
         _ if wishes.is_empty() => "waits for no descriptor at all".into(),
         WaitScope::Inside => format!("waits for {}, which only this process can provide", wishes.join(" or ")),
         WaitScope::Open | WaitScope::Outside => format!("waits for {}", wishes.join(" or ")),

@@ -12,14 +12,12 @@ use crate::cx::Cx;
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::{cancel, op};
 use crate::sys::call::Call;
+use crate::sys::layout;
 use crate::sys::syscall::failure;
 use crate::sys::user::{Callback, User};
 use crate::{race, signal};
 
 const SI_ASYNCIO: c_int = -4;
-/// Where glibc's `aio_error` and `aio_return` look.
-const ERROR_OFFSET: usize = 112;
-const RESULT_OFFSET: usize = 120;
 
 pub type Block = User<aiocb>;
 
@@ -78,7 +76,7 @@ impl Notice {
 /// Queues a request. Says whether the caller has to start a thread that will [`serve`] its descriptor.
 pub fn submit(cx: &mut Cx, request: Request) -> bool {
     point(cx);
-    request.block.field(ERROR_OFFSET).write(EINPROGRESS);
+    request.block.field(layout::AIO_ERROR).write(EINPROGRESS);
     race::release(cx, key());
     let is_first = cx.requests.iter().all(|other| other.fd != request.fd);
     cx.requests.push(request);
@@ -115,8 +113,8 @@ fn carry_out(cx: &mut Cx, block: aiocb, work: Work) -> isize {
 }
 
 fn complete(cx: &mut Cx, request: Request, result: isize) {
-    request.block.field(RESULT_OFFSET).write(result.max(-1));
-    request.block.field(ERROR_OFFSET).write(-result.min(0) as c_int);
+    request.block.field(layout::AIO_RESULT).write(result.max(-1));
+    request.block.field(layout::AIO_ERROR).write(-result.min(0) as c_int);
     race::release(cx, key());
     let waiters = cx.model.waiter_list(key());
     while cx.model.wake(waiters, ANY_WAITER, 0).is_some() {}
@@ -127,7 +125,7 @@ fn complete(cx: &mut Cx, request: Request, result: isize) {
 /// The error number of a request, with no scheduling point.
 pub fn error(cx: &mut Cx, block: Block) -> c_int {
     race::acquire(cx, key());
-    block.field(ERROR_OFFSET).read()
+    block.field(layout::AIO_ERROR).read()
 }
 
 /// Waits until enough requests are done. A cancellation point.

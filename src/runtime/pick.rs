@@ -96,7 +96,7 @@ pub fn after_pick(cx: &mut Cx) {
 }
 
 fn ring(cx: &mut Cx, alarm: AlarmId) {
-    if alarm.0 >= FIRST_IO_ALARM { io::ring(cx, alarm) } else { signal::timers::ring(cx, alarm) }
+    if alarm.0 >= FIRST_IO_ALARM { io::expire(cx, alarm) } else { signal::timers::expire(cx, alarm) }
 }
 
 /// What a person or a service manager sends.

@@ -203,7 +203,8 @@ pub(super) fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     })
 }
 
-pub fn ring(cx: &mut Cx, alarm: AlarmId) {
+/// The alarm of a timer has passed.
+pub fn expire(cx: &mut Cx, alarm: AlarmId) {
     let index = alarm.0 as usize;
     let Some(mut timer) = timers(cx)[index] else { return };
     let now = timer.clock.peek(cx);

@@ -6,18 +6,14 @@ use super::destroyed;
 use crate::cx::Cx;
 use crate::race;
 use crate::sched::{op, step};
+use crate::sys::layout;
 use crate::sys::user::User;
-
-/// Where glibc keeps these.
-const COUNT_OFFSET: usize = 8;
-const SHARED_OFFSET: usize = 12;
-const FUTEX_SHARED: i32 = 128;
 
 pub type Barrier = User<libc::pthread_barrier_t>;
 
 /// Zero once it has been destroyed.
 fn parties(barrier: Barrier) -> User<u32> {
-    barrier.field(COUNT_OFFSET)
+    barrier.field(layout::BARRIER_COUNT)
 }
 
 pub fn initialise(cx: &mut Cx, barrier: Barrier, count: u32) {
@@ -28,7 +24,7 @@ pub fn initialise(cx: &mut Cx, barrier: Barrier, count: u32) {
 }
 
 pub fn looks_shared(barrier: Barrier) -> bool {
-    barrier.field::<i32>(SHARED_OFFSET).read() == FUTEX_SHARED
+    barrier.field::<i32>(layout::BARRIER_SHARED).read() == layout::FUTEX_SHARED
 }
 
 fn identify(cx: &mut Cx, barrier: Barrier) -> Result<WaiterListId, SyncError> {

@@ -10,16 +10,16 @@ use crate::cx::Cx;
 use crate::race;
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::{cancel, config, op};
+use crate::sys::layout;
 use crate::sys::user::User;
 
-/// The last word is zero, this, or `DESTROYED`. Freeing a block leaves it alone.
-const TAG_OFFSET: usize = 44;
+/// The tag is zero, this, or `DESTROYED`.
 const MONOTONIC: i32 = 0x756e_6d6f;
 
 pub type Cond = User<libc::pthread_cond_t>;
 
 fn tag(cond: Cond) -> User<i32> {
-    cond.field(TAG_OFFSET)
+    cond.field(layout::COND_TAG)
 }
 
 pub fn initialise(cx: &mut Cx, cond: Cond, clock: libc::clockid_t) {
@@ -29,10 +29,10 @@ pub fn initialise(cx: &mut Cx, cond: Cond, clock: libc::clockid_t) {
     race::object_made(cx, cond.key());
 }
 
-/// Whether glibc's own `pthread_cond_init` may have made it. That sets a bit between these offsets for a shared one.
+/// Whether glibc's own `pthread_cond_init` may have made it.
 #[inline]
 pub fn looks_foreign(cond: Cond) -> bool {
-    cond.field::<[u64; 2]>(24).read() != [0, 0]
+    cond.field::<[u64; 2]>(layout::COND_FLAGS).read() != [0, 0]
 }
 
 pub fn clock(cond: Cond) -> libc::clockid_t {

@@ -6,12 +6,8 @@ use super::{DESTROYED, Timeout};
 use crate::cx::Cx;
 use crate::race;
 use crate::sched::{op, step};
+use crate::sys::layout;
 use crate::sys::user::User;
-
-/// Where glibc's static initialisers put the type.
-const KIND_OFFSET: usize = 16;
-/// Where we keep the priority ceiling.
-const CEILING_OFFSET: usize = 12;
 
 /// Bits of the kind, as glibc has them.
 pub const TYPE_MASK: i32 = 3;
@@ -44,11 +40,11 @@ pub trait Lock: Copy {
 pub type Mutex = User<libc::pthread_mutex_t>;
 
 pub fn kind_word(mutex: Mutex) -> User<i32> {
-    mutex.field(KIND_OFFSET)
+    mutex.field(layout::MUTEX_KIND)
 }
 
 pub fn ceiling(mutex: Mutex) -> User<i32> {
-    mutex.field(CEILING_OFFSET)
+    mutex.field(layout::MUTEX_CEILING)
 }
 
 impl Lock for Mutex {

@@ -6,18 +6,16 @@ use super::{DESTROYED, Timeout};
 use crate::cx::Cx;
 use crate::race;
 use crate::sched::{me, op, step};
+use crate::sys::layout;
 use crate::sys::user::User;
 
-/// Where glibc keeps these.
-const SHARED_OFFSET: usize = 28;
-const FLAGS_OFFSET: usize = 48;
 /// The only kind for which glibc prefers writers.
 const PREFER_WRITER_NONRECURSIVE: i32 = 2;
 
 pub type RwLock = User<libc::pthread_rwlock_t>;
 
 fn flags(lock: RwLock) -> User<i32> {
-    lock.field(FLAGS_OFFSET)
+    lock.field(layout::RWLOCK_KIND)
 }
 
 pub fn initialise(cx: &mut Cx, lock: RwLock, kind: i32) {
@@ -27,7 +25,7 @@ pub fn initialise(cx: &mut Cx, lock: RwLock, kind: i32) {
 }
 
 pub fn looks_shared(lock: RwLock) -> bool {
-    lock.field::<i32>(SHARED_OFFSET).read() == 1
+    lock.field::<i32>(layout::RWLOCK_SHARED).read() == 1
 }
 
 fn find(cx: &mut Cx, lock: RwLock) -> RwLockId {

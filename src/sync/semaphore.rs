@@ -7,12 +7,8 @@ use crate::cx::Cx;
 use crate::race;
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::{cancel, op};
+use crate::sys::layout;
 use crate::sys::user::User;
-
-/// glibc has `FUTEX_SHARED` here for one that processes share.
-const PRIVATE_OFFSET: usize = 8;
-const FUTEX_SHARED: i32 = 128;
-const TAG_OFFSET: usize = 28;
 
 pub type Semaphore = User<libc::sem_t>;
 
@@ -26,7 +22,7 @@ fn find(cx: &mut Cx, semaphore: Semaphore) -> SemaphoreId {
 
 fn identify(cx: &mut Cx, semaphore: Semaphore) -> Result<SemaphoreId, SyncError> {
     race::object_used(cx, semaphore.key());
-    if semaphore.field::<i32>(TAG_OFFSET).read() == DESTROYED {
+    if semaphore.field::<i32>(layout::SEMAPHORE_TAG).read() == DESTROYED {
         cx.model.tolerate(Illegal::UseAfterDestroy)?;
     }
     Ok(find(cx, semaphore))
@@ -40,7 +36,7 @@ pub fn initialise(cx: &mut Cx, semaphore: Semaphore, value: u32) {
 
 #[inline]
 pub fn looks_shared(semaphore: Semaphore) -> bool {
-    semaphore.field::<i32>(PRIVATE_OFFSET).read() == FUTEX_SHARED
+    semaphore.field::<i32>(layout::SEMAPHORE_SHARED).read() == layout::FUTEX_SHARED
 }
 
 pub fn wait(cx: &mut Cx, semaphore: Semaphore, timeout: Timeout) -> Result<(), SyncError> {
@@ -90,6 +86,6 @@ pub fn destroy(cx: &mut Cx, semaphore: Semaphore) -> Result<(), SyncError> {
     step::point(cx, op(OpKind::Destroy, semaphore.key()));
     let id = identify(cx, semaphore)?;
     cx.model.destroy_semaphore(id)?;
-    semaphore.field(TAG_OFFSET).write(DESTROYED);
+    semaphore.field(layout::SEMAPHORE_TAG).write(DESTROYED);
     Ok(())
 }

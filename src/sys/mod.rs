@@ -13,6 +13,7 @@ pub mod environment;
 pub mod glibc;
 
 pub mod heap;
+pub mod layout;
 pub mod main_stack;
 pub mod modules;
 pub mod process_cell;
