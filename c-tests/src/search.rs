@@ -109,7 +109,9 @@ impl Failure {
             Some(_) if self.json["kind"] == "timeout" => _ = output.assert_stderr_has("still going"),
             // A replay leaves the streams to the user, so its headline lacks what the program printed as it died.
             Some((_, report)) if matches!(self.text("kind"), "signal" | "exit") => {
-                assert!(place.is_none() || first_place(report) == place, "expected {place:?}: {output}");
+                // Without debug information, only that output gave the report its source line.
+                let shown = first_place(report).or(place.filter(|_| report.contains("no debug information")));
+                assert!(place.is_none() || shown == place, "expected {place:?}: {output}");
                 assert_same_last_lines(message, &output);
             }
             Some((_, report)) => {

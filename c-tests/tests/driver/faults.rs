@@ -91,6 +91,22 @@ fn an_interruption_ends_with_the_result_so_far() {
 }
 
 #[test]
+fn an_interruption_keeps_the_failure_that_is_being_confirmed() {
+    let mut driver = Watched::start(&search("flee", &["-j1", "--timeout", "1500ms"]));
+    // The run that confirms a seed is a new process, which alone has the seed in its environment.
+    let confirms = |(pid, _): &(i32, String)| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        String::from_utf8_lossy(&environment).contains("UNTHREAD_SEED=")
+    };
+    eventually("the second run", || driver.processes().iter().any(confirms).then_some(()));
+    signal(-driver.pid(), libc::SIGINT);
+    assert_eq!(driver.code(), Some(1), "{}", driver.file("stderr"));
+    let result = driver.json();
+    assert!(result["interrupted"] == true && result["warnings"] == json!([]), "{result}");
+    assert!(texts(&result["failures"], "message")[0].starts_with("unconfirmed: a run failed (timeout"), "{result}");
+}
+
+#[test]
 fn a_killed_driver_takes_every_process_with_it() {
     let commands = RUNNERS.map(|runner| search("breed", &["-j1", "--runner", runner]));
     for command in commands.iter().chain([&run(behaviours(), 1).arg("breed")]) {

@@ -1,6 +1,7 @@
 //! Shrinking, reports, traces and the debugger, on real programs.
 
 mod browser;
+mod checks;
 mod debugging;
 mod reports;
 mod schedules;

@@ -22,6 +22,8 @@ const CMAKE: &str = "cmake -B build && cmake --build build";
 const MESON: &str = "meson setup build && meson compile -C build";
 /// What comes of a project with a test that has no threads, a correct one, and one with a bug.
 const ONE_OF_EACH: &str = "3 tests: 1 failed, 1 passed, 1 single-threaded";
+/// The label under the source line of the check that the framework reported.
+const FAILED_CHECK: &str = "^ this check fails";
 
 #[test]
 fn unthread_add_test_works_under_ctest_and_under_unthread_test() {
@@ -33,14 +35,16 @@ fn unthread_add_test_works_under_ctest_and_under_unthread_test() {
 #[test]
 fn googletest() {
     let recipe = format!("{CMAKE} && unthread test -n 500");
-    assert_finds_and_replays("googletest", &recipe, 1).assert_stdout_has(ONE_OF_EACH);
+    assert_finds_and_replays("googletest", &recipe, 1).assert_stdout_has(ONE_OF_EACH).assert_stdout_has(FAILED_CHECK);
 }
 
 #[test]
 fn catch2_doctest_and_boost() {
     each(&[("catch2", 1), ("doctest", 1), ("boost", 201)], |&(project, status)| {
         let recipe = "make account_test && unthread test -n 500 account_test";
-        assert_finds_and_replays(project, recipe, status).assert_stdout_has(ONE_OF_EACH);
+        assert_finds_and_replays(project, recipe, status)
+            .assert_stdout_has(ONE_OF_EACH)
+            .assert_stdout_has(FAILED_CHECK);
     });
 }
 

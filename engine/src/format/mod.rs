@@ -1,6 +1,7 @@
 //! What is written down: for users, and between the library and the driver.
 
 pub mod channel;
+pub mod checks;
 pub mod ending;
 pub mod facts;
 pub mod isolation;

@@ -10,7 +10,9 @@ use rustc_hash::FxBuildHasher;
 use super::protocol::{Batch, Finished, Found, Outcome, Request, Rules, SearchSpec, decode, encode};
 use crate::Set;
 use crate::format::channel::fact;
+use crate::format::checks;
 use crate::format::ending::{Ending, Stop};
+use crate::format::facts::Facts;
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Record, Run, Runner};
 use crate::model::CodeSite;
@@ -51,7 +53,8 @@ impl Session {
 struct Running {
     search: Box<dyn Search>,
     job: Job,
-    failures: Set<(Ending, u64)>,
+    /// The ending and signature of each failure so far, and whether it was the first to fail in its run.
+    failures: Set<(Ending, u64, bool)>,
     rules: Rules,
 }
 
@@ -102,8 +105,10 @@ impl Running {
                     }
                 }
             }
-            if self.rules.is_failure(ending) && self.failures.insert((ending, facts.signature)) {
-                batch.failure = Some(Found { job: self.job.clone(), facts });
+            if self.rules.is_failure(ending)
+                && let Some(signature) = self.new_signature(&run)
+            {
+                batch.failure = Some(Found { job: self.job.clone(), facts: Facts { signature, ..facts } });
                 break;
             }
             if batch.schedules >= schedules || outcomes.bytes > OUTCOME_BYTES || runner.microseconds() >= deadline {
@@ -112,6 +117,14 @@ impl Running {
         }
         batch.outcomes = outcomes.table.into_iter().collect();
         batch
+    }
+
+    /// Looks at every check that failed, so that one which fails in most runs cannot hide the others.
+    #[cold]
+    fn new_signature(&mut self, run: &Run<'_>) -> Option<u64> {
+        let mut signatures = checks::signatures(&run.facts, run.stdout, run.stderr).into_iter().enumerate();
+        let new = signatures.find(|&(rank, signature)| self.failures.insert((run.facts.ending, signature, rank == 0)));
+        new.map(|(_, signature)| signature)
     }
 }
 
@@ -191,7 +204,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::format::facts::Facts;
 
     /// Ends each run as the first byte of its seed says, and takes a microsecond.
     #[derive(Default)]

@@ -45,6 +45,7 @@ impl Campaign {
                 Err(error) => self.warn(format!("the schedule was not shrunk: {error:#}")),
             }
         }
+        self.state().mentioned.extend(run.check_signatures().into_iter().map(|signature| (facts.ending, signature)));
         let mut schedule = explain::schedule_of(&self.target, &run);
         amend.inspect(|amend| amend(&mut schedule));
         let is_whole =
@@ -120,6 +121,33 @@ impl Campaign {
         };
         self.publish(failure, None);
         Ok(())
+    }
+
+    /// Reports a failure that Ctrl-C kept a fresh process from repeating, unless the search has its answer.
+    pub(super) fn report_unconfirmed(&self, Found { job, facts }: &Found, found_after: u64) {
+        let ending = facts.ending;
+        let is_wanted = self.goes_on_after_failure() || self.failures() == 0;
+        if !is_wanted || !self.state().known.insert((ending, facts.signature)) {
+            return;
+        }
+        let (kind, status, seed) = (ending.kind(), self.target.status(ending), self.keep_seed(&job.plan));
+        let message = format!(
+            "unconfirmed: a run failed ({kind}, status {status}), and the search was interrupted before a fresh process \
+             had repeated it"
+        );
+        let failure = Failure {
+            kind: kind.into(),
+            status,
+            found_after,
+            message,
+            seed: seed.map(|seed| seed.to_string()),
+            schedule: None,
+            replay: seed.map(|seed| self.replay_target().replay(&Source::Seed(seed), ending)),
+            steps: facts.steps,
+            preemptions: 0,
+            signature: signature(ending, facts.signature),
+        };
+        self.publish(failure, None);
     }
 
     /// Gives the plan's seed, if it has one, and appends it to the user's seed file before anything else can go

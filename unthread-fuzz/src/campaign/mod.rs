@@ -335,8 +335,9 @@ impl Campaign {
             self.warn(PATCHING_FORBIDDEN);
         }
         // A run that is killed never reports how many threads it had.
-        let was_killed = self.state().failures.iter().any(|failure| failure.kind == "timeout");
-        if schedules > 0 && self.threads() < 2 && !was_killed {
+        let has_timeout = self.state().failures.iter().any(|failure| failure.kind == "timeout");
+        let was_killed = has_timeout || signals::received().is_some();
+        if schedules > 0 && self.threads() < 2 && !was_killed && !matches!(self.mode, Mode::Suite) {
             self.warn("the program never had two threads, so there was no order of threads to vary");
         }
     }

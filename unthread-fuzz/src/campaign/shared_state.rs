@@ -61,6 +61,8 @@ pub struct SharedState {
 
     /// The ending and signature of each failure that has been handled.
     pub known: FxHashSet<(Ending, u64)>,
+    /// The same of the other checks that failed in the runs that were reported.
+    pub mentioned: FxHashSet<(Ending, u64)>,
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
     pub note: String,
@@ -85,6 +87,7 @@ impl SharedState {
             restart: None,
             replacements: 0,
             known: FxHashSet::default(),
+            mentioned: FxHashSet::default(),
             failures: Vec::new(),
             warnings: Vec::new(),
             note: String::new(),

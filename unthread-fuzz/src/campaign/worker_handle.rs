@@ -12,7 +12,7 @@ use unthread_engine::server::protocol::{Batch, Found, SearchSpec};
 use super::Campaign;
 use super::confirm::{Confirmation, confirm};
 use super::shared_state::Restart;
-use crate::launch::signals::Interrupted;
+use crate::launch::signals::{self, Interrupted};
 use crate::launch::{RunnerKind, Worker, WorkerLost};
 
 /// How long a pause waits for the other workers' batches to end.
@@ -137,15 +137,27 @@ impl<'campaign> WorkerHandle<'campaign> {
     }
 
     fn confirm_and_report(&mut self, found: Found, found_after: u64, amend: Option<Amend<'_>>) -> Result<()> {
+        let result = self.try_to_confirm(&found, found_after, amend);
+        if signals::received().is_some() {
+            self.campaign.report_unconfirmed(&found, found_after);
+        }
+        result
+    }
+
+    fn try_to_confirm(&mut self, found: &Found, found_after: u64, amend: Option<Amend<'_>>) -> Result<()> {
         let campaign = self.campaign;
         let key = (found.facts.ending, found.facts.signature);
         self.release();
         let Some(_pause) = SearchPause::open(campaign, Some(key)) else { return Ok(()) };
         let worker = self.worker()?;
-        match confirm(&campaign.target, &found, worker)? {
-            Confirmation::Failure(confirmed) => campaign.report(*confirmed, found_after, amend)?,
+        match confirm(&campaign.target, found, worker)? {
+            // A check that has failed only after another, and is in that one's report, may just follow from it.
+            Confirmation::Failure(run) if run.facts.signature != key.1 && campaign.state().mentioned.contains(&key) => {
+                return Ok(());
+            }
+            Confirmation::Failure(run) => campaign.report(run.preferring(key.1), found_after, amend)?,
             Confirmation::Unrepeatable(difference) => {
-                campaign.report_nondeterminism(&found, *difference, found_after)?
+                campaign.report_nondeterminism(found, *difference, found_after)?
             }
             Confirmation::RunnerAtFault => {
                 let reason = format!("a run that failed on the {} runner passes in a fresh process", worker.runner());
@@ -167,7 +179,8 @@ impl<'campaign> WorkerHandle<'campaign> {
         let runner = self.worker.take().map_or(RunnerKind::Fork, |worker| worker.runner());
         if let (Some(seed), Some(_pause)) = (lost.seed, SearchPause::open(campaign, None)) {
             let job = Job { plan: Plan::Seed(seed), record: Record::Report };
-            let fresh = campaign.target.record(&job)?;
+            let unchecked = format!("{lost} in the run of seed {seed}, which may be a failure");
+            let fresh = campaign.target.record(&job).inspect_err(|_| campaign.warn(unchecked))?;
             if campaign.rules().is_failure(fresh.facts.ending) {
                 let found_after = campaign.update(|state| state.count_lost(runner));
                 campaign.report(fresh, found_after, None)?;

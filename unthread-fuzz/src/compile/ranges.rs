@@ -68,7 +68,7 @@ fn by_source(patterns: &Patterns, module: &Path, depth: usize, ranges: &mut Vec<
 }
 
 fn names_match(patterns: &Patterns, name: &str) -> bool {
-    patterns.matches(&addr2line::demangle_auto(name.into(), None))
+    patterns.matches(&crate::symbols::demangled(name))
 }
 
 fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {

@@ -1,11 +1,11 @@
 //! Source lines with labels under them, as a compiler shows them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use annotate_snippets::{AnnotationKind, Element, Level, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Level, Origin, Snippet};
 
 use super::annotated::SourceFile;
-use crate::symbols::Frame;
+use crate::symbols::{Frame, Location};
 use crate::terminal::printable;
 
 /// A remark to show under a source line.
@@ -37,6 +37,16 @@ pub fn excerpts(marks: &[SourceLabel]) -> Vec<Element<'static>> {
         }
     }
     files.iter().map(|(path, source, marked)| snippet(path, source, marked)).chain(plain).collect()
+}
+
+/// A source line with a label, or only the line's place if the source is not at hand.
+pub fn excerpt_at(location: Location, label: &str) -> Vec<Element<'static>> {
+    if SourceFile::open(&location.file).is_none_or(|source| source.line(location.line).is_none()) {
+        let path = printable(&location.short_file().to_string_lossy());
+        return vec![Origin::path(path).line(location.line as usize).char_column(1).into()];
+    }
+    let frame = Frame { function: None, location: Some(location), module: PathBuf::new(), offset: 0, is_users: true };
+    excerpts(&[SourceLabel { frame, label: label.into(), primary: true, context: (0, 0) }])
 }
 
 pub fn line_of_text(text: &str) -> Element<'static> {

@@ -3,7 +3,7 @@
 pub mod annotated;
 pub mod debugger;
 mod excerpt;
-mod fatal_message;
+mod failed_check;
 mod guess;
 mod pair;
 mod remedy;
@@ -52,7 +52,7 @@ pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, ti
         if best.cost == cost {
             return Ok(Some(None));
         }
-        let confirmed = replay(target, best.schedule, Record::Report)?;
+        let confirmed = replay(target, best.schedule, Record::Report)?.preferring(failure.facts.signature);
         Ok(fails_alike(&confirmed.facts, &failure.facts).then_some(Some(confirmed)))
     };
     // If a fresh process does not repeat what a worker found, shrink again with fresh processes for the remaining
@@ -64,8 +64,8 @@ pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, ti
 }
 
 /// The report on a run, from its recording alone.
-pub fn report(_target: &Target, failure: &Recording, colour: bool) -> String {
-    Diagnostic::new(failure, None).render(colour)
+pub fn report(target: &Target, failure: &Recording, colour: bool) -> String {
+    Diagnostic::new(target, failure, None).render(colour)
 }
 
 /// The report on a run, which is repeated for its stacks and varied to find the operations that decide it.
@@ -73,7 +73,8 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
     let repeatable = failure.facts.ending != Ending::TimedOut && failure.facts.steps <= MOST_STEPS;
     let again = (repeatable && failure.job.record < Record::Stacks)
         .then(|| target.record(&Job { record: Record::Stacks, ..failure.job.clone() }));
-    let again = again.and_then(Result::ok).filter(|again| fails_alike(&again.facts, &failure.facts));
+    let again = again.and_then(Result::ok).map(|again| again.preferring(failure.facts.signature));
+    let again = again.filter(|again| fails_alike(&again.facts, &failure.facts));
     let failure = again.as_ref().unwrap_or(failure);
     let decision = || -> Result<_> {
         let schedule = TrialRun::of(target.settings, failure).schedule;
@@ -86,7 +87,7 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
     };
     // The failure is worth reporting even if no more runs can be made.
     let decision = can_vary(failure).then(decision).and_then(Result::ok).flatten();
-    Diagnostic::new(failure, decision.as_ref().map(|(pair, passing)| (pair, passing)))
+    Diagnostic::new(target, failure, decision.as_ref().map(|(pair, passing)| (pair, passing)))
 }
 
 /// How the run ended, in one line.

@@ -1,10 +1,10 @@
 //! The report on a failure, in the style of a compiler's diagnostic.
 
 use std::ffi::CStr;
-use std::path::PathBuf;
 
 use annotate_snippets::{Group, Level, Renderer};
 use unthread_engine::format::channel::fact;
+use unthread_engine::format::checks::CheckKind;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::{Annotation, Role};
 use unthread_engine::model::ChoiceKind;
@@ -12,17 +12,18 @@ use unthread_engine::model::event::flag;
 use unthread_engine::model::settings::format_duration;
 
 use super::annotated::{AnnotatedTrace, Step};
-use super::excerpt::{SourceLabel, excerpts, line_of_text};
-use super::fatal_message::fatal_message;
+use super::excerpt::{SourceLabel, excerpt_at, excerpts, line_of_text};
+use super::failed_check::{self, checks_of};
 use super::pair::Pair;
 use super::{remedy, step_table};
-use crate::launch::Recording;
+use crate::launch::{Recording, Target};
 use crate::symbols::{Frame, debug_information_hint};
 use crate::terminal::{counted, printable};
 
 /// Source lines are cut only when they are longer than this.
 const WIDTH: usize = 160;
 const MOST_ANNOTATIONS: usize = 16;
+const MOST_OTHER_CHECKS: usize = 4;
 const MOST_CALLS: usize = 8;
 const OUTPUT_LINES: usize = 8;
 const OUTPUT_WIDTH: usize = 400;
@@ -59,8 +60,9 @@ pub struct Diagnostic {
 /// What failed, in one line.
 pub fn headline(recording: &Recording) -> String {
     let stated = recording.culprit_report().map(|report| printable(&report.headline));
-    fatal_message(recording)
-        .map(|words| words.headline)
+    checks_of(recording)
+        .first()
+        .map(|check| failed_check::headline(check, recording))
         .or(stated.filter(|headline| !headline.is_empty()))
         .unwrap_or_else(|| {
             match recording.facts.ending {
@@ -84,11 +86,11 @@ pub fn headline(recording: &Recording) -> String {
 
 impl Diagnostic {
     /// `decision` has the pair of operations that decides the failure, and the run with them in the other order.
-    pub(super) fn new(failure: &Recording, decision: Option<(&Pair, &Recording)>) -> Diagnostic {
+    pub(super) fn new(target: &Target, failure: &Recording, decision: Option<(&Pair, &Recording)>) -> Diagnostic {
         let traces = AnnotatedTrace::all(failure);
         let culprit = traces.iter().find(|trace| trace.is_culprit);
         let mut diagnostic = Diagnostic::default();
-        diagnostic.add_failure(failure, culprit);
+        diagnostic.add_failure(target, failure, culprit);
         if let Some((pair, passing)) = decision
             && let Some(trace) = traces.iter().find(|trace| trace.process == pair.process)
             && let Some(other_run) =
@@ -146,18 +148,18 @@ impl Diagnostic {
         self.sections.push(Section { group: Group::with_title(level.primary_title(title)), lines });
     }
 
-    fn add_failure(&mut self, failure: &Recording, culprit: Option<&AnnotatedTrace>) {
+    fn add_failure(&mut self, target: &Target, failure: &Recording, culprit: Option<&AnnotatedTrace>) {
         let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(headline(failure)));
-        let has_annotations = culprit.is_some_and(|trace| !trace.report.annotations.is_empty());
-        if let location @ Some(_) = fatal_message(failure).and_then(|words| words.location).filter(|_| !has_annotations)
+        let crash = culprit.and_then(|trace| Some(trace.calls(&trace.report.annotations.first()?.stack)[0].clone()));
+        let checks = checks_of(failure);
+        // The stack of an abort shows the same line, and the callers too.
+        let has_stack = crash.is_some_and(|frame| frame.is_users && frame.location.is_some())
+            && !matches!(failure.facts.ending, Ending::Exited(..128));
+        if let Some(check) = checks.first().filter(|_| !has_stack)
+            && let Some(location) = failed_check::location(check, target)
         {
-            let frame = Frame { function: None, location, module: PathBuf::new(), offset: 0, is_users: true };
-            group = group.elements(excerpts(&[SourceLabel {
-                frame,
-                label: "a thread panics".into(),
-                primary: true,
-                context: (0, 0),
-            }]));
+            let label = if check.kind == CheckKind::Panic { "a thread panics" } else { "this check fails" };
+            group = group.elements(excerpt_at(location, label));
         }
         if let Some(trace) = culprit {
             let annotations = &trace.report.annotations[..trace.report.annotations.len().min(MOST_ANNOTATIONS)];
@@ -180,6 +182,14 @@ impl Diagnostic {
                 let process = trace.of_process().replace(" of ", "");
                 group = group.element(line_of_text(&format!("this is in {process}, a descendant of the command")));
             }
+        }
+        let others: Vec<_> = checks.iter().skip(1).filter(|check| check.kind != CheckKind::LastLine).collect();
+        for check in others.iter().take(MOST_OTHER_CHECKS) {
+            let place = failed_check::location(check, target).map(|at| format!(" at {at}")).unwrap_or_default();
+            group = group.element(line_of_text(&format!("also in this run{place}: {}", failed_check::message(check))));
+        }
+        if let more @ 1.. = others.len().saturating_sub(MOST_OTHER_CHECKS) {
+            group = group.element(line_of_text(&format!("and {more} more, which a replay prints")));
         }
         self.sections.push(Section { group, lines: Vec::new() });
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use unthread_engine::format::channel::fact;
+use unthread_engine::format::checks;
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Job, Plan, Record};
@@ -48,6 +49,8 @@ pub struct Trials {
     target: Target,
     /// `None` if a descendant process makes choices, since a worker gives only the first process's log.
     worker: Option<Worker>,
+    /// The original run's. A trial in which several checks fail goes by this one if it can.
+    signature: u64,
 }
 
 impl Trials {
@@ -58,15 +61,22 @@ impl Trials {
         let alone = original.facts.flags & fact::DESCENDANT_CHOSE == 0
             && schedule.parts.iter().all(|part| part.process.is_empty());
         let worker = (alone && runner != RunnerKind::Exec).then(|| Worker::start(&target, runner)).transpose()?;
-        Ok(Trials { target, worker })
+        Ok(Trials { target, worker, signature: original.facts.signature })
     }
 
     /// Follows `outline`, and shows `visit` the facts of the run with the path and the log of each process.
     fn run<Made>(&mut self, outline: Outline, visit: impl FnOnce(Facts, &Logs<'_>) -> Made) -> Result<Made> {
         let job = Job { plan: Plan::Follow(follow::Plan::Loose(outline)), record: Record::Steps };
         Ok(match &mut self.worker {
-            Some(worker) => worker.run(&job).map(|run| visit(run.facts, &[(&[], &run.events)]))?,
-            None => self.target.record(&job).map(|recording| visit(recording.facts, &logs_of(&recording)))?,
+            Some(worker) => {
+                let mut run = worker.run(&job)?;
+                checks::sign(&mut run.facts, &run.stdout, &run.stderr, Some(self.signature));
+                visit(run.facts, &[(&[], &run.events)])
+            }
+            None => {
+                let recording = self.target.record(&job)?.preferring(self.signature);
+                visit(recording.facts, &logs_of(&recording))
+            }
         })
     }
 

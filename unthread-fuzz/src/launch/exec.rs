@@ -30,8 +30,8 @@ impl Target {
     fn record_with(&self, job: &Job, options: u32) -> Result<Recording> {
         let started = Instant::now();
         let job = if self.property.is_some() { judge::with_log(job) } else { job.clone() };
-        let (channel, facts, [stdout, stderr]) = self.execute(&job, options, &Cancel::default())?;
-        let mut recording = Recording { stdout, stderr, ..Recording::read(&channel, job, facts, started.elapsed())? };
+        let (channel, facts, output) = self.execute(&job, options, &Cancel::default())?;
+        let mut recording = Recording::read(&channel, job, facts, started.elapsed())?.with_output(output);
         self.property.as_ref().map_or(Ok(()), |property| property.judge(&mut recording))?;
         Ok(recording)
     }

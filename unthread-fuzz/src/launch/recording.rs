@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use unthread_engine::format::checks::{self, FailedCheck};
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::report::Report;
 use unthread_engine::job::Job;
@@ -42,6 +43,28 @@ impl Recording {
         let culprit = (channel.header().culprit_slot.load(Relaxed) as usize).checked_sub(1);
         let culprit = culprit.filter(|&slot| slot < processes.len());
         Ok(Recording { job, facts, processes, culprit, stdout: Vec::new(), stderr: Vec::new(), elapsed })
+    }
+
+    /// Adds the program's output, and signs a failure with the check that the output shows to have failed.
+    pub(super) fn with_output(mut self, [stdout, stderr]: [Vec<u8>; 2]) -> Recording {
+        checks::sign(&mut self.facts, &stdout, &stderr, None);
+        Recording { stdout, stderr, ..self }
+    }
+
+    /// Makes the run go by this signature, if it is that of one of its failed checks.
+    pub fn preferring(mut self, signature: u64) -> Recording {
+        if self.check_signatures().contains(&signature) {
+            self.facts.signature = signature;
+        }
+        self
+    }
+
+    /// The signatures of the checks that failed.
+    pub fn check_signatures(&self) -> Vec<u64> {
+        checks::failed_checks(self.facts.ending, &self.stdout, &self.stderr)
+            .iter()
+            .map(FailedCheck::signature)
+            .collect()
     }
 
     /// The report that explains a stop or a crash.

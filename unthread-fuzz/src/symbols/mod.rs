@@ -15,7 +15,7 @@ use unthread_engine::Map;
 use unthread_engine::format::report::Module;
 
 use image::Image;
-pub use names::{RUNTIME_DIRECTORIES, RUNTIME_MODULES};
+pub use names::{RUNTIME_DIRECTORIES, RUNTIME_MODULES, demangled};
 
 /// A place in the source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

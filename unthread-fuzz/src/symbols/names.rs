@@ -48,10 +48,17 @@ pub fn is_runtime_function(symbol: &str) -> bool {
         || RUNTIME_PREFIXES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix))
 }
 
+/// A name of C++ or Rust in full, and any other as it is.
+pub fn demangled(symbol: &str) -> Cow<'_, str> {
+    // The demangler also reads bare types, and would make `float` of a C function named `f`.
+    let is_mangled = symbol.starts_with("_Z") || symbol.starts_with("_R");
+    if is_mangled { addr2line::demangle_auto(symbol.into(), None) } else { symbol.into() }
+}
+
 /// A symbol as the source spells it, without what compilers append and without lists of types.
 pub fn readable(symbol: &str) -> String {
     let symbol = symbol.split('@').next().unwrap_or(symbol);
-    let demangled = addr2line::demangle_auto(Cow::Borrowed(symbol), None);
+    let demangled = demangled(symbol);
     if demangled == symbol {
         // As in `lock.0`, `work.cold` and `main._omp_fn.0`.
         return symbol.split('.').find(|piece| !piece.is_empty()).unwrap_or(symbol).into();
@@ -86,6 +93,8 @@ mod tests {
     fn names_read_as_in_the_source() {
         for (symbol, name) in [
             ("lock.0", "lock"),
+            ("f", "f"),
+            ("Pi", "Pi"),
             ("stderr@GLIBC_2.2.5", "stderr"),
             ("_ZN4Pool4workEv", "Pool::work"),
             ("_ZN12_GLOBAL__N_15totalE", "total"),
