@@ -42,8 +42,7 @@ pub fn set_leader(cx: &mut Cx, thread: ThreadId) {
 /// Programs tell the main thread by its id being the process's.
 pub fn tid(cx: &mut Cx, thread: ThreadId) -> c_int {
     if thread == cx.inputs.leader {
-        // A forked run has another id, so the program must not learn it before the snapshot.
-        snapshot::before_first_choice(cx);
+        snapshot::before_process_id(cx);
         return process_id();
     }
     first_tid() + thread.0 as c_int

@@ -7,12 +7,12 @@ use core::ffi::{c_int, c_long};
 use libc::*;
 
 use super::undo::Undo;
-use super::{Phase, Worker, capture};
+use super::{Phase, Worker, capture, program_break};
 use crate::cx::Cx;
-use crate::sys::PAGE;
 use crate::sys::syscall::failure;
 use crate::sys::syscalls::{self, Access, Arg, Effect, Syscall, vectors};
 use crate::sys::user::{self, User};
+use crate::sys::{PAGE, address_space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -52,18 +52,28 @@ fn judge_open(path: usize, flags: c_int) -> Verdict {
 }
 
 #[allow(non_upper_case_globals)]
-pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6]) -> Verdict {
+pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is_private: bool) -> Verdict {
     let fd = args[0] as c_int;
     let undo = &*cx.undo;
+    let is_prefix = worker.phase.get() == Phase::Prefix;
+    let is_hidden = || fd == worker.options.socket || undo.prefix.spares().any(|spare| spare == fd);
     match number {
         SYS_write if matches!(fd, 1 | 2) && user::is_readable(args[1], args[2]) => {
             capture_all(cx, fd, [iovec { iov_base: args[1] as *mut _, iov_len: args[2] }].into_iter())
         }
         SYS_writev if matches!(fd, 1 | 2) => capture_all(cx, fd, vectors(args[1], args[2])),
-        SYS_fstat | SYS_fcntl | SYS_ioctl | SYS_close if fd == worker.options.socket => {
-            Verdict::Answered(failure(EBADF))
+        SYS_fstat | SYS_fcntl | SYS_ioctl | SYS_close if is_hidden() => Verdict::Answered(failure(EBADF)),
+        SYS_brk if is_prefix => Verdict::Harmless,
+        SYS_brk if args[0] == 0 || args[0] >= undo.first_heap_end() || worker.pages.tracks(args[0]) => {
+            Verdict::Answered(program_break::answer(&mut cx.undo, args[0]) as isize)
         }
-        SYS_brk if worker.phase.get() == Phase::Prefix => Verdict::Harmless,
+        // The snapshot takes the mappings as they are then.
+        SYS_munmap | SYS_mprotect | SYS_mremap | SYS_madvise if is_prefix => Verdict::Harmless,
+        SYS_mmap if is_prefix && args[3] as c_int & (MAP_SHARED | MAP_GROWSDOWN) == 0 => Verdict::Harmless,
+        SYS_munmap if is_snapshot_memory(undo, worker, args[0], args[1]) => {
+            let range = args[0]..args[0] + args[1].next_multiple_of(PAGE);
+            if worker.on_own_heap(|| cx.undo.set_aside.take(range)) { Verdict::Answered(0) } else { Verdict::Lasting }
+        }
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv2 | SYS_lseek if fd == 0 => {
             cx.undo.input_moved = true;
             Verdict::Undoable
@@ -71,18 +81,39 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6]) ->
         // A message may carry descriptors.
         // SAFETY: the program has passed it to the system call.
         SYS_sendmsg if unsafe { User::<msghdr>::at(args[1]) }.read().msg_controllen != 0 => Verdict::Lasting,
+        _ if is_private => Verdict::Undoable,
         // A socket may send to an address outside the process, or come to have a port.
         SYS_socket => Verdict::Lasting,
         _ => judge_by_effect(undo, number, args),
     }
 }
 
+/// Whether a call that a run could undo may also come before the snapshot.
+pub fn can_precede_snapshot(cx: &Cx, number: c_long, args: &[usize; 6]) -> bool {
+    // No restore could put shared memory back.
+    let maps_shared_memory = number == SYS_mmap && args[2] as c_int & PROT_WRITE != 0;
+    !maps_shared_memory && cx.undo.prefix.can_precede_snapshot(number, args)
+}
+
+/// Whether these pages are the program's, from before the snapshot.
+fn is_snapshot_memory(undo: &Undo, worker: &Worker, start: usize, length: usize) -> bool {
+    start.is_multiple_of(PAGE)
+        && length > 0
+        && !address_space::ALL.contains(&start)
+        && worker.pages.tracks(start)
+        && worker.pages.tracks(start.saturating_add(length - 1))
+        && !undo.overlaps(start, length)
+}
+
 fn judge_by_effect(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
     let row = syscalls::describe(number, args);
-    let is_ours = |index: usize| undo.has_opened(args[index] as c_int) || (args[index] as c_int) < 0;
+    let is_ours = |index: usize| {
+        let fd = args[index] as c_int;
+        fd < 0 || undo.has_opened(fd) || undo.prefix.holds(fd)
+    };
     match row.effect {
         Effect::Nothing => Verdict::Harmless,
-        // Such an answer must not come before the point that all runs start from.
+
         Effect::VaryingAnswer | Effect::NewDescriptor | Effect::NewPair(_) => Verdict::Undoable,
         Effect::OnDescriptor | Effect::Closes => undoable_if(is_ours(0)),
         Effect::Duplicates => undoable_if(row.positions(Arg::Fd).all(is_ours)),
@@ -98,7 +129,7 @@ fn judge_by_effect(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
 #[allow(non_upper_case_globals)]
 fn judge_mapping(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
     match number {
-        SYS_brk => undoable_if(args[0] == 0 || args[0] >= undo.first_heap_end()),
+        SYS_brk => Verdict::Lasting,
         SYS_mmap => {
             let flags = args[3] as c_int;
             let writes_a_file =

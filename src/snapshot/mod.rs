@@ -1,21 +1,27 @@
 //! The mechanism for running many schedules in one process.
 //!
-//! A worker runs the program up to its first choice, or its first system call that leaves a trace
-//! in the kernel, and takes a snapshot there. Each run goes on from that point, in this process, and is
-//! undone afterwards. A run that is about to do something that cannot be undone is abandoned before it
-//! does, and made again in a fork. `runtime::worker` is the server that starts the runs.
+//! A worker runs the program up to its first choice and takes a snapshot there. Each run goes on from that point,
+//! in this process, and is undone afterwards. A run that is about to do something that cannot be undone is
+//! abandoned before it does, and made again in a fork. If the program's set-up does such a thing, the snapshot
+//! comes just before it. `runtime::worker` is the server that starts the runs.
 
 mod calls;
 mod fixed_list;
+mod journal;
 mod output;
 mod pages;
+mod prefix;
+pub mod program_break;
+mod set_aside;
 mod undo;
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::{c_int, c_long};
 use core::ops::Range;
-use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::compiler_fence;
 
 use unthread_engine::format::ending::Ending;
 
@@ -44,8 +50,19 @@ pub enum Phase {
 pub struct Options {
     pub socket: c_int,
     pub may_snapshot: bool,
+    /// Whether the set-up may do things before the snapshot that rule out forked runs.
+    pub is_late: bool,
     /// The real time that a run may take, in nanoseconds.
     pub timeout: u64,
+}
+
+/// What the worker calls in the layer that serves the driver.
+#[derive(Clone, Copy)]
+pub struct Server {
+    /// Leaves the program where it is and serves the driver. Returns at the start of each run.
+    pub begin: fn(&mut Cx, &'static Worker),
+    /// Says where the run is, as it is about to make the system call that needs a fork.
+    pub explain_fork: fn(&mut Cx, c_long) -> Vec<u8>,
 }
 
 /// What a run tells the search of states as it pauses.
@@ -66,8 +83,7 @@ pub struct Pause {
 /// It lives in its own heap, so no restore touches it. Signal handlers use it, so it is only ever shared.
 pub struct Worker {
     pub options: Options,
-    /// Leaves the program where it is and serves the driver. Returns at the start of each run.
-    serve: fn(&mut Cx, &'static Worker),
+    server: Server,
     pub phase: Cell<Phase>,
     /// The worker's own state is being changed, so a run must not be ended from a signal handler.
     busy: Cell<bool>,
@@ -144,8 +160,8 @@ impl Worker {
     }
 }
 
-/// Makes this process a worker, which calls `serve` at the snapshot. None if there is no memory for that.
-pub fn arm(options: Options, serve: fn(&mut Cx, &'static Worker)) -> Option<()> {
+/// Makes this process a worker, which calls `server` from the snapshot on. None if there is no memory for that.
+pub fn arm(options: Options, server: Server) -> Option<()> {
     let mut heap = Heap::new();
     heap.place(WORKER_HEAP.start)?;
     // SAFETY: the heap is in use for the worker's own allocations, and then moves into the worker.
@@ -157,7 +173,7 @@ pub fn arm(options: Options, serve: fn(&mut Cx, &'static Worker)) -> Option<()> 
     };
     WORKER.set(Some(place.write(Worker {
         options,
-        serve,
+        server,
         phase: Cell::new(Phase::Prefix),
         busy: Cell::default(),
         watched: Cell::default(),
@@ -181,7 +197,15 @@ pub fn before_first_choice(cx: &mut Cx) {
     if let Some(worker) = in_phase(Phase::Prefix)
         && !(SIGNAL_STACK..SIGNAL_STACK + (1 << 30)).contains(&arch::stack_pointer())
     {
-        (worker.serve)(cx, worker);
+        (worker.server.begin)(cx, worker);
+    }
+}
+
+/// The program is about to learn its process id, which a forked run would not have.
+pub fn before_process_id(cx: &mut Cx) {
+    match in_phase(Phase::Prefix) {
+        Some(worker) if worker.options.is_late => cx.undo.prefix.knows_its_process = true,
+        _ => before_first_choice(cx),
     }
 }
 
@@ -210,19 +234,35 @@ pub fn run_ended(ending: Ending) {
 /// Called before each system call of the program; a result means that the call is done with.
 #[inline]
 pub fn admit(cx: &mut Cx, number: c_long, args: &[usize; 6]) -> Option<isize> {
-    admit_to(cx, running_here()?, number, args)
+    admit_as(cx, running_here()?, number, args, false)
 }
 
-fn admit_to(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6]) -> Option<isize> {
-    match (calls::judge(cx, worker, number, args), worker.phase.get()) {
+/// Like [`admit`], for a call whose effect on files and names stays within the run, and is undone by the caller's layer.
+#[inline]
+pub fn admit_private(cx: &mut Cx, number: c_long, args: &[usize; 6]) -> Option<isize> {
+    admit_as(cx, running_here()?, number, args, true)
+}
+
+fn admit_as(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is_private: bool) -> Option<isize> {
+    match (calls::judge(cx, worker, number, args, is_private), worker.phase.get()) {
         (Verdict::Answered(result), _) => return Some(result),
         (Verdict::Harmless, Phase::Prefix) => {}
+        (Verdict::Undoable, Phase::Prefix)
+            if worker.options.is_late && calls::can_precede_snapshot(cx, number, args) => {}
         (_, Phase::Prefix) => {
             before_first_choice(cx);
-            return admit(cx, number, args);
+            return admit_as(cx, running_here()?, number, args, is_private);
         }
-        (Verdict::Lasting, _) => worker.abandon_run(None),
-        (Verdict::Harmless | Verdict::Undoable, _) => calls::prepare_buffers(worker, number, args),
+        (Verdict::Harmless | Verdict::Undoable, _) if cx.undo.prefix.admit(number, args) => {
+            calls::prepare_buffers(worker, number, args)
+        }
+        _ => {
+            if cx.output.fork_reason.is_none() {
+                let reason = (worker.server.explain_fork)(cx, number);
+                worker.on_own_heap(|| cx.output.fork_reason = Some(reason.clone()));
+            }
+            worker.abandon_run(None)
+        }
     }
     None
 }
@@ -230,14 +270,13 @@ fn admit_to(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6]) -> 
 /// Called after each call that was admitted.
 #[inline]
 pub fn completed(cx: &mut Cx, number: c_long, args: &[usize; 6], result: isize) {
-    if let Some(worker) = in_phase(Phase::InProcess) {
+    let Some(worker) = running_here() else { return };
+    match (syscall::check(result), worker.phase.get()) {
+        (Ok(result), Phase::Prefix) => worker.on_own_heap(|| cx.undo.prefix.note(number, args, result)),
+        (Ok(result), _) => worker.on_own_heap(|| cx.undo.note(number, args, result)),
         // The kernel may have met a page that we protect.
-        if result == syscall::failure(libc::EFAULT) {
-            worker.abandon_run(None);
-        }
-        if let Ok(result) = syscall::check(result) {
-            worker.on_own_heap(|| cx.undo.note(number, args, result));
-        }
+        (Err(libc::EFAULT), Phase::InProcess) => worker.abandon_run(None),
+        (Err(_), _) => {}
     }
 }
 

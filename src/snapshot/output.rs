@@ -10,6 +10,8 @@ pub struct Output {
     streams: [Vec<u8>; 2],
     /// What the program wrote before the point that all runs start from.
     prefixes: [Vec<u8>; 2],
+    /// The encoded report of the first call that needed a fork.
+    pub fork_reason: Option<Vec<u8>>,
 }
 
 impl Output {

@@ -4,8 +4,11 @@ use alloc::vec::Vec;
 use core::ffi::{c_int, c_long};
 use core::ops::Range;
 
+use super::journal::descriptors_made;
+use super::prefix::Prefix;
+use super::program_break;
+use super::set_aside::SetAside;
 use crate::sys::syscalls::{self, Effect};
-use crate::sys::user::User;
 use crate::sys::{PAGE, address_space, syscall};
 
 #[derive(Default)]
@@ -17,16 +20,15 @@ pub struct Undo {
     /// Where standard input is at the start of every run.
     input_offset: isize,
     pub input_moved: bool,
+    pub prefix: Prefix,
+    pub set_aside: SetAside,
+    /// Something could not be put back, so no further run may start from the snapshot.
+    pub has_failed: bool,
 }
 
 fn seek_input(offset: isize, whence: c_int) -> isize {
     // SAFETY: no pointers.
     unsafe { raw_syscall!(libc::SYS_lseek, 0, offset, whence) }
-}
-
-fn set_heap_end(end: usize) -> usize {
-    // SAFETY: zero only asks, and any other end is one that the restored allocator expects.
-    unsafe { raw_syscall!(libc::SYS_brk, end) as usize }
 }
 
 fn pages(start: usize, length: usize) -> Range<usize> {
@@ -36,15 +38,19 @@ fn pages(start: usize, length: usize) -> Range<usize> {
 impl Undo {
     /// Notes the state that every run starts from.
     pub fn begin(&mut self) {
-        let end = set_heap_end(0);
+        let end = program_break::set_real(0);
         self.heap_end = end..end;
-        self.input_offset = seek_input(0, libc::SEEK_CUR);
+        (self.input_offset, self.input_moved) = (seek_input(0, libc::SEEK_CUR), false);
     }
 
     /// Whether the kernel is as the snapshot left it, apart from the heap's end.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.descriptors.is_empty() && self.mappings.is_empty() && !self.input_moved
+        self.descriptors.is_empty()
+            && self.mappings.is_empty()
+            && !self.input_moved
+            && self.prefix.is_untouched()
+            && self.set_aside.is_empty()
     }
 
     #[inline]
@@ -54,7 +60,7 @@ impl Undo {
 
     /// Moves the heap's end as a run might, and says whether the kernel agreed.
     pub fn move_heap_end(&mut self, end: usize) -> bool {
-        self.heap_end.end = set_heap_end(end);
+        self.heap_end.end = program_break::set_real(end);
         self.heap_end.end == end
     }
 
@@ -69,7 +75,7 @@ impl Undo {
 
     #[inline]
     pub fn has_mappings(&self) -> bool {
-        !self.mappings.is_empty()
+        !self.mappings.is_empty() || !self.set_aside.is_empty()
     }
 
     /// Whether the run has mapped all of this.
@@ -79,17 +85,20 @@ impl Undo {
         self.mappings.iter().chain([&grown]).any(|ours| ours.start <= wanted.start && wanted.end <= ours.end)
     }
 
+    /// Whether the run has mapped any of this.
+    pub fn overlaps(&self, start: usize, length: usize) -> bool {
+        let wanted = pages(start, length);
+        self.mappings.iter().any(|ours| ours.start < wanted.end && wanted.start < ours.end)
+    }
+
     /// Records a call that has succeeded.
     pub fn note(&mut self, number: c_long, args: &[usize; 6], result: usize) {
-        match syscalls::describe(number, args).effect {
-            Effect::Opens | Effect::NewDescriptor | Effect::Duplicates => self.opened(result as c_int),
-            Effect::NewPair(at) => {
-                // SAFETY: the kernel has just written the two descriptors there.
-                self.descriptors.extend(unsafe { User::<[c_int; 2]>::at(args[usize::from(at)]) }.read());
-            }
+        let row = syscalls::describe(number, args);
+        descriptors_made(row, args, result).into_iter().for_each(|fd| self.opened(fd));
+        match row.effect {
             Effect::Closes => self.descriptors.retain(|&fd| fd != args[0] as c_int),
             Effect::Mapping => self.note_mapping(number, args, result),
-            Effect::Nothing | Effect::VaryingAnswer | Effect::OnDescriptor | Effect::Lasting => {}
+            _ => {}
         }
     }
 
@@ -97,7 +106,6 @@ impl Undo {
     fn note_mapping(&mut self, number: c_long, args: &[usize; 6], result: usize) {
         use libc::*;
         match number {
-            SYS_brk => self.heap_end.end = result,
             SYS_mmap if !self.has_mapped(result, args[1]) => self.mappings.push(pages(result, args[1])),
             SYS_munmap => self.unmapped(pages(args[0], args[1])),
             SYS_mremap => {
@@ -139,8 +147,26 @@ impl Undo {
             // SAFETY: the run that mapped it is over.
             unsafe { address_space::unmap(range) };
         }
+        self.set_aside.put_back();
+        self.has_failed |= self.prefix.restore().is_err();
         if core::mem::take(&mut self.input_moved) && self.input_offset >= 0 {
             seek_input(self.input_offset, libc::SEEK_SET);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unmapping_the_middle_of_a_mapping_leaves_its_two_ends() {
+        let mut undo = Undo::default();
+        undo.note(libc::SYS_mmap, &[0, 4 * PAGE - 1, 0, 0, 0, 0], 16 * PAGE);
+        undo.note(libc::SYS_munmap, &[17 * PAGE, 2 * PAGE, 0, 0, 0, 0], 0);
+        let mapped: Vec<usize> = (15..22).filter(|page| undo.has_mapped(page * PAGE, PAGE)).collect();
+        assert_eq!(mapped, [16, 19]);
+        assert!(undo.overlaps(16 * PAGE, 4 * PAGE) && !undo.has_mapped(16 * PAGE, 4 * PAGE));
+        assert!(!undo.overlaps(17 * PAGE, 2 * PAGE));
     }
 }

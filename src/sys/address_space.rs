@@ -27,7 +27,8 @@ pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;
 pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB + SKEW;
-pub const ALL: Range<usize> = BASE..STDOUT_BUFFER + GIB;
+pub const SET_ASIDE: Range<usize> = STDOUT_BUFFER + GIB + SKEW..STDOUT_BUFFER + 65 * GIB + SKEW;
+pub const ALL: Range<usize> = BASE..SET_ASIDE.end;
 
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 pub const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;

@@ -47,6 +47,19 @@ pub fn close(fd: c_int) {
     unsafe { raw_syscall!(libc::SYS_close, fd) };
 }
 
+/// `FD_CLOEXEC` or zero.
+pub fn descriptor_flags(fd: c_int) -> c_int {
+    // SAFETY: no pointers.
+    unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFD) }.max(0) as c_int
+}
+
+/// Makes `target` another descriptor for `fd`, with these [`descriptor_flags`].
+pub fn duplicate_onto(fd: c_int, target: c_int, flags: c_int) -> Result<(), c_int> {
+    let flags = if flags & libc::FD_CLOEXEC == 0 { 0 } else { libc::O_CLOEXEC };
+    // SAFETY: no pointers.
+    check(unsafe { raw_syscall!(libc::SYS_dup3, fd, target, flags) }).map(drop)
+}
+
 pub fn read(fd: c_int, buffer: &mut [u8]) -> Result<usize, c_int> {
     // SAFETY: the kernel writes within the buffer.
     uninterrupted(|| unsafe { raw_syscall!(libc::SYS_read, fd, buffer.as_mut_ptr(), buffer.len()) })

@@ -66,6 +66,8 @@ pub mod fact {
     pub const FORKED: u32 = 1 << 7;
     /// The first process ran another program in its place.
     pub const REPLACED: u32 = 1 << 8;
+    /// The worker has ended, since it needs a fork and the program's set-up has ruled those out.
+    pub const NEEDS_EARLY_SNAPSHOT: u32 = 1 << 9;
     /// The program registered a temporal property.
     pub const PROPERTIES: u32 = 1 << 12;
     /// The run changed files, which isolation kept private.

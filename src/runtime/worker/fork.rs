@@ -8,7 +8,7 @@ use unthread_engine::format::ending::{Ending, Stop};
 
 use crate::cx::Cx;
 use crate::sched::{config, end, tick};
-use crate::snapshot::{Phase, Worker};
+use crate::snapshot::{Phase, Worker, program_break};
 use crate::sys::syscall::{self, check};
 use crate::sys::{arch, dispatch, heap};
 
@@ -33,21 +33,19 @@ pub fn run(cx: &mut Cx, worker: &'static Worker, header: &Header) -> Ending {
         syscall::exit(Stop::Failure.status(config::STATUS_OFFSET.get()))
     });
     if child == 0 {
-        become_the_run(worker, header, pipes);
+        become_the_run(cx, worker, header, pipes);
     }
     // SAFETY: no pointers. Both sides set the group, so that it exists whichever is first.
     unsafe { raw_syscall!(libc::SYS_setpgid, child, child) };
     pipes.iter().for_each(|&[_, write_end]| syscall::close(write_end));
-    let ending = supervise(cx, worker, child, pipes.map(|[read_end, _]| read_end));
-    cx.undo.input_moved = true;
-    cx.undo.apply();
-    ending
+    supervise(cx, worker, child, pipes.map(|[read_end, _]| read_end))
 }
 
-fn become_the_run(worker: &'static Worker, header: &Header, pipes: [[c_int; 2]; 2]) -> ! {
+fn become_the_run(cx: &Cx, worker: &'static Worker, header: &Header, pipes: [[c_int; 2]; 2]) -> ! {
     worker.phase.set(Phase::Forked);
     worker.pages.stop_tracking();
-    syscall::close(worker.options.socket);
+    program_break::give_up_reserve();
+    cx.undo.prefix.spares().chain([worker.options.socket]).for_each(syscall::close);
     // SAFETY: no pointers.
     unsafe {
         raw_syscall!(libc::SYS_setpgid, 0, 0);

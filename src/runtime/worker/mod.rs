@@ -7,12 +7,13 @@ mod serve;
 use core::ffi::c_int;
 
 use unthread_engine::format::ending::Stop;
-use unthread_engine::format::report::Report;
+use unthread_engine::format::report::{Report, Role};
 use unthread_engine::server::protocol::WORKER_VARIABLE;
 
-use crate::sched::{channel, end};
+use crate::cx::Cx;
+use crate::sched::{channel, end, explain, me};
 use crate::snapshot;
-use crate::sys::environment;
+use crate::sys::{dispatch, environment, syscalls};
 
 fn parse_options(text: &str) -> Option<snapshot::Options> {
     let mut fields = text.split(',');
@@ -20,7 +21,14 @@ fn parse_options(text: &str) -> Option<snapshot::Options> {
         socket: fields.next()?.parse::<c_int>().ok()?,
         may_snapshot: fields.next()? != "fork",
         timeout: fields.next()?.parse::<u64>().ok()?.saturating_mul(1_000_000),
+        is_late: fields.next() == Some("late") && dispatch::is_trapping(),
     })
+}
+
+fn explain_fork(cx: &mut Cx, number: core::ffi::c_long) -> alloc::vec::Vec<u8> {
+    let mut report = Report::new(syscalls::name(number));
+    report.annotations.push(explain::annotation(cx, Role::Culprit, me(), "makes the call".into(), None));
+    postcard::to_allocvec(&explain::completed(cx, report)).unwrap_or_default()
 }
 
 /// Makes this process a worker, if the driver asks for that.
@@ -33,5 +41,6 @@ pub fn start() {
     if environment::raw("UNTHREAD_BOUND").is_some() {
         ["UNTHREAD_BOUND", "LD_BIND_NOW"].into_iter().for_each(environment::hide);
     }
-    snapshot::arm(options, serve::begin).unwrap_or_else(|| end::out_of_memory());
+    snapshot::arm(options, snapshot::Server { begin: serve::begin, explain_fork })
+        .unwrap_or_else(|| end::out_of_memory());
 }

@@ -16,7 +16,7 @@ use crate::cx::Cx;
 use crate::sched::config::{self, Source};
 use crate::sched::{channel, end, stack, tick};
 use crate::signal;
-use crate::snapshot::{self, Phase, Worker};
+use crate::snapshot::{self, Phase, Worker, program_break};
 use crate::sys::address_space::{self, READ_WRITE, RUN_HEAP, STDOUT_BUFFER, WORKER_STACK};
 use crate::sys::glibc::{self, Descriptor};
 use crate::sys::{PAGE, arch, dispatch, heap, syscall};
@@ -72,9 +72,16 @@ extern "C" fn serve() -> ! {
     // SAFETY: from here on the run's heap is used only within runs.
     unsafe { heap::use_heap(worker.heap.get()) };
     cx.output.end_prefix();
+    if !cx.undo.prefix.end(worker.options.socket + 1) {
+        ask_for_early_snapshot(header);
+    }
+    program_break::reserve();
     cx.undo.begin();
     let hello = Hello { no_snapshot: take_snapshot(cx, worker, run_heap).err().map(Into::into) };
     let snapshots = hello.no_snapshot.is_none();
+    if !snapshots && !cx.undo.prefix.allows_forks() {
+        ask_for_early_snapshot(header);
+    }
     // SAFETY: glibc's function has this type.
     let clock = unsafe { core::mem::transmute::<usize, extern "C" fn(_, &mut _) -> _>(glibc::clock_function()) };
     let socket = worker.options.socket;
@@ -102,6 +109,12 @@ extern "C" fn serve() -> ! {
         reply = session.serve(&request, &mut server);
         tick::pause();
     }
+    syscall::exit(0)
+}
+
+/// Ends the worker. The driver starts another, whose snapshot comes before the set-up opens anything.
+fn ask_for_early_snapshot(header: &Header) -> ! {
+    header.flags.store(fact::NEEDS_EARLY_SNAPSHOT, Relaxed);
     syscall::exit(0)
 }
 
@@ -161,21 +174,38 @@ impl Server {
             heap::use_heap(core::ptr::null_mut());
             worker.phase.set(Phase::InProcess);
             arch::switch(worker.server_context.as_ptr(), worker.start_context.get());
-            worker.pages.restore();
             heap::use_heap(worker.heap.get());
-            self.cx.undo.apply();
-            worker.ending.get()
+        }
+        self.clean_up();
+        worker.ending.get()
+    }
+
+    /// Undoes the run that has ended, in this process or in a fork.
+    #[inline]
+    fn clean_up(&mut self) {
+        // Memory that the run has unmapped has to be back before it is restored.
+        self.cx.undo.apply();
+        self.worker.pages.restore();
+        if self.cx.undo.has_failed {
+            ask_for_early_snapshot(self.header);
         }
     }
 
     fn run_in_fork(&mut self, job: &Job) -> Ending {
+        if !self.cx.undo.prefix.allows_forks() {
+            ask_for_early_snapshot(self.header);
+        }
         self.begin_run(job);
         // SAFETY: the area stays mapped, and other processes read it only during a run.
         let area = unsafe { &mut *self.job_area };
         let length = postcard::to_slice(job, area).map_or_else(|_| end::out_of_memory(), |written| written.len());
         self.header.job_length.store(length as u32, Relaxed);
         self.header.flags.store(fact::FORKED, Relaxed);
-        fork::run(&mut self.cx, self.worker, self.header)
+        let ending = fork::run(&mut self.cx, self.worker, self.header);
+        self.cx.undo.input_moved = true;
+        self.cx.undo.prefix.assume_all_used();
+        self.clean_up();
+        ending
     }
 
     #[inline]

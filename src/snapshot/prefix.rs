@@ -1,0 +1,169 @@
+//! The descriptors that the program opens before the snapshot, and putting them back after each run.
+
+use alloc::vec::Vec;
+use core::ffi::{c_int, c_long};
+
+use super::journal::{Journal, descriptors_made};
+use crate::sys::syscall::{self, check};
+use crate::sys::syscalls::{self, Arg, Effect, Syscall};
+
+/// An open file, with a spare descriptor that outlasts a run which closes it.
+struct File {
+    fd: c_int,
+    spare: c_int,
+    descriptor_flags: c_int,
+    status_flags: isize,
+    offset: isize,
+    is_used: bool,
+}
+
+#[derive(Default)]
+pub struct Prefix {
+    /// Until the snapshot: the descriptors that `open` gave.
+    opened: Vec<c_int>,
+    files: Vec<File>,
+    journal: Journal,
+    is_journal_used: bool,
+    /// A run has copied the descriptor of a file, so any of its own may stand for that.
+    is_file_duplicated: bool,
+    /// The program has learnt something that a forked run would find untrue, such as its process id.
+    pub knows_its_process: bool,
+}
+
+/// A lock that belongs to an open file description, which the spare descriptor would keep held.
+fn locks_a_description(number: c_long, args: &[usize; 6]) -> bool {
+    number == libc::SYS_flock
+        || number == libc::SYS_fcntl && matches!(args[1] as c_int, libc::F_OFD_SETLK | libc::F_OFD_SETLKW)
+}
+
+fn descriptors(row: &Syscall, args: &[usize; 6]) -> impl Iterator<Item = c_int> {
+    row.positions(Arg::Fd).map(|index| args[index] as c_int)
+}
+
+impl Prefix {
+    /// Whether a call that a run could undo may also come before the snapshot.
+    pub fn can_precede_snapshot(&self, number: c_long, args: &[usize; 6]) -> bool {
+        let row = syscalls::describe(number, args);
+        let is_on_journal = descriptors(row, args).any(|fd| self.journal.holds(fd));
+        let locks = number == libc::SYS_flock || number == libc::SYS_fcntl && row.is_scheduling_point();
+        match row.effect {
+            // It is neither a file with a name nor an object that the journal can make again.
+            _ if number == libc::SYS_memfd_create => false,
+            Effect::Nothing | Effect::VaryingAnswer => true,
+            Effect::NewDescriptor | Effect::NewPair(_) => self.journal.can_record(number, args),
+            _ if is_on_journal => self.journal.can_record(number, args),
+            _ => !locks,
+        }
+    }
+
+    /// Records a call before the snapshot, which has succeeded.
+    pub fn note(&mut self, number: c_long, args: &[usize; 6], result: usize) {
+        let row = syscalls::describe(number, args);
+        let is_on_journal = descriptors(row, args).any(|fd| self.journal.holds(fd));
+        match row.effect {
+            Effect::Nothing => {}
+            Effect::VaryingAnswer => self.knows_its_process |= !row.can_block(),
+            Effect::NewDescriptor | Effect::NewPair(_) => self.journal.record(number, args, result),
+            _ if is_on_journal => self.journal.record(number, args, result),
+            Effect::Closes => self.opened.retain(|&fd| fd != args[0] as c_int),
+            _ => self.opened.extend(descriptors_made(row, args, result)),
+        }
+    }
+
+    /// Notes how each file stands at the snapshot. Spare descriptors are numbered from `first_spare`.
+    /// False if something is open that a run could change unseen, and that cannot be put back.
+    pub fn end(&mut self, first_spare: c_int) -> bool {
+        self.opened.sort_unstable();
+        self.opened.dedup();
+        for fd in core::mem::take(&mut self.opened) {
+            // SAFETY: no pointers.
+            let (spare, status_flags, offset) = unsafe {
+                (
+                    check(raw_syscall!(libc::SYS_fcntl, fd, libc::F_DUPFD_CLOEXEC, first_spare)),
+                    raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFL),
+                    raw_syscall!(libc::SYS_lseek, fd, 0, libc::SEEK_CUR),
+                )
+            };
+            // What cannot seek is a FIFO or a terminal.
+            let (Ok(spare), 0..) = (spare, offset) else { return false };
+            let descriptor_flags = syscall::descriptor_flags(fd);
+            self.files.push(File { fd, spare: spare as c_int, descriptor_flags, status_flags, offset, is_used: false });
+        }
+        true
+    }
+
+    /// Whether a run may be made in a fork. The worker's own copies of the journal's descriptors would keep pipes open.
+    pub fn allows_forks(&self) -> bool {
+        !self.knows_its_process && self.journal.is_empty()
+    }
+
+    /// Whether `fd` is one that the program opened before the snapshot.
+    #[inline]
+    pub fn holds(&self, fd: c_int) -> bool {
+        self.opened.contains(&fd) || self.journal.holds(fd) || self.files.iter().any(|file| file.fd == fd)
+    }
+
+    /// The spare descriptors, which the program must not see.
+    pub fn spares(&self) -> impl Iterator<Item = c_int> {
+        self.files.iter().map(|file| file.spare)
+    }
+
+    /// A run is about to make this call. False if that could not be undone.
+    #[inline]
+    pub fn admit(&mut self, number: c_long, args: &[usize; 6]) -> bool {
+        let row = syscalls::describe(number, args);
+        if self.journal.is_empty() && self.files.is_empty()
+            || matches!(row.effect, Effect::Nothing | Effect::VaryingAnswer)
+        {
+            return true;
+        }
+        let mut is_on_file = self.is_file_duplicated;
+        for fd in descriptors(row, args) {
+            self.is_journal_used |= self.journal.holds(fd);
+            if let Some(file) = self.files.iter_mut().find(|file| file.fd == fd) {
+                (file.is_used, is_on_file) = (true, true);
+                self.is_file_duplicated |= row.effect == Effect::Duplicates;
+            }
+        }
+        !(is_on_file && locks_a_description(number, args))
+    }
+
+    /// A forked run may have moved any file's offset.
+    pub fn assume_all_used(&mut self) {
+        self.files.iter_mut().for_each(|file| file.is_used = true);
+    }
+
+    #[inline]
+    pub fn is_untouched(&self) -> bool {
+        !self.is_journal_used && self.files.iter().all(|file| !file.is_used)
+    }
+
+    /// Puts back what the run has used, once the run's own descriptors are closed.
+    #[inline]
+    pub fn restore(&mut self) -> Result<(), c_int> {
+        if self.is_untouched() { Ok(()) } else { self.restore_used() }
+    }
+
+    #[inline(never)]
+    fn restore_used(&mut self) -> Result<(), c_int> {
+        self.is_file_duplicated = false;
+        if core::mem::take(&mut self.is_journal_used) {
+            for file in self.files.iter_mut().filter(|file| self.journal.overwrites(file.fd)) {
+                syscall::close(file.fd);
+                file.is_used = true;
+            }
+            self.journal.repeat()?;
+        }
+        for file in self.files.iter_mut().filter(|file| file.is_used) {
+            file.is_used = false;
+            // This closes the descriptor if it is open, which releases the run's POSIX locks on the file.
+            syscall::duplicate_onto(file.spare, file.fd, file.descriptor_flags)?;
+            // SAFETY: no pointers.
+            unsafe {
+                raw_syscall!(libc::SYS_lseek, file.fd, file.offset, libc::SEEK_SET);
+                raw_syscall!(libc::SYS_fcntl, file.fd, libc::F_SETFL, file.status_flags);
+            }
+        }
+        Ok(())
+    }
+}
