@@ -11,7 +11,7 @@ use core::hint::select_unpredictable;
 
 use smallvec::SmallVec;
 
-use super::clock::{Clock, Epoch, Marks};
+use super::clock::{Clock, Epoch, FirstEpochs};
 use super::history::{History, Order};
 use crate::model::ThreadId;
 
@@ -29,14 +29,14 @@ struct Store {
     released: Clock,
     /// The write and the reads of it, and the first fence after one that was seq_cst.
     /// No load that one of them happens before can see an older store.
-    witnesses: Marks,
-    crowd: Option<Box<Crowd>>,
+    witnesses: FirstEpochs,
+    overflow: Option<Box<Overflow>>,
 }
 
 /// Rarely needed data of a store, kept out of line.
 #[derive(Clone, Debug, Default)]
-struct Crowd {
-    /// The epochs of threads that do not fit in [`Marks`].
+struct Overflow {
+    /// The epochs of threads that do not fit in [`FirstEpochs`].
     witnesses: SmallVec<[Epoch; 2]>,
     stale_readers: SmallVec<[ThreadId; 4]>,
 }
@@ -44,18 +44,19 @@ struct Crowd {
 impl Store {
     #[inline(always)]
     fn new(value: u128, released: Clock) -> Store {
-        Store { value, released, witnesses: Marks::NONE, crowd: None }
+        Store { value, released, witnesses: FirstEpochs::NONE, overflow: None }
     }
 
     #[inline(always)]
     fn is_known_to(&self, clock: &Clock) -> bool {
         let covers_any = |seen: &[Epoch]| seen.len() == WITNESSES_KEPT || seen.iter().any(|&one| clock.covers(one));
-        clock.covers_any(&self.witnesses) || self.crowd.as_ref().is_some_and(|crowd| covers_any(&crowd.witnesses))
+        clock.covers_any(&self.witnesses)
+            || self.overflow.as_ref().is_some_and(|overflow| covers_any(&overflow.witnesses))
     }
 
     #[inline(always)]
-    fn is_worn_out(&self, thread: ThreadId) -> bool {
-        self.crowd.as_ref().map(|crowd| &crowd.stale_readers).is_some_and(|readers| {
+    fn has_no_stale_reads_left(&self, thread: ThreadId) -> bool {
+        self.overflow.as_ref().map(|overflow| &overflow.stale_readers).is_some_and(|readers| {
             readers.len() == WITNESSES_KEPT || readers.iter().filter(|&&reader| reader == thread).count() == STALE_READS
         })
     }
@@ -65,14 +66,14 @@ impl Store {
         let next_fence = history.fence_count().saturating_add(1);
         self.witnesses.add_fence(select_unpredictable(order == Order::SeqCst, next_fence, u32::MAX));
         if !self.witnesses.add(history.epoch(thread)) {
-            self.witness_in_crowd(history, thread);
+            self.witness_in_overflow(history, thread);
         }
     }
 
     #[inline(never)]
-    fn witness_in_crowd(&mut self, history: &History, thread: ThreadId) {
+    fn witness_in_overflow(&mut self, history: &History, thread: ThreadId) {
         if !self.is_known_to(history.clock(thread)) {
-            self.crowd.get_or_insert_default().witnesses.push(history.epoch(thread));
+            self.overflow.get_or_insert_default().witnesses.push(history.epoch(thread));
         }
     }
 }
@@ -113,7 +114,7 @@ impl Atomic {
         for [older, later] in self.stores.array_windows().rev().take(most - 1) {
             if later.is_known_to(clock)
                 || fenced.is_some_and(|view| later.is_known_to(view))
-                || older.is_worn_out(thread)
+                || older.has_no_stale_reads_left(thread)
             {
                 break;
             }
@@ -128,9 +129,9 @@ impl Atomic {
         let index = self.stores.len() - 1 - age as usize;
         let store = &mut self.stores[index];
         if age != 0 {
-            store.crowd.get_or_insert_default().stale_readers.push(thread);
+            store.overflow.get_or_insert_default().stale_readers.push(thread);
         }
-        history.threads[thread.index()].learn(&store.released, order);
+        history.threads[thread.index()].acquire_from(&store.released, order);
         if self.weak {
             store.witness(history, thread, order);
         }
@@ -149,7 +150,7 @@ impl Atomic {
     /// The read of a read-modify-write, which is of the newest store.
     #[inline(always)]
     pub fn begin_update(&self, history: &mut History, thread: ThreadId, order: Order) {
-        history.threads[thread.index()].learn(&self.newest().released, order);
+        history.threads[thread.index()].acquire_from(&self.newest().released, order);
     }
 
     /// The write of a read-modify-write, which continues every release sequence.

@@ -154,7 +154,7 @@ pub(super) struct CellStore {
     pub findings: Findings,
 }
 
-/// The conflicts that accesses have run into, and the atomic objects that may hold more.
+/// The conflicts that accesses have found, and the atomic objects that may hold more.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Findings {
     pub conflicts: Vec<Conflict>,
@@ -171,8 +171,8 @@ impl CellStore {
         let [mut first, mut second] = cell.0;
         let mut new = new;
         let stamp = new.stamp;
-        let keeps_first = meet(&mut first, stamp, &mut new, address, clock, &mut self.findings);
-        let keeps_second = meet(&mut second, stamp, &mut new, address, clock, &mut self.findings);
+        let keeps_first = check_against(&mut first, stamp, &mut new, address, clock, &mut self.findings);
+        let keeps_second = check_against(&mut second, stamp, &mut new, address, clock, &mut self.findings);
         cell.0 = match (keeps_first, keeps_second) {
             (false, false) => [new, Access::default()],
             (true, false) => [new, first],
@@ -187,7 +187,7 @@ impl CellStore {
             return;
         }
         list.push(cell.0[0]);
-        list.retain_mut(|old| meet(old, stamp, &mut new, address, clock, &mut self.findings));
+        list.retain_mut(|old| check_against(old, stamp, &mut new, address, clock, &mut self.findings));
         cell.0[0] = new;
         if list.len() <= 1 {
             cell.0[1] = list.pop().unwrap_or_default();
@@ -262,7 +262,14 @@ impl CellStore {
 
 /// Compares `old` with the access `stamp`, which will be recorded as `new`. Says whether `old` is still needed.
 #[inline(always)]
-fn meet(old: &mut Access, stamp: Stamp, new: &mut Access, address: u64, clock: &Clock, found: &mut Findings) -> bool {
+fn check_against(
+    old: &mut Access,
+    stamp: Stamp,
+    new: &mut Access,
+    address: u64,
+    clock: &Clock,
+    found: &mut Findings,
+) -> bool {
     let mut before = old.stamp;
     let (either, both) = (before.0 | stamp.0, before.0 & stamp.0);
     if both & BYTES != 0 {
@@ -285,7 +292,7 @@ fn meet(old: &mut Access, stamp: Stamp, new: &mut Access, address: u64, clock: &
 }
 
 impl Findings {
-    /// The access `stamp`, to the cell for `address`, has run into `earlier`.
+    /// The access `stamp`, to the cell for `address`, conflicts with `earlier`.
     #[cold]
     fn note(&mut self, address: u64, earlier: Access, stamp: Stamp, clock: &Clock) {
         let Some(accesses) = earlier.accesses().map(|index| &mut self.atomics[index]) else {

@@ -29,12 +29,12 @@ pub struct Clock {
 
 /// A fence and an epoch of each of the first threads, any of which may be missing.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Marks([u32; NEAR]);
+pub(super) struct FirstEpochs([u32; NEAR]);
 
-impl Marks {
-    pub const NONE: Marks = Marks([u32::MAX; NEAR]);
+impl FirstEpochs {
+    pub const NONE: FirstEpochs = FirstEpochs([u32::MAX; NEAR]);
 
-    /// Keeps the earlier epoch of the thread. False if it has no place here.
+    /// Keeps the earlier epoch of the thread. False if the thread is not one of the first.
     #[inline(always)]
     pub fn add(&mut self, epoch: Epoch) -> bool {
         self.0.get_mut(epoch.thread.index() + 1).map(|time| *time = epoch.time.min(*time)).is_some()
@@ -71,8 +71,8 @@ impl Clock {
     }
 
     #[inline(always)]
-    pub(super) fn covers_any(&self, marks: &Marks) -> bool {
-        self.near.iter().zip(&marks.0).fold(false, |any, (time, mark)| any | (time >= mark))
+    pub(super) fn covers_any(&self, epochs: &FirstEpochs) -> bool {
+        self.near.iter().zip(&epochs.0).fold(false, |any, (time, first)| any | (time >= first))
     }
 
     #[inline]

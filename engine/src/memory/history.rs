@@ -53,7 +53,7 @@ pub(super) struct ThreadClocks {
 impl ThreadClocks {
     /// Takes in what a load with this order has read.
     #[inline(always)]
-    pub fn learn(&mut self, released: &Clock, order: Order) {
+    pub fn acquire_from(&mut self, released: &Clock, order: Order) {
         core::hint::select_unpredictable(order.acquires(), &mut self.clock, &mut self.unfenced).join(released);
     }
 }

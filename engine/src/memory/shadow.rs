@@ -146,7 +146,7 @@ impl Shadow {
         !self.store.findings.conflicts.is_empty()
     }
 
-    /// What the accesses since the last call have run into.
+    /// The conflicts of the accesses since the last call.
     pub fn take_conflicts(&mut self) -> Vec<Conflict> {
         core::mem::take(&mut self.store.findings.conflicts)
     }
