@@ -12,3 +12,7 @@ int main(int argc, char **argv) {
     TOGETHER(serve, serve);
     assert(argc == 1 || statistic == 2);
 }
+
+#ifdef SUPPRESSIONS
+const char *__tsan_default_suppressions(void) { return SUPPRESSIONS; }
+#endif

@@ -35,9 +35,11 @@ pub fn wait(cx: &mut Cx, cond: Cond, mutex: Mutex, clock: Option<clockid_t>, tim
         }
         let (cond, mutex, time) = (cond.address(), mutex.address(), time.address());
         return match clock {
-            Some(clock) => shared::call(cx, real!(pthread_cond_clockwait), [cond, mutex, clock as usize, time]),
-            None if time == 0 => shared::call(cx, real!(pthread_cond_wait), [cond, mutex]),
-            None => shared::call(cx, real!(pthread_cond_timedwait), [cond, mutex, time]),
+            Some(clock) => {
+                shared::call_with_lock(cx, mutex, real!(pthread_cond_clockwait), [cond, mutex, clock as usize, time])
+            }
+            None if time == 0 => shared::call_with_lock(cx, mutex, real!(pthread_cond_wait), [cond, mutex]),
+            None => shared::call_with_lock(cx, mutex, real!(pthread_cond_timedwait), [cond, mutex, time]),
         };
     }
     let clock = clock.unwrap_or_else(|| cond::clock(cond));

@@ -53,12 +53,12 @@ export! {
     }
 
     fn __cxa_atexit(handler: usize, argument: usize, file: usize) -> c_int {
-        finalisers::note_handler();
+        finalisers::note_handler(cx);
         call_out(cx, real!(__cxa_atexit), [handler, argument, file]) as c_int
     }
 
     fn on_exit(handler: usize, argument: usize) -> c_int {
-        finalisers::note_handler();
+        finalisers::note_handler(cx);
         call_out(cx, real!(on_exit), [handler, argument]) as c_int
     }
 

@@ -61,7 +61,7 @@ export! {
 
     fn funlockfile(stream: usize) {
         step::point(cx, op(OpKind::Shared, stream as u64));
-        race::release(cx, stream as u64);
+        race::libc_locks::release(cx, stream as u64);
         call_out(cx, real!(funlockfile), [stream]);
     }
 }

@@ -26,7 +26,7 @@ fn notify(cx: &mut Cx, notifier: &Notifier) {
     loop {
         step::wait(cx, op(OpKind::Sleep, 0), notifier.expired, NEVER);
         cx.model.threads.set_open(notifier.expired, false);
-        if !timers::exists(cx, notifier.timer) {
+        if !timers::accept_expiry(cx, notifier.timer) {
             return;
         }
         notifier.notice.give(cx);

@@ -1,7 +1,7 @@
 //! Plain accesses: checking them, and which of them are scheduling points.
 //!
-//! While every race is reported, the order of plain accesses cannot matter unnoticed, so they are points only
-//! now and then, to let a spin on a plain flag end. Otherwise the first few at each place are points too.
+//! A race is reported in whichever order its accesses run. So while races are reported, a plain access is a point only
+//! now and then, to let a spin on a plain flag end. Otherwise the first few accesses with each call stack are points too.
 
 use unthread_engine::memory::cell::{Access, Kind, Stamp};
 use unthread_engine::memory::stack_depot::StackId;
@@ -14,34 +14,34 @@ use crate::sched::{me, op};
 use crate::sys::arch::{self, Entry};
 use crate::sys::glibc::Descriptor;
 
-/// The accesses between two occasional points. It grows with the thread's count of them, within these.
+/// The number of accesses between two occasional points grows with the thread's count of accesses, within these bounds.
 const FIRST_STRIDE: u64 = 2_048;
 const LONGEST_STRIDE: u64 = 1 << 18;
 const ACCESSES_PER_GROWTH: u64 = 8;
-/// The same, for a thread that spins.
+/// The number of accesses between two points of a thread that spins.
 const SPINNING_STRIDE: u64 = 16;
 /// Virtual nanoseconds for an access, so that a sleeper wakes while another thread computes.
 const ACCESS_COST: u64 = 1;
-/// How many times a thread's accesses at one place are points before they thin out.
+/// How many of a thread's accesses with one call stack are all points. Later, only the powers of two are.
 const DENSE_VISITS: u32 = 16;
 
 /// Counts one thread's plain accesses.
 #[derive(Default)]
-pub(super) struct Pace {
-    /// With those that the countdown still allows.
+pub(super) struct AccessCounter {
+    /// Includes the accesses that the countdown will let through.
     count: u64,
     last_point: u64,
     spinning: bool,
 }
 
-impl Pace {
+impl AccessCounter {
     fn until_point(&self) -> u64 {
         let growing = (FIRST_STRIDE + self.last_point / ACCESSES_PER_GROWTH).min(LONGEST_STRIDE);
         (self.last_point + if self.spinning { SPINNING_STRIDE } else { growing }).saturating_sub(self.count)
     }
 }
 
-/// The short way, for an access at `position` that the countdown has let through.
+/// The fast path, for an access at `position` that the countdown has let through.
 pub extern "C" fn quick<const SIZE: u64, const WRITES: bool>(address: u64, position: u64) {
     // SAFETY: instrumented code has called us, and the countdown is positive only on a thread under control.
     let cx = &mut unsafe { Cx::enter() };
@@ -60,26 +60,28 @@ extern "C" fn record_quick<const SIZE: u64, const WRITES: bool>(address: u64, po
     // SAFETY: instrumented code has called us, and the countdown is positive only on a thread under control.
     let cx = &mut unsafe { Cx::enter() };
     let Some(state) = cx.race.observing() else { return };
-    let (kind, stack_id) = (if WRITES { Kind::Write } else { Kind::Read }, state.place_of_access(position));
+    let (kind, stack_id) = (if WRITES { Kind::Write } else { Kind::Read }, state.stack_of_access(position));
     if state.record(address, SIZE, kind, stack_id) {
-        arch::with_entry(Entry { return_address: 1, ..Entry::default() }, || report::settle(cx, SIZE, kind, stack_id));
+        arch::with_entry(Entry { return_address: 1, ..Entry::default() }, || {
+            report::conflicts(cx, SIZE, kind, stack_id)
+        });
     }
 }
 
-/// The long way, from an export that has saved an entry.
+/// The slow path, from an export that has saved an entry.
 pub fn plain(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
     let Some(state) = cx.race.observing().filter(|_| size != 0) else { return };
-    let stack_id = state.place_of_access(entry_position());
+    let stack_id = state.stack_of_access(entry_position());
     let preempts = state.preempts_plain && state.deserves_point(address, kind, stack_id);
-    let pace = &mut state.running().pace;
-    pace.count = pace.count.saturating_sub(arch::countdown()) + 1;
+    let counter = &mut state.running().counter;
+    counter.count = counter.count.saturating_sub(arch::countdown()) + 1;
     arch::set_countdown(0);
-    if preempts || pace.until_point() == 0 {
-        cx.model.spend((pace.count - pace.last_point) * ACCESS_COST);
-        pace.last_point = pace.count;
+    if preempts || counter.until_point() == 0 {
+        cx.model.spend((counter.count - counter.last_point) * ACCESS_COST);
+        counter.last_point = counter.count;
         spin::point(cx, op(if kind == Kind::Read { OpKind::Read } else { OpKind::Write }, address).with(size));
         let spinning = spin::plain_step(cx, address, size, kind, stack_id);
-        cx.race.state().expect("a run keeps its state").running().pace.spinning = spinning;
+        cx.race.state().expect("a run keeps its state").running().counter.spinning = spinning;
     }
     let Some(state) = cx.race.observing() else { return };
     if kind != Kind::Read {
@@ -89,46 +91,56 @@ pub fn plain(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
         return;
     }
     if !state.preempts_plain {
-        let pace = &mut state.running().pace;
-        let allowed = pace.until_point().saturating_sub(1);
-        pace.count += allowed;
+        let counter = &mut state.running().counter;
+        let allowed = counter.until_point().saturating_sub(1);
+        counter.count += allowed;
         arch::set_countdown(allowed);
     }
     check(cx, address, size, kind, stack_id);
 }
 
-/// An access by `memcpy` or its kin. One for libstdc++ is no scheduling point, and has the place of the call to that.
+/// An access by `memcpy` or its kin. If a library made the call, the access is no scheduling point, and is
+/// attributed to the instrumented code that called the library.
 pub fn for_caller(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
     let Some(state) = cx.race.observing() else { return };
     if state.is_called_directly() {
         plain(cx, address, size, kind);
     } else if size != 0 && state.running().ignoring == 0 && state.running().calls.is_inside() {
-        let stack_id = state.place_of_call();
+        let stack_id = state.stack_of_call();
         check(cx, address, size, kind, stack_id);
     }
 }
 
-/// A use of a lock or the like. Other code than instrumented may have ordered it in ways that we cannot see.
+/// An access by one of the [`interceptors`](super::interceptors). It is no scheduling point.
+pub(super) fn in_library_call(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
+    let Some(state) = cx.race.observing().filter(|_| size != 0) else { return };
+    if state.running().ignoring == 0 && state.running().calls.is_inside() {
+        let stack_id = state.stack_of_entry();
+        check(cx, address, size, kind, stack_id);
+    }
+}
+
+/// A use of a lock or the like. A use by uninstrumented code is checked only for freed memory.
 #[inline(never)]
 pub(super) fn object(cx: &mut Cx, address: u64) {
     let Some(state) = cx.race.observing() else { return };
     if state.is_called_directly() && state.running().ignoring == 0 || state.shadow.is_freed(address) {
-        let stack_id = state.place_of_call();
+        let stack_id = state.stack_of_call();
         if state.record(address, 1, Kind::AtomicRead, stack_id) {
-            report::settle(cx, report::OBJECT, Kind::AtomicRead, stack_id);
+            report::conflicts(cx, report::OBJECT, Kind::AtomicRead, stack_id);
         }
     }
 }
 
-/// Records an access, and reports what it has run into.
+/// Records an access, and reports its conflicts.
 pub(super) fn check(cx: &mut Cx, address: u64, size: u64, kind: Kind, stack_id: StackId) {
     if cx.race.state().is_some_and(|state| state.record(address, size, kind, stack_id)) {
-        report::settle(cx, size, kind, stack_id);
+        report::conflicts(cx, size, kind, stack_id);
     }
 }
 
 impl State {
-    /// Says whether the access has run into others.
+    /// Says whether the access conflicts with an earlier one.
     #[inline(always)]
     pub(super) fn record(&mut self, address: u64, size: u64, kind: Kind, stack_id: StackId) -> bool {
         let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), stack_id };
@@ -146,11 +158,11 @@ impl State {
         if self.threads.len() == 1 {
             return false;
         }
-        if self.racy.contains(&stack_id) {
+        if self.racy_stacks.contains(&stack_id) {
             return true;
         }
         let thread = &self.threads[me().index()];
-        let is_own = thread.stack.contains(&address) && address < thread.shown_from
+        let is_own = thread.stack.contains(&address) && address < thread.escaped_from
             || Descriptor::running().area().contains(&(address as usize));
         let is_foreign = |access: &Access| {
             access.stamp.epoch().thread != me() && (kind != Kind::Read || access.stamp.kind() != Kind::Read)

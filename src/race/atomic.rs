@@ -82,7 +82,7 @@ pub fn compare_exchange<T: Word>(
     if succeeds { Ok(()) } else { Err(found) }
 }
 
-/// Never twice in a row, so that a loop ends under every strategy.
+/// A weak compare-exchange never fails spuriously twice in a row, so that its loop ends under every strategy.
 fn fails_spuriously(cx: &mut Cx) -> bool {
     let is_free =
         |state: &mut State| !core::mem::take(&mut state.running().failed_spuriously) && state.threads.len() > 1;
@@ -96,7 +96,7 @@ fn fails_spuriously(cx: &mut Cx) -> bool {
 }
 
 pub fn fence(cx: &mut Cx, order: Order) {
-    // Only the order of seq_cst fences among themselves is open.
+    // Only seq_cst fences have an order among themselves for a schedule to choose.
     if order == Order::SeqCst && cx.race.observing().is_some_and(|state| state.weak) {
         spin::point(cx, op(OpKind::Fence, 0));
     }
@@ -110,9 +110,9 @@ pub fn fence(cx: &mut Cx, order: Order) {
 pub fn published(cx: &mut Cx, at: User<u8>, value: u8) {
     if let Some(state) = cx.race.observing() {
         let released = state.history.clock(me()).clone();
-        let (index, stack_id) = (state.replace_object(Target::of(at), value.into(), released), state.place_of_call());
+        let (index, stack_id) = (state.replace_object(Target::of(at), value.into(), released), state.stack_of_call());
         if state.record_atomic(index, Target::of(at), Kind::AtomicWrite, stack_id) {
-            report::settle(cx, 1, Kind::AtomicWrite, stack_id);
+            report::conflicts(cx, 1, Kind::AtomicWrite, stack_id);
         }
         super::release(cx, at.key());
     }
@@ -150,9 +150,9 @@ fn read(cx: &mut Cx, target: Target, newest: u128, order: Order, may_be_stale: b
     let age = step::choose(cx, ChoiceKind::Store, visible);
     let Some(state) = cx.race.state() else { return newest };
     let value = state.atomics.objects[index].1.load(&mut state.history, me(), order, age);
-    let stack_id = state.place_of_access(entry_position());
+    let stack_id = state.stack_of_access(entry_position());
     if state.record_atomic(index, target, Kind::AtomicRead, stack_id) {
-        report::settle(cx, target.size, Kind::AtomicRead, stack_id);
+        report::conflicts(cx, target.size, Kind::AtomicRead, stack_id);
     }
     spin::read(cx, target.address, target.size, value, stack_id);
     value
@@ -160,8 +160,8 @@ fn read(cx: &mut Cx, target: Target, newest: u128, order: Order, may_be_stale: b
 
 fn write(cx: &mut Cx, kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
     let Some(state) = cx.race.state() else { return };
-    let (stack_id, index) = (state.place_of_access(entry_position()), state.object(target, old, false));
-    // The access is checked with what it acquires, and belongs to the epoch that it releases.
+    let (stack_id, index) = (state.stack_of_access(entry_position()), state.object(target, old, false));
+    // An update is checked after its acquire, and recorded before its release starts a new epoch.
     if kind == OpKind::Update {
         state.atomics.objects[index].1.begin_update(&mut state.history, me(), order);
     }
@@ -174,7 +174,7 @@ fn write(cx: &mut Cx, kind: OpKind, target: Target, old: u128, new: u128, order:
     }
     state.running().wrote |= old != new;
     if conflicts {
-        report::settle(cx, target.size, Kind::AtomicWrite, stack_id);
+        report::conflicts(cx, target.size, Kind::AtomicWrite, stack_id);
     }
     if old == new {
         spin::read(cx, target.address, target.size, old, stack_id);
@@ -197,7 +197,7 @@ impl State {
 
     #[inline(never)]
     fn renew_object(&mut self, target: Target, newest: u128, suspect_first: bool) -> usize {
-        // Otherwise a plain write, or a new life of the memory, has replaced every store.
+        // Without an atomic access on record, a plain write or a reuse of the memory has replaced every store.
         let has_past = self.shadow.is_atomic(target.address);
         let released = if has_past || suspect_first { self.history.everything() } else { Clock::default() };
         self.replace_object(target, newest, released)
@@ -216,7 +216,7 @@ impl State {
         index
     }
 
-    /// Says whether the access has run into others.
+    /// Says whether the access conflicts with an earlier one.
     #[inline(always)]
     fn record_atomic(&mut self, index: usize, target: Target, kind: Kind, stack_id: StackId) -> bool {
         let access = Access { stamp: Stamp::new(self.history.epoch(me()), kind), stack_id };

@@ -1,39 +1,47 @@
-//! The buffers that instrumented code hands to `read`, `write` and their kin.
+//! The memory that instrumented code hands to `read`, `write` and the other functions that are just a system call.
 //!
-//! One that is sent is read before the call releases, and one that is filled is written after it has acquired.
+//! Input is read before the call releases anything, and output is written after the call has acquired.
 
 use unthread_engine::memory::cell::Kind;
 
 use crate::cx::Cx;
+use crate::sched::entry;
 use crate::sys::call::Call;
 use crate::sys::syscalls::Access;
 
-/// A length may be far more than there is, in a call that is meant to fail or to be cut short.
-const LONGEST: usize = 4 << 20;
+/// A length may be far more than the buffer has, in a call that is meant to fail or to be cut short.
+pub(super) const LONGEST: usize = 4 << 20;
 
 #[inline]
 pub fn before(cx: &mut Cx, call: &Call) {
     if cx.race.observing().is_some() {
-        check(cx, call, None, Access::Read, Kind::Read);
+        check(cx, call, None, Kind::Read);
     }
 }
 
 #[inline]
 pub fn after(cx: &mut Cx, call: &Call, result: isize) {
-    if cx.race.observing().is_some() && result > 0 {
-        check(cx, call, Some(result as usize), Access::Write, Kind::Write);
+    // With these results a sleep has left its remainder alone, and a wait its status.
+    let writes_nothing =
+        || result == 0 && matches!(call.number, libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_wait4);
+    if cx.race.observing().is_some() && result >= 0 && !writes_nothing() {
+        check(cx, call, Some(result as usize), Kind::Write);
     }
 }
 
-fn check(cx: &mut Cx, call: &Call, result: Option<usize>, access: Access, kind: Kind) {
+fn check(cx: &mut Cx, call: &Call, result: Option<usize>, kind: Kind) {
     let Some(state) = cx.race.observing().filter(|_| !call.is_trapped()) else { return };
     if !state.is_called_directly() || state.running().ignoring != 0 {
         return;
     }
+    let our_frames = state.running().stack.start..entry().stack as u64;
     call.describe().buffers(&call.args, result, |buffer| {
-        if let Some(state) = cx.race.observing().filter(|_| buffer.is_data && buffer.access == access) {
-            let stack_id = state.place_of_call();
-            super::access::check(cx, buffer.address as u64, buffer.length.min(LONGEST) as u64, kind, stack_id);
+        // The kernel changes only a part of what it updates, such as the `revents` of a `pollfd`.
+        let is_wanted = (buffer.access == Access::Write) == (kind == Kind::Write);
+        let address = buffer.address as u64;
+        if let Some(state) = cx.race.observing().filter(|_| is_wanted && !our_frames.contains(&address)) {
+            let stack_id = state.stack_of_call();
+            super::access::check(cx, address, buffer.length.min(LONGEST) as u64, kind, stack_id);
         }
     });
 }

@@ -1,6 +1,6 @@
-//! Each thread's stack of instrumented functions, which gives every access its place without unwinding.
+//! Each thread's shadow stack of instrumented functions, which gives every access a call stack without unwinding.
 //!
-//! A position is the stack pointer as a callee finds it: the address of its return address.
+//! The *position* of a call is the stack pointer as the callee finds it: the address of the return address.
 
 use alloc::vec::Vec;
 
@@ -14,26 +14,27 @@ use crate::sys::user::User;
 
 struct Frame {
     return_address: u64,
-    /// The position of its callees when it began.
+    /// The position of the function's calls when the function began.
     position: u64,
-    /// The same at its latest access; `alloca` moves it.
+    /// The position of its latest access, which is lower after `alloca`.
     latest: u64,
-    /// The stack of its caller, once an access has needed that.
+    /// The call stack up to this function's return address, once an access has needed it.
     stack_id: Option<StackId>,
     /// Whether it was there at the latest round of a spin.
     watched: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Calls(Vec<Frame>);
+pub(super) struct ShadowStack(Vec<Frame>);
 
-impl Calls {
-    /// Drops the frames below `position`, which a `longjmp` or an exception has left without a word.
+impl ShadowStack {
+    /// Drops the frames below `position`, which a `longjmp` or an exception has left without `__tsan_func_exit`.
     #[inline(always)]
     fn drop_below(&mut self, position: u64) {
         while self.0.pop_if(|frame| frame.position < position).is_some() {}
     }
 
+    /// Tells the exports' shims which position means a call from instrumented code.
     #[inline(always)]
     fn publish(&self) {
         arch::set_caller(self.0.last().map_or(0, |frame| frame.latest));
@@ -69,9 +70,10 @@ impl Calls {
 }
 
 pub extern "C" fn enter(return_address: u64, position: u64) {
-    // SAFETY: instrumented code has called us, and `running_calls` looks only on a thread under control.
+    // SAFETY: instrumented code has called us, and `controlled_state` looks only on a thread under control.
     let cx = &mut unsafe { Cx::enter() };
-    if let Some(calls) = running_calls(cx) {
+    if let Some(state) = controlled_state(cx) {
+        let calls = &mut state.running().calls;
         calls.drop_below(position + 1);
         calls.0.push(Frame { return_address, position, latest: position, stack_id: None, watched: false });
         arch::set_caller(position);
@@ -79,17 +81,21 @@ pub extern "C" fn enter(return_address: u64, position: u64) {
 }
 
 pub extern "C" fn leave() {
-    // SAFETY: instrumented code has called us, and `running_calls` looks only on a thread under control.
+    // SAFETY: instrumented code has called us, and `controlled_state` looks only on a thread under control.
     let cx = &mut unsafe { Cx::enter() };
-    if let Some(calls) = running_calls(cx) {
+    if let Some(state) = controlled_state(cx) {
+        let calls = &mut state.running().calls;
         calls.0.pop();
         calls.publish();
+        if !state.holders.is_empty() {
+            state.after_callback();
+        }
     }
 }
 
 #[inline(always)]
-fn running_calls(cx: &mut Cx) -> Option<&mut Calls> {
-    if arch::is_controlled() { Some(&mut cx.race.state()?.running().calls) } else { None }
+fn controlled_state(cx: &mut Cx) -> Option<&mut State> {
+    if arch::is_controlled() { cx.race.state() } else { None }
 }
 
 /// The position of the call that is being served.
@@ -99,15 +105,15 @@ pub(super) fn entry_position() -> u64 {
 }
 
 #[inline(always)]
-fn site_at(position: u64) -> u64 {
+pub(super) fn site_at(position: u64) -> u64 {
     // SAFETY: a position is a slot of the running thread's stack.
     (unsafe { User::at(position as usize) }).read()
 }
 
 impl State {
-    /// The place of a call at `position` that an instrumented function has made.
+    /// The call stack of a call at `position` that an instrumented function has made.
     #[inline(always)]
-    pub(super) fn place_of_access(&mut self, position: u64) -> StackId {
+    pub(super) fn stack_of_access(&mut self, position: u64) -> StackId {
         let calls = &mut self.threads[me().index()].calls;
         if calls.0.last().is_some_and(|frame| frame.latest != position) {
             calls.drop_below(position);
@@ -119,8 +125,8 @@ impl State {
         calls.stack_id(site_at(position), &mut self.stacks)
     }
 
-    /// The place where instrumented code made the call that has led, through any other code, to the one being served.
-    pub(super) fn place_of_call(&mut self) -> StackId {
+    /// The call stack of the innermost instrumented call that has led, through any other code, to the call being served.
+    pub(super) fn stack_of_call(&mut self) -> StackId {
         let (calls, position) = (&mut self.threads[me().index()].calls, entry_position());
         calls.drop_below(position);
         calls.publish();
@@ -129,6 +135,14 @@ impl State {
             _ => entry().return_address as u64,
         };
         calls.stack_id(site, &mut self.stacks)
+    }
+
+    /// The call stack of the call that is being served, which may have arguments on the stack.
+    pub(super) fn stack_of_entry(&mut self) -> StackId {
+        let calls = &mut self.threads[me().index()].calls;
+        calls.drop_below(entry_position());
+        calls.publish();
+        calls.stack_id(entry().return_address as u64, &mut self.stacks)
     }
 
     /// Whether instrumented code made the call that is being served.

@@ -16,22 +16,32 @@ const ALWAYS_MOVED: u64 = 4096;
 /// The allocator has given out `address`, which is null if it failed.
 pub fn allocated(cx: &mut Cx, address: usize, size: usize) -> usize {
     if let Some(state) = cx.race.state().filter(|_| address != 0) {
-        let stack_id = state.place_of_call();
+        let stack_id = state.stack_of_call();
         state.shadow.forget(address as u64, size as u64);
         state.heap.add(address as u64, size as u64, AccessSite { thread: me(), stack_id });
     }
     address
 }
 
-/// The size that was asked for, as only that much is forgotten when the memory is used again.
+/// The size that the program asked for. Accesses beyond it would stay on record when the memory is reused.
 pub fn size_of(cx: &mut Cx, address: usize) -> Option<usize> {
     Some(cx.race.state()?.heap.get(address as u64)?.size as usize)
 }
 
+/// The size of the block that starts at `address`, unless the block has been freed.
+pub fn live_size(cx: &mut Cx, address: usize) -> Option<usize> {
+    let block = cx.race.observing()?.heap.get(address as u64)?;
+    block.freed.is_none().then_some(block.size as usize)
+}
+
+pub fn live_bytes(cx: &mut Cx) -> u64 {
+    cx.race.observing().map_or(0, |state| state.heap.live_bytes())
+}
+
 /// `free` is the allocator's own function.
 pub fn free(cx: &mut Cx, address: usize, free: Callback) {
-    match give_up(cx, address) {
-        Some(block) if block.size <= QUARANTINE => hold(cx, block, free),
+    match before_free(cx, address) {
+        Some(block) if block.size <= QUARANTINE => quarantine(cx, block, free),
         block => {
             block.inspect(|it| forget(cx, it));
             call_out(cx, free, [address]);
@@ -40,7 +50,7 @@ pub fn free(cx: &mut Cx, address: usize, free: Callback) {
 }
 
 pub fn reallocate(cx: &mut Cx, address: usize, size: usize, [malloc, realloc, free]: [Callback; 3]) -> usize {
-    match give_up(cx, address) {
+    match before_free(cx, address) {
         Some(block) if block.size <= ALWAYS_MOVED && size != 0 => {
             let moved = call_out(cx, malloc, [size]);
             allocated(cx, moved, size);
@@ -48,7 +58,7 @@ pub fn reallocate(cx: &mut Cx, address: usize, size: usize, [malloc, realloc, fr
                 let kept = size.min(block.size as usize);
                 // SAFETY: both blocks are the allocator's, and at least `kept` bytes long.
                 unsafe { (moved as *mut u8).copy_from_nonoverlapping(address as *const u8, kept) };
-                hold(cx, block, free);
+                quarantine(cx, block, free);
             }
             moved
         }
@@ -65,8 +75,8 @@ pub fn reallocate(cx: &mut Cx, address: usize, size: usize, [malloc, realloc, fr
     }
 }
 
-/// Checks that the block may be freed now. None stands for one that is older than the instrumentation.
-fn give_up(cx: &mut Cx, address: usize) -> Option<Block> {
+/// Checks that the block may be freed now. None stands for a block that was allocated before instrumented code was loaded.
+fn before_free(cx: &mut Cx, address: usize) -> Option<Block> {
     let size = size_of(cx, address)? as u64;
     if cx
         .race
@@ -78,7 +88,7 @@ fn give_up(cx: &mut Cx, address: usize) -> Option<Block> {
     let state = cx.race.state()?;
     let block = state.heap.get(address as u64)?;
     if block.freed.is_some() {
-        let stack_id = state.place_of_call();
+        let stack_id = state.stack_of_call();
         report::double_free(cx, block, stack_id);
     }
     Some(block)
@@ -87,7 +97,7 @@ fn give_up(cx: &mut Cx, address: usize) -> Option<Block> {
 /// Marks the block as freed. Only instrumented code's `free` can race: a library may count references unseen.
 fn mark_freed(cx: &mut Cx, address: u64, size: u64) -> Option<AccessSite> {
     let state = cx.race.state()?;
-    let (is_checked, stack_id) = (state.is_called_directly() && state.running().ignoring == 0, state.place_of_call());
+    let (is_checked, stack_id) = (state.is_called_directly() && state.running().ignoring == 0, state.stack_of_call());
     if !is_checked {
         state.shadow.forget(address, size);
     }
@@ -95,7 +105,7 @@ fn mark_freed(cx: &mut Cx, address: u64, size: u64) -> Option<AccessSite> {
     Some(AccessSite { thread: me(), stack_id })
 }
 
-fn hold(cx: &mut Cx, block: Block, free: Callback) {
+fn quarantine(cx: &mut Cx, block: Block, free: Callback) {
     if let Some(access_site) = mark_freed(cx, block.address, block.size)
         && let Some(state) = cx.race.state()
     {
@@ -108,7 +118,7 @@ fn hold(cx: &mut Cx, block: Block, free: Callback) {
     }
 }
 
-/// For a block that goes back to its allocator at once. Of a large one only the start is checked for races.
+/// For a block that goes back to its allocator at once. Of a large block only the start is checked for races.
 fn forget(cx: &mut Cx, block: &Block) {
     mark_freed(cx, block.address, block.size.min(QUARANTINE));
     if let Some(state) = cx.race.state() {
@@ -117,7 +127,7 @@ fn forget(cx: &mut Cx, block: &Block) {
     }
 }
 
-/// Gives back what a model that has ended still holds.
+/// Frees the blocks that a run that has ended still has in quarantine.
 pub(super) fn release_all(cx: &mut Cx, &State { ref heap, free, .. }: &State) {
     arch::with_entry(Entry::default(), || heap.held().for_each(|address| _ = call_out(cx, free, [address as usize])));
 }

@@ -1,16 +1,17 @@
 //! Memory accesses of instrumented code: scheduling points, races, freed blocks and weak memory.
 //!
-//! This file has what the rest of the runtime tells the memory model. Objects are named by address.
-//! In a program with no instrumented code there is no [`State`], and each of these costs one test.
+//! This file has the hooks through which the rest of the library reports synchronisation. An object's key is usually
+//! its address. In a program with no instrumented code there is no [`State`], and each hook costs one test.
 
 pub mod access;
 pub mod atomic;
 pub mod buffers;
 pub mod calls;
-
 pub mod heap;
+pub mod libc_locks;
 pub mod libraries;
 
+mod interceptors;
 mod report;
 mod spin;
 mod suppress;
@@ -26,16 +27,20 @@ use unthread_engine::memory::heap::Heap;
 use unthread_engine::memory::history::History;
 use unthread_engine::memory::shadow::Shadow;
 use unthread_engine::memory::stack_depot::{StackDepot, StackId};
-use unthread_engine::model::ThreadId;
 use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::model::{Acquired, ThreadId};
 use unthread_engine::{Map, Set};
 
-use self::calls::Calls;
+use self::calls::ShadowStack;
 use crate::cx::Cx;
 use crate::sched::{channel, config, end, entry, me, task};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 use crate::sys::{arch, modules};
+
+/// Keys that are no addresses. Signals have their numbers, and `io::order` has those with the top bit.
+const DEAD_OWNERS: u64 = 1 << 61;
+const TIMERS: u64 = DEAD_OWNERS + 1;
 
 run_state! {
     race: Detector = Detector(None),
@@ -79,42 +84,43 @@ pub struct State {
     stacks: StackDepot,
     threads: Vec<Thread>,
     heap: Heap,
-    /// The function that takes back the blocks that `heap` holds.
+    /// The allocator's `free`, for the blocks in quarantine.
     free: Callback,
     atomics: atomic::Atomics,
+    holders: libc_locks::Holders,
     races: bool,
     weak: bool,
     /// Whether a race can go unreported, so that plain accesses have to be scheduling points.
     preempts_plain: bool,
-    /// The places of such races.
-    racy: Set<StackId>,
+    /// The stacks of the accesses that have raced unreported.
+    racy_stacks: Set<StackId>,
     /// Memory on which the program has declared races harmless.
     benign: Vec<Range<u64>>,
-    /// How often each thread has made a plain access at each place, while they are scheduling points.
+    /// How often each thread has made a plain access with each stack, while plain accesses are scheduling points.
     visits: Map<(ThreadId, StackId), u32>,
-    /// Whether the program's code is being run by us, between steps.
+    /// Whether the library is running a function of the program, such as a predicate, outside any step.
     unobserved: bool,
 }
 
 #[derive(Default)]
 struct Thread {
-    calls: Calls,
-    /// The memory that its frames are in.
+    calls: ShadowStack,
+    /// The bounds of the thread's stack.
     stack: Range<u64>,
-    /// Frames from here up were there when it last made a thread, which may have been told of them.
-    shown_from: u64,
+    /// The stack pointer when the thread last created another, which may have pointers into the frames above.
+    escaped_from: u64,
     /// Whether it has written outside its stack since its last read that could be part of a spin.
     wrote: bool,
-    /// How many of the annotations that hide its accesses are open.
+    /// The nesting depth of the annotations that hide the thread's accesses.
     ignoring: u32,
-    pace: access::Pace,
+    counter: access::AccessCounter,
     watch: spin::Watch,
     failed_spuriously: bool,
 }
 
 impl Thread {
     fn new(stack: Range<usize>) -> Thread {
-        Thread { stack: stack.start as u64..stack.end as u64, shown_from: u64::MAX, ..Thread::default() }
+        Thread { stack: stack.start as u64..stack.end as u64, escaped_from: u64::MAX, ..Thread::default() }
     }
 }
 
@@ -143,6 +149,7 @@ fn survey_modules(cx: &mut Cx) {
         let modules = modules::list();
         HAS_THREAD_POOL.set(libraries::survey(&modules));
         suppress::resolve(cx, &modules);
+        interceptors::install(cx, &modules);
     }
 }
 
@@ -214,7 +221,7 @@ pub fn annotate(cx: &mut Cx, hook: impl FnOnce(&mut Cx)) {
     }
 }
 
-/// The running thread learns all that was released under `key`.
+/// Every earlier release of `key` happens before what the running thread does next.
 #[inline(always)]
 pub fn acquire(cx: &mut Cx, key: u64) {
     if let Some(state) = cx.race.state() {
@@ -222,7 +229,7 @@ pub fn acquire(cx: &mut Cx, key: u64) {
     }
 }
 
-/// The running thread publishes its past under `key`, adding to what is there.
+/// All that the running thread has done happens before every later acquire of `key`.
 #[inline(always)]
 pub fn release(cx: &mut Cx, key: u64) {
     if let Some(state) = cx.race.state() {
@@ -230,7 +237,7 @@ pub fn release(cx: &mut Cx, key: u64) {
     }
 }
 
-/// The running thread learns all that any thread has done.
+/// All that any thread has done happens before what the running thread does next.
 #[inline(always)]
 pub fn acquire_everything(cx: &mut Cx) {
     if let Some(state) = cx.race.state() {
@@ -238,14 +245,14 @@ pub fn acquire_everything(cx: &mut Cx) {
     }
 }
 
-/// `membarrier`: every thread learns all that any has done.
+/// `membarrier`: all that any thread has done happens before what any thread does next.
 pub fn fence_everywhere(cx: &mut Cx) {
     if let Some(state) = cx.race.state() {
         state.history.fence_everywhere();
     }
 }
 
-/// The suspended `threads` learn the running thread's past.
+/// All that the running thread has done happens before what the suspended `threads` do next.
 #[inline(always)]
 pub fn hand_to(detector: &mut Detector, threads: impl Iterator<Item = ThreadId>) {
     if let Some(state) = detector.state() {
@@ -282,7 +289,7 @@ pub fn spawned(cx: &mut Cx, child: ThreadId, stack: Range<usize>) {
         channel::note(fact::INSTRUMENTED);
         let thread = Thread::new(task::stack_bounds(cx, child));
         let Some(state) = cx.race.state() else { return };
-        state.running().shown_from = entry().stack as u64;
+        state.running().escaped_from = entry().stack as u64;
         state.threads.push(thread);
         state.history.order(me(), child);
     }
@@ -292,11 +299,31 @@ pub fn spawned(cx: &mut Cx, child: ThreadId, stack: Range<usize>) {
     }
 }
 
+/// The running thread has locked the mutex at `key`, perhaps after its owner ended without unlocking it.
+#[inline(always)]
+pub fn locked(cx: &mut Cx, key: u64, acquired: Acquired) {
+    if let Some(state) = cx.race.state() {
+        state.history.acquire(me(), key);
+        if acquired == Acquired::OwnerDied {
+            state.history.acquire(me(), DEAD_OWNERS);
+        }
+    }
+}
+
+/// The key that arming the timer with this index releases.
+pub fn timer_key(index: usize) -> u64 {
+    TIMERS + index as u64
+}
+
 /// The running thread has taken its last step.
 #[inline(always)]
 pub fn finished(cx: &mut Cx) {
     if let Some(state) = cx.race.state() {
-        state.running().calls = Calls::default();
+        state.running().calls = ShadowStack::default();
+        state.holders.forget(me());
+        if cx.model.threads[me()].locks_held > 0 {
+            state.history.release(me(), DEAD_OWNERS);
+        }
     }
 }
 

@@ -19,9 +19,9 @@ use crate::sys::modules;
 pub const OBJECT: u64 = 0;
 const DEPTH: usize = 48;
 
-/// Stops the run for what the running thread's latest access has run into, unless that is to be let pass.
+/// Stops the run at a conflict of the running thread's latest access, unless the conflict is suppressed or benign.
 #[cold]
-pub fn settle(cx: &mut Cx, size: u64, kind: Kind, stack_id: StackId) {
+pub fn conflicts(cx: &mut Cx, size: u64, kind: Kind, stack_id: StackId) {
     let Some(mut conflicts) = cx.race.state().map(|state| state.shadow.take_conflicts()) else { return };
     conflicts.sort_by_key(|conflict| conflict.earlier.stamp.kind() != Kind::Free);
     for conflict in conflicts {
@@ -32,7 +32,7 @@ pub fn settle(cx: &mut Cx, size: u64, kind: Kind, stack_id: StackId) {
         if !is_freed && (!state.races || is_benign())
             || suppress::applies(cx, &state.stacks, stack_ids, conflict.address)
         {
-            cx.race.state().into_iter().for_each(|state| state.racy.extend(stack_ids));
+            cx.race.state().into_iter().for_each(|state| state.racy_stacks.extend(stack_ids));
         } else if is_freed {
             end::stop(cx, Stop::Memory, state.use_after_free(cx, conflict, size, kind, stack_id));
         } else if !libraries::is_tolerated(&state.shadow, conflict, size)
@@ -54,7 +54,7 @@ pub fn double_free(cx: &mut Cx, block: Block, stack_id: StackId) -> ! {
         "frees {} again".into(),
         subject,
     ));
-    state.add_life(&mut report, subject);
+    state.add_block_history(&mut report, subject);
     end::stop(cx, Stop::Memory, report)
 }
 
@@ -66,7 +66,7 @@ struct Subject {
 }
 
 impl Subject {
-    fn deed(self, cx: &Cx, kind: Kind, size: Option<u64>) -> String {
+    fn describe(self, cx: &Cx, kind: Kind, size: Option<u64>) -> String {
         let verb = match kind {
             Kind::Free => return "frees {}".into(),
             Kind::Read => "reads",
@@ -109,12 +109,12 @@ impl State {
         report.annotations.push(self.annotation(
             Role::Culprit,
             AccessSite { thread: me(), stack_id },
-            subject.deed(cx, kind, Some(size)),
+            subject.describe(cx, kind, Some(size)),
             subject,
         ));
-        let text = format!("{} earlier, with nothing to order the two", subject.deed(cx, stamp.kind(), None));
+        let text = format!("{} earlier, with nothing to order the two", subject.describe(cx, stamp.kind(), None));
         report.annotations.push(self.annotation(Role::Earlier, earlier, text, subject));
-        self.add_life(&mut report, subject);
+        self.add_block_history(&mut report, subject);
         if kind == Kind::Free {
             report.help.push("in the other order this is a use after free".into());
         }
@@ -126,33 +126,33 @@ impl State {
         report.annotations.push(self.annotation(
             Role::Culprit,
             AccessSite { thread: me(), stack_id },
-            subject.deed(cx, kind, Some(size)),
+            subject.describe(cx, kind, Some(size)),
             subject,
         ));
-        self.add_life(&mut report, subject);
+        self.add_block_history(&mut report, subject);
         report
     }
 
-    fn add_life(&self, report: &mut Report, subject: Subject) {
+    fn add_block_history(&self, report: &mut Report, subject: Subject) {
         let Some(block) = subject.block else { return };
         report
             .annotations
-            .extend(block.freed.map(|deed| self.annotation(Role::Freed, deed, "freed {}".into(), subject)));
+            .extend(block.freed.map(|site| self.annotation(Role::Freed, site, "freed {}".into(), subject)));
         let text = format!("allocated {{}}, of {}", bytes(block.size));
         report.annotations.push(self.annotation(Role::Allocated, block.allocated, text, subject));
     }
 
-    fn annotation(&self, role: Role, deed: AccessSite, text: String, subject: Subject) -> Annotation {
+    fn annotation(&self, role: Role, site: AccessSite, text: String, subject: Subject) -> Annotation {
         let object = match subject.block {
             Some(block) => Object { noun: "block".into(), address: block.address },
             None => Object { noun: "variable".into(), address: subject.address },
         };
-        Annotation { role, thread: deed.thread, text, object: Some(object), stack: self.stack(deed.stack_id) }
+        Annotation { role, thread: site.thread, text, object: Some(object), stack: self.stack(site.stack_id) }
     }
 
     pub(super) fn stack(&self, stack_id: StackId) -> Vec<u64> {
         // With the static library our code is in the program's own file.
-        let ours = modules::containing(settle as *const () as usize)
+        let ours = modules::containing(conflicts as *const () as usize)
             .filter(|_| !is_in_executable())
             .unwrap_or(unwind::base_frame());
         self.stacks.stack(stack_id).filter(|&site| !ours.contains(&(site as usize))).take(DEPTH).collect()
@@ -160,5 +160,5 @@ impl State {
 }
 
 fn is_in_executable() -> bool {
-    modules::list().first().is_some_and(|module| (module.start..module.end).contains(&(settle as *const () as u64)))
+    modules::list().first().is_some_and(|module| (module.start..module.end).contains(&(conflicts as *const () as u64)))
 }

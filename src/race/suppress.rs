@@ -1,4 +1,5 @@
-//! Races that are not reported. The user's patterns are names, so the command turns them into addresses for us.
+//! Races that are not reported. Patterns are names, which the library cannot look up, so it runs the command
+//! to turn them into addresses.
 
 use alloc::ffi::CString;
 use alloc::format;
@@ -11,8 +12,9 @@ use unthread_engine::format::report::{Module, Report};
 use unthread_engine::memory::stack_depot::{StackDepot, StackId};
 
 use crate::cx::Cx;
-use crate::sched::end;
-use crate::sys::{environment, syscall};
+use crate::sched::{call_out, end};
+use crate::sys::user::{Callback, User};
+use crate::sys::{environment, modules, syscall};
 
 pub struct Suppressed {
     /// Each is sorted: the addresses that count anywhere in a stack, and those that count only on top.
@@ -44,21 +46,23 @@ pub fn applies(cx: &Cx, stacks: &StackDepot, accesses: [StackId; 2], address: u6
 
 /// Asks what the patterns name in those of `modules` that are new.
 pub fn resolve(cx: &mut Cx, modules: &[Module]) {
-    let Some(file) = environment::raw("UNTHREAD_SUPPRESSIONS") else { return };
+    let file = environment::raw("UNTHREAD_SUPPRESSIONS").map(|path| option("--file=", path.to_bytes()));
+    let sources: Vec<_> = file.into_iter().chain(from_program(cx).map(|text| option("--text=", text))).collect();
+    if sources.is_empty() {
+        return;
+    }
     let suppressed = &mut *cx.suppressions;
     let new: Vec<_> = modules.iter().filter(|module| !suppressed.resolved.contains(&module.start)).collect();
     let paths: Vec<_> = new.iter().map(|module| CString::new(module.path.clone()).unwrap_or_default()).collect();
-    let command = environment::raw("UNTHREAD_COMMAND").unwrap_or_else(|| {
-        let message =
-            "UNTHREAD_SUPPRESSIONS needs the command: use `unthread run`, or set UNTHREAD_COMMAND to its path";
+    let command = command().unwrap_or_else(|| {
+        let message = "suppressions need the command: use `unthread run`, or set UNTHREAD_COMMAND to its path";
         end::stop_at_start(Stop::Failure, Report::new(message))
     });
-    let words = [command, c"suppressed", c"--", file].into_iter().chain(paths.iter().map(CString::as_c_str));
+    let words = [&*command, c"suppressed"].into_iter().chain(sources.iter().map(CString::as_c_str));
+    let words = words.chain([c"--"]).chain(paths.iter().map(CString::as_c_str));
     let answer = output_of(words).unwrap_or_else(|| {
-        end::stop_at_start(
-            Stop::Io,
-            Report::new(format!("{command:?} could not read UNTHREAD_SUPPRESSIONS, which is {file:?}")),
-        )
+        let sources = "UNTHREAD_SUPPRESSIONS and the program's `__tsan_default_suppressions`";
+        end::stop_at_start(Stop::Io, Report::new(format!("{command:?} could not read the suppressions in {sources}")))
     });
     let numbers: Vec<_> = answer.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
     for &[index, start, end, on_top] in numbers.as_chunks().0 {
@@ -69,6 +73,34 @@ pub fn resolve(cx: &mut Cx, modules: &[Module]) {
     }
     suppressed.ranges.iter_mut().for_each(|ranges| ranges.sort_unstable_by_key(|range| range.start));
     suppressed.resolved.extend(new.iter().map(|module| module.start));
+}
+
+fn option(name: &str, value: &[u8]) -> CString {
+    CString::new([name.as_bytes(), value].concat()).unwrap_or_default()
+}
+
+/// What the program's `__tsan_default_suppressions` returns.
+fn from_program(cx: &mut Cx) -> Option<&'static [u8]> {
+    // SAFETY: the name is terminated, and whatever has it is a function of no arguments.
+    let function =
+        unsafe { Callback::at(libc::dlsym(libc::RTLD_DEFAULT, c"__tsan_default_suppressions".as_ptr()) as usize) };
+    let text = if function.is_null() { 0 } else { super::unobserved(cx, |cx| call_out(cx, function, [])) };
+    // SAFETY: the function returns a string that lasts, or null.
+    Some(unsafe { User::<u8>::at(text) }).filter(|text| !text.is_null()).map(User::text).filter(|text| !text.is_empty())
+}
+
+/// The path of `unthread`. A program that runs by itself finds it from the library, in a checkout or an installed tree.
+fn command() -> Option<CString> {
+    environment::raw("UNTHREAD_COMMAND").map(CString::from).or_else(|| {
+        let is_ours = |module: &Module| (module.start..module.end).contains(&(command as *const () as u64));
+        let library = modules::list().into_iter().find(is_ours)?.path;
+        let directory = &library[..library.iter().rposition(|&byte| byte == b'/')?];
+        let mut paths = ["/unthread", "/../../bin/unthread"]
+            .into_iter()
+            .flat_map(|name| CString::new([directory, name.as_bytes()].concat()));
+        // SAFETY: the path is terminated.
+        paths.find(|path| unsafe { raw_syscall!(libc::SYS_access, path.as_ptr(), libc::X_OK) } == 0)
+    })
 }
 
 /// Runs a command with no environment, and so not under control, and gives its output if it succeeds.

@@ -10,6 +10,7 @@ use unthread_engine::model::{Op, OpKind};
 use super::{finalisers, process};
 use crate::cx::Cx;
 use crate::monitor::{debugger, states};
+use crate::race::libc_locks;
 use crate::sched::end::{flush_streams, halt, has_ended, mark_ended, publish_facts};
 use crate::sched::{call_out, channel, config, explain, op, step};
 use crate::snapshot;
@@ -24,6 +25,7 @@ pub fn exit(cx: &mut Cx, status: c_int) -> ! {
     if snapshot::is_in_process() && finalisers::are_absent(cx) {
         after_exit_handlers(cx, status);
     }
+    libc_locks::before_exit_handlers(cx);
     call_out(cx, real!(exit), [status as usize]);
     unreachable!("exit returned")
 }

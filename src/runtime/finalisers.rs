@@ -4,6 +4,7 @@
 //! Where no file has a destructor, all that it does is to run handlers that `exit` runs next anyway.
 
 use crate::cx::Cx;
+use crate::race::libc_locks;
 use crate::sched::call_out;
 use crate::snapshot;
 use crate::sys::process_cell::ProcessCell;
@@ -22,7 +23,8 @@ pub fn replace_loaders(loader: Callback, ours: Callback) -> Callback {
     if loader.is_null() { loader } else { ours }
 }
 
-pub fn note_handler() {
+pub fn note_handler(cx: &mut Cx) {
+    libc_locks::release(cx, libc_locks::EXIT_HANDLERS);
     HAS_HANDLERS.set(true);
 }
 

@@ -94,8 +94,9 @@ fn set(cx: &mut Cx, (index, mut timer): (usize, Timer), [interval, value]: [u64;
     timer.expiry = if value == 0 { NEVER } else { start.saturating_add(value) };
     timer.interval = interval;
     arm(cx, index, timer);
-    if let Notify::Process(info) | Notify::Thread(_, info) = timer.notify {
-        race::release(cx, info.number as u64);
+    match timer.notify {
+        Notify::Process(info) | Notify::Thread(_, info) => race::release(cx, info.number as u64),
+        _ => race::release(cx, race::timer_key(index)),
     }
     old
 }
@@ -116,8 +117,9 @@ pub fn create(
     Ok(id)
 }
 
-pub fn exists(cx: &mut Cx, id: c_int) -> bool {
-    posix_timer(cx, id).is_ok()
+/// For the thread that waits for a timer's expiries: orders the thread after the arming, unless the timer is deleted.
+pub fn accept_expiry(cx: &mut Cx, id: c_int) -> bool {
+    posix_timer(cx, id).map(|(index, _)| race::acquire(cx, race::timer_key(index))).is_ok()
 }
 
 fn decode_event(cx: &Cx, event: Option<libc::sigevent>, id: c_int) -> Result<Notify, c_int> {

@@ -143,7 +143,7 @@ pub fn lock(cx: &mut Cx, lock: impl Lock, timeout: Timeout) -> Result<Acquired, 
     match cx.model.try_lock(id, timeout != Timeout::Try) {
         Ok(acquired) => {
             lock.mark(true);
-            race::acquire(cx, lock.key());
+            race::locked(cx, lock.key(), acquired);
             Ok(acquired)
         }
         Err(SyncError::Busy) => Err(timeout.gave_up(cx)),

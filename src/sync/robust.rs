@@ -8,10 +8,10 @@ use core::sync::atomic::Ordering::SeqCst;
 use unthread_engine::model::ThreadId;
 
 use crate::cx::Cx;
-use crate::io;
 use crate::sched::{me, task, virtual_inputs};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::User;
+use crate::{io, race};
 
 const WAITERS: u32 = 1 << 31;
 const OWNER_DIED: u32 = 1 << 30;
@@ -92,6 +92,7 @@ fn abandon_list(cx: &mut Cx, head: User<Head>, tid: u32) {
         let word = unsafe { AtomicU32::from_ptr(address as *mut u32) };
         let mark = |value: u32| (value & !(WAITERS | OWNER_DIED) == tid).then_some(value & WAITERS | OWNER_DIED);
         if word.fetch_update(SeqCst, SeqCst, mark).is_ok() {
+            race::release(cx, address as u64);
             io::wake_shared(cx, address);
         }
     }

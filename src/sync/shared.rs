@@ -24,9 +24,19 @@ pub fn is_shared_spin_lock(cx: &Cx, address: usize) -> bool {
 
 /// Lets glibc's `function` act on the object that is its first argument, as one step.
 pub fn call<const N: usize>(cx: &mut Cx, function: Callback, arguments: [usize; N]) -> core::ffi::c_int {
-    let key = arguments[0] as u64;
-    step::point(cx, op(OpKind::Shared, key));
+    call_with_lock(cx, arguments[0], function, arguments)
+}
+
+/// As [`call`], for a function that orders memory through the object at `lock`, as a condition wait does through its mutex.
+pub fn call_with_lock<const N: usize>(
+    cx: &mut Cx,
+    lock: usize,
+    function: Callback,
+    arguments: [usize; N],
+) -> core::ffi::c_int {
+    step::point(cx, op(OpKind::Shared, arguments[0] as u64));
     robust::prepare(cx);
+    let key = lock as u64;
     race::release(cx, key);
     let result = call_out(cx, function, arguments) as core::ffi::c_int;
     race::acquire(cx, key);

@@ -419,9 +419,17 @@ const UNBUFFERED_OR_BY_LINE: c_int = 0x2 | 0x200;
 
 unsafe extern "C" {
     static _IO_list_all: *mut File;
+    static stdin: *mut File;
     static stdout: *mut File;
+    static stderr: *mut File;
     fn fflush_unlocked(stream: *mut File) -> c_int;
     fn fwide(stream: *mut File, mode: c_int) -> c_int;
+}
+
+/// The addresses of `stdin`, `stdout` and `stderr`.
+pub fn standard_streams() -> [usize; 3] {
+    // SAFETY: no other thread runs while the variables are read.
+    unsafe { [stdin, stdout, stderr] }.map(|stream| stream as usize)
 }
 
 /// Every open stream. No lock is taken, so the program must not run while the list is walked.

@@ -21,7 +21,23 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 pub fn read_schedule(path: &Path) -> Result<Schedule> {
     let bytes = read(path, schedule::MAX_BYTES)?;
-    Schedule::parse(&bytes).map_err(Error::msg).with_context(|| path.display().to_string())
+    parse_schedule(&bytes, path)
+}
+
+/// `path` is where the schedule was read from.
+pub fn parse_schedule(bytes: &[u8], path: &Path) -> Result<Schedule> {
+    let schedule = Schedule::parse(bytes).map_err(Error::msg).with_context(|| path.display().to_string())?;
+    let suppressions = schedule.suppressions.as_ref().map(|named| relocated(Path::new(named), path));
+    Ok(Schedule { suppressions: suppressions.map(|found| found.to_string_lossy().into_owned()), ..schedule })
+}
+
+/// A file that a schedule names may have moved with the schedule, or be relative to another folder than ours.
+/// Then the longest end of its path is taken that exists in a folder above the schedule.
+fn relocated(named: &Path, schedule: &Path) -> PathBuf {
+    let schedule = std::path::absolute(schedule).unwrap_or_default();
+    let ends = (0..named.iter().count()).map(|skipped| named.iter().skip(skipped).collect::<PathBuf>());
+    let candidates = ends.flat_map(|end| schedule.ancestors().skip(1).map(move |folder| folder.join(&end)));
+    std::iter::once(named.to_owned()).chain(candidates).find(|path| path.is_file()).unwrap_or_else(|| named.to_owned())
 }
 
 /// Replaces a file at once, keeping its permissions and any link to it. Missing directories are made.

@@ -29,6 +29,15 @@ fn messages_through_the_kernel() {
 }
 
 #[test]
+fn the_locks_within_glibc() {
+    let program = instrumented("quiet/libc_locks.c");
+    let (plugin, program) = (program.clone().define("PLUGIN").flags(["-shared", "-fPIC"]).build(), program.build());
+    let parts = ["loader", "modules", "cookie", "buffered", "stdout", "quick-exit", "fork", "dead-owner"];
+    each(&parts, |part| _ = fuzz(&program, 60).arg(part).arg(&plugin).passes());
+    run(&program, 0).arg("printing").output().assert_status(47).assert_stderr_has("data race");
+}
+
+#[test]
 fn openmp() {
     let program = instrumented("quiet/openmp.c").flags(["-fopenmp"]);
     assert!(fuzz(program.clone().build(), 50).passes()["distinct_schedules"].as_u64() > Some(1));

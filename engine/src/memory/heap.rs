@@ -47,6 +47,10 @@ impl Heap {
         self.blocks.values().find(|block| address.wrapping_sub(block.address) < block.size).copied()
     }
 
+    pub fn live_bytes(&self) -> u64 {
+        self.blocks.values().filter(|block| block.freed.is_none()).map(|block| block.size).sum()
+    }
+
     /// Forgets a live block that goes straight back to its allocator.
     pub fn remove(&mut self, address: u64) {
         self.blocks.remove(&address);

@@ -4,6 +4,7 @@ pub mod atomic;
 mod atomic_accesses;
 pub mod cell;
 pub mod clock;
+pub mod conversions;
 pub mod heap;
 pub mod history;
 pub mod shadow;

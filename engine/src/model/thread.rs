@@ -90,7 +90,7 @@ pub struct Thread {
     pub(super) jump_limit: u64,
     /// Opens when the thread has finished; made for the first thread that has to wait for that.
     pub(super) end: WaitQueue,
-    pub(super) locks_held: u32,
+    pub locks_held: u32,
 }
 
 impl Thread {

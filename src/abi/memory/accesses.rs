@@ -20,6 +20,12 @@ extern "C" fn __tsan_init() {
     }
 }
 
+/// A program may define this function. Since the library has it too, the linker exports the program's.
+#[unsafe(no_mangle)]
+extern "C" fn __tsan_default_suppressions() -> *const core::ffi::c_char {
+    core::ptr::null()
+}
+
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 unsafe extern "C" fn __tsan_func_entry() {
@@ -34,14 +40,14 @@ extern "C" fn __tsan_func_exit() {
 macro_rules! access {
     ([$($piece:expr),+], $size:literal, $writes:literal) => {
         const _: () = {
-            entered!(long_way(cx, address: u64) -> () {
+            entered!(slow_path(cx, address: u64) -> () {
                 access::plain(cx, address, $size, if $writes { Kind::Write } else { Kind::Read })
             });
 
             #[unsafe(export_name = concat!("__tsan_", $($piece),+))]
             #[unsafe(naked)]
             unsafe extern "C" fn hook() {
-                arch::countdown_shim!(access::quick::<$size, $writes>, long_way)
+                arch::countdown_shim!(access::quick::<$size, $writes>, slow_path)
             }
         };
     };

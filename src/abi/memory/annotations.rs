@@ -41,7 +41,7 @@ annotation!(
     "__tsan_mutex_post_signal", "__tsan_mutex_pre_divert"; (cx) { ignore_accesses(cx, false) }
 );
 
-/// Readers publish under the next address, which only writers look at.
+/// A reader's unlock releases the key `lock + 1`, which only writers acquire.
 fn locked(cx: &mut Cx, lock: u64, writing: bool) {
     annotate(cx, |cx| (lock..=lock + u64::from(writing)).for_each(|key| race::acquire(cx, key)));
 }

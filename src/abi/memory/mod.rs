@@ -3,7 +3,7 @@
 use crate::sys::arch;
 
 /// Defines a function, with the attributes given, that saves an entry for a thread under control.
-/// Any other thread runs the same body, or with `else` goes where that routine says.
+/// Any other thread runs the same body without an entry or, with `else`, jumps to the address that `$route` finds.
 macro_rules! entered {
     ($(#[$attribute:meta])* $name:ident($cx:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block) => {
         entered!($(#[$attribute])* $name($cx $(, $argument: $type)*) -> $result $body else body, $crate::abi::memory::stay);
@@ -38,6 +38,7 @@ mod annotations;
 mod atomics;
 mod guard;
 mod library;
+mod sanitizer;
 
 /// A route that leaves the body's address where the shim will jump to it.
 #[unsafe(naked)]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::compile::suppressions::Suppressions;
 use crate::compile::{self, Language, suppressed_ranges};
@@ -28,14 +28,21 @@ pub fn run_cxx(args: Args) -> Result<ExitCode> {
 
 #[derive(Debug, clap::Args)]
 pub struct SuppressedArgs {
-    suppressions: PathBuf,
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// What the program's `__tsan_default_suppressions` returns
+    #[arg(long)]
+    text: Option<OsString>,
     modules: Vec<PathBuf>,
 }
 
 /// Writes four native words for each suppressed range: the module's index, the start, the end, and
 /// 1 if it counts only as the innermost frame.
 pub fn run_suppressed(args: SuppressedArgs) -> Result<ExitCode> {
-    let suppressions = Suppressions::load(&args.suppressions)?;
+    let mut suppressions = args.file.as_deref().map(Suppressions::load).transpose()?.unwrap_or_default();
+    if let Some(text) = &args.text {
+        suppressions.extend(Suppressions::parse(text.as_encoded_bytes()).context("__tsan_default_suppressions")?);
+    }
     let mut words = Vec::new();
     for (index, module) in args.modules.iter().enumerate() {
         for (range, top_only) in suppressed_ranges(&suppressions, module) {

@@ -113,8 +113,7 @@ impl Args {
         }
         if let Some(path) = self.schedule.clone().or_else(|| variable(SCHEDULE_VARIABLE).map(PathBuf::from)) {
             let bytes = files::read(&path, schedule::MAX_BYTES).map_err(|error| SyncError(Stop::Io, error))?;
-            let in_file = |error| bad(Error::msg(error).context(path.display().to_string()));
-            let schedule = Schedule::parse(&bytes).map_err(in_file)?;
+            let schedule = files::parse_schedule(&bytes, &path).map_err(bad)?;
             return Ok((Some(Source::Schedule(path)), Some(schedule)));
         }
         let parse = |text: String| {

@@ -21,9 +21,9 @@ pub use self::ranges::suppressed_ranges;
 use crate::home::Home;
 
 /// gcc expands these in line after it has instrumented the code, which would hide their accesses.
-const KEPT_AS_CALLS: [&str; 12] = [
-    "bzero", "memcmp", "memcpy", "memmove", "mempcpy", "memset", "stpcpy", "strcat", "strcmp", "strcpy", "strncmp",
-    "strncpy",
+const KEPT_AS_CALLS: [&str; 16] = [
+    "bcopy", "bzero", "memcmp", "memcpy", "memmove", "mempcpy", "memset", "snprintf", "sprintf", "stpcpy", "strcat",
+    "strcmp", "strcpy", "strncat", "strncmp", "strncpy",
 ];
 
 /// Replaces this process with the compiler.

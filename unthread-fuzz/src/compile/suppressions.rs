@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::path::{self, Path};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
@@ -12,11 +12,9 @@ const MAX_BYTES: u64 = 1 << 20;
 /// These silence reports that we do not make.
 const OTHER_KINDS: [&str; 5] = ["mutex", "thread", "signal", "deadlock", "called_from_lib"];
 
-/// The variables that make the library honour the file at `path`, which is checked first.
-pub fn environment(path: &Path) -> Result<[(&'static str, OsString); 2]> {
-    Suppressions::load(path)?;
-    let command = env::current_exe().context("cannot tell where this executable is")?.with_file_name("unthread");
-    Ok([("UNTHREAD_SUPPRESSIONS", path::absolute(path)?.into()), ("UNTHREAD_COMMAND", command.into())])
+/// The command that the library runs to turn patterns into addresses.
+pub fn command() -> Option<OsString> {
+    Some(env::current_exe().ok()?.with_file_name("unthread").into())
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -33,6 +31,11 @@ impl Suppressions {
         let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         read.with_context(|| format!("cannot read the suppressions in {}", path.display()))?;
         Suppressions::parse(&bytes).with_context(|| path.display().to_string())
+    }
+
+    pub fn extend(&mut self, more: Suppressions) {
+        self.anywhere.0.extend(more.anywhere.0);
+        self.on_top.0.extend(more.on_top.0);
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Suppressions> {

@@ -42,7 +42,7 @@ pub use self::program::{Program, check_executable};
 pub use self::recording::{ProcessLog, Recording};
 pub use self::replay::{Source, quote};
 pub use self::worker::{RunnerKind, Worker, WorkerLost};
-use crate::compile::suppressions;
+use crate::compile::suppressions::{self, Suppressions};
 use crate::home::Home;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -75,13 +75,14 @@ pub struct Target {
 /// A file of races to overlook.
 #[derive(Clone, Debug)]
 pub struct SuppressionFile {
+    /// Absolute, since the program and a schedule file may be in other folders.
     pub path: PathBuf,
-    variables: [(&'static str, OsString); 2],
 }
 
 impl SuppressionFile {
     pub fn load(path: PathBuf) -> Result<SuppressionFile> {
-        Ok(SuppressionFile { variables: suppressions::environment(&path)?, path })
+        Suppressions::load(&path)?;
+        Ok(SuppressionFile { path: std::path::absolute(path)? })
     }
 }
 
@@ -131,8 +132,8 @@ impl Target {
             (PROCESS_VARIABLE, None),
             (WORKER_VARIABLE, None),
         ];
-        let suppressed = self.suppressions.iter().flat_map(|file| file.variables.clone());
-        variables.extend(suppressed.map(|(name, value)| (name, Some(value))));
+        variables.push(("UNTHREAD_COMMAND", suppressions::command()));
+        variables.extend(self.suppressions.iter().map(|file| (SUPPRESSIONS_VARIABLE, Some(file.path.clone().into()))));
         let changed = self.settings.changed();
         variables.extend(Settings::NAMES.map(|(_, variable)| {
             let setting = changed.iter().find(|(_, other, _)| *other == variable);

@@ -1,0 +1,127 @@
+//! The buffers and the locks of glibc's functions.
+//!
+//! Exporting some hundreds of functions would slow every program. So once instrumented code is loaded, the files'
+//! imports of the functions in [`table`] are redirected to thunks, which apply the [`effects`] of the function's row.
+
+mod effects;
+mod imports;
+mod table;
+
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use unthread_engine::Map;
+use unthread_engine::format::report::Module;
+
+use self::effects::Effect;
+use self::imports::{Import, Imports};
+use self::table::TABLE;
+use crate::cx::Cx;
+use crate::sched::end;
+use crate::sys::arch::{self, ThunkFrame, ThunkResult};
+use crate::sys::modules;
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::user::Callback;
+
+/// The number of names in the table. Each has a thunk.
+const THUNKS: usize = {
+    let (mut count, mut row) = (0, 0);
+    while row < TABLE.len() {
+        let mut names = TABLE[row].0.as_bytes();
+        while let [first, rest @ ..] = names {
+            count += (*first == b' ') as usize;
+            names = rest;
+        }
+        (count, row) = (count + 1, row + 1);
+    }
+    count
+};
+
+/// By thunk: the function that the program has imported. Threads that are not under control read it too.
+static TARGETS: [AtomicUsize; THUNKS] = [const { AtomicUsize::new(0) }; THUNKS];
+static INTERCEPTORS: [ProcessCell<Option<Interceptor>>; THUNKS] = [const { ProcessCell::new(None) }; THUNKS];
+
+#[derive(Clone, Copy)]
+struct Interceptor {
+    effects: &'static [Effect],
+    /// What [`Effect::Call`] calls: the imported function or, for a variadic one, its form that takes a `va_list`.
+    function: Callback,
+}
+
+#[unsafe(naked)]
+extern "C" fn thunks() {
+    arch::thunks_shim!(THUNKS, intercept, TARGETS)
+}
+
+extern "C" fn intercept(frame: &ThunkFrame) -> ThunkResult {
+    // SAFETY: the program has called us, on a thread under control.
+    let cx = &mut unsafe { Cx::enter() };
+    let interceptor = INTERCEPTORS[frame.index].get().filter(|_| cx.race.observing().is_some());
+    match interceptor.and_then(|Interceptor { effects, function }| effects::apply(cx, frame, effects, function)) {
+        Some(result) => ThunkResult { result, go_on_in: 0 },
+        None => ThunkResult { result: 0, go_on_in: TARGETS[frame.index].load(Relaxed) },
+    }
+}
+
+/// A name of the table.
+#[derive(Clone, Copy)]
+struct Row {
+    thunk: usize,
+    effects: &'static [Effect],
+}
+
+/// Redirects the imports of the loaded files, where that is not done yet.
+pub fn install(cx: &mut Cx, modules: &[Module]) {
+    let names = TABLE.iter().flat_map(|&(names, effects)| names.split(' ').map(move |name| (name.as_bytes(), effects)));
+    let rows: Map<_, _> = names.enumerate().map(|(thunk, (name, effects))| (name, Row { thunk, effects })).collect();
+    let mut files = Vec::new();
+    // SAFETY: no other thread runs, and so none unloads a file, until this function returns.
+    modules::each(|info, headers| files.push(unsafe { Imports::of(info, headers) }));
+    files.retain(|file| file.list.iter().any(|import| import.name == c"__tsan_init"));
+    for file in files {
+        let change = |import: &Import<'_>| {
+            let row = *rows.get(import.name.to_bytes())?;
+            is_intercepted(&file, import, row, modules)
+                .then(|| (import.slot, thunks as *const () as usize + row.thunk * arch::THUNK_SIZE))
+        };
+        let changes: Vec<_> = file.list.iter().filter_map(change).collect();
+        // SAFETY: a thunk passes its arguments on to the function that the slot stands for.
+        if !unsafe { file.redirect(&changes) } {
+            end::unsupported(cx, "an instrumented program that may not call `mprotect`");
+        }
+    }
+}
+
+/// Prepares the thunk for `import`, and says whether the thunk is to take its place. It is not if another library
+/// defines the name, perhaps with another meaning, or if the file is bound to an older version of the function.
+fn is_intercepted(file: &Imports<'_>, import: &Import<'_>, row: Row, modules: &[Module]) -> bool {
+    let module_of = |address| modules.iter().position(|module| (module.start..module.end).contains(&(address as u64)));
+    let is_glibcs_or_ours = |address| {
+        let name = module_of(address).and_then(|index| modules[index].path.rsplit(|&byte| byte == b'/').next());
+        matches!(name, Some(b"libc.so.6" | b"libm.so.6"))
+            || module_of(address) == module_of(thunks as *const () as usize)
+    };
+    // An executable that is not position-independent stands in, for all files, for an import whose address it takes.
+    let find = |name: &CStr| match look_up(libc::RTLD_DEFAULT, name) {
+        address if file.extent.contains(&address) => look_up(libc::RTLD_NEXT, name),
+        address => address,
+    };
+    let (bound, target) = (import.slot.read(), find(import.name));
+    let is_unbound = import.is_for_calls && file.extent.contains(&bound);
+    if !is_glibcs_or_ours(target) || bound != target && !is_unbound {
+        return false;
+    }
+    let function = effects::va_list_form(import.name, row.effects).map_or(target, |name| find(&name));
+    TARGETS[row.thunk].store(target, Relaxed);
+    // SAFETY: the loader has given the address for the name of a function.
+    INTERCEPTORS[row.thunk]
+        .set(Some(Interceptor { effects: row.effects, function: unsafe { Callback::at(function) } }));
+    function != 0
+}
+
+fn look_up(handle: *mut core::ffi::c_void, name: &CStr) -> usize {
+    // SAFETY: the handle is a special one, and the name is terminated.
+    unsafe { libc::dlsym(handle, name.as_ptr()) as usize }
+}
