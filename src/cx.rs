@@ -70,6 +70,11 @@ parts! {
     polling,
     verbose,
     debugger,
+    // patch
+    switching,
+    visits,
+    quarantine,
+    countdowns,
     // runtime
     requests,
     last_gone,

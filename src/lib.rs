@@ -31,6 +31,8 @@ mod sync;
 
 mod monitor;
 
+mod patch;
+
 mod runtime;
 
 #[cfg(not(test))]

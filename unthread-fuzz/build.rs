@@ -14,7 +14,7 @@ fn main() {
         return;
     }
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    for input in ["src", "engine", "include", "build.rs", "Cargo.toml", "Cargo.lock"] {
+    for input in ["src", "engine", "rewriter", "include", "build.rs", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     println!("cargo::rustc-env=BUNDLED_LIBRARY={}", build_library(&root).display());

@@ -5,9 +5,10 @@ use core::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
+use crate::image::Image;
 use crate::instruction::{self, ALL_FLAGS, Flow, FrameUse, Instruction};
 use crate::module::Module;
-use crate::probe::Kind;
+use crate::probe::{Kind, Operand};
 
 /// How far a two-byte jump reaches, with its own length.
 const SHORT_REACH: u64 = 130;
@@ -49,6 +50,18 @@ fn decoder(bytes: &[u8], address: u64) -> Decoder<'_> {
 /// Makes the decoder build its tables now, on the heap that is in use, and not at its first use.
 pub fn build_decoder_tables() {
     decoder(&[], 0);
+}
+
+/// The kind, the address and the size of each access that the instruction in `code` is about to make, in the order of
+/// their probes.
+pub fn accesses_of(code: &[u8], address: u64, registers: &[u64; 16]) -> Vec<(Kind, u64, u64)> {
+    let decoded = decoder(code, address).decode();
+    let operands = instruction::accesses(&decoded, &Image::default(), &mut InstructionInfoFactory::new());
+    let describe = |operand: Operand| {
+        let (address, size) = operand.access(address, registers);
+        (operand.kind(), address, size)
+    };
+    operands.into_iter().rev().flatten().map(describe).collect()
 }
 
 impl<'a> Function<'a> {

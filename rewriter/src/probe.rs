@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 /// The distance from the hook's return address to the [`Probe`]: the jump back into the copy lies between them.
 pub const RETURN_TO_PROBE: usize = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Kind {
     /// A loop begins a round.
@@ -58,6 +58,16 @@ impl Operand {
             _ => Kind::Locked,
         }
     }
+
+    #[inline]
+    pub fn access(self, instruction: u64, registers: &[u64; 16]) -> (u64, u64) {
+        let Operand { displacement, base, index, details, size } = self;
+        let value = |register: u8| registers.get(usize::from(register)).copied().unwrap_or(0);
+        let base = if base == register::INSTRUCTION { instruction } else { value(base) };
+        let address = base.wrapping_add(value(index) << (details & 3)).wrapping_add_signed(displacement.into());
+        let count = if details & Operand::REPEATED != 0 { value(register::COUNT) } else { 1 };
+        (address, count.saturating_mul(size.into()))
+    }
 }
 
 /// The description of one probe, which is stored with its code.
@@ -91,11 +101,6 @@ impl Probe {
     /// The address and the size of the access, given the registers in the order of their encodings.
     #[inline]
     pub fn access(&self, at: u64, registers: &[u64; 16]) -> (u64, u64) {
-        let Operand { displacement, base, index, details, size } = self.operand;
-        let value = |register: u8| registers.get(usize::from(register)).copied().unwrap_or(0);
-        let base = if base == register::INSTRUCTION { self.instruction(at) } else { value(base) };
-        let address = base.wrapping_add(value(index) << (details & 3)).wrapping_add_signed(displacement.into());
-        let count = if details & Operand::REPEATED != 0 { value(register::COUNT) } else { 1 };
-        (address, count.saturating_mul(size.into()))
+        self.operand.access(self.instruction(at), registers)
     }
 }

@@ -13,6 +13,7 @@ mod extension;
 mod fuzzers;
 mod io;
 mod lifetime;
+mod loader;
 mod lookup;
 mod machine;
 mod memory;

@@ -11,17 +11,21 @@ use unthread_engine::model::ThreadId;
 use unthread_engine::model::settings::{bad_value, parse_switch};
 
 use crate::cx::Cx;
-use crate::sched::{config, end, hooks, me, step};
+use crate::sched::{config, end, hooks, me, step, tick};
 use crate::sys::{arch, environment, syscall};
 
 /// Says that the debugger passes signals on.
 const VARIABLE: &str = "UNTHREAD_DEBUGGER";
+/// Says that the run needs more probes than the debugger can stand in for.
+const PATCHES_VARIABLE: &str = "UNTHREAD_DEBUGGER_PATCHES";
 
 #[repr(usize)]
 enum Reason {
     Begun,
     AtStep,
     Failed,
+    /// The run needs probes, in the files that are loaded by now.
+    WantsProbes,
 }
 
 /// What the driver's `commands.py` reads, word by word.
@@ -35,6 +39,9 @@ struct State {
     /// For each thread, where its TLS holds the address of its entry; null once it has finished.
     threads: *const usize,
     thread_count: usize,
+    /// What the debugger's probes call, and the first bytes of the probed instruction, which it writes.
+    probe_hook: usize,
+    probed_code: [u8; 16],
 }
 
 pub struct Debugger {
@@ -48,10 +55,23 @@ pub struct Debugger {
 impl Debugger {
     pub const NEW: Debugger = Debugger {
         untold: false,
-        state: State { stop_before: 0, step: 0, running: 0, threads: core::ptr::null(), thread_count: 0 },
+        state: State {
+            stop_before: 0,
+            step: 0,
+            running: 0,
+            threads: core::ptr::null(),
+            thread_count: 0,
+            probe_hook: 0,
+            probed_code: [0; 16],
+        },
         threads: Vec::new(),
         generation: 0,
     };
+
+    pub fn probed_code(&self) -> [u8; 16] {
+        // SAFETY: a field of `self`, which the debugger writes unseen.
+        unsafe { (&raw const self.state.probed_code).read_volatile() }
+    }
 }
 
 /// Does nothing: the debugger has a breakpoint here, and may write to `state`.
@@ -92,6 +112,18 @@ pub fn forbids_signals(cx: &Cx) -> bool {
 /// Whether `unthread debug` makes this run, from files that last only as long as it does.
 pub fn is_driving() -> bool {
     hooks::is_set(hooks::DEBUGGER)
+}
+
+/// Whether the debugger stands in for the probes, with breakpoints that call [`offer_probe_hook`]'s function.
+pub fn sets_probes() -> bool {
+    is_driving() && environment::raw(PATCHES_VARIABLE).is_none()
+}
+
+pub fn offer_probe_hook(cx: &mut Cx, hook: usize) {
+    // gdb comes to a breakpoint once more if a signal arrives as it steps past.
+    tick::pause();
+    cx.debugger.state.probe_hook = hook;
+    unthread_debugger_stop(Reason::WantsProbes, &raw mut cx.debugger.state);
 }
 
 /// Brings the state up to date. Since the last time, only the thread that ran can have finished.

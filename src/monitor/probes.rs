@@ -8,7 +8,7 @@ use unthread_engine::model::Probes;
 use crate::sched::{entry, task};
 use crate::sys::call::Call;
 use crate::sys::process_cell::ProcessCell;
-use crate::sys::{glibc, main_stack};
+use crate::sys::{arch, glibc, main_stack};
 
 pub const PROBES: Probes = Probes { output, locals, is_fixed };
 
@@ -41,7 +41,8 @@ fn locals() -> u64 {
         unsafe { (entry.stack as *const usize).add(rank).read_unaligned() }
     };
     let words = entry.registers.into_iter().chain((0..size / size_of::<usize>()).map(word));
-    words.fold(entry.stack as u64, |hash, word| mix(hash, word as u64).wrapping_add(hash))
+    let probed = arch::with_probed_state(entry.stack, |state| state.iter().copied().fold(0, mix));
+    words.fold(entry.stack as u64 ^ probed, |hash, word| mix(hash, word as u64).wrapping_add(hash))
 }
 
 fn is_fixed(address: u64) -> bool {

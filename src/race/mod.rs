@@ -15,6 +15,7 @@ mod interceptors;
 mod report;
 mod spin;
 mod suppress;
+pub mod unordered;
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -125,6 +126,17 @@ impl Thread {
 }
 
 impl State {
+    /// Knows the threads that the model has, and nothing of their past.
+    fn of_threads(cx: &Cx) -> State {
+        let mut state = State::default();
+        state.threads.reserve(4);
+        for id in cx.model.threads.ids() {
+            state.threads.push(Thread::new(task::stack_bounds(cx, id)));
+            state.history.admit(id);
+        }
+        state
+    }
+
     #[inline(always)]
     fn running(&mut self) -> &mut Thread {
         &mut self.threads[me().index()]
@@ -164,13 +176,8 @@ pub fn attach(cx: &mut Cx) {
         return state.apply_settings(any_suppressed);
     }
     channel::note(fact::INSTRUMENTED);
-    let mut state = State::default();
+    let mut state = State::of_threads(cx);
     state.apply_settings(any_suppressed);
-    state.threads.reserve(4);
-    for id in cx.model.threads.ids() {
-        state.threads.push(Thread::new(task::stack_bounds(cx, id)));
-        state.history.admit(id);
-    }
     cx.race.0 = Some(state);
     arch::set_countdown(0);
 }
@@ -192,7 +199,7 @@ pub fn unobserved<R>(cx: &mut Cx, body: impl FnOnce(&mut Cx) -> R) -> R {
     };
     let (outer, countdown) = (swap(cx, true), arch::countdown());
     arch::set_countdown(0);
-    let result = body(cx);
+    let result = arch::without_probes(|| body(cx));
     arch::set_countdown(countdown);
     swap(cx, outer);
     result
@@ -286,7 +293,7 @@ pub fn spawned(cx: &mut Cx, child: ThreadId, stack: Range<usize>) {
             end::unsupported(cx, "more than two million threads in one run of an instrumented program");
         }
         // A worker clears the facts for each run, and its snapshot comes after `begin_run`.
-        channel::note(fact::INSTRUMENTED);
+        channel::note(if is_instrumented() { fact::INSTRUMENTED } else { 0 });
         let thread = Thread::new(task::stack_bounds(cx, child));
         let Some(state) = cx.race.state() else { return };
         state.running().escaped_from = entry().stack as u64;

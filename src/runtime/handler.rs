@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use super::syscall;
 use crate::cx::Cx;
 use crate::monitor::watchdog;
+use crate::patch::code;
 use crate::sched::tick::{self, Hold};
 use crate::sched::{end, me};
 use crate::signal::calls::SI_TKILL;
@@ -30,6 +31,7 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
     match number {
         libc::SIGSYS if info.code == SYS_USER_DISPATCH => move_to(context.stack() - RED_ZONE, trapped),
         libc::SIGSEGV if info.code > 0 && context.is_write_fault() && snapshot::absorb_fault(info.address()) => {}
+        libc::SIGSEGV if info.code > 0 && context.is_fetch_fault() && code::absorb_fault(info.address()) => {}
         libc::SIGSEGV | libc::SIGBUS if info.code > 0 && arch::recover_from_touch(context) => {}
         TICK if tick::hold() == Hold::Beginning => {}
         TICK if tick::hold() != Hold::None => move_to(context.stack() - RED_ZONE, watchdog::overran),
@@ -45,6 +47,7 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
             watchdog::stop_stepping(context);
             // SAFETY: the fault is synchronous, and the library faults only on the program's pointers, between changes of state.
             let cx = &mut unsafe { Cx::enter() };
+            code::show_original(context);
             let action = action(cx, number);
             if !action.has_handler() || blocks(cx, me(), number) {
                 return arch::with_entry(context.entry_at(), || deliver::by_default(cx, &info));
@@ -84,6 +87,7 @@ extern "C" fn faulted(number: c_int, info: usize, context: SignalContext) {
         deliver::run(cx, &mut info, action(cx, number), context);
         deliver::deliver(cx);
     });
+    code::resume_in_copy(context);
 }
 
 extern "C" fn raised(_: c_int, info: usize, context: SignalContext) {

@@ -9,8 +9,8 @@ use crate::io::{self, tree};
 use crate::monitor::{deadlock, debugger, states, verbose, watchdog};
 use crate::sched::time::{self, FIRST_IO_ALARM};
 use crate::sched::{backtrace, channel, hooks, step, task};
-use crate::signal;
 use crate::sys::signal::bit;
+use crate::{patch, signal};
 
 #[inline(never)]
 pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
@@ -92,6 +92,9 @@ pub fn after_pick(cx: &mut Cx) {
     }
     if hooks::is_set(hooks::DEBUGGER) {
         debugger::after_pick(cx);
+    }
+    if hooks::is_set(hooks::FREED) {
+        patch::freed::after_pick(cx);
     }
 }
 

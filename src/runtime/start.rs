@@ -22,7 +22,7 @@ use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 use crate::sys::{PAGE, arch, dispatch, glibc, main_stack, syscall};
-use crate::{io, race, signal, snapshot};
+use crate::{io, patch, race, signal, snapshot};
 
 #[unsafe(link_section = ".data.unthread_hot")]
 static MAIN_STATUS: ProcessCell<usize> = ProcessCell::new(0);
@@ -51,6 +51,7 @@ pub fn prepare(cx: &mut Cx) {
 /// Starts over with the running thread as the main and only one. Every layer forgets the run before.
 pub fn begin_run(cx: &mut Cx) {
     super::forget_run(cx);
+    patch::begin_run(cx);
     monitor::forget_run(cx);
     io::forget_run(cx);
     signal::begin_run(cx);
@@ -93,6 +94,7 @@ pub fn begin_choosing(cx: &mut Cx) {
         Source::File(path) => fuzzers::entropy_strategy(entropy::from_file(path)),
         Source::Stdin => fuzzers::entropy_strategy(entropy::from_stdin()),
     };
+    patch::begin_choosing(cx);
     begin_with(cx, strategy);
 }
 
@@ -109,6 +111,7 @@ fn open_log(cx: &mut Cx) {
     let record = config::record();
     // SAFETY: the new log replaces the only other one.
     cx.model.threads.log = unsafe { channel::take_log(record >= Record::Steps) };
+    patch::log_switching(cx);
     if record == Record::Stacks {
         hooks::set(hooks::STACKS, true);
     }
@@ -141,6 +144,7 @@ pub fn after_fork(cx: &mut Cx, process: Vec<u32>) {
 /// Remembers the program's `main`, and gives the function for glibc to call in its place.
 pub fn wrap_main(main: Callback) -> usize {
     MAIN.set(main);
+    patch::code::MAIN.set(main.address());
     enter_main as *const () as usize
 }
 

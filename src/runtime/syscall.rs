@@ -7,6 +7,7 @@ use crate::cx::Cx;
 use crate::io;
 use crate::io::kernel::{self, to_kernel_unscheduled};
 use crate::monitor::{probes, watchdog};
+use crate::patch;
 use crate::race::{self, buffers};
 use crate::sched::{end, me, step, task, time, virtual_inputs};
 use crate::signal;
@@ -33,6 +34,7 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
         return failure(libc::EFAULT);
     }
     probes::watch(call);
+    patch::before_call(cx, call);
     buffers::before(cx, call);
     let handled = fuzzers::handle(call).or_else(|| match row.family {
         Family::Thread => threads(cx, call),

@@ -18,7 +18,7 @@ use crate::sys::arch;
 use crate::sys::glibc::{self, Memory};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::{Callback, User};
-use crate::{race, signal};
+use crate::{patch, race, signal};
 
 const DESTRUCTOR_ROUNDS: usize = 4;
 
@@ -88,6 +88,7 @@ pub fn create(
     unsafe { arch::locals_of(descriptor.0).write([0, 1, child.index(), extent.start]) };
     handle.write(descriptor.0 as libc::pthread_t);
     race::spawned(cx, child, extent);
+    patch::spawned(cx, routine.address());
     let (strategy, threads) = step::begun_strategy(cx);
     strategy.spawned(threads, child);
     step::point(cx, op(OpKind::Create, child.0.into()));
@@ -107,6 +108,7 @@ extern "C" fn run() -> ! {
     // SAFETY: the first frame of a new thread, and the thread before has given its key to `switch`.
     let cx = &mut unsafe { Cx::enter() };
     glibc::begin_thread(cx.tasks[me()].memory);
+    patch::begin_thread(cx);
     // SAFETY: `create` has stored the thread's start routine, and the other takes no arguments.
     let (routine, attend) = unsafe {
         (Callback::at(cx.model.threads[me()].routine as usize), Callback::at(attend_at_start as *const () as usize))

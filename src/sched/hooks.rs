@@ -14,6 +14,8 @@ pub const STACKS: u32 = 1 << 6;
 pub const FUZZER: u32 = 1 << 7;
 /// A search of states makes the picks and the choices.
 pub const GUIDED: u32 = 1 << 8;
+/// Freed blocks are held back, so a step may use one.
+pub const FREED: u32 = 1 << 16;
 
 /// Atomic because signal handlers set bits.
 static WANTED: AtomicU32 = AtomicU32::new(0);

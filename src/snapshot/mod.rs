@@ -308,6 +308,14 @@ pub fn provide_stack(range: Range<usize>, guard: usize) -> bool {
     added
 }
 
+/// Does work whose results outlast a run. What it allocates it has to free.
+pub fn outside_run<R>(work: impl FnOnce() -> R) -> R {
+    match in_phase(Phase::InProcess) {
+        Some(worker) => worker.on_own_heap(work),
+        None => work(),
+    }
+}
+
 /// Whether `address` is in memory that a restore puts back.
 pub fn is_tracked(address: usize) -> bool {
     worker().is_some_and(|worker| worker.pages.tracks(address))

@@ -23,6 +23,7 @@ pub const WORKER_COPIES: usize = WORKER_STACK + GIB + SKEW;
 pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB + SKEW;
 pub const WATCHDOG: usize = SIGNAL_STACK + GIB + SKEW;
 pub const TRACER: usize = WATCHDOG + (1 << 20);
+pub const REWRITTEN_PAGES: usize = WATCHDOG + (512 << 20);
 pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;
@@ -43,6 +44,13 @@ pub fn map(wanted: usize, length: usize, protection: c_int) -> Option<usize> {
 pub fn map_shared(wanted: usize, length: usize, fd: c_int, offset: u64) -> Option<usize> {
     // SAFETY: as in `map`.
     check(unsafe { raw_syscall!(libc::SYS_mmap, wanted, length, READ_WRITE, libc::MAP_SHARED, fd, offset) }).ok()
+}
+
+/// Maps fresh zeros that this process shares with its forks, at `wanted` if that is free.
+pub fn map_for_forks(wanted: usize, length: usize) -> Option<usize> {
+    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+    // SAFETY: as in `map`.
+    check(unsafe { raw_syscall!(libc::SYS_mmap, wanted, length, READ_WRITE, flags, -1isize, 0) }).ok()
 }
 
 /// # Safety

@@ -91,7 +91,9 @@ fn a_search_that_leaves_something_out_says_so() {
 
 #[test]
 fn the_verdict_says_what_was_covered() {
-    oracle("mutex 2").search().assert_status(0).assert_stderr_has("synchronisation only");
+    oracle("mutex 2").search().assert_status(0).assert_stderr_has("at every access that races");
+    let calls = oracle("mutex 2").options(["--switch", "calls"]);
+    calls.search().assert_status(0).assert_stderr_has("synchronisation only");
     let output = oracle("readers 2").search();
     let result = output.assert_status(0).assert_stderr_has("sequential consistency").json();
     let fields = ["accesses", "memory_model", "limits", "options"].map(|name| result[name].clone());

@@ -16,6 +16,7 @@ use self::interface::unthread_fairness_t::{UNTHREAD_STRONG, UNTHREAD_UNFAIR, UNT
 use super::{control, fuzzers};
 use crate::cx::Cx;
 use crate::monitor::states::{self, Fairness, Predicate};
+use crate::patch;
 use crate::sched::{end, explain, me, step};
 use crate::sys::arch;
 use crate::sys::user::{Callback, User};
@@ -30,8 +31,10 @@ macro_rules! functions {
                 return Default::default();
             }
             // SAFETY: the program has called us, on the kernel thread under control.
-            #[allow(unused_variables)]
             let $cx = &mut unsafe { Cx::enter() };
+            if !matches!($entry, UNTHREAD_ENTRY_TEST | UNTHREAD_ENTRY_YIELD | UNTHREAD_ENTRY_CHOOSE | UNTHREAD_ENTRY_ASSUME) {
+                patch::note_marked_step($cx);
+            }
             $body
         })*
 

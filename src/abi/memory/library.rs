@@ -12,6 +12,7 @@ use unthread_engine::memory::cell::Kind;
 
 use crate::cx::Cx;
 use crate::monitor::states;
+use crate::patch::freed;
 use crate::race::{self, access, heap, libraries};
 use crate::sched::call_out;
 use crate::sys::arch::{self, route_shim};
@@ -94,7 +95,7 @@ macro_rules! if_instrumented {
 
 macro_rules! if_instrumented_or_watched {
     ($checked:path, $next:path) => {
-        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED, or states::WATCHES_FREE)
+        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED, or states::WATCHES_FREE, or freed::HOLDS_FREED)
     };
 }
 
@@ -153,6 +154,10 @@ fn searches(cx: &mut Cx, start: usize, found: usize, size: impl FnOnce(&mut Cx) 
     reads(cx, start, size);
 }
 
+unsafe extern "C" {
+    fn __libc_free();
+}
+
 const NO_LIMIT: usize = isize::MAX as usize;
 
 replace! {
@@ -160,7 +165,13 @@ replace! {
     if_instrumented_or_watched {
         fn free(block) {
             states::freed(cx, block, |cx| malloc_usable_size::NEXT.call(cx, [block]));
-            if race::is_instrumented() { heap::free(cx, block, free::NEXT.function()) } else { forward(cx); }
+            if race::is_instrumented() {
+                heap::free(cx, block, free::NEXT.function());
+            } else if freed::HOLDS_FREED.get() && find(&free::NEXT) == __libc_free as *const () as usize {
+                freed::free(cx, block, [&malloc_usable_size::NEXT, &free::NEXT].map(Next::function));
+            } else {
+                forward(cx);
+            }
             0
         }
     }

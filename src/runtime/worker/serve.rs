@@ -13,6 +13,7 @@ use unthread_engine::server::session::Session;
 
 use super::fork;
 use crate::cx::Cx;
+use crate::patch;
 use crate::sched::config::{self, Source};
 use crate::sched::{channel, end, stack, tick};
 use crate::signal;
@@ -47,6 +48,7 @@ pub struct Server {
 #[cold]
 pub fn begin(cx: &mut Cx, worker: &'static Worker) {
     signal::catch_broken_pipes(cx);
+    patch::before_snapshot(cx);
     glibc::clock_function();
     // SAFETY: zero only asks. glibc remembers the answer, so no run asks while the heap is larger for another's sake.
     unsafe { libc::sbrk(0) };
@@ -201,6 +203,7 @@ impl Server {
         let length = postcard::to_slice(job, area).map_or_else(|_| end::out_of_memory(), |written| written.len());
         self.header.job_length.store(length as u32, Relaxed);
         self.header.flags.store(fact::FORKED, Relaxed);
+        patch::forked::catch_up();
         let ending = fork::run(&mut self.cx, self.worker, self.header);
         self.cx.undo.input_moved = true;
         self.cx.undo.prefix.assume_all_used();

@@ -61,6 +61,9 @@ pub struct SettingsArgs {
     /// Let runs change real files, and listen on real ports
     #[arg(long, overrides_with = "isolation", help_heading = "Settings")]
     no_isolation: bool,
+    /// Where threads of an unmodified binary may switch: calls, atomics, accesses or auto [default: auto]
+    #[arg(long, value_name = "LEVEL", value_parser = setting("switch"), help_heading = "Settings")]
+    switch: Option<String>,
     /// Overlook the data races that this file names, in ThreadSanitizer's format
     #[arg(long, value_name = "FILE", help_heading = "Settings")]
     pub suppressions: Option<PathBuf>,
@@ -109,6 +112,7 @@ impl SettingsArgs {
             ("max-steps", self.max_steps.as_deref()),
             ("cpus", self.cpus.as_deref()),
             ("isolation", off(self.no_isolation).or(self.isolation.then_some("true"))),
+            ("switch", self.switch.as_deref()),
         ];
         for (name, value) in flags {
             value.map_or(Ok(()), |value| settings.set(name, value)).map_err(Error::msg)?;

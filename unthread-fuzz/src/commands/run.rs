@@ -11,12 +11,15 @@ use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::{self, Schedule};
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::{Job, Plan, Record};
+use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::{Settings, bad_value};
 use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow;
+use unthread_engine::strategy::seeded::at_level;
 
 use super::CANNOT;
 use super::options::{ProgramArgs, PropertyArgs, duration, settings_from_environment};
+use crate::campaign::PATCHING_FORBIDDEN;
 use crate::explain;
 use crate::files;
 use crate::launch::{
@@ -66,7 +69,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     target.timeout = args.timeout.unwrap_or(target.timeout);
     let target = args.property.apply(target)?;
-    let Some(source) = source.or_else(|| variable(FILE_VARIABLE).is_none().then(draw)) else {
+    let Some(source) = source.or_else(|| variable(FILE_VARIABLE).is_none().then(|| draw(target.settings.switch)))
+    else {
         ensure!(target.property.is_none(), "--property needs a seed or a schedule, and not {FILE_VARIABLE}");
         // The library reads the entropy file, and explains a stop itself.
         let facts = target.run_attached(&target.channel(0, None)?, None, args.timeout)?;
@@ -123,13 +127,16 @@ impl Args {
     }
 }
 
-fn draw() -> Source {
-    let seed = random_seed(StrategyName::Auto);
+fn draw(level: Option<SwitchLevel>) -> Source {
+    let seed = at_level(random_seed(StrategyName::Auto), level.unwrap_or_default());
     terminal::say(format_args!("seed: {seed}"));
     Source::Seed(seed)
 }
 
 fn status(target: &Target, Facts { ending, flags, .. }: Facts) -> ExitCode {
+    if flags & fact::PATCHING_FORBIDDEN != 0 && target.settings.switch != Some(SwitchLevel::Calls) {
+        terminal::say(format_args!("warning: {PATCHING_FORBIDDEN}"));
+    }
     if flags & fact::UNCONTROLLED_CHILD != 0 {
         terminal::say("the program started another that cannot be controlled, such as a static or setuid one");
         if ending == Ending::Exited(0) {

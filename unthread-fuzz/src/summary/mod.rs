@@ -189,12 +189,18 @@ impl Summary {
     }
 
     fn remarks(&self) -> impl Iterator<Item = &'static str> {
-        let switched_only_at_calls = self.command == "fuzz" && self.failures.is_empty() && !self.instrumented;
+        let passed_unmodified = self.command == "fuzz" && self.failures.is_empty() && !self.instrumented;
+        let used_probes =
+            self.extra.contains_key("probes") && self.settings.get("switch").is_none_or(|level| level != "calls");
         let remarks = [
             (self.outside_input, "some runs had outside input, which no seed or schedule fixes"),
             (
-                switched_only_at_calls,
+                passed_unmodified && !used_probes,
                 "threads switched only at calls; a build with `unthread cc` also switches at memory accesses",
+            ),
+            (
+                passed_unmodified && used_probes,
+                "data races were not looked for; a build with `unthread cc` reports them",
             ),
         ];
         remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark))

@@ -38,11 +38,11 @@ pub(crate) use countdown_shim;
 /// Jumps to `$checked` if a condition holds, and otherwise to the address in the first word of `$next`.
 /// While that word is zero, `$route`, a [`route_shim`](super::route_shim), is asked for the address.
 macro_rules! forward_shim {
-    // The condition is that one of two flags, each a byte, is set.
-    ($checked:path, $next:path, $route:path, if $flag:path, or $other:path) => {
+    // The condition is that one of three flags, each a byte, is set.
+    ($checked:path, $next:path, $route:path, if $flag:path, or $other:path, or $third:path) => {
         $crate::sys::arch::forward_shim!(
-            @after ["movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {other}]", "jne {checked}"],
-            $checked, $next, $route, flag = sym $flag, other = sym $other
+            @after ["movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {other}]", "or r11b, [rip + {third}]", "jne {checked}"],
+            $checked, $next, $route, flag = sym $flag, other = sym $other, third = sym $third
         )
     };
     ($checked:path, $next:path, $route:path, if_called_from_instrumented_code_or $code:path) => {

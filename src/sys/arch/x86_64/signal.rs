@@ -52,7 +52,7 @@ impl SignalContext {
     }
 
     #[inline]
-    fn get(self, register: c_int) -> usize {
+    pub(super) fn get(self, register: c_int) -> usize {
         // SAFETY: the frame is live.
         unsafe { (*self.0).uc_mcontext.gregs[register as usize] as usize }
     }

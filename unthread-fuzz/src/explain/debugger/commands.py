@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import gdb
 import gdb.unwinder
+from probes import Probes
 
 DIRECTORY = Path(__file__).parent
 RUN = json.loads((DIRECTORY / "run.json").read_text(encoding="utf-8"))
@@ -26,7 +27,7 @@ THREADS: list[tuple[str, str]] = RUN.get("threads", [("main", "main")])
 STEPS: list[tuple[int, str, str]] = RUN.get("steps", [])
 
 STOP_FUNCTION = "unthread_debugger_stop"
-BEGUN, AT_STEP, FAILED = range(3)
+BEGUN, AT_STEP, FAILED, WANTS_PROBES = range(4)
 # The saved registers of an entry into the library, after two words of the library's own.
 ENTRY_REGISTERS = ("rsp", "rbx", "rbp", "r12", "r13", "r14", "r15", "rip")
 LISTED_STEPS = 5
@@ -108,6 +109,10 @@ class Library(gdb.Breakpoint):
         reason, self.address = int(frame.read_register("rdi")), int(frame.read_register("rsi"))
         if reason == BEGUN:
             self.aim(self.stop_before)
+            PROBES.disarm()
+        elif reason == WANTS_PROBES:
+            if self.in_process:
+                PROBES.arm(self.address + 8 * len(State._fields))
         elif self.in_process:
             self.reason = reason
         return self.reason is not None
@@ -284,7 +289,9 @@ def leave_library() -> None:
     if LIBRARY.reason != AT_STEP or view(LIBRARY.state().running):
         return
     frame = gdb.selected_frame()
-    arrival = gdb.Breakpoint(f"*{frame.pc()}", internal=True, temporary=True)
+    # A step at a probe has the address of its instruction plus 1, and goes on at that instruction.
+    address = frame.pc() - (frame.pc() - 1 in PROBES.instructions)
+    arrival = gdb.Breakpoint(f"*{address}", internal=True, temporary=True)
     arrival.condition = f"(unsigned long) $rsp == {int(frame.read_register('rsp'))}"
     arrival.silent = True
     VIEW.clear()
@@ -467,6 +474,8 @@ def do_report(_argument: str) -> None:
 
 
 EXECUTABLE = executable()
+PROBES = Probes(RUN["probes"])
+gdb.events.exited.connect(lambda _event: PROBES.disarm())
 VIEW = View()
 gdb.unwinder.register_unwinder(None, VIEW, replace=True)
 for setting in (

@@ -34,7 +34,7 @@ pub fn finds_more(campaign: &Campaign) -> Result<bool> {
 
 fn sample(campaign: &Campaign, handle: &mut WorkerHandle<'_>) -> Result<bool> {
     let seed = Some(StrategyName::Auto.seed_from([1; 16]));
-    handle.begin(SearchSpec::Sample(Spec { seed, ..Spec::default() }))?;
+    handle.begin(SearchSpec::Sample(Spec { seed, level: campaign.target().settings.switch, ..Spec::default() }))?;
     let (started, known) = (Instant::now(), campaign.failures());
     let mut left = SCHEDULES;
     while left > 0 && started.elapsed() < TIME && !campaign.is_stopped() {

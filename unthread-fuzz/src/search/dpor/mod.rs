@@ -1,7 +1,8 @@
 //! The exhaustive search of schedules, with dynamic partial-order reduction (DPOR) unless that is turned off.
 //!
 //! A search is one pass, unless the program shows that more steps conflict than its operations say. Then a pass with
-//! stricter rules follows.
+//! stricter rules follows. So does a pass with more scheduling points, whenever a run meets two accesses of
+//! uninstrumented code that conflict with no step between them.
 
 mod cross_check;
 mod pass;
@@ -12,6 +13,7 @@ use std::fmt;
 use anyhow::Result;
 use unthread_engine::format::channel::fact;
 use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::model::{CodeSite, SwitchLevel};
 use unthread_engine::search::dpor::Findings;
 use unthread_engine::strategy::dpor::{Reduction, Rules};
 
@@ -50,6 +52,7 @@ pub fn search(campaign: &Campaign, args: &ExhaustiveOptions) -> Result<Verdict> 
         let is_alone = campaign.shard().count == 1;
         match pass.finer {
             Some(finer) => rules = finer,
+            None if pass.needs_other_sites => {}
             None if pass.findings.surprised && pass.is_done && is_alone && !campaign.is_stopped() => {
                 campaign.warn(format!("{}; the search starts again without reduction", verdict::UNSEEN_SHARING));
                 rules.reduction = Reduction::None;
@@ -77,6 +80,14 @@ fn finer_rules(rules: Rules, findings: &Findings, facts: u32) -> Option<Rules> {
     let resumes = rules.resumes || findings.output_follows_release;
     let differ = (all_shared, resumes) != (rules.all_shared, rules.resumes);
     (differ && rules.reduction != Reduction::None).then_some(Rules { all_shared, resumes, ..rules })
+}
+
+/// The accesses of uninstrumented code that runs have found to conflict with no step between them. None if the search
+/// is not to switch at accesses.
+fn shared_sites(campaign: &Campaign) -> Option<Vec<CodeSite>> {
+    let marks_steps = campaign.flags() & fact::MARKS_STEPS != 0;
+    let switches = campaign.target().settings.switch.map_or(!marks_steps, |level| level == SwitchLevel::Accesses);
+    switches.then(|| campaign.state().shared_sites.iter().copied().collect())
 }
 
 fn warn_of_unused_options(campaign: &Campaign, args: &ExhaustiveOptions) {

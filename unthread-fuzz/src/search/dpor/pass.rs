@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use unthread_engine::format::channel::fact;
+use unthread_engine::model::CodeSite;
 use unthread_engine::search::dpor::{Findings, Order, Pool, Spec};
 use unthread_engine::server::protocol::{SearchSpec, decode, encode};
 use unthread_engine::strategy::dpor::Rules;
 
-use super::finer_rules;
+use super::{finer_rules, shared_sites};
 use crate::campaign::{Campaign, Status, WorkerHandle};
 use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::shard::Shard;
@@ -27,11 +28,16 @@ pub struct Pass {
     pub runs_left: f64,
     /// The rules to start again with.
     pub finer: Option<Rules>,
+    /// The accesses of uninstrumented code that were scheduling points, if any could be.
+    pub shared_sites: Option<Vec<CodeSite>>,
+    /// Whether the runs have shown that list to be wrong, early enough to start again.
+    pub needs_other_sites: bool,
 }
 
 struct Shared {
     pool: Pool,
     finer: Option<Rules>,
+    needs_other_sites: bool,
     has_run: bool,
     is_over: bool,
 }
@@ -39,6 +45,7 @@ struct Shared {
 struct Workers<'search> {
     campaign: &'search Campaign,
     spec: Spec,
+    shared_sites: Option<Vec<CodeSite>>,
     shard: Shard,
     shared: Mutex<Shared>,
     changed: Condvar,
@@ -50,14 +57,16 @@ pub fn run(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules) -> Resul
     let workers = Workers {
         campaign,
         spec: Spec::new(rules, memory_limit(args) / u64::from(campaign.workers())),
+        shared_sites: shared_sites(campaign),
         shard,
-        shared: Mutex::new(Shared { pool, finer: None, has_run: false, is_over: false }),
+        shared: Mutex::new(Shared { pool, finer: None, needs_other_sites: false, has_run: false, is_over: false }),
         changed: Condvar::new(),
     };
     campaign.on_each_worker(|handle| workers.work(handle))?;
-    let Shared { pool, finer, .. } = &*workers.shared();
+    let Shared { ref pool, finer, needs_other_sites, .. } = *workers.shared();
     let is_done = pool.is_done() && !pool.findings.out_of_memory;
-    Ok(Pass { findings: pool.findings, is_done, runs_left: pool.runs_left(), finer: *finer })
+    let shared_sites = workers.shared_sites.clone();
+    Ok(Pass { findings: pool.findings, is_done, runs_left: pool.runs_left(), finer, shared_sites, needs_other_sites })
 }
 
 pub fn estimate(runs_left: f64) -> String {
@@ -78,7 +87,7 @@ impl Workers<'_> {
         while let Some(task) = self.next_task(handle.index() as usize) {
             // A search that ends quickly starts only one worker.
             if !std::mem::replace(&mut has_begun, true) {
-                handle.begin(SearchSpec::Explore(self.spec.clone(), None))?;
+                handle.begin(SearchSpec::Explore(self.spec.clone(), self.shared_sites.clone()))?;
             }
             self.tell(handle, &task)?;
             // The very first run says what kind of program this is.
@@ -125,9 +134,11 @@ impl Workers<'_> {
         let findings = shared.pool.findings;
         if (!shared.has_run || self.shard.count == 1) && !self.campaign.is_stopped() {
             shared.finer = finer_rules(self.spec.rules, &findings, facts);
+            shared.needs_other_sites = shared_sites(self.campaign) != self.shared_sites;
         }
         shared.has_run = true;
-        shared.is_over |= shared.finer.is_some() || findings.out_of_memory || facts & fact::OBSERVES != 0;
+        shared.is_over |=
+            shared.finer.is_some() || shared.needs_other_sites || findings.out_of_memory || facts & fact::OBSERVES != 0;
         self.campaign.set_note(estimate(shared.pool.runs_left()));
         !shared.is_over
     }

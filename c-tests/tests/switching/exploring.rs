@@ -1,0 +1,45 @@
+use c_tests::*;
+
+use crate::*;
+
+#[test]
+fn shared_accesses_are_explored() {
+    each(&["increment", "late", "ticket", "stack"], |bug| {
+        let failure = explore(bugs()).arg(bug).options(["--no-shrink"]).finds("signal");
+        assert_ne!(schedule_line(&failure, "switch-at "), "");
+        failure.assert_replays();
+    });
+    explore(optimised("switching/freed.c")).arg("write").finds("memory").assert_replays();
+}
+
+#[test]
+fn a_lock_free_stack_is_proved_once_it_is_fixed() {
+    let program = Program::new("cases/unmodified/hazard_no_recheck.c").flags(["-O2"]);
+    explore(program.build()).finds("signal").assert_replays();
+    let result = explore(program.define("FIXED").build()).passes();
+    assert_eq!((&result["complete"], &result["accesses"]), (&json!(true), &json!("shared")));
+}
+
+#[test]
+fn an_atomic_beside_unrelated_locks_is_seen() {
+    let search = explore(optimised("cases/unmodified/unmodified_atomics.c")).options(["-n", "200"]).search();
+    assert_eq!(search.json()["complete"], false, "{search}");
+}
+
+#[test]
+fn accesses_under_a_lock_add_no_schedule() {
+    let program = Program::new("../examples/counter.c").define("NDEBUG").build();
+    for reduction in ["dpor", "none"] {
+        let at = |level| explore(&program).options(["--reduction", reduction, "--switch", level]).passes();
+        assert_eq!(at("auto")["schedules"], at("calls")["schedules"]);
+    }
+}
+
+#[test]
+fn a_search_that_could_not_see_all_the_code_is_not_complete() {
+    let without_tables = Program::new("switching/bugs.c").flags(["-fno-asynchronous-unwind-tables"]).build();
+    for search in [explore(without_tables).arg("increment"), explore(optimised("switching/generated.c"))] {
+        let result = search.search().assert_status(3).json();
+        assert_eq!((&result["limits"], &result["probes"]["whole"]), (&json!(["unprobed"]), &json!(false)));
+    }
+}

@@ -1,0 +1,148 @@
+//! Uses of freed memory. A run that probes accesses holds freed blocks back from the allocator for a while.
+
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use unthread_engine::format::ending::Stop;
+use unthread_engine::format::report::{Annotation, Object, Report, Role};
+use unthread_engine::job::Record;
+use unthread_engine::memory::heap::QUARANTINE;
+use unthread_engine::model::{OpKind, ThreadId};
+use unthread_rewriter::probe::Kind;
+
+use super::accesses::Access;
+use super::{code, sharing};
+use crate::cx::Cx;
+use crate::sched::{backtrace, call_out, config, end, entry, explain, hooks, me, op, step};
+use crate::sys::process_cell::ProcessCell;
+use crate::sys::user::Callback;
+
+/// Whether this run holds blocks back. The export of `free` tests it.
+#[unsafe(link_section = ".data.unthread_hot")]
+pub static HOLDS_FREED: ProcessCell<bool> = ProcessCell::new(false);
+
+/// What holding a block costs beyond its bytes, so that small ones are bounded too.
+const OVERHEAD: u64 = 128;
+/// Vector code may read past the end of its own block, or before its start, within a wider aligned piece.
+const WIDEST_CHECKED: u64 = 16;
+
+struct Block {
+    size: u64,
+    thread: ThreadId,
+    /// Where it was freed: the call, and its callers if the run is recorded.
+    site: u64,
+    stack: Vec<u64>,
+}
+
+pub struct Quarantine {
+    blocks: BTreeMap<u64, Block>,
+    oldest_first: VecDeque<u64>,
+    bytes: u64,
+}
+
+impl Quarantine {
+    pub const NEW: Quarantine = Quarantine { blocks: BTreeMap::new(), oldest_first: VecDeque::new(), bytes: 0 };
+
+    #[inline]
+    fn containing(&self, address: u64) -> Option<u64> {
+        let (&start, block) = self.blocks.range(..=address).next_back()?;
+        (address - start < block.size).then_some(start)
+    }
+
+    fn evict(&mut self) -> Option<(u64, u64)> {
+        let address = self.oldest_first.pop_front_if(|_| self.bytes > QUARANTINE)?;
+        let size = self.blocks.remove(&address)?.size;
+        self.bytes -= size + OVERHEAD;
+        Some((address, size))
+    }
+}
+
+/// The program frees `block`. The other two are glibc's `malloc_usable_size` and `free`.
+pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
+    if block == 0 {
+        return;
+    }
+    let (address, site) = (block as u64, entry().return_address as u64);
+    let size = call_out(cx, usable_size, [block]) as u64;
+    // The step keeps the code before the call and the release of the block apart.
+    if code::file_at(site).is_some() && cx.model.threads.alive() > 1 && sharing::is_point(cx, site - 1) {
+        step::point(cx, op(OpKind::Free, address).with(size));
+    }
+    if cx.quarantine.blocks.contains_key(&address) {
+        stop(cx, "double free", "frees {} again".into(), address);
+    }
+    sharing::freeing(cx, address, size.min(QUARANTINE), site - 1);
+    if size > QUARANTINE / 2 {
+        sharing::forget(cx, address, size);
+        call_out(cx, free, [block]);
+        return;
+    }
+    let stack = if config::record() >= Record::Report { backtrace::of(cx, me()) } else { Vec::new() };
+    cx.quarantine.blocks.insert(address, Block { size, thread: me(), site, stack });
+    cx.quarantine.oldest_first.push_back(address);
+    cx.quarantine.bytes += size + OVERHEAD;
+    hooks::set(hooks::FREED, true);
+    while let Some((address, size)) = cx.quarantine.evict() {
+        sharing::forget(cx, address, size);
+        call_out(cx, free, [address as usize]);
+    }
+}
+
+/// The access is about to happen.
+#[inline]
+pub fn check(cx: &mut Cx, Access { kind, address, size, .. }: Access) {
+    if let Some(block) = cx.quarantine.containing(address)
+        && size != 0
+        && (size <= WIDEST_CHECKED || kind != Kind::Read)
+    {
+        let verb = match kind {
+            Kind::Read => "reads",
+            Kind::Locked => "atomically writes",
+            _ => "writes",
+        };
+        let text =
+            format!("{verb} {size} byte{} at offset {} of {{}}", if size == 1 { "" } else { "s" }, address - block);
+        stop(cx, "use after free", text, block);
+    }
+}
+
+/// Called on the picked thread before each step, while `hooks::FREED` is set.
+pub fn after_pick(cx: &mut Cx) {
+    use OpKind::*;
+    let op = cx.model.threads[me()].op;
+    // The other operations may end a wait, or wake a waiter, after the object's last user has rightly freed it.
+    let begins_use = matches!(
+        op.kind,
+        Lock | TryLock
+            | Unlock
+            | CondWait
+            | Signal
+            | Broadcast
+            | ReadLock
+            | WriteLock
+            | ReadUnlock
+            | WriteUnlock
+            | SemPost
+    );
+    if begins_use && let Some(block) = cx.quarantine.containing(op.object) {
+        stop(
+            cx,
+            "use after free",
+            format!("uses the {} at offset {} of {{}}", op.kind.noun(), op.object - block),
+            block,
+        );
+    }
+}
+
+#[cold]
+fn stop(cx: &mut Cx, headline: &str, text: String, address: u64) -> ! {
+    let object = Some(Object { noun: "block".into(), address });
+    let mut report = Report::new(headline);
+    report.annotations.push(explain::annotation(cx, Role::Culprit, me(), text, object.clone()));
+    let Block { thread, site, stack, .. } = &cx.quarantine.blocks[&address];
+    let stack = if stack.is_empty() { alloc::vec![*site] } else { stack.clone() };
+    report.annotations.push(Annotation { role: Role::Freed, thread: *thread, text: "freed {}".into(), object, stack });
+    end::stop(cx, Stop::Memory, report)
+}

@@ -1,0 +1,211 @@
+//! Scheduling points in code that was built without instrumentation.
+//!
+//! The program's code gets probes in memory, when its run begins to choose; `unthread_rewriter` makes them. A worker
+//! patches before its snapshot, and each run then selects its level through words of TLS, without changing code.
+
+mod accesses;
+mod breakpoints;
+pub mod code;
+mod file;
+pub mod forked;
+pub mod freed;
+mod hook;
+mod sharing;
+
+use alloc::vec::Vec;
+
+use unthread_engine::format::channel::fact;
+use unthread_engine::format::ending::Stop;
+use unthread_engine::format::report::Report;
+use unthread_engine::job::Plan;
+use unthread_engine::model::{CodeSite, SwitchLevel, Switching};
+use unthread_rewriter::patcher::Probes;
+
+use crate::cx::Cx;
+use crate::monitor::debugger;
+use crate::sched::{channel, config, end};
+use crate::sys::arch;
+use crate::sys::call::Call;
+use crate::{race, snapshot};
+
+run_state! {
+    #![unsafe(link_section = ".data.unthread_hot")]
+    switching: Chosen = Chosen::NEW,
+    visits: Option<accesses::Visits> = None,
+    quarantine: freed::Quarantine = freed::Quarantine::NEW,
+    countdowns: breakpoints::Countdowns = breakpoints::Countdowns::new(),
+}
+
+/// Where this run's threads switch.
+pub struct Chosen {
+    pub level: SwitchLevel,
+    /// Whether the rounds of loops take virtual time.
+    pub compute_time: bool,
+    sites: Option<Vec<CodeSite>>,
+    /// Whether the run looks for instructions that belong in `sites`, and those that it has found.
+    finds_sharing: bool,
+    found: Vec<CodeSite>,
+    /// Whether the program has marked a step of its own.
+    marks_steps: bool,
+    /// Whether a probe has been a scheduling point.
+    has_stepped: bool,
+}
+
+impl Chosen {
+    const NEW: Chosen = Chosen {
+        level: SwitchLevel::Calls,
+        compute_time: false,
+        sites: None,
+        finds_sharing: false,
+        found: Vec::new(),
+        marks_steps: false,
+        has_stepped: false,
+    };
+}
+
+/// Starts over, for a fuzzer that makes its next run in the same process.
+pub fn begin_run(cx: &mut Cx) {
+    cx.visits.iter_mut().for_each(accesses::Visits::wind_back);
+    freed::HOLDS_FREED.set(false);
+    forget_run(cx);
+    begin_thread(cx);
+}
+
+/// In a worker, whose runs may be of any level that the settings allow.
+pub fn before_snapshot(cx: &mut Cx) {
+    forked::start();
+    patch_for(cx, config::settings().switch.unwrap_or(SwitchLevel::Accesses));
+}
+
+#[inline]
+fn patch_for(cx: &mut Cx, level: SwitchLevel) {
+    // A debugger's breakpoints are in the original code.
+    let is_debugged = debugger::forbids_signals(cx);
+    code::patch(cx, || match level {
+        SwitchLevel::Calls if is_debugged || debugger::sets_probes() || !code::COUNTS_ROUNDS => Probes::None,
+        SwitchLevel::Accesses if !race::is_instrumented() => Probes::Full,
+        _ => Probes::Light,
+    });
+}
+
+/// Whether neither the user nor a schedule has said where to switch.
+fn is_level_open() -> bool {
+    config::settings().switch.is_none() && !config::job().is_some_and(|job| matches!(job.plan, Plan::Follow(_)))
+}
+
+/// What the plan and the settings ask for.
+#[inline]
+fn wanted() -> Switching {
+    let setting = config::settings().switch;
+    let by_setting = || Switching { level: setting.unwrap_or_default(), ..Switching::default() };
+    config::job().map_or_else(by_setting, |job| job.plan.switching(setting))
+}
+
+/// The run makes its first choice.
+#[inline]
+pub fn begin_choosing(cx: &mut Cx) {
+    let Switching { mut level, compute_time, sites } = wanted();
+    // Instrumented code has its own scheduling points.
+    if race::is_instrumented() || cx.switching.marks_steps && is_level_open() {
+        level = SwitchLevel::Calls;
+    }
+    patch_for(cx, level);
+    cx.switching.level = match code::probes() {
+        Probes::None => SwitchLevel::Calls,
+        Probes::Light => level.min(SwitchLevel::Atomics),
+        Probes::Full => level,
+    };
+    cx.switching.compute_time = compute_time;
+    if cx.switching.level == SwitchLevel::Accesses {
+        cx.switching.finds_sharing =
+            sites.is_some() && config::job().is_some_and(|job| matches!(job.plan, Plan::Explore(_)));
+        cx.switching.sites = sites;
+        freed::HOLDS_FREED.set(true);
+        if cx.switching.finds_sharing {
+            race::unordered::start(cx);
+        }
+    }
+    // A process that makes one run has only the probes of that run.
+    let probed = if code::is_forbidden() || race::is_instrumented() { 0 } else { fact::PROBED };
+    channel::note(code::facts() | probed | if cx.switching.marks_steps { fact::MARKS_STEPS } else { 0 });
+    begin_thread(cx);
+}
+
+/// Tells the log, which a schedule file is made from, where this run switches.
+#[inline]
+pub fn log_switching(cx: &mut Cx) {
+    if cx.model.threads.log.is_on() {
+        let Chosen { level, compute_time, ref sites, .. } = *cx.switching;
+        Switching { level, compute_time, sites: sites.clone() }.log(&mut cx.model.threads.log);
+    }
+}
+
+/// Selects the probes of the running thread.
+#[inline]
+pub fn begin_thread(cx: &mut Cx) {
+    arch::with_probe_words(|words| {
+        words.rounds_left.set(i32::MAX);
+        words.probes_locked.set((cx.switching.level >= SwitchLevel::Atomics).into());
+        words.probes_plain.set((cx.switching.level == SwitchLevel::Accesses).into());
+    });
+}
+
+/// The running thread has made one that starts at `routine`.
+#[inline]
+pub fn spawned(cx: &mut Cx, routine: usize) {
+    if cx.switching.finds_sharing {
+        code::expect_function(routine as u64);
+    } else if cx.switching.level == SwitchLevel::Accesses {
+        cx.visits.get_or_insert_default().spawned();
+    }
+}
+
+/// The program is about to make a system call.
+#[inline]
+pub fn before_call(cx: &mut Cx, call: &Call) {
+    const PR_SET_MDWE: i32 = 65;
+    let is_executable = call.int(2) & libc::PROT_EXEC != 0;
+    match call.number {
+        libc::SYS_mmap if is_executable && call.int(3) & libc::MAP_ANONYMOUS != 0 => code::note_gap(),
+        libc::SYS_mprotect if is_executable => code::note_gap(),
+        libc::SYS_prctl if !matches!(call.int(0), libc::PR_SET_SECCOMP | PR_SET_MDWE) => {}
+        // Afterwards it may be too late to change any code.
+        libc::SYS_seccomp | libc::SYS_prctl => {
+            snapshot::before_first_choice(cx);
+            patch_for(cx, wanted().level);
+            code::finish();
+        }
+        _ => {}
+    }
+}
+
+/// The loader has loaded or unloaded files.
+pub fn follow_loader(cx: &mut Cx) {
+    cx.visits.iter_mut().for_each(accesses::Visits::wind_back);
+    code::follow_loader(cx);
+}
+
+/// The program marks a step, or a state, through `unthread.h`. The manual makes the code between such steps atomic.
+#[inline]
+pub fn note_marked_step(cx: &mut Cx) {
+    if !core::mem::replace(&mut cx.switching.marks_steps, true) {
+        fall_back_to_calls(cx);
+    }
+}
+
+#[cold]
+fn fall_back_to_calls(cx: &mut Cx) {
+    channel::note(fact::MARKS_STEPS);
+    if cx.switching.level == SwitchLevel::Calls || !is_level_open() {
+        return;
+    }
+    if cx.switching.has_stepped {
+        let mut report = Report::new("dropped: the run has switched threads between the program's own steps");
+        report.help.push("add `--switch calls`, or `--switch accesses` if that is what you want".into());
+        end::stop(cx, Stop::Discarded, report);
+    }
+    (cx.switching.level, cx.switching.sites, cx.switching.finds_sharing) = (SwitchLevel::Calls, None, false);
+    freed::HOLDS_FREED.set(false);
+    *cx.quarantine = freed::Quarantine::NEW;
+    log_switching(cx);
+}

@@ -1,0 +1,77 @@
+//! Runs in which only listed instructions are scheduling points, as in an exhaustive search.
+//!
+//! The order of two accesses matters only if they conflict and no step orders them. A run of the search looks at
+//! every access, and logs the instructions of such pairs. The search then starts again with those in its list.
+
+use unthread_engine::format::channel::fact;
+use unthread_engine::memory::cell;
+use unthread_engine::model::event::{Event, tag};
+use unthread_rewriter::probe::Kind;
+
+use super::accesses::{self, Access};
+use super::{code, freed};
+use crate::cx::Cx;
+use crate::race;
+use crate::sched::{channel, me};
+
+/// Whether the instruction at `address` is a scheduling point. Without a list, each may be.
+#[inline]
+pub fn is_point(cx: &Cx, address: u64) -> bool {
+    cx.switching.sites.as_ref().is_none_or(|sites| {
+        !sites.is_empty() && code::file_at(address).is_some_and(|file| sites.binary_search(&file.site(address)).is_ok())
+    })
+}
+
+pub fn on_access(cx: &mut Cx, access: Access) {
+    let is_point = is_point(cx, access.instruction);
+    if is_point && cx.model.threads.alive() > 1 {
+        accesses::take_steps(cx, access);
+    }
+    freed::check(cx, access);
+    if !cx.switching.finds_sharing {
+        return;
+    }
+    // The search tries both orders of conflicting steps, so in each run they order what comes before and after.
+    let writes = access.kind != Kind::Read;
+    if is_point && access.kind != Kind::Write {
+        race::acquire(cx, access.address);
+    }
+    record(
+        cx,
+        access.address,
+        access.size,
+        if writes { cell::Kind::Write } else { cell::Kind::Read },
+        access.instruction,
+    );
+    if is_point && writes {
+        race::release(cx, access.address);
+    }
+}
+
+/// The call at `site` frees a block, which conflicts with every access to it.
+pub fn freeing(cx: &mut Cx, address: u64, size: u64, site: u64) {
+    if cx.switching.finds_sharing && code::file_at(site).is_some() {
+        record(cx, address, size, cell::Kind::Write, site);
+    }
+}
+
+/// The block goes back to its allocator, which orders its next life after this one.
+pub fn forget(cx: &mut Cx, address: u64, size: u64) {
+    race::remapped(cx, address as usize..(address + size) as usize);
+}
+
+#[inline]
+fn record(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind, instruction: u64) {
+    for other in race::unordered::record(cx, address, size, kind, instruction) {
+        for instruction in [instruction, other] {
+            if !is_point(cx, instruction)
+                && let Some(site) = code::file_at(instruction).map(|file| file.site(instruction))
+                && !cx.switching.found.contains(&site)
+            {
+                cx.switching.found.push(site);
+                channel::note(fact::SHARED_SITES);
+                cx.model.threads.log.note(Event::new(tag::SHARED_SITE, 0, me(), [site.0, 0, 0]));
+            }
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The way into the library from a probe in patched code, and the words of TLS that the probes test.
+//!
+//! A probe may stand before any instruction, so its hook keeps every register:
+//!
+//! ```text
+//!   the program's frames, and their red zone
+//!   ProbeFrame: the return address into the stub, the flags, the general registers
+//!   the vector registers
+//!   Rust frames
+//! ```
+
+use core::arch::x86_64::{__cpuid, __cpuid_count};
+use core::arch::{asm, global_asm, naked_asm};
+use core::cell::Cell;
+
+use unthread_rewriter::copy::ThreadWords;
+use unthread_rewriter::probe::{Probe, RETURN_TO_PROBE};
+
+use super::{Entry, RED_ZONE, SignalContext};
+use crate::sys::process_cell::ProcessCell;
+
+/// What the probes know of one thread. A new thread has zeros.
+#[derive(Clone, Default)]
+#[repr(C)]
+pub struct ProbeWords {
+    /// How many more rounds of loops pass before one calls the hook.
+    pub rounds_left: Cell<i32>,
+    /// Unless it is zero, locked instructions call the hook.
+    pub probes_locked: Cell<u32>,
+    /// Unless it is zero, the thread runs the copies that probe plain accesses.
+    pub probes_plain: Cell<u32>,
+    /// The address of the innermost [`ProbeFrame`]. Stale if that was left by a jump.
+    frame: Cell<usize>,
+}
+
+global_asm!(
+    ".pushsection .tbss.unthread_probe, \"awT\", @nobits",
+    ".globl unthread_probe",
+    ".hidden unthread_probe",
+    ".type unthread_probe, @tls_object",
+    ".balign 8",
+    "unthread_probe:",
+    ".zero {size}",
+    ".size unthread_probe, {size}",
+    ".popsection",
+    size = const size_of::<ProbeWords>(),
+);
+
+#[inline(always)]
+fn words_offset() -> usize {
+    let offset;
+    // SAFETY: reads an entry of the global offset table.
+    unsafe {
+        asm!("mov {}, [rip + unthread_probe@GOTTPOFF]", out(reg) offset, options(pure, nomem, nostack, preserves_flags))
+    };
+    offset
+}
+
+/// Lends the running thread's words.
+#[inline(always)]
+pub fn with_probe_words<R>(body: impl FnOnce(&ProbeWords) -> R) -> R {
+    // SAFETY: the running thread's own TLS, which outlasts the call.
+    body(unsafe { &*(super::thread_pointer().wrapping_add(words_offset()) as *const ProbeWords) })
+}
+
+/// Runs code of the program so that its probes neither call the hook nor count.
+#[inline]
+pub fn without_probes<R>(body: impl FnOnce() -> R) -> R {
+    let swap = |other: &ProbeWords| {
+        with_probe_words(|words| {
+            words.rounds_left.swap(&other.rounds_left);
+            words.probes_locked.swap(&other.probes_locked);
+            words.probes_plain.swap(&other.probes_plain);
+        })
+    };
+    let saved = ProbeWords { rounds_left: i32::MAX.into(), ..ProbeWords::default() };
+    swap(&saved);
+    let result = body();
+    swap(&saved);
+    result
+}
+
+pub fn probe_word_offsets() -> ThreadWords {
+    let offset = |field: usize| words_offset().wrapping_add(field) as i32;
+    ThreadWords {
+        rounds_left: Some(offset(core::mem::offset_of!(ProbeWords, rounds_left))),
+        probes_locked: offset(core::mem::offset_of!(ProbeWords, probes_locked)),
+        probes_plain: offset(core::mem::offset_of!(ProbeWords, probes_plain)),
+    }
+}
+
+/// The program's state before the probed instruction.
+#[repr(C)]
+pub struct ProbeFrame {
+    /// In the order of their encodings.
+    pub registers: [u64; 16],
+    pub flags: u64,
+    pub return_address: u64,
+}
+
+impl ProbeFrame {
+    /// The probe's description, and its address.
+    #[inline(always)]
+    pub fn probe(&self) -> (Probe, u64) {
+        let at = self.return_address + RETURN_TO_PROBE as u64;
+        // SAFETY: only a stub calls the hook, and each has its description there.
+        (unsafe { (at as *const Probe).read_unaligned() }, at)
+    }
+
+    #[inline(always)]
+    pub fn stack(&self) -> u64 {
+        self.registers[4]
+    }
+
+    /// Runs `body` as if the original of the probed instruction had called the library.
+    #[inline(always)]
+    pub fn enter(&self, instruction: u64, body: impl FnOnce()) {
+        let registers = [3, 5, 12, 13, 14, 15].map(|encoding| self.registers[encoding] as usize);
+        let (stack, return_address) = (self.stack() as usize, instruction as usize + 1);
+        let outer = with_probe_words(|words| words.frame.replace(core::ptr::from_ref(self) as usize));
+        super::with_entry(Entry { stack, registers, return_address, ..Entry::default() }, body);
+        with_probe_words(|words| words.frame.set(outer));
+    }
+}
+
+/// Lends what an entry at `stack` leaves out if a probe has made it: all general registers, the flags, and the red
+/// zone, where a function that calls no other keeps its variables. For any other entry the slice is empty.
+pub fn with_probed_state<R>(stack: usize, body: impl FnOnce(&[u64]) -> R) -> R {
+    const LENGTH: usize = size_of::<ProbeFrame>() + RED_ZONE;
+    let frame = with_probe_words(|words| words.frame.get());
+    if frame + LENGTH != stack {
+        return body(&[]);
+    }
+    // SAFETY: the frame lies right below the red zone, on the running thread's stack.
+    body(unsafe { core::slice::from_raw_parts(frame as *const u64, LENGTH / 8) })
+}
+
+/// How the hook saves the vector registers. The numbers are tested in its code.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum VectorSaving {
+    Legacy = 0,
+    Extended = 1,
+    /// Leaves out the registers that are not in use.
+    Compact = 2,
+}
+
+static VECTOR_SAVING: ProcessCell<VectorSaving> = ProcessCell::new(VectorSaving::Legacy);
+static HANDLER: ProcessCell<Option<extern "C" fn(&ProbeFrame)>> = ProcessCell::new(None);
+
+/// x87, SSE, AVX and AVX-512.
+const VECTOR_COMPONENTS: u32 = 0xe7;
+/// The room for those.
+const VECTOR_ROOM: usize = 2_688;
+
+/// Gives the address for probes to call, from where `handler` is called.
+pub fn probe_hook(handler: extern "C" fn(&ProbeFrame)) -> usize {
+    const OSXSAVE: u32 = 1 << 27;
+    const XSAVEC: u32 = 1 << 1;
+    // `cpuid` is slow in a virtual machine.
+    if HANDLER.replace(Some(handler)).is_none() && __cpuid(1).ecx & OSXSAVE != 0 {
+        let is_compact = __cpuid_count(0xd, 1).eax & XSAVEC != 0;
+        VECTOR_SAVING.set(if is_compact { VectorSaving::Compact } else { VectorSaving::Extended });
+    }
+    hook as *const () as usize
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn hook() {
+    naked_asm!(
+        ".cfi_startproc",
+        // For gdb's `next`, which looks here. Later on, unwinders get past the probe by way of its `Entry`.
+        ".cfi_def_cfa_offset 136",
+        ".cfi_offset rip, -136",
+        "pushfq",
+        ".cfi_undefined rip",
+        ".irp name, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax",
+        "push \\name",
+        ".endr",
+        "lea rax, [rsp + {frame} + {red_zone}]",
+        "mov [rsp + 32], rax",
+        "mov rbx, rsp",
+        "sub rsp, {room}",
+        "and rsp, -64",
+        "cld",
+        "mov eax, {components}",
+        "xor edx, edx",
+        // `xrstor` wants zeros in the rest of the header.
+        ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568",
+        "mov [rsp + \\offset], rdx",
+        ".endr",
+        "cmp byte ptr [rip + {saving}], 1",
+        "jbe 4f",
+        "xsavec64 [rsp]",
+        "2:",
+        "mov rdi, rbx",
+        "call [rip + {handler}]",
+        "cmp byte ptr [rip + {saving}], 0",
+        "je 6f",
+        "mov eax, {components}",
+        "xor edx, edx",
+        "xrstor64 [rsp]",
+        "3:",
+        "mov rsp, rbx",
+        // The slot of rsp goes to rbp, which then gets its own.
+        ".irp name, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15",
+        "pop \\name",
+        ".endr",
+        "popfq",
+        "ret {red_zone}",
+        "4:",
+        "jb 5f",
+        "xsave64 [rsp]",
+        "jmp 2b",
+        "5:",
+        "fxsave64 [rsp]",
+        "jmp 2b",
+        "6:",
+        "fxrstor64 [rsp]",
+        "jmp 3b",
+        ".cfi_endproc",
+        frame = const size_of::<ProbeFrame>(),
+        red_zone = const RED_ZONE,
+        room = const VECTOR_ROOM,
+        components = const VECTOR_COMPONENTS,
+        saving = sym VECTOR_SAVING,
+        handler = sym HANDLER,
+    )
+}
+
+/// Reads up to eight bytes that the program is about to use. None if the program is about to fault there.
+#[inline]
+pub fn try_load(address: u64, size: u64) -> Option<u64> {
+    let bytes = address as usize..(address + size) as usize;
+    // SAFETY: both ends can be read, and no page lies between them.
+    let append = |value, byte| value << 8 | u64::from(unsafe { (byte as *const u8).read_volatile() });
+    (super::can_read(bytes.start) && super::can_read(bytes.end - 1)).then(|| bytes.rev().fold(0, append))
+}
+
+impl SignalContext {
+    /// Whether the processor could not fetch an instruction.
+    pub fn is_fetch_fault(self) -> bool {
+        const PAGE_FAULT: usize = 14;
+        const FETCH: usize = 1 << 4;
+        self.get(libc::REG_TRAPNO) == PAGE_FAULT && self.get(libc::REG_ERR) & FETCH != 0
+    }
+}
+
+/// The library's own code, if it is linked into the program's file: `mk/prelink.sh` puts that in one section.
+pub fn linked_code() -> core::ops::Range<usize> {
+    let (start, end);
+    // SAFETY: reads two entries of the global offset table, which are null without that section.
+    unsafe {
+        asm!(
+            ".weak __start_unthread_text, __stop_unthread_text",
+            ".hidden __start_unthread_text, __stop_unthread_text",
+            "mov {}, [rip + __start_unthread_text@GOTPCREL]",
+            "mov {}, [rip + __stop_unthread_text@GOTPCREL]",
+            out(reg) start, out(reg) end, options(pure, nomem, nostack, preserves_flags),
+        )
+    };
+    start..end
+}
