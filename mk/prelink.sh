@@ -15,9 +15,10 @@ trap 'rm -rf "$scratch"' EXIT
 
 nm --dynamic --defined-only --format=just-symbols "$shared" >"$scratch/exports"
 sed 's/^/--undefined=/' "$scratch/exports" >"$scratch/roots"
+ld -r --strip-debug --gc-sections --force-group-allocation "@$scratch/roots" -o "$scratch/used.o" "$archive"
 # In a section of its own, the library can tell its code from the program's, which it patches.
 echo 'SECTIONS { unthread_text : { *(.text .text.*) } }' >"$scratch/script"
-ld -r -T "$scratch/script" --strip-debug --gc-sections --force-group-allocation "@$scratch/roots" -o "$scratch/unthread.o" "$archive"
+ld -r -T "$scratch/script" -o "$scratch/unthread.o" "$scratch/used.o"
 objcopy --remove-section=.llvmbc --remove-section=.llvmcmd \
     --keep-global-symbols="$scratch/exports" --weaken-symbols="$scratch/exports" "$scratch/unthread.o"
 ar rcsD "$scratch/libunthread.a" "$scratch/unthread.o"
