@@ -30,7 +30,10 @@ pub fn after(cx: &mut Cx, call: &Call, result: isize) {
 }
 
 fn check(cx: &mut Cx, call: &Call, result: Option<usize>, kind: Kind) {
-    let Some(state) = cx.race.observing().filter(|_| !call.is_trapped()) else { return };
+    // The kernel reads a futex word atomically.
+    let Some(state) = cx.race.observing().filter(|_| !call.is_trapped() && call.number != libc::SYS_futex) else {
+        return;
+    };
     if !state.is_called_directly() || state.running().ignoring != 0 {
         return;
     }
