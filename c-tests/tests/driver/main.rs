@@ -8,6 +8,7 @@ mod fuzz;
 mod leaks;
 mod run;
 mod samples;
+mod set_up;
 mod shards;
 mod watch;
 

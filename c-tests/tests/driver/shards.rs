@@ -62,6 +62,33 @@ fn a_failure_that_every_shard_finds_is_reported_once() {
 }
 
 #[test]
+fn shards_of_different_builds_are_refused_and_a_copy_is_not() {
+    let directory = scratch();
+    let builds = [Program::new("driver/interleaving.c"), Program::new("driver/interleaving.c").flags(["-O0"])];
+    for (name, shard, build) in [("first", "0/2", 0), ("copy", "1/2", 0), ("other", "1/2", 1)] {
+        let program = directory.path().join(name).join("test");
+        fs::create_dir(directory.path().join(name)).unwrap();
+        command("cp").arg(builds[build].build()).arg(&program).output().assert_status(0);
+        let result = fuzz(program, 2).options(["--shard", shard]).search();
+        fs::write(directory.path().join(name).join("json"), result.stdout).unwrap();
+    }
+    report(&directory, &["first/json", "copy/json"]).assert_status(0);
+    report(&directory, &["first/json", "other/json"]).assert_status(2).assert_stderr_has("the program's build");
+}
+
+#[test]
+fn a_search_that_drops_every_run_is_not_complete() {
+    let text = "#include <unthread.h>\nint main(void) { unthread_assume(unthread_choose(4) > 4); }";
+    let (program, directory) = (Program::from_text("dropped.c", text).build(), scratch());
+    three_shards(&explore(&program), &directory);
+    for output in [explore(&program).search(), report(&directory, &["0", "1", "2"])] {
+        assert_eq!(output.assert_status(3).assert_stderr_has("dropped every run").json()["complete"], false);
+        assert!(!output.stderr.contains("unthread: complete"), "{output}");
+    }
+    fuzz(&program, 100).options(["--time", "50ms"]).search().assert_status(3);
+}
+
+#[test]
 fn results_that_do_not_belong_together_are_refused() {
     let directory = scratch();
     let search = fuzz(behaviours(), 5).arg("pass");

@@ -3,6 +3,7 @@
 mod browser;
 mod checks;
 mod debugging;
+mod delays;
 mod reports;
 mod schedules;
 mod shrinking;

@@ -40,6 +40,14 @@ fn a_race_names_both_accesses_and_the_field() {
 }
 
 #[test]
+fn the_deciding_pair_is_one_that_conflicts_and_not_the_last_chance() {
+    let report = report(&Program::new("explain/counted_late.c").build(), "signal");
+    let marked = |line: &str| report.split_once(line).and_then(|(_, rest)| rest.lines().nth(1)).unwrap_or_default();
+    assert_has(marked("the publisher's taking */"), &["second: thread 1 (parent_job) locks `count_lock`"]);
+    assert_has(marked("the worker's taking */"), &["first: thread 2 (worker) locks `count_lock`"]);
+}
+
+#[test]
 fn a_classic_mistake_gets_its_own_cure_and_no_other() {
     let cures = [
         ("lock_cycle_four.c", "deadlock", "in the same order"),

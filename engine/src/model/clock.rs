@@ -1,12 +1,18 @@
 //! Virtual time, in nanoseconds since the run began.
 //!
-//! A timed wait whose deadline is within the slack is *eligible* to time out early: its thread is a candidate like any
-//! other, and picking it makes the clock jump. Each wait limits the sum of the jumps made while it lasts, so the
-//! earliest of those limits decides which timers are eligible.
+//! A timed wait is *eligible* to time out early if the [bound on delays](super::delay) lets the clock jump to its
+//! deadline. Its thread is then a candidate like any other, and picking it makes the clock jump.
+//!
+//! Release 0.1 granted the slack afresh to each wait, so that the earliest of the waits' limits decided which were
+//! eligible. Its schedule files follow that rule alone. Its seeds and entropy files choose among that rule's
+//! candidates, so that they keep their schedules, but cannot pick a timeout that would break the bound.
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
+use super::delay::{DelayBound, REFILL_PERIOD};
+use super::event::Event;
+use super::settings::{ANY_SLACK, DEFAULT_SLACK, RELEASED_SLACK, Settings};
 use super::{Model, ThreadId, WaitQueue};
 use crate::Map;
 
@@ -33,49 +39,81 @@ const FIRST_OWNER: Owner = Owner::Thread(ThreadId::MAIN);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Clock {
-    pub now: u64,
-    /// The next time at which a timer expires or becomes eligible.
+    /// The time, except that it may have run past the bound's ceiling since the bound was last checked.
+    pub elapsed: u64,
+    /// The next time at which a timer expires or becomes eligible, or the bound has to be checked.
     pub next_change: u64,
-    slack: u64,
-    /// The sum of the clock's jumps for early timeouts.
-    jumped: u64,
+    pub bound: DelayBound,
     /// Threads with deadlines up to this time are in [`WaitQueue::EARLY`].
     eligible_until: u64,
     /// Deadlines that have not passed.
     pending: BTreeSet<(u64, Owner)>,
-    limits: BTreeSet<(u64, Owner)>,
     /// Deadline and jump limit of each alarm.
     alarms: Map<AlarmId, (u64, u64)>,
     pub rung: Vec<AlarmId>,
     /// Whether some wait was too long to end early.
     pub outlasted_slack: bool,
+    per_wait: PerWaitLimits,
+}
+
+/// The rule of release 0.1.
+#[derive(Clone, Debug, Default)]
+struct PerWaitLimits {
+    /// Whether it is the only rule.
+    is_alone: bool,
+    slack: u64,
+    /// The sum of the clock's jumps for early timeouts.
+    jumped: u64,
+    /// What that sum may reach while each wait lasts.
+    limits: BTreeSet<(u64, Owner)>,
+}
+
+impl PerWaitLimits {
+    fn room(&self) -> u64 {
+        self.limits.first().map_or(0, |&(limit, _)| limit.saturating_sub(self.jumped))
+    }
 }
 
 impl Clock {
-    pub fn new(slack: u64) -> Clock {
-        Clock { slack, next_change: NEVER, ..Clock::default() }
+    pub fn new(&Settings { slack, slack_per_wait, .. }: &Settings) -> Clock {
+        let bound = DelayBound::new((!slack_per_wait && slack != ANY_SLACK).then_some(slack));
+        let slack = if slack == DEFAULT_SLACK && !slack_per_wait { RELEASED_SLACK } else { slack };
+        let per_wait = PerWaitLimits { is_alone: slack_per_wait, slack, ..PerWaitLimits::default() };
+        Clock { next_change: NEVER, bound, per_wait, ..Clock::default() }
+    }
+
+    #[inline]
+    fn now(&self) -> u64 {
+        self.elapsed.min(self.bound.ceiling)
     }
 
     fn add(&mut self, owner: Owner, deadline: u64) -> u64 {
-        let length = deadline.saturating_sub(self.now);
-        let budget = if self.slack == 0 { 0 } else { self.slack.max(length / 10) };
-        self.outlasted_slack |= length > budget;
-        let limit = self.jumped.saturating_add(budget);
+        let (length, per_wait) = (deadline.saturating_sub(self.now()), &mut self.per_wait);
+        let budget = if per_wait.slack == 0 { 0 } else { per_wait.slack.max(length / 10) };
+        let limit = per_wait.jumped.saturating_add(budget);
         self.pending.insert((deadline, owner));
-        self.limits.insert((limit, owner));
+        per_wait.limits.insert((limit, owner));
         limit
     }
 
     fn remove(&mut self, owner: Owner, deadline: u64, limit: u64) {
         self.pending.remove(&(deadline, owner));
-        self.limits.remove(&(limit, owner));
+        self.per_wait.limits.remove(&(limit, owner));
+    }
+
+    /// A time no later than the one at which a deadline beyond `horizon` comes within it. The horizon moves with the
+    /// clock, and faster while the bound's bucket refills.
+    fn next_crossing(&self, horizon: u64) -> u64 {
+        let Some(&(deadline, _)) = self.pending.range((horizon + 1, FIRST_OWNER)..).next() else { return NEVER };
+        let distance = deadline - horizon;
+        self.now() + (distance - distance.div_ceil(REFILL_PERIOD)).max(1)
     }
 }
 
 impl Model {
     #[inline]
     pub fn now(&self) -> u64 {
-        self.clock.now
+        self.clock.now()
     }
 
     /// The earliest deadline that has not passed.
@@ -87,15 +125,19 @@ impl Model {
         self.clock.outlasted_slack
     }
 
-    /// Lets time pass. Timers notice at the next scheduling point.
+    /// Lets time pass while the running thread works. Timers notice at the next scheduling point.
     #[inline]
     pub fn spend(&mut self, nanoseconds: u64) {
-        self.clock.now = self.clock.now.saturating_add(nanoseconds).min(NEVER - 1);
+        let cost = self.bounded_cost(nanoseconds);
+        self.clock.elapsed = self.clock.elapsed.saturating_add(cost).min(NEVER - 1);
+        // Two readings of the clock must differ even while it stands still.
+        self.clock.bound.ceiling = self.clock.bound.ceiling.saturating_add(1);
     }
 
     /// Lets time pass until `deadline`, because nothing can run before then.
     pub fn skip_to(&mut self, deadline: u64) {
-        self.spend(deadline.saturating_sub(self.clock.now));
+        self.clock.elapsed = self.now().max(deadline).min(NEVER - 1);
+        self.clock.bound.end_round();
         self.update_timers();
     }
 
@@ -103,7 +145,7 @@ impl Model {
     pub(super) fn spend_spinning(&mut self, rounds: u32) {
         let room = match self.next_deadline() {
             NEVER => 0,
-            deadline => deadline.saturating_sub(self.clock.now),
+            deadline => deadline.saturating_sub(self.now()),
         };
         let cost = SPIN_COST << (rounds / ROUNDS_PER_DOUBLING).min(50);
         self.spend(cost.min(room).max(SPIN_COST));
@@ -150,31 +192,38 @@ impl Model {
         }
     }
 
+    /// Moves the clock to the deadline of an early timeout.
     pub(super) fn jump_to(&mut self, deadline: u64) {
-        let jump = deadline.saturating_sub(self.clock.now);
-        self.clock.jumped += jump;
-        self.spend(jump);
+        let (now, clock) = (self.now(), &mut self.clock);
+        let jump = deadline.saturating_sub(now);
+        clock.per_wait.jumped += jump;
+        clock.bound.charge(now, jump);
+        clock.elapsed = now + jump;
+        clock.bound.ceiling = clock.bound.ceiling.max(clock.elapsed);
+        if self.threads.log.is_on() {
+            self.threads.log.push(Event::delay(self.threads.unpreempted(), jump, true));
+        }
+    }
+
+    /// Called when the bound has less room for jumps, so that fewer timers may be eligible.
+    pub(super) fn note_charge(&mut self) {
+        if self.next_deadline() <= self.threads.jump_horizon {
+            self.clock.next_change = 0;
+        }
     }
 
     /// Moves each timed waiter to the wait queue that fits the time and the remaining slack.
     pub(super) fn update_timers(&mut self) {
-        let Model { clock, threads, .. } = self;
-        while let Some(&(deadline, owner)) = clock.pending.first()
-            && deadline <= clock.now
-        {
-            clock.pending.pop_first();
-            match owner {
-                Owner::Thread(id) => threads.move_to(id, WaitQueue::OPEN),
-                Owner::Alarm(id) => {
-                    if let Some((_, limit)) = clock.alarms.remove(&id) {
-                        clock.limits.remove(&(limit, owner));
-                    }
-                    clock.rung.push(id);
-                }
-            }
+        self.expire_timers();
+        if self.clock.elapsed >= self.clock.bound.next_check {
+            self.check_round();
         }
-        let room = clock.limits.first().map_or(0, |&(limit, _)| limit.saturating_sub(clock.jumped));
-        let horizon = clock.now.saturating_add(room).min(NEVER - 1);
+        let Model { clock, threads, .. } = self;
+        let now = clock.now();
+        let after = |room: u64| now.saturating_add(room).min(NEVER - 1);
+        threads.jump_horizon = after(clock.bound.room_for_jump(now));
+        let is_per_wait = clock.per_wait.is_alone || threads.has_per_wait_candidates;
+        let horizon = if is_per_wait { after(clock.per_wait.room()) } else { threads.jump_horizon };
         let (low, high) = (horizon.min(clock.eligible_until), horizon.max(clock.eligible_until));
         for &(_, owner) in clock.pending.range((low + 1, FIRST_OWNER)..(high + 1, FIRST_OWNER)) {
             // An interrupted thread stays where it can run.
@@ -185,8 +234,32 @@ impl Model {
             }
         }
         clock.eligible_until = horizon;
-        let ineligible = clock.pending.range((horizon + 1, FIRST_OWNER)..).next();
-        let becomes_eligible = ineligible.map_or(NEVER, |&(deadline, _)| deadline - room);
-        clock.next_change = clock.pending.first().map_or(NEVER, |&(deadline, _)| deadline.min(becomes_eligible));
+        let mut crossing = clock.next_crossing(horizon);
+        if is_per_wait {
+            crossing = crossing.min(clock.next_crossing(threads.jump_horizon));
+        }
+        clock.outlasted_slack |= crossing != NEVER;
+        let expiry = clock.pending.first().map_or(NEVER, |&(deadline, _)| deadline);
+        clock.next_change = expiry.min(crossing).min(clock.bound.next_check);
+    }
+
+    fn expire_timers(&mut self) {
+        let Model { clock, threads, .. } = self;
+        let now = clock.now();
+        while let Some(&(deadline, owner)) = clock.pending.first()
+            && deadline <= now
+        {
+            clock.pending.pop_first();
+            clock.bound.end_idle_rounds(now);
+            match owner {
+                Owner::Thread(id) => threads.move_to(id, WaitQueue::OPEN),
+                Owner::Alarm(id) => {
+                    if let Some((_, limit)) = clock.alarms.remove(&id) {
+                        clock.per_wait.limits.remove(&(limit, owner));
+                    }
+                    clock.rung.push(id);
+                }
+            }
+        }
     }
 }

@@ -52,6 +52,9 @@ pub mod tag {
     pub const SWITCH_SITE: u8 = 10;
     /// The instruction `object` is not in that list, and one of its accesses was not ordered with another thread's.
     pub const SHARED_SITE: u8 = 11;
+    /// `thread` could run, and was held back for `object` nanoseconds: by an early timeout if `kind` is 1, and otherwise
+    /// by a busy wait or by starvation.
+    pub const DELAY: u8 = 16;
 }
 
 /// The sorts of text.
@@ -107,6 +110,10 @@ impl Event {
 
     pub fn wake(waker: ThreadId, woken: ThreadId) -> Event {
         Event::new(tag::WAKE, 0, waker, [woken.0.into(), 0, 0])
+    }
+
+    pub fn delay(held: ThreadId, nanoseconds: u64, is_early_timeout: bool) -> Event {
+        Event::new(tag::DELAY, is_early_timeout.into(), held, [nanoseconds, 0, 0])
     }
 
     /// The operation of a `STEP` or `PENDING` event.

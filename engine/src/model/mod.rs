@@ -7,6 +7,7 @@ mod barrier;
 mod choice;
 mod clock;
 mod deadlock;
+mod delay;
 mod error;
 pub mod event;
 mod fingerprint;

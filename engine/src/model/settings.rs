@@ -10,6 +10,12 @@ use super::SwitchLevel;
 
 /// A slack that lets any timer fire at any time.
 pub const ANY_SLACK: u64 = u64::MAX;
+/// Sleeps of 20 ms do fail to order threads on a loaded machine, while tests rely on those of 50 ms.
+pub const DEFAULT_SLACK: u64 = 30_000_000;
+/// The default of release 0.1, which granted it afresh to each wait.
+pub const RELEASED_SLACK: u64 = 100_000_000;
+/// Follows a slack that each wait gets afresh.
+const PER_WAIT: &str = "/wait";
 pub const MAX_CPUS: u32 = 1024;
 
 const UNITS: [(&str, u64); 6] = [
@@ -31,6 +37,8 @@ pub enum MemoryModel {
 pub struct Settings {
     /// In nanoseconds.
     pub slack: u64,
+    /// Whether each wait gets the slack afresh and nothing bounds the total, as in the schedule files of release 0.1.
+    pub slack_per_wait: bool,
     pub spurious: bool,
     pub strict: bool,
     pub races: bool,
@@ -47,7 +55,8 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
-            slack: 100_000_000,
+            slack: DEFAULT_SLACK,
+            slack_per_wait: false,
             spurious: true,
             strict: true,
             races: true,
@@ -79,7 +88,11 @@ impl Settings {
         let value = value.trim().to_ascii_lowercase();
         match name {
             "slack" if value == "any" => self.slack = ANY_SLACK,
-            "slack" => self.slack = parse_duration(&value).ok_or("0, a duration such as 100ms, or any")?,
+            "slack" => {
+                let duration = value.strip_suffix(PER_WAIT);
+                self.slack = parse_duration(duration.unwrap_or(&value)).ok_or("0, a duration such as 30ms, or any")?;
+                self.slack_per_wait |= duration.is_some();
+            }
             "spurious" => self.spurious = parse_switch(&value)?,
             "strict" => self.strict = parse_switch(&value)?,
             "isolation" => self.isolation = parse_switch(&value)?,
@@ -105,7 +118,10 @@ impl Settings {
     /// The values in the order of [`Settings::NAMES`], as [`Settings::set`] takes them.
     pub fn values(&self) -> [String; 9] {
         [
-            if self.slack == ANY_SLACK { "any".into() } else { format_duration(self.slack) },
+            match self.slack {
+                ANY_SLACK => "any".into(),
+                slack => format_duration(slack) + if self.slack_per_wait { PER_WAIT } else { "" },
+            },
             self.spurious.to_string(),
             self.strict.to_string(),
             self.races.to_string(),

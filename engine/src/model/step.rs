@@ -55,7 +55,7 @@ impl Model {
     pub fn new(settings: &Settings) -> Model {
         Model {
             threads: Threads::new(),
-            clock: Clock::new(settings.slack),
+            clock: Clock::new(settings),
             strict: settings.strict,
             mutexes: Table::with_room(),
             rwlocks: Table::default(),
@@ -93,13 +93,13 @@ impl Model {
     /// Whether the current thread is enabled and no timer is due, so that no deadlock or idle check is needed.
     #[inline(always)]
     pub fn is_uneventful(&self) -> bool {
-        self.threads.is_current_enabled() && self.clock.now < self.clock.next_change && self.clock.rung.is_empty()
+        self.threads.is_current_enabled() && self.clock.elapsed < self.clock.next_change && self.clock.rung.is_empty()
     }
 
     /// Brings timers up to date, and says what has to happen before a strategy can pick.
     #[inline]
     pub fn idle(&mut self) -> Option<Idle> {
-        if self.clock.now >= self.clock.next_change {
+        if self.clock.elapsed >= self.clock.next_change {
             self.update_timers();
         }
         if !self.clock.rung.is_empty() {
@@ -137,7 +137,7 @@ impl Model {
         thread.steps += u64::from(thread.op.kind != OpKind::Resume);
         thread.no_progress = false;
         self.threads.steps += 1;
-        self.clock.now = self.clock.now.max(self.clock.now.wrapping_add(STEP_COST));
+        self.clock.elapsed = self.clock.elapsed.max(self.clock.elapsed.wrapping_add(STEP_COST));
         self.woke = false;
     }
 
@@ -232,6 +232,7 @@ impl Model {
         let in_a_row = self.threads.steps - self.last_spin <= 1;
         self.spins = if in_a_row { self.spins.saturating_add(1) } else { 1 };
         self.last_spin = self.threads.steps;
+        self.note_spin();
     }
 
     /// How many steps in a row, of any thread, were part of a busy wait.

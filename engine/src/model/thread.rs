@@ -150,6 +150,7 @@ impl Model {
         }
         let child = self.threads.add(thread);
         self.threads.log.push(Event::spawn(parent, child, routine));
+        self.begin_rounds();
         child
     }
 

@@ -10,7 +10,7 @@ use core::ops::{Index, IndexMut};
 
 use super::event::Log;
 use super::heap::{Entry, Heap};
-use super::{OpKind, Thread, ThreadId};
+use super::{NEVER, OpKind, Thread, ThreadId};
 
 /// The threads that wait for one condition. Opening the queue enables all of them in constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +85,12 @@ pub struct Threads {
     /// Whether some wait queue has closed (`[0]`) or opened (`[1]`) since a strategy last cleared this.
     pub toggled: [bool; 2],
     pub probes: Probes,
+    /// The wait queue that closed last while threads waited at it.
+    last_contended: Option<WaitQueue>,
+    /// The latest deadline to which the bound on delays lets the clock jump.
+    pub(super) jump_horizon: u64,
+    /// Set by a strategy that needs the candidates of release 0.1. Its picks must go through [`Threads::within_bound`].
+    pub has_per_wait_candidates: bool,
 }
 
 /// The picks that the strategy grants to the current thread in advance. Those steps skip the call to the strategy.
@@ -169,6 +175,13 @@ impl Threads {
     #[inline]
     pub fn is_runnable(&self, id: ThreadId) -> bool {
         self.is_candidate(id) && !self.is_early(id)
+    }
+
+    /// The candidate `id`, or a runnable thread if that one's timeout would hold others back for too long.
+    #[inline(always)]
+    pub fn within_bound(&self, id: ThreadId) -> ThreadId {
+        let is_too_early = self.early != 0 && self.is_early(id) && self[id].deadline > self.jump_horizon;
+        if is_too_early { self.unpreempted() } else { id }
     }
 
     /// Whether the thread's pending operation could complete now.
@@ -348,6 +361,7 @@ impl Threads {
             return false;
         }
         if changed {
+            self.last_contended = if open { self.last_contended } else { Some(queue) };
             self.mask ^= state.mask;
             self.queued = if open { self.queued + state.queued } else { self.queued - state.queued };
             if state.timing_out != 0 || !state.overflow.entries().is_empty() {
@@ -355,6 +369,24 @@ impl Threads {
             }
         }
         true
+    }
+
+    pub(super) fn take_last_contended(&mut self) -> Option<WaitQueue> {
+        self.last_contended.take()
+    }
+
+    /// Whether the thread waits at `queue` with no deadline.
+    pub(super) fn waits_untimed_at(&self, id: ThreadId, queue: Option<WaitQueue>) -> bool {
+        Some(self[id].queued_on) == queue && self[id].deadline == NEVER
+    }
+
+    /// The threads that do so, if the queue is closed.
+    pub(super) fn untimed_waiters(&self, queue: Option<WaitQueue>) -> impl Iterator<Item = ThreadId> + '_ {
+        let state = queue.map(|queue| &self.queues[queue.0 as usize]).filter(|state| !state.open);
+        let all = state.into_iter().flat_map(|state| {
+            members(state.mask).map(|index| index as u32).chain(state.overflow.entries().iter().map(|entry| entry.id))
+        });
+        all.map(ThreadId).filter(move |&id| self.waits_untimed_at(id, queue))
     }
 
     /// Updates the count of early timers and the heap of open queues after `queue` has opened or closed.
@@ -418,6 +450,9 @@ impl Threads {
             time_slice: TimeSlice::default(),
             log: Log::default(),
             toggled: [false; 2],
+            last_contended: None,
+            jump_horizon: 0,
+            has_per_wait_candidates: false,
             probes: Probes { output: || 0, locals: || 0, is_fixed: |_| false },
         };
         threads.all.push(Thread::new(ThreadId::MAIN, 0, 0, 0));

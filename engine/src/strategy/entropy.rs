@@ -34,6 +34,10 @@ impl Entropy {
 }
 
 impl Strategy for Entropy {
+    fn begin(&mut self, threads: &mut Threads) {
+        threads.has_per_wait_candidates = true;
+    }
+
     fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
         let count = threads.candidate_count();
         if count == 1 {
@@ -41,14 +45,15 @@ impl Strategy for Entropy {
         }
         let (rank, usual) = (self.number(count)? % count, threads.unpreempted());
         let total = threads.ids().len() as u32;
-        Ok(if rank == 0 {
+        let id = if rank == 0 {
             usual
         } else if total <= ORDERED_THREADS {
             let in_turn = (usual.0..total).chain(0..usual.0).map(ThreadId);
             in_turn.filter(|&id| threads.is_candidate(id)).nth(rank as usize).unwrap_or(usual)
         } else {
             Some(threads.candidate(rank)).filter(|&id| id != usual).unwrap_or_else(|| threads.candidate(0))
-        })
+        };
+        Ok(threads.within_bound(id))
     }
 
     fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {

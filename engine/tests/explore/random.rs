@@ -60,7 +60,7 @@ impl Author {
 
     /// Within the slack, twice within it, or far beyond; never so near an edge that the cost of steps matters.
     fn timeout(&mut self) -> Patience {
-        Patience::Nanoseconds([1_300_000, 61_000_000, 7_000_000_000][self.rng.roll(3) as usize])
+        Patience::Nanoseconds([1_300_000, 18_300_000, 7_000_000_000][self.rng.roll(3) as usize])
     }
 
     fn guarded(take: Instruction, patience: Patience, inside: Vec<Instruction>) -> Vec<Instruction> {

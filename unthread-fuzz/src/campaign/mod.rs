@@ -30,7 +30,7 @@ use crate::launch::signals::{self, Interrupted};
 use crate::launch::{Cancel, RunnerKind, Target, cleanup};
 use crate::shard::Shard;
 pub use crate::summary::Failure;
-use crate::summary::Summary;
+use crate::summary::{ALL_DROPPED, Summary};
 use crate::terminal::{counted, number};
 
 /// The longest that a thread sleeps without checking the time limit and Ctrl-C.
@@ -93,6 +93,8 @@ pub struct Campaign {
     target: Target,
     options: Options,
     mode: Mode,
+    /// Which build of the program a shard searches.
+    build: Option<String>,
     workers: u32,
     state: Mutex<SharedState>,
     /// Notified whenever the shared state changes.
@@ -109,6 +111,7 @@ impl Campaign {
         cleanup::prepare()?;
         signals::catch_interruptions();
         Ok(Campaign {
+            build: options.shard.map(|_| target.build()).transpose()?,
             target,
             workers: options.jobs.unwrap_or(cores),
             state: Mutex::new(SharedState::new(options)),
@@ -302,6 +305,16 @@ impl Campaign {
             verdict.lines.extend((!is_whole && found_nothing).then(|| coverage_line(state.coverage)));
         }
         let is_exhaustive = matches!(self.mode, Mode::Exhaustive { .. });
+        // A shard's part of an exhaustive search may hold only dropped runs, so the merged result is judged instead.
+        let is_whole = self.options.shard.is_none_or(|shard| shard.count == 1);
+        if is_exhaustive && is_whole && state.counts.schedules == 0 && state.counts.discarded > 0 {
+            verdict.complete = false;
+            verdict.lines = vec!["not complete: no run went to its end".into()];
+            if let Some(Value::Array(limits)) = verdict.extra.get_mut("limits") {
+                limits.push("discarded".into());
+            }
+        }
+        verdict.extra.extend(self.build.map(|build| ("build".into(), build.into())));
         let interrupted = signals::received().is_some();
         let summary = Summary {
             schedules: state.counts.schedules,
@@ -327,7 +340,7 @@ impl Campaign {
     fn add_warnings(&self) {
         let (schedules, discarded) = self.update(|state| (state.counts.schedules, state.counts.discarded));
         if schedules == 0 && discarded > 0 {
-            self.warn("unthread_assume dropped every run, so nothing was tested");
+            self.warn(ALL_DROPPED);
         } else if self.state().discards_too_much() {
             self.warn("the search gave up, as unthread_assume drops nearly every run");
         }

@@ -34,7 +34,7 @@ pub struct ProgramArgs {
 /// The settings of a program's runs.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct SettingsArgs {
-    /// How far timers may run ahead of runnable threads: 0, a duration, or `any` [default: 100ms]
+    /// How long runnable threads may be held back while time passes: 0, a duration, or `any` [default: 30ms]
     #[arg(long, value_name = "D", value_parser = setting("slack"), help_heading = "Settings")]
     slack: Option<String>,
     /// Never wake a condition wait, or fail a weak compare-exchange, for no reason

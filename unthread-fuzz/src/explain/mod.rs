@@ -2,6 +2,7 @@
 
 pub mod annotated;
 pub mod debugger;
+mod delay;
 mod excerpt;
 mod failed_check;
 mod guess;
@@ -23,6 +24,7 @@ use unthread_engine::model::event::{Event, tag};
 use unthread_engine::strategy::follow;
 
 use self::annotated::AnnotatedTrace;
+use self::delay::Delay;
 pub use self::report::{Diagnostic, headline};
 use self::trial::{TrialRun, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
@@ -65,7 +67,8 @@ pub fn shrink_within(target: &Target, failure: Recording, runner: RunnerKind, ti
 
 /// The report on a run, from its recording alone.
 pub fn report(target: &Target, failure: &Recording, colour: bool) -> String {
-    Diagnostic::new(target, failure, None).render(colour)
+    let delay = Delay::of(failure).filter(|delay| delay.is_early_timeout);
+    Diagnostic::new(target, failure, delay, None).render(colour)
 }
 
 /// The report on a run, which is repeated for its stacks and varied to find the operations that decide it.
@@ -87,7 +90,8 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
     };
     // The failure is worth reporting even if no more runs can be made.
     let decision = can_vary(failure).then(decision).and_then(Result::ok).flatten();
-    Diagnostic::new(target, failure, decision.as_ref().map(|(pair, passing)| (pair, passing)))
+    let delay = can_vary(failure).then(|| Delay::needed_by(target, failure)).flatten();
+    Diagnostic::new(target, failure, delay, decision.as_ref().map(|(pair, passing)| (pair, passing)))
 }
 
 /// How the run ended, in one line.

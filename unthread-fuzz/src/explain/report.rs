@@ -2,16 +2,17 @@
 
 use std::ffi::CStr;
 
-use annotate_snippets::{Group, Level, Renderer};
+use annotate_snippets::{Element, Group, Level, Renderer};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::checks::CheckKind;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::{Annotation, Role};
-use unthread_engine::model::ChoiceKind;
 use unthread_engine::model::event::flag;
 use unthread_engine::model::settings::format_duration;
+use unthread_engine::model::{ChoiceKind, OpKind};
 
-use super::annotated::{AnnotatedTrace, Step};
+use super::annotated::{AnnotatedTrace, SourceFile, Step};
+use super::delay::Delay;
 use super::excerpt::{SourceLabel, excerpt_at, excerpts, line_of_text};
 use super::failed_check::{self, checks_of};
 use super::pair::Pair;
@@ -86,11 +87,21 @@ pub fn headline(recording: &Recording) -> String {
 
 impl Diagnostic {
     /// `decision` has the pair of operations that decides the failure, and the run with them in the other order.
-    pub(super) fn new(target: &Target, failure: &Recording, decision: Option<(&Pair, &Recording)>) -> Diagnostic {
+    pub(super) fn new(
+        target: &Target,
+        failure: &Recording,
+        delay: Option<Delay>,
+        decision: Option<(&Pair, &Recording)>,
+    ) -> Diagnostic {
         let traces = AnnotatedTrace::all(failure);
         let culprit = traces.iter().find(|trace| trace.is_culprit);
         let mut diagnostic = Diagnostic::default();
-        diagnostic.add_failure(target, failure, culprit);
+        let is_bug = !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug());
+        let delay = delay.filter(|_| is_bug).and_then(|delay| {
+            let trace = traces.iter().find(|trace| trace.process == delay.process && delay.step < trace.steps.len())?;
+            Some((delay, trace))
+        });
+        diagnostic.add_failure(target, failure, culprit, delay);
         if let Some((pair, passing)) = decision
             && let Some(trace) = traces.iter().find(|trace| trace.process == pair.process)
             && let Some(other_run) =
@@ -148,8 +159,16 @@ impl Diagnostic {
         self.sections.push(Section { group: Group::with_title(level.primary_title(title)), lines });
     }
 
-    fn add_failure(&mut self, target: &Target, failure: &Recording, culprit: Option<&AnnotatedTrace>) {
-        let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(headline(failure)));
+    fn add_failure(
+        &mut self,
+        target: &Target,
+        failure: &Recording,
+        culprit: Option<&AnnotatedTrace>,
+        delay: Option<(Delay, &AnnotatedTrace)>,
+    ) {
+        let held_back = delay.as_ref().map(|(delay, _)| format!(", with a thread held back for {}", delay.length()));
+        let title = headline(failure) + &held_back.unwrap_or_default();
+        let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(title));
         let crash = culprit.and_then(|trace| Some(trace.calls(&trace.report.annotations.first()?.stack)[0].clone()));
         let checks = checks_of(failure);
         // The stack of an abort shows the same line, and the callers too.
@@ -183,6 +202,7 @@ impl Diagnostic {
                 group = group.element(line_of_text(&format!("this is in {process}, a descendant of the command")));
             }
         }
+        group = group.elements(delay.iter().flat_map(|(delay, trace)| describe_delay(delay, trace)));
         let others: Vec<_> = checks.iter().skip(1).filter(|check| check.kind != CheckKind::LastLine).collect();
         for check in others.iter().take(MOST_OTHER_CHECKS) {
             let place = failed_check::location(check, target).map(|at| format!(" at {at}")).unwrap_or_default();
@@ -279,6 +299,26 @@ impl Diagnostic {
             self.add(level, line, Vec::new());
         }
     }
+}
+
+/// Which thread is held back and for how long, and the line of the wait that ends meanwhile.
+fn describe_delay(delay: &Delay, trace: &AnnotatedTrace) -> Vec<Element<'static>> {
+    let step = &trace.steps[delay.step];
+    let (held, length, frame) = (trace.title(delay.held), delay.length(), trace.frame(step));
+    let claim = if delay.is_needed {
+        format!("this needs thread {held} to be held back for {length}, as on a busy machine")
+    } else {
+        format!("in this run thread {held} is held back for {length}, as on a busy machine")
+    };
+    let what = match step.op.kind {
+        _ if !delay.is_early_timeout => "keeps polling",
+        OpKind::Sleep => "ends its sleep",
+        _ => "times out",
+    };
+    let cause = format!("meanwhile thread {} {what} at {}", trace.title(step.thread), frame.place());
+    let location = frame.location.as_ref().filter(|_| frame.is_users);
+    let code = location.and_then(|at| Some(format!(": `{}`", SourceFile::open(&at.file)?.line(at.line)?.trim())));
+    vec![line_of_text(&claim), line_of_text(&(cause + &code.unwrap_or_default()))]
 }
 
 /// The stack of an annotation, if it says more than the annotation's own line does.

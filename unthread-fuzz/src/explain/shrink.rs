@@ -13,6 +13,7 @@ use unthread_engine::model::event::{Event, flag, tag};
 use unthread_engine::model::{ChoiceKind, SwitchLevel, Switching};
 use unthread_engine::strategy::follow::{Outline, ProcessOutline, Progress, SplitMix};
 
+use super::delay::round_up;
 use super::trial::{TrialRun, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
 
@@ -30,10 +31,15 @@ const POLISH_TIME: Duration = Duration::from_secs(1);
 /// Bounds on one search for the same failure at a lower level.
 const LOWER_LEVEL_TRIALS: u64 = 400;
 const LOWER_LEVEL_TIME: Duration = Duration::from_millis(500);
+/// Bounds on one search for the same failure with a shorter delay.
+const SHORTER_DELAY_TRIALS: u64 = 2_000;
+const SHORTER_DELAY_TIME: Duration = Duration::from_millis(500);
 
 /// How hard a run is to follow. The fields are compared in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
+    /// How long early timeouts hold threads back, in nanoseconds to one significant digit.
+    delay: u64,
     /// A schedule that switches only at calls survives a rebuild.
     level: SwitchLevel,
     /// Preemptions and oddities.
@@ -50,6 +56,8 @@ pub struct Cost {
 impl Cost {
     pub fn add(&mut self, events: &[Event]) {
         self.level = self.level.max(Switching::of_log(events).level);
+        let timeouts = events.iter().filter(|event| event.tag == tag::DELAY && event.kind != 0);
+        self.delay = self.delay.max(round_up(timeouts.map(|event| event.object).fold(0, u64::saturating_add), 1));
         let mut running = None;
         for event in events {
             let has = |flag: u16| usize::from(event.flags & flag != 0);
@@ -159,7 +167,7 @@ impl Shrinker<'_> {
             // Switch to guessing when edits have gained nothing, or have used half of the trials.
             if self.best.cost == before || self.is_spent() {
                 self.reserve = 0;
-                if !self.guess()? && !self.lower_level()? {
+                if !self.guess()? && !self.shorten_delay()? && !self.lower_level()? {
                     return Ok(());
                 }
             }
@@ -178,6 +186,22 @@ impl Shrinker<'_> {
                 if started.elapsed() > LOWER_LEVEL_TIME {
                     break;
                 }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Tries runs near the best one, half of them with no early timeout, until one fails with a shorter delay.
+    fn shorten_delay(&mut self) -> Result<bool> {
+        let (delay, started) = (self.best.cost.delay, Instant::now());
+        for variation in 0..SHORTER_DELAY_TRIALS.min(self.trials_left / 2) {
+            if delay == 0 || started.elapsed() > SHORTER_DELAY_TIME {
+                break;
+            }
+            let found = self.reproduce(Outline { variation, punctual: variation % 2 == 0, ..self.outline.clone() })?;
+            if let Some(trial) = found.filter(|trial| trial.cost.delay < delay) {
+                self.keep(trial);
+                return Ok(true);
             }
         }
         Ok(false)
@@ -293,7 +317,7 @@ impl Shrinker<'_> {
 
     /// Tries fresh runs with a few preemptions each, until one has fewer perturbations than the best.
     fn guess(&mut self) -> Result<bool> {
-        let Cost { perturbations, oddities, .. } = self.best.cost;
+        let Cost { delay, perturbations, oddities, .. } = self.best.cost;
         if perturbations == 0 || self.is_spent() {
             return Ok(false);
         }
@@ -319,9 +343,9 @@ impl Shrinker<'_> {
             let base = if self.rng.below(4) == 0 { &odd } else { &plain };
             let preemptions = Some(op_sites.preemptions(preemptions, early, &mut self.rng));
             let found = self.reproduce(Outline { preemptions, ..base.clone() })?;
-            if let Some(trial) =
-                found.filter(|trial| (trial.cost.perturbations, trial.cost.oddities) < (perturbations, oddities))
-            {
+            let is_simpler =
+                |cost: Cost| (cost.delay, cost.perturbations, cost.oddities) < (delay, perturbations, oddities);
+            if let Some(trial) = found.filter(|trial| is_simpler(trial.cost)) {
                 self.keep(trial);
                 return Ok(true);
             }

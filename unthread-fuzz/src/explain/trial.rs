@@ -8,7 +8,8 @@ use unthread_engine::format::checks;
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::job::{Job, Plan, Record};
-use unthread_engine::model::event::Event;
+use unthread_engine::model::Op;
+use unthread_engine::model::event::{Event, tag};
 use unthread_engine::model::settings::Settings;
 use unthread_engine::strategy::follow::{self, Outline};
 
@@ -55,8 +56,7 @@ pub struct Trials {
 
 impl Trials {
     pub fn start(target: &Target, original: &Recording, runner: RunnerKind) -> Result<Trials> {
-        let timeout = target.timeout.min(LEAST_TIMEOUT + original.elapsed * SLOWDOWN);
-        let target = Target { timeout, ..target.clone() };
+        let target = with_trial_timeout(target, original);
         let schedule = TrialRun::of(target.settings, original).schedule;
         let alone = original.facts.flags & fact::DESCENDANT_CHOSE == 0
             && schedule.parts.iter().all(|part| part.process.is_empty());
@@ -86,12 +86,32 @@ impl Trials {
         self.run(outline, |facts, logs| wanted(&facts).then(|| TrialRun::from_logs(settings, facts, logs)))
     }
 
+    /// The schedule of the run that follows `outline`, if it is `wanted`, and the operation of each step of `process`.
+    pub fn operations_if(
+        &mut self,
+        outline: Outline,
+        process: &[u32],
+        wanted: impl FnOnce(&Facts) -> bool,
+    ) -> Result<Option<(Schedule, Vec<Op>)>> {
+        let settings = self.target.settings;
+        self.run(outline, |facts, logs| {
+            let (_, events) = logs.iter().find(|(path, events)| *path == process && !events.is_empty())?;
+            let operations = events.iter().filter(|event| event.tag == tag::STEP).filter_map(Event::op);
+            wanted(&facts).then(|| (Schedule::from_logs(settings, logs.iter().copied()), operations.collect()))
+        })
+    }
+
     /// Where the threads go in the run that follows `outline`.
     pub fn op_sites(&mut self, outline: Outline) -> Result<OpSites> {
         let mut op_sites = OpSites::default();
         self.run(outline, |_, logs| logs.iter().for_each(|(_, events)| op_sites.add(events)))?;
         Ok(op_sites)
     }
+}
+
+/// The target for edited copies of the `original` run.
+pub fn with_trial_timeout(target: &Target, original: &Recording) -> Target {
+    Target { timeout: target.timeout.min(LEAST_TIMEOUT + original.elapsed * SLOWDOWN), ..target.clone() }
 }
 
 /// Whether two runs fail in one way and at one place.

@@ -1,6 +1,7 @@
 //! Starting the program under control: once, or as a worker that makes many runs.
 
 mod attached;
+mod build;
 mod channel;
 pub mod cleanup;
 mod environment;

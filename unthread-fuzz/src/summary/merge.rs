@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::suite::{self, SuiteSummary};
-use super::{FORMAT, Outcome, Summary};
+use super::{ALL_DROPPED, FORMAT, Outcome, Summary};
 use crate::shard::Shard;
 
 /// Counts that cannot be added up, as shards may see the same schedules.
@@ -122,11 +122,14 @@ pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
         outcomes: first.outcomes.as_ref().map(|_| merge_outcomes(&parts)),
         ..first.clone()
     };
+    total.complete = total.complete.map(|complete| complete && !total.dropped_every_run());
     total.extra.retain(|name, value| {
         let is_shared = parts.iter().all(|part| part.extra.get(name) == Some(value));
         is_shared && (parts.len() == 1 || !PER_SHARD.contains(&name.as_str()))
     });
-    for warning in parts.iter().flat_map(|part| &part.warnings) {
+    // One shard may drop all its runs while the others do not.
+    let applies = |warning: &&String| *warning != ALL_DROPPED || sum(|part| part.schedules) == 0;
+    for warning in parts.iter().flat_map(|part| &part.warnings).filter(applies) {
         if !total.warnings.contains(warning) {
             total.warnings.push(warning.clone());
         }
@@ -144,6 +147,8 @@ fn difference(one: &Summary, other: &Summary) -> Option<&'static str> {
     let checks = [
         (one.command == other.command, "the command"),
         (name(one) == name(other) && one.program.get(1..) == other.program.get(1..), "the program"),
+        // Results from release 0.1 do not name their build.
+        (bound(one, "build").zip(bound(other, "build")).is_none_or(|(one, other)| one == other), "the program's build"),
         (one.settings == other.settings, "the settings"),
         (one.outcomes.is_some() == other.outcomes.is_some(), "--outcomes"),
         (bound(one, "options") == bound(other, "options"), "the options of the search"),

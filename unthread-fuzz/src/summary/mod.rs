@@ -20,6 +20,7 @@ use crate::shard::Shard;
 use crate::terminal::{self, counted, number};
 
 pub const FORMAT: u32 = 1;
+pub const ALL_DROPPED: &str = "unthread_assume dropped every run, so nothing was tested";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -153,9 +154,14 @@ impl Summary {
         match self.complete {
             _ if !self.failures.is_empty() => 1,
             Some(false) => 3,
+            None if self.dropped_every_run() => 3,
             _ if self.interrupted => 3,
             _ => 0,
         }
+    }
+
+    fn dropped_every_run(&self) -> bool {
+        self.schedules == 0 && self.discarded > 0
     }
 
     /// Shows the counts and `lines` on stderr, and the outcomes or the JSON object on stdout.

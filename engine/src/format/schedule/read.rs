@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use super::{Answer, MAX_BYTES, MAX_STEPS, Part, Schedule, Step, VERSION};
 use crate::Map;
-use crate::model::settings::{Settings, parse_switch};
+use crate::model::settings::{RELEASED_SLACK, Settings, parse_switch};
 use crate::model::{ChoiceKind, OpKind, ThreadPath};
 
 /// How much of a bad word a message shows.
@@ -27,7 +27,7 @@ pub(super) fn schedule(bytes: &[u8]) -> Result<Schedule, String> {
         reader.read_line(line.trim()).map_err(|problem| format!("line {}: {problem}", reader.line))?;
     }
     match reader.stage {
-        Stage::Ended => Ok(reader.schedule),
+        Stage::Ended => Ok(reader.finish()),
         Stage::Blank => Err("line 1: the file is empty, where a schedule begins with `unthread schedule 1`".into()),
         Stage::Begun => Err(format!("line {}: the file is cut short: its `end` line is missing", reader.line)),
     }
@@ -56,6 +56,17 @@ struct Reader {
 }
 
 impl Reader {
+    /// A file without a `total-slack` line has the slack of release 0.1, and that release's default.
+    fn finish(mut self) -> Schedule {
+        let lacks = |line: &str| !self.given.iter().any(|given| given == line);
+        let settings = &mut self.schedule.settings;
+        settings.slack_per_wait |= lacks("total-slack");
+        if settings.slack_per_wait && lacks("slack") {
+            settings.slack = RELEASED_SLACK;
+        }
+        self.schedule
+    }
+
     fn read_line(&mut self, line: &str) -> Result<(), String> {
         let bare = line.split('#').next().unwrap_or_default().trim().to_ascii_lowercase();
         if bare.is_empty() {
@@ -100,6 +111,7 @@ impl Reader {
             "property" => self.schedule.property = Some(unquote(value)?),
             "suppressions" => self.schedule.suppressions = Some(unquote(value)?),
             "compute-time" => self.schedule.switching.compute_time = parse_switch(value).map_err(refusal)?,
+            "total-slack" => self.schedule.settings.slack_per_wait = !parse_switch(value).map_err(refusal)?,
             "switch-at" => {
                 let sites: Result<BTreeSet<_>, _> = value.split_whitespace().map(str::parse).collect();
                 let sites = sites.map_err(|_| refusal("places in the code, such as 11a0 or 5e1f03c2+9d4f0"))?;

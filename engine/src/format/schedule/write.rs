@@ -33,7 +33,7 @@ impl fmt::Display for Word {
 impl fmt::Display for Schedule {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "unthread schedule {VERSION}")?;
-        let settings = Settings { switch: Some(self.switching.level), ..self.settings };
+        let settings = Settings { switch: Some(self.switching.level), slack_per_wait: false, ..self.settings };
         for ((name, _), value) in Settings::NAMES.into_iter().zip(settings.values()) {
             // A run of a kind that the first release had is written as that release reads it.
             let is_implied = match name {
@@ -44,6 +44,9 @@ impl fmt::Display for Schedule {
             if !is_implied {
                 writeln!(out, "{name} {value}")?;
             }
+        }
+        if !self.settings.slack_per_wait {
+            writeln!(out, "total-slack true")?;
         }
         if let Some(sites) = &self.switching.sites {
             write!(out, "switch-at")?;

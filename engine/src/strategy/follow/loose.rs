@@ -183,6 +183,7 @@ impl Strategy for Loose<'_> {
             Some(random) => random.pick(threads),
             None => self.follow(threads),
         };
+        let id = if self.outline.punctual && threads.is_early(id) { threads.unpreempted() } else { id };
         self.steps += 1;
         if let Some(plan_thread) = self.thread_map.plan_thread(id) {
             self.plan_threads[plan_thread].progress =

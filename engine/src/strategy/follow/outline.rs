@@ -78,6 +78,8 @@ pub struct Outline {
     /// Whether a thread may run for any number of steps in a row, so that a long run needs no preemption. A spin then
     /// never ends.
     pub unhurried: bool,
+    /// Whether no timer fires early, whatever the turns say.
+    pub punctual: bool,
     /// A process that takes more steps is dropped as redundant. Zero is no limit.
     pub step_limit: u64,
     /// Zero follows the outline; any other number gives a random run near it.

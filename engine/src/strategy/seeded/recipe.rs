@@ -131,6 +131,8 @@ fn expand(code: u8) -> u64 {
 /// A decoded seed.
 #[derive(Clone, Debug)]
 pub struct Recipe {
+    /// Whether release 0.1 gave this seed a schedule, which it has to keep.
+    pub is_released: bool,
     pub family: Family,
     pub scale: Scale,
     /// The length of the first phase, in contested steps.
@@ -147,17 +149,24 @@ impl Recipe {
         let [_, _, _, _, length, places, ..] = seed.0;
         let named = Family::named_by(seed).map(|(family, _)| family);
         let family = named.unwrap_or_else(|| rng.among(&Family::MIX));
-        let target = StallTarget(high as u16);
+        let (target, is_released) = (StallTarget(high as u16), level_of(seed).is_none());
         // A walk that was asked for by name stays uniform to the end.
         let at_least = if named == Some(Family::Uniform) { u64::MAX } else { 0 };
         if named.is_some() && length != 0 {
             let scale = Scale { length: expand(length), places: expand(places).max(1) };
-            return Recipe { family, scale, first_phase: at_least.max(2 * scale.length + 64), target, rng };
+            return Recipe {
+                is_released,
+                family,
+                scale,
+                first_phase: at_least.max(2 * scale.length + 64),
+                target,
+                rng,
+            };
         }
         let length = rng.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
         let places = rng.among(&[6, 12, 24, 64]);
         let first_phase = at_least.max(rng.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
-        Recipe { family, scale: Scale { length, places }, first_phase, target, rng }
+        Recipe { is_released, family, scale: Scale { length, places }, first_phase, target, rng }
     }
 }
 

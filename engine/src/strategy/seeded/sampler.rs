@@ -77,6 +77,7 @@ impl Policy {
 }
 
 pub struct Sampler<G> {
+    is_released: bool,
     family: Family,
     scale: Scale,
     target: StallTarget,
@@ -101,9 +102,10 @@ pub struct Sampler<G> {
 impl<G: Guide> Sampler<G> {
     #[inline]
     pub fn new(recipe: Recipe, guide: G) -> Sampler<G> {
-        let Recipe { family, scale, first_phase, target, mut rng } = recipe;
+        let Recipe { is_released, family, scale, first_phase, target, mut rng } = recipe;
         let mut context = Context { rates: Rates::draw(&mut rng), rng, contested: 0 };
         Sampler {
+            is_released,
             family,
             scale,
             target,
@@ -125,7 +127,7 @@ impl<G: Guide> Sampler<G> {
 
     /// Continues the run with the policy and the random numbers of another seed.
     pub fn switch_to(&mut self, threads: &mut Threads, recipe: Recipe) {
-        let Recipe { family, scale, first_phase, target, mut rng } = recipe;
+        let Recipe { family, scale, first_phase, target, mut rng, .. } = recipe;
         self.context = Context { rates: Rates::draw(&mut rng), rng, contested: self.context.contested };
         (self.family, self.scale, self.target, self.is_fair_phase, self.phase_length) =
             (family, scale, target, false, first_phase);
@@ -223,7 +225,7 @@ impl<G: Guide> Sampler<G> {
         }
         let (me, context) = (threads.current(), &mut self.context);
         match &mut self.policy {
-            Policy::Walk(walk) => return walk.pick(threads, &mut context.rng),
+            Policy::Walk(walk) => return threads.within_bound(walk.pick(threads, &mut context.rng)),
             _ if threads[me].finished => {}
             Policy::Pct(pct) => pct.announced(threads, me, context),
             Policy::Pos => pos::rank(threads, me, context),
@@ -235,6 +237,7 @@ impl<G: Guide> Sampler<G> {
             threads.set_priority(me, self.last_yield_priority.max(band::YIELDED));
         }
         let id = self.best(threads);
+        let id = threads.within_bound(id);
         match &mut self.policy {
             Policy::Pos => pos::redraw_conflicting(threads, id, &mut self.context),
             Policy::Pct(pct) => pct.picked(threads, id),
@@ -295,6 +298,7 @@ impl<G: Guide> Sampler<G> {
 
 impl<G: Guide> Strategy for Sampler<G> {
     fn begin(&mut self, threads: &mut Threads) {
+        threads.has_per_wait_candidates = self.is_released;
         self.admit(threads, threads.current());
     }
 

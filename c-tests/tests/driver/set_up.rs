@@ -1,0 +1,30 @@
+//! What surrounds a search, or comes before the program's first thread, does not disturb the search.
+
+use c_tests::*;
+
+use crate::behaviours;
+
+#[test]
+fn a_child_or_sigchld_before_the_first_thread_leaves_the_worker_alive() {
+    let program = Program::new("driver/child_in_set_up.c").build();
+    each(&["system", "catch", "ignore"], |mode| {
+        let result = fuzz(&program, 500).arg(mode).options(["--no-shrink"]).finds("exit").output.json();
+        assert!(result["warnings"] == json!([]) && result["runner"] == "fork", "{result}");
+    });
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_kept() {
+    let limited = |blocks: u64, arguments: &str| {
+        let (unthread, program) = (bin("unthread"), behaviours());
+        shell(&format!("ulimit -f {blocks}; {} {arguments} -- {} deadlock", unthread.display(), program.display()))
+    };
+    // A block of `sh` has 512 bytes.
+    for blocks in [2 << 20, 8 << 10] {
+        let output = limited(blocks, "fuzz -j1 -n 1000 --json").output();
+        let failure = Failure { json: output.assert_status(1).json()["failures"][0].take(), output };
+        let replay = limited(blocks, &format!("run --schedule {}", failure.schedule().display())).output();
+        replay.assert_status(41).assert_stderr_has("behaviours.c");
+    }
+    limited(100, "run").output().assert_status(2).assert_stderr_has("`ulimit -f` must allow 4 MiB");
+}
