@@ -55,6 +55,8 @@ parts! {
     actions,
     // io
     waiters,
+    kept,
+    stepless_calls,
     outside,
     allowances,
     descriptors,

@@ -8,7 +8,7 @@
 //!
 //! `CASE=word` picks the rows that contain the word.
 
-use c_tests::{Program, command, each, read, seed, source, unthread};
+use c_tests::{Program, command, each, read, seed, shell, source, unthread};
 
 const FOLDER: &str = "cases/verdicts";
 
@@ -48,4 +48,11 @@ fn every_row_holds() {
     let (table, wanted) = (read(source(FOLDER).join("cases.tsv")), std::env::var("CASE").unwrap_or_default());
     let rows: Vec<&str> = table.lines().skip(1).filter(|row| row.contains(&wanted)).collect();
     each(&rows, |row| check(row));
+}
+
+#[test]
+fn a_write_to_a_slow_pipe_is_whole() {
+    let program = build("short_write_stdout.c", "plain");
+    let line = format!("sleep 0.2 | unthread run -- {} | (sleep 0.4; wc -c)", program.display());
+    shell(&line).output().assert_stdout("1048576\n");
 }

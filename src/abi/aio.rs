@@ -1,5 +1,6 @@
-//! The `aio_*` functions, for which glibc would make kernel threads.
+//! The `aio_*` functions, `getaddrinfo_a` and `mq_notify`, for which glibc would make kernel threads.
 
+use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::ffi::c_int;
@@ -7,14 +8,16 @@ use core::ffi::c_int;
 use libc::{EINPROGRESS, EINVAL, sigevent};
 use unthread_engine::model::NEVER;
 
-use super::export::through_errno;
+use super::export::{system_call, through_errno};
 use super::{Time, attributes};
 use crate::cx::Cx;
 use crate::io::kernel;
-use crate::runtime::aio::{self, Block, Notice, Request, Work};
-use crate::runtime::thread;
+use crate::runtime::aio::{self, Block, EAI_INPROGRESS, LOOKUPS, Notice, Request, Work};
+use crate::runtime::{syscall, thread};
 use crate::sched::time;
+use crate::sys::call::Call;
 use crate::sys::layout;
+use crate::sys::syscall::check;
 use crate::sys::user::User;
 
 pub fn decode_notice(event: User<sigevent>) -> Result<Notice, c_int> {
@@ -35,8 +38,12 @@ callback!(server_routine => |cx, fd: c_int| aio::serve(cx, fd));
 
 fn submit(cx: &mut Cx, block: Block, work: Work, list: Option<Rc<Notice>>) -> Result<(), c_int> {
     let notice = decode_notice(block.field(core::mem::offset_of!(libc::aiocb, aio_sigevent)))?;
-    let (fd, stack_size) = (block.read().aio_fildes, attributes::decode(User::NULL)?.stack_size);
-    if aio::submit(cx, Request { block, fd, work, notice, list }) {
+    queue(cx, Request { block, fd: block.read().aio_fildes, work, notice, list })
+}
+
+fn queue(cx: &mut Cx, request: Request) -> Result<(), c_int> {
+    let (fd, stack_size) = (request.fd, attributes::decode(User::NULL)?.stack_size);
+    if aio::submit(cx, request) {
         thread::start_helper(cx, stack_size, server_routine(), fd as usize)?;
     }
     Ok(())
@@ -70,6 +77,85 @@ fn submit_list(cx: &mut Cx, mode: c_int, mut blocks: Vec<Block>, event: User<sig
 fn suspend(cx: &mut Cx, blocks: Vec<Block>, timeout: Time) -> Result<(), c_int> {
     let deadline = timeout.read_if_given().map_or(Some(NEVER), |it| time::after(cx, it)).ok_or(EINVAL)?;
     aio::wait(cx, deadline, |cx| blocks.is_empty() || blocks.iter().any(|&block| aio::error(cx, block) != EINPROGRESS))
+}
+
+const GAI_WAIT: c_int = 0;
+const GAI_NOWAIT: c_int = 1;
+const EAI_NOTCANCELED: c_int = -102;
+const EAI_ALLDONE: c_int = -103;
+const EAI_INTR: c_int = -104;
+
+fn submit_lookups(cx: &mut Cx, mode: c_int, blocks: Vec<Block>, event: User<sigevent>) -> Result<(), c_int> {
+    let list = Rc::new(match mode {
+        GAI_WAIT => Notice::None,
+        GAI_NOWAIT => match decode_notice(event)? {
+            Notice::Signal(number, value) => Notice::LookupSignal(number, value),
+            notice => notice,
+        },
+        _ => return Err(EINVAL),
+    });
+    for &block in &blocks {
+        queue(cx, Request { block, fd: LOOKUPS, work: Work::Lookup, notice: Notice::None, list: Some(list.clone()) })?;
+    }
+    Rc::into_inner(list).into_iter().for_each(|it| it.give(cx));
+    let are_done = |cx: &mut Cx| blocks.iter().all(|&block| aio::lookup_error(cx, block) != EAI_INPROGRESS);
+    // A signal handler does not end this wait.
+    while mode == GAI_WAIT && aio::wait(cx, NEVER, are_done).is_err() {}
+    Ok(())
+}
+
+/// As in glibc, it waits for one of the look-ups that are still in progress.
+fn await_lookup(cx: &mut Cx, mut blocks: Vec<Block>, timeout: Time) -> c_int {
+    aio::point(cx);
+    blocks.retain(|&block| aio::lookup_error(cx, block) == EAI_INPROGRESS);
+    if blocks.is_empty() {
+        return EAI_ALLDONE;
+    }
+    let Some(deadline) = timeout.read_if_given().map_or(Some(NEVER), |it| time::after(cx, it)) else {
+        return libc::EAI_SYSTEM;
+    };
+    match aio::wait(cx, deadline, |cx| blocks.iter().any(|&block| aio::lookup_error(cx, block) != EAI_INPROGRESS)) {
+        Ok(()) => 0,
+        Err(libc::EINTR) => EAI_INTR,
+        Err(_) => libc::EAI_AGAIN,
+    }
+}
+
+/// For `SIGEV_THREAD` the kernel sends a message of this size to a netlink socket. Its last byte says why.
+const COOKIE_SIZE: usize = 32;
+const MESSAGE_ARRIVED: u8 = 1;
+
+/// A thread's job: to give `notice` unless the registration that reports to `socket` is removed.
+struct QueueWatcher {
+    socket: usize,
+    notice: Notice,
+}
+
+callback!(watcher_routine => |cx, watcher: Box<QueueWatcher>| {
+    let mut cookie = [0u8; COOKIE_SIZE];
+    system_call(cx, libc::SYS_recvfrom, [watcher.socket, cookie.as_mut_ptr() as usize, COOKIE_SIZE]);
+    system_call(cx, libc::SYS_close, [watcher.socket]);
+    if cookie[COOKIE_SIZE - 1] == MESSAGE_ARRIVED {
+        watcher.notice.give(cx);
+    }
+});
+
+fn notify_by_thread(cx: &mut Cx, queue: usize, event: User<sigevent>) -> Result<(), c_int> {
+    let (notice, stack_size) = (decode_notice(event)?, attributes::decode(User::NULL)?.stack_size);
+    let call = |cx: &mut Cx, number, args: [usize; 2]| check(syscall::dispatch(cx, &Call::new(number, args)));
+    let socket =
+        call(cx, libc::SYS_socket, [libc::AF_NETLINK as usize, (libc::SOCK_RAW | libc::SOCK_CLOEXEC) as usize])?;
+    let (mut cookie, mut request) = ([0u8; COOKIE_SIZE], event.read());
+    (request.sigev_signo, request.sigev_value.sival_ptr) = (socket as c_int, cookie.as_mut_ptr().cast());
+    let registered = call(cx, libc::SYS_mq_notify, [queue, &raw const request as usize]).and_then(|_| {
+        thread::start_helper(
+            cx,
+            stack_size,
+            watcher_routine(),
+            Box::into_raw(Box::new(QueueWatcher { socket, notice })) as usize,
+        )
+    });
+    registered.inspect_err(|_| _ = call(cx, libc::SYS_close, [socket, 0]))
 }
 
 fn is_open(cx: &mut Cx, fd: c_int) -> bool {
@@ -113,6 +199,39 @@ export! {
             cx.model.mark_no_progress();
         }
         error
+    }
+
+    fn getaddrinfo_a(mode: c_int, array: User<Block>, count: c_int, event: User<sigevent>) -> c_int {
+        let submitted = listed(array, count).and_then(|blocks| submit_lookups(cx, mode, blocks, event));
+        if encode(submitted) == 0 { 0 } else { libc::EAI_SYSTEM }
+    }
+
+    fn gai_suspend(array: User<Block>, count: c_int, timeout: Time) -> c_int {
+        await_lookup(cx, listed(array, count).unwrap_or_default(), timeout)
+    }
+
+    fn gai_error(block: Block) -> c_int {
+        aio::point(cx);
+        let error = aio::lookup_error(cx, block);
+        if error == EAI_INPROGRESS {
+            cx.model.mark_no_progress();
+        }
+        error
+    }
+
+    fn gai_cancel(block: Block) -> c_int {
+        match aio::cancel(cx, LOOKUPS, block) {
+            libc::AIO_CANCELED => aio::EAI_CANCELED,
+            libc::AIO_NOTCANCELED => EAI_NOTCANCELED,
+            _ => EAI_ALLDONE,
+        }
+    }
+
+    fn mq_notify(queue: usize, event: User<sigevent>) -> c_int {
+        if event.read_if_readable().is_some_and(|event| event.sigev_notify == libc::SIGEV_THREAD) {
+            return encode(notify_by_thread(cx, queue, event));
+        }
+        system_call(cx, libc::SYS_mq_notify, [queue, event.address()]) as c_int
     }
 
     fn aio_cancel | aio_cancel64(fd: c_int, block: Block) -> c_int {

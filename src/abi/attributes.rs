@@ -10,9 +10,9 @@ use super::thread::with_thread;
 use crate::cx::Cx;
 use crate::runtime::thread::Attributes;
 use crate::sched::{call_out, task, virtual_inputs};
-use crate::sys::PAGE;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::User;
+use crate::sys::{PAGE, main_stack};
 
 unsafe extern "C" {
     fn pthread_attr_getdetachstate(attributes: *const pthread_attr_t, state: *mut c_int) -> c_int;
@@ -93,12 +93,15 @@ fn describe(cx: &Cx, id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
     let (top, size, guard) = match &task.stack {
         Some(stack) => (stack.top, stack.size, stack.guard.next_multiple_of(PAGE)),
         None => {
-            let stack = task::stack_bounds(cx, id);
-            (stack.end.next_multiple_of(PAGE), (stack.len() & !(PAGE - 1)).max(libc::PTHREAD_STACK_MIN), 0)
+            let stack = main_stack::within_limit();
+            (stack.end, stack.len().max(libc::PTHREAD_STACK_MIN), 0)
         }
     };
     let detached = cx.model.threads[id].joinability == Joinability::Detached;
     let parameters = libc::sched_param { sched_priority: task.priority };
+    let mut processors = [0u8; size_of::<libc::cpu_set_t>()];
+    // SAFETY: the array outlives the call.
+    virtual_inputs::get_affinity(cx, id, processors.len(), unsafe { User::at(processors.as_mut_ptr() as usize) });
     // SAFETY: the program's object, set by glibc's functions.
     unsafe {
         libc::pthread_attr_init(attributes);
@@ -107,7 +110,7 @@ fn describe(cx: &Cx, id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
         libc::pthread_attr_setdetachstate(attributes, detached.into());
         libc::pthread_attr_setschedpolicy(attributes, task.policy);
         libc::pthread_attr_setschedparam(attributes, &raw const parameters);
-        task.affinity.as_deref().map_or(0, |set| libc::pthread_attr_setaffinity_np(attributes, size_of_val(set), set))
+        libc::pthread_attr_setaffinity_np(attributes, processors.len(), processors.as_ptr().cast())
     }
 }
 

@@ -7,7 +7,7 @@ use unthread_engine::model::OpKind;
 
 use super::export::system_call;
 use crate::cx::Cx;
-use crate::sched::{call_out, end, entry, op, step};
+use crate::sched::{call_out, entry, op, step};
 use crate::sys::user::{Callback, User};
 
 /// The size of a signal set, to the kernel.
@@ -179,17 +179,5 @@ export! {
 
     fn tcdrain(fd: usize) -> c_int {
         cancellable(cx, real!(tcdrain), SYS_ioctl, [fd])
-    }
-
-    fn mq_notify(queue: usize, event: User<sigevent>) -> c_int {
-        if event.read_if_given().is_some_and(|event| event.sigev_notify == SIGEV_THREAD) {
-            end::unsupported(cx, "mq_notify with SIGEV_THREAD");
-        }
-        system_call(cx, SYS_mq_notify, [queue, event.address()]) as c_int
-    }
-
-    /// glibc makes kernel threads of its own for it, which no scheduler of ours would see.
-    fn getaddrinfo_a() {
-        end::unsupported(cx, "getaddrinfo_a")
     }
 }

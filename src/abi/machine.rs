@@ -77,16 +77,15 @@ export! {
     }
 
     fn getrandom(buffer: User<u8>, length: usize, _flags: c_uint) -> isize {
-        if buffer.is_null() && length > 0 {
-            return from_kernel(-(libc::EFAULT as isize));
-        }
-        fill_random(cx, buffer, length);
-        length as isize
+        from_kernel(crate::io::emulated::random(cx, &Call::new(libc::SYS_getrandom, [buffer.address(), length])))
     }
 
     fn getentropy(buffer: User<u8>, length: usize) -> c_int {
         if length > MAX_ENTROPY {
             return through_errno(libc::EIO);
+        }
+        if !crate::sys::user::is_writable(buffer.address(), length) {
+            return through_errno(libc::EFAULT);
         }
         fill_random(cx, buffer, length);
         0

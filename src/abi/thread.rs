@@ -134,7 +134,7 @@ export! {
         if size < NAME_SIZE {
             return ERANGE;
         }
-        cx.tasks.find(handle).map(|id| name.write(task::name_or_inherited(cx, id))).map_or(ESRCH, |()| 0)
+        cx.tasks.find(handle).map(|id| name.write(virtual_inputs::name(cx, id))).map_or(ESRCH, |()| 0)
     }
 
     fn pthread_getcpuclockid(handle: pthread_t, clock: User<clockid_t>) -> c_int {

@@ -48,17 +48,25 @@ export! {
         base
     }
 
+    fn ftime(time: User<u8>) -> c_int {
+        let now = timespec(clock::read(cx, Clock::Date));
+        time.field(0).write(now.tv_sec);
+        // The milliseconds, and a time zone that glibc leaves at zero.
+        time.field(size_of::<libc::time_t>()).write([(now.tv_nsec / 1_000_000) as u16, 0, 0]);
+        0
+    }
+
     fn clock() -> libc::clock_t {
         (clock::read(cx, Clock::Process) / 1_000) as libc::clock_t
     }
 
     fn clock_nanosleep(clock: clockid_t, flags: c_int, time: Time, remaining: Time) -> c_int {
-        let Some(time) = time.read_if_given() else { return libc::EFAULT };
+        let Some(time) = time.read_if_readable() else { return libc::EFAULT };
         time::sleep(cx, clock, flags, time, remaining).err().unwrap_or(0)
     }
 
     fn nanosleep | __nanosleep(duration: Time, remaining: Time) -> c_int {
-        duration.read_if_given().map_or_else(|| through_errno(libc::EFAULT), |duration| sleep_for(cx, duration, remaining))
+        duration.read_if_readable().map_or_else(|| through_errno(libc::EFAULT), |duration| sleep_for(cx, duration, remaining))
     }
 
     fn usleep(microseconds: c_uint) -> c_int {

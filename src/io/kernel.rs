@@ -46,8 +46,11 @@ pub fn call_with(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks) ->
     };
     let result = match ticks {
         Ticks::Harmless => make(),
-        Ticks::HeldBack => tick::held_back(number, None, make),
-        Ticks::HeldBackWithLimit => tick::held_back(number, patience(cx), make),
+        Ticks::HeldBack => signal::without_needless_interruptions(cx, || tick::held_back(number, None, make)),
+        Ticks::HeldBackWithLimit => {
+            let limit = patience(cx);
+            signal::without_needless_interruptions(cx, || tick::held_back(number, limit, make))
+        }
     };
     snapshot::completed(cx, number, &args, result);
     if let Ok(address) = check(result) {

@@ -4,14 +4,19 @@
 //! call would block waits at a wait queue, and whoever then changes the descriptor asks the kernel again.
 
 mod attempts;
-mod eventfd_proxy;
+mod batches;
+mod closing;
+pub mod emulated;
+mod file_locks;
+mod futexes;
 pub mod kernel;
 mod loopback;
 mod multiplex;
 mod order;
 mod outside;
 mod probe;
-
+pub mod procfs;
+mod proxy;
 mod signals;
 mod sockets;
 mod table;
@@ -30,12 +35,16 @@ use self::sockets::Socket;
 use self::table::{Id, Kind, WaitScope};
 use self::waiting::Change;
 use crate::cx::Cx;
-use crate::sched::{op, step};
+use crate::sched::{cancel, op, step};
 use crate::sys::call::{Call, status};
+use crate::sys::syscall::failure;
 use crate::sys::syscalls::{Arg, Effect};
 
 run_state! {
     waiters: waiting::Waiters = waiting::Waiters::NEW,
+    kept: Vec<closing::Kept> = Vec::new(),
+    /// The count of steps at the latest trapped call, and how many such calls there have been since that step.
+    stepless_calls: (u64, u32) = (0, 0),
     outside: outside::Outside = outside::Outside::NEW,
     allowances: tree::Allowances = tree::Allowances::NEW,
 }
@@ -44,11 +53,11 @@ process_state! {
     descriptors: table::Table = table::Table::NEW,
 }
 
-pub use self::attempts::{shared_futex, wake_shared};
+pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared};
 pub use self::outside::{awaits_outside, between_steps, idle, note_polling};
 pub use self::signals::signal_pending;
 pub use self::timer::expire;
-pub use self::waiting::{Condition, WaitOptions, WakeSource, describe_wait, for_condition};
+pub use self::waiting::{Condition, WaitOptions, WakeSource, describe_wait, for_condition, wake_futex};
 
 type Handler = fn(&mut Cx, &Call) -> isize;
 
@@ -61,17 +70,16 @@ fn handler_for(call: &Call) -> Option<Handler> {
         SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg => transfer::write,
         SYS_preadv2 if at_current_offset => transfer::read,
         SYS_pwritev2 if at_current_offset => transfer::write,
-        SYS_recvmmsg => |cx, call| transfer::each_message(cx, call, SYS_recvmsg, transfer::read),
-        SYS_sendmmsg => |cx, call| transfer::each_message(cx, call, SYS_sendmsg, transfer::write),
-        SYS_sendfile => |cx, call| transfer::relay(cx, call, [call.int(1), call.int(0)], 3, false),
+        SYS_recvmmsg | SYS_sendmmsg => batches::each_message,
+        SYS_sendfile => |cx, call| batches::relay(cx, call, [call.int(1), call.int(0)], 3, false),
         SYS_splice => |cx, call| {
-            transfer::relay(cx, call, [call.int(0), call.int(2)], 4, call.args[5] as u32 & SPLICE_F_NONBLOCK != 0)
+            batches::relay(cx, call, [call.int(0), call.int(2)], 4, call.args[5] as u32 & SPLICE_F_NONBLOCK != 0)
         },
         SYS_tee => |cx, call| {
-            transfer::relay(cx, call, [call.int(0), call.int(1)], 2, call.args[3] as u32 & SPLICE_F_NONBLOCK != 0)
+            batches::relay(cx, call, [call.int(0), call.int(1)], 2, call.args[3] as u32 & SPLICE_F_NONBLOCK != 0)
         },
-        SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 => on_file,
-        SYS_fsync | SYS_fdatasync => on_file,
+        SYS_pread64 | SYS_preadv | SYS_preadv2 => transfer::read_at,
+        SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_fsync | SYS_fdatasync => on_file,
 
         SYS_poll | SYS_ppoll => multiplex::poll,
         SYS_select | SYS_pselect6 => multiplex::select,
@@ -83,6 +91,10 @@ fn handler_for(call: &Call) -> Option<Handler> {
         SYS_connect => sockets::connect,
         SYS_accept | SYS_accept4 => sockets::accept,
         SYS_shutdown => shut_down,
+        SYS_setsockopt => |cx, call| {
+            cx.descriptors.has_low_water_marks = true;
+            to_kernel(cx, call)
+        },
 
         SYS_openat => attempts::open,
         SYS_open => |cx, call| {
@@ -92,10 +104,10 @@ fn handler_for(call: &Call) -> Option<Handler> {
                 &Call { number: SYS_openat, args: [AT_FDCWD as usize, path, flags, mode, 0, 0], ..*call },
             )
         },
-        SYS_close => |cx, call| closing(cx, call, &[call.int(0)]),
+        SYS_close => |cx, call| closing::close(cx, call, &[call.int(0)]),
         SYS_close_range => |cx, call| {
             let descriptors = table::descriptors_within(cx, call.args[0] as u32, call.args[1] as u32);
-            closing(cx, call, &descriptors)
+            closing::close(cx, call, &descriptors)
         },
 
         SYS_timerfd_create => timer::create,
@@ -107,9 +119,9 @@ fn handler_for(call: &Call) -> Option<Handler> {
         SYS_semop | SYS_semtimedop => attempts::system_v_semaphore,
         SYS_mq_timedsend | SYS_mq_timedreceive => attempts::posix_message,
         _ => match call.describe().effect {
-            Effect::Duplicates => duplicate,
+            Effect::Duplicates => closing::duplicate,
             Effect::NewDescriptor | Effect::NewPair(_) => create,
-            _ if matches!(call.number, SYS_flock | SYS_fcntl) => attempts::lock_file,
+            _ if matches!(call.number, SYS_flock | SYS_fcntl) => file_locks::lock,
             _ => return None,
         },
     })
@@ -121,14 +133,36 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     if !call.is_trapped() && row.is_scheduling_point() {
         let op = op(OpKind::Io, descriptor_of(call) as u64).with(call.number as u64);
         if row.is_cancellation_point() { step::cancellation_point(cx, op) } else { step::point(cx, op) }
+    } else if call.is_trapped() {
+        before_trapped_call(cx, call);
     }
     // What the step before this call woke has had its turn.
     let woke_before = cx.model.woke_another().then_some(cx.model.threads.steps);
-    let result = handler(cx, call);
+    let result = if has_too_many_vectors(call) { failure(libc::EINVAL) } else { handler(cx, call) };
+    closing::release(cx);
     if woke_before != Some(cx.model.threads.steps) {
         step::after_release(cx);
     }
     Some(result)
+}
+
+/// A trapped call takes no step, but stdio still acts on a cancellation there, and a loop of such calls must not starve others.
+fn before_trapped_call(cx: &mut Cx, call: &Call) {
+    /// Far more than a thread makes between two steps unless it loops until another thread acts.
+    const CALLS_PER_YIELD: u32 = 100_000;
+    let steps = cx.model.threads.steps;
+    let (since, count) = *cx.stepless_calls;
+    *cx.stepless_calls = (steps, if since == steps { count.wrapping_add(1) } else { 1 });
+    if cx.stepless_calls.1 >= CALLS_PER_YIELD && cx.model.threads.alive() > 1 {
+        step::give_way(cx);
+    }
+    if cancel::is_due(cx) && call.describe().is_cancellation_point() && cancel::is_in_cancellable_trap(cx, call) {
+        cancel::act(cx);
+    }
+}
+
+fn has_too_many_vectors(call: &Call) -> bool {
+    matches!(call.describe().args[1], Arg::Vectors(_)) && call.args[2] > libc::UIO_MAXIOV as usize
 }
 
 /// The descriptor that a call is about, for the trace; addresses would differ between builds.
@@ -164,42 +198,6 @@ fn create(cx: &mut Cx, call: &Call) -> isize {
     result
 }
 
-fn duplicate(cx: &mut Cx, call: &Call) -> isize {
-    order::publish(cx);
-    let result = to_kernel(cx, call);
-    if result >= 0 {
-        let replaced = cx.descriptors.known(result as c_int).is_some();
-        order::publish_to(cx, result as c_int);
-        table::duplicate(cx, call.int(0), result as c_int);
-        if replaced {
-            waiting::changed(cx, Change::Anything);
-        }
-    }
-    result
-}
-
-/// For a call that closes `descriptors`.
-fn closing(cx: &mut Cx, call: &Call, descriptors: &[c_int]) -> isize {
-    let result = to_kernel(cx, call);
-    if result == crate::sys::syscall::failure(libc::EINVAL) {
-        return result;
-    }
-    for &fd in descriptors {
-        let Some(description) = cx.descriptors.known(fd) else { continue };
-        let (change, peer) = (change_to(description), description.peer);
-        order::publish_to(cx, fd);
-        table::forget(cx, fd);
-        peer.into_iter().for_each(|it| loopback::deliver(cx, it));
-        waiting::changed(cx, change);
-    }
-    // It may have held a lock.
-    if !waiting::is_empty(cx) {
-        order::publish(cx);
-        waiting::changed(cx, Change::Conditions);
-    }
-    result
-}
-
 fn shut_down(cx: &mut Cx, call: &Call) -> isize {
     order::publish_to(cx, call.int(0));
     let result = to_kernel(cx, call);
@@ -210,9 +208,11 @@ fn shut_down(cx: &mut Cx, call: &Call) -> isize {
 /// Whose waits it concerns when something is done to `description`.
 fn change_to(description: &table::Description) -> Change {
     match description.kind {
-        Kind::File => Change::Conditions,
+        Kind::File | Kind::MemoryDevice | Kind::Random | Kind::Proc(_) => Change::Conditions,
         _ if description.standard => Change::Conditions,
-        Kind::Socket(_) | Kind::Pipe | Kind::Other if description.peer.is_none() || description.is_shared => {
+        Kind::Socket(_) | Kind::Pipe | Kind::Terminal | Kind::Other
+            if description.peer.is_none() || description.is_shared =>
+        {
             Change::Anything
         }
         _ => Change::Channel(description.channel()),
@@ -236,6 +236,21 @@ fn found_nothing(cx: &mut Cx, call: &Call, scope: WaitScope) {
     if scope == WaitScope::Outside {
         note_polling(cx);
     }
+}
+
+/// Like [`found_nothing`], for a call that has asked about these descriptors.
+///
+/// Runtimes check at start-up that the standard streams are open, or whether they have input. That is not polling.
+fn found_nothing_in(cx: &mut Cx, call: &Call, watched: &[libc::pollfd]) {
+    waiting::learn_scope(cx, watched);
+    let is_standard = |watch: &libc::pollfd| cx.descriptors.known(watch.fd).is_some_and(|it| it.standard);
+    let (mut standard, others): (Vec<_>, Vec<_>) = watched.iter().copied().partition(is_standard);
+    standard.retain(|watch| watch.events != 0);
+    let mut scope = waiting::scope_of(cx, &others);
+    if !standard.is_empty() && core::mem::replace(&mut cx.outside.has_probed_standard_streams, true) {
+        scope = scope.max(waiting::scope_of(cx, &standard));
+    }
+    found_nothing(cx, call, scope);
 }
 
 fn scope_may_have_widened(cx: &Cx) {
@@ -269,6 +284,6 @@ pub fn passed_on(cx: &mut Cx, held: Option<&[u32]>) {
 /// In the child of a `fork`.
 pub fn after_fork(cx: &mut Cx) {
     waiting::forget_others(cx);
-
+    closing::after_fork(cx);
     passed_on(cx, None);
 }

@@ -8,9 +8,9 @@ use unthread_engine::model::NEVER;
 
 use super::kernel::{self, to_kernel};
 use super::waiting::{self, Change, WaitOptions};
-use super::{order, probe, table};
+use super::{closing, order, probe, signals, table};
 use crate::cx::Cx;
-use crate::sched::time;
+use crate::sched::{me, time};
 use crate::signal;
 use crate::sys::call::Call;
 use crate::sys::syscall::{self, failure};
@@ -32,21 +32,24 @@ fn wait(
     call: &Call,
     timeout: Timeout,
     mask: User<u64>,
-    watched: impl Fn() -> Watched,
+    watched: impl Fn(&Cx) -> Watched,
     mut attempt: impl FnMut(&mut Cx) -> isize,
 ) -> (isize, u64) {
     let Some(deadline) = timeout.map_or(Some(NEVER), |it| time::after(cx, it)) else {
         return (failure(libc::EINVAL), 0);
     };
     let options = WaitOptions::until(deadline).unrestarted();
+    let mut attempt = |cx: &mut Cx| {
+        signals::show_to(cx, me());
+        attempt(cx)
+    };
     let found = attempt(cx);
     let mut keep_trying = |cx: &mut Cx| loop {
         if deadline <= cx.model.now() {
-            let scope = waiting::learn_scope(cx, &watched());
-            super::found_nothing(cx, call, scope);
+            super::found_nothing_in(cx, call, &watched(cx));
             return 0;
         }
-        let waited = waiting::for_descriptors(cx, call, watched(), options);
+        let waited = waiting::for_descriptors(cx, call, watched(cx), options);
         match if waited == Err(libc::EINTR) { failure(libc::EINTR) } else { attempt(cx) } {
             0 if waited.is_ok() => {}
             found => return found,
@@ -68,7 +71,7 @@ pub fn poll(cx: &mut Cx, call: &Call) -> isize {
     let is_plain = call.number == libc::SYS_poll;
     let timeout = if is_plain { milliseconds(call.int(2)) } else { call.pointer(2).read_if_given() };
     let mask = if is_plain { User::NULL } else { call.pointer(3) };
-    let watched = || (0..count).map(|index| array.field(index * size_of::<pollfd>()).read()).collect();
+    let watched = |_: &Cx| (0..count).map(|index| array.field(index * size_of::<pollfd>()).read()).collect();
     let (result, left) = wait(cx, call, timeout, mask, watched, |cx| {
         kernel::call(cx, libc::SYS_poll, [array.address(), count, 0, 0, 0, 0])
     });
@@ -99,7 +102,7 @@ pub fn select(cx: &mut Cx, call: &Call) -> isize {
     let restore = || {
         sets.iter().zip(&wanted).for_each(|(&(mut set), wanted)| set.bytes_mut(wanted.len()).copy_from_slice(wanted))
     };
-    let watched = || {
+    let watched = |_: &Cx| {
         let is_in = |set: &[u8], fd: usize| set.get(fd / 8).is_some_and(|byte| byte >> (fd % 8) & 1 == 1);
         let events = |fd| wanted.iter().zip(EVENTS).filter(|(set, _)| is_in(set, fd)).map(|(_, events)| events).sum();
         // A hang-up always ends a `poll`, but is nothing to a `select` that does not ask about reading.
@@ -130,16 +133,16 @@ pub fn select(cx: &mut Cx, call: &Call) -> isize {
 }
 
 pub fn epoll_wait(cx: &mut Cx, call: &Call) -> isize {
-    let fd = call.int(0);
+    let fd = |cx: &Cx| closing::resumed(cx, call).int(0);
     let timeout =
         if call.number == libc::SYS_epoll_pwait2 { call.pointer(3).read_if_given() } else { milliseconds(call.int(3)) };
     let mask = if call.number == libc::SYS_epoll_wait { User::NULL } else { call.pointer(4) };
-    let watched = || Watched::from_slice(&[probe::watch(fd, libc::POLLIN)]);
+    let watched = |cx: &Cx| Watched::from_slice(&[probe::watch(fd(cx), libc::POLLIN)]);
     let attempt =
-        |cx: &mut Cx| kernel::call(cx, libc::SYS_epoll_wait, [call.args[0], call.args[1], call.args[2], 0, 0, 0]);
+        |cx: &mut Cx| kernel::call(cx, libc::SYS_epoll_wait, [fd(cx) as usize, call.args[1], call.args[2], 0, 0, 0]);
     let (result, _) = wait(cx, call, timeout, mask, watched, attempt);
-    // Another thread's edge may have gone with it.
-    if let Some(epoll) = cx.descriptors.known(fd).filter(|_| result > 0) {
+    // The events that this call took may have been all that another waiter on the set could have had.
+    if let Some(epoll) = cx.descriptors.known(fd(cx)).filter(|_| result > 0) {
         waiting::changed(cx, Change::Channel(epoll.id));
     }
     result

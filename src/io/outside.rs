@@ -39,14 +39,30 @@ pub struct Outside {
     unapplied: u64,
     /// Threads that poll the outside, each with its count of steps when it last did.
     pollers: Vec<(ThreadId, u64)>,
+    /// Whether the program has asked a standard stream once, without waiting, and found nothing.
+    pub has_probed_standard_streams: bool,
 }
 
 impl Outside {
-    pub const NEW: Outside = Outside { steps_since_poll: 0, spinning_since: None, unapplied: 0, pollers: Vec::new() };
+    pub const NEW: Outside = Outside {
+        steps_since_poll: 0,
+        spinning_since: None,
+        unapplied: 0,
+        pollers: Vec::new(),
+        has_probed_standard_streams: false,
+    };
 }
 
 pub fn note_input() {
     channel::note(fact::OUTSIDE_INPUT);
+}
+
+/// Some thread is in a wait of this scope.
+pub fn note_wait(scope: WaitScope) {
+    if scope == WaitScope::Outside {
+        note_input();
+    }
+    enable_polling(scope);
 }
 
 /// The running thread has asked the outside without waiting, and found nothing.
@@ -234,10 +250,12 @@ impl RealWait {
                     watched.extend(descriptors)
                 }
                 Awaited::Descriptors(_) | Awaited::Done(_) => {}
-                Awaited::Condition(condition) => match condition.wake_source {
-                    WakeSource::None => covers_all_waits = false,
+                Awaited::Condition(condition) => match &condition.wake_source {
+                    WakeSource::None | WakeSource::Descriptor(_) | WakeSource::FileLock(_) => covers_all_waits = false,
                     WakeSource::Child => wants_child = true,
-                    WakeSource::Futex { address, expected } => futexes.push((address, expected)),
+                    WakeSource::Futexes(all) => {
+                        futexes.extend(all.iter().filter(|it| it.is_shared).map(|it| (it.address, it.expected)));
+                    }
                 },
             }
         }

@@ -32,6 +32,10 @@ pub fn status_flags(fd: c_int) -> Option<c_int> {
     check(unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFL) }).ok().map(|flags| flags as c_int)
 }
 
+pub fn is_open_for_reading(fd: c_int) -> bool {
+    status_flags(fd).is_some_and(|flags| flags & libc::O_ACCMODE != libc::O_WRONLY && flags & libc::O_PATH == 0)
+}
+
 pub fn is_blocking(fd: c_int) -> bool {
     status_flags(fd).is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
 }
@@ -58,15 +62,30 @@ pub fn option<const N: usize>(fd: c_int, level: c_int, name: c_int) -> [c_int; N
     value
 }
 
-/// Whether `fd` is a terminal whose reads return without input, which `poll` does not tell.
-pub fn reads_without_input(fd: c_int) -> bool {
+/// For a terminal whose reads return without input, which `poll` does not tell: after how many nanoseconds they do.
+pub fn terminal_timeout(fd: c_int) -> Option<u64> {
     // SAFETY: zeros are a valid `termios`, and the kernel's is a prefix of glibc's.
-    unsafe {
+    let settings = unsafe {
         let mut settings: libc::termios = core::mem::zeroed();
-        raw_syscall!(libc::SYS_ioctl, fd, libc::TCGETS, &raw mut settings) == 0
-            && settings.c_lflag & libc::ICANON == 0
-            && settings.c_cc[libc::VMIN] == 0
+        check(raw_syscall!(libc::SYS_ioctl, fd, libc::TCGETS, &raw mut settings)).ok()?;
+        settings
+    };
+    let returns_empty = settings.c_lflag & libc::ICANON == 0 && settings.c_cc[libc::VMIN] == 0;
+    returns_empty.then(|| u64::from(settings.c_cc[libc::VTIME]) * 100_000_000)
+}
+
+/// None if `fd` is not open.
+pub fn status(fd: c_int) -> Option<libc::stat> {
+    // SAFETY: zeros are a valid `stat`, which the kernel fills in.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        (raw_syscall!(libc::SYS_fstat, fd, &raw mut status) == 0).then_some(status)
     }
+}
+
+/// The device and the inode.
+pub fn file_identity(fd: c_int) -> Option<(u64, u64)> {
+    status(fd).map(|status| (status.st_dev, status.st_ino))
 }
 
 pub fn is_fifo(directory: c_int, path: usize) -> bool {

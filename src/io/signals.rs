@@ -1,25 +1,29 @@
 //! signalfd, over the pending sets that `signal` keeps.
+//!
+//! Whether one is readable depends on the thread that asks, so [`show_to`] comes before each question to the kernel.
 
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use libc::signalfd_siginfo;
+use unthread_engine::model::ThreadId;
 
-use super::table::{self, Description, Id, Kind};
-use super::{eventfd_proxy, waiting};
+use super::table::{self, Id, Kind};
+use super::{probe, proxy, waiting};
 use crate::cx::Cx;
+use crate::sched::task;
 use crate::signal;
 use crate::sys::call::Call;
 use crate::sys::signal::Info;
 use crate::sys::syscall::failure;
-use crate::sys::user::User;
 
 pub fn create(cx: &mut Cx, call: &Call) -> isize {
-    let Some(set) = call.pointer::<u64>(1).read_if_given() else { return failure(libc::EFAULT) };
-    let set = set & !signal::UNBLOCKABLE;
+    if call.args[2] != size_of::<u64>() {
+        return failure(libc::EINVAL);
+    }
+    let set = call.pointer::<u64>(1).read() & !signal::UNBLOCKABLE;
     let flags = if call.number == libc::SYS_signalfd { 0 } else { call.int(3) };
-    let fd =
-        if call.int(0) == -1 { eventfd_proxy::create(cx, flags, Kind::Signals(set)) } else { call.int(0) as isize };
+    let fd = if call.int(0) == -1 { proxy::create(cx, flags, Kind::Signals(set)) } else { call.int(0) as isize };
     match table::find(cx, fd as c_int)
         .and_then(|id| cx.descriptors.get_mut(id))
         .map(|description| &mut description.kind)
@@ -29,21 +33,16 @@ pub fn create(cx: &mut Cx, call: &Call) -> isize {
         None if call.int(0) == -1 => return fd,
         None => return failure(libc::EBADF),
     }
-    eventfd_proxy::set(cx, fd as c_int, signal::pending(cx) & set != 0);
     waiting::changed(cx, waiting::Change::Anything);
     fd
 }
 
-/// Fills `buffer` with pending signals, and says how many bytes they take.
-pub fn read(cx: &mut Cx, id: Id, buffer: &mut [u8]) -> usize {
-    let Kind::Signals(set) = cx.descriptors[id].kind else { return 0 };
-    let records =
-        buffer.chunks_exact_mut(size_of::<signalfd_siginfo>()).zip(core::iter::from_fn(|| signal::take(cx, set)));
-    // SAFETY: the chunk has the size of a record.
-    let count =
-        records.map(|(record, info)| unsafe { User::at(record.as_mut_ptr() as usize) }.write(encode(&info))).count();
-    eventfd_proxy::set(cx, cx.descriptors[id].descriptors[0], signal::pending(cx) & set != 0);
-    count * size_of::<signalfd_siginfo>()
+/// Takes up to `limit` of the running thread's pending signals, as records.
+pub fn take(cx: &mut Cx, id: Id, limit: usize) -> Vec<u8> {
+    let Kind::Signals(set) = cx.descriptors[id].kind else { return Vec::new() };
+    let records = core::iter::from_fn(|| signal::take(cx, set)).take(limit).map(|info| encode(&info));
+    // SAFETY: a record is plain numbers, and its padding is named and zeroed.
+    records.flat_map(|record| unsafe { core::mem::transmute::<signalfd_siginfo, [u8; 128]>(record) }).collect()
 }
 
 fn encode(info: &Info) -> signalfd_siginfo {
@@ -64,12 +63,34 @@ fn encode(info: &Info) -> signalfd_siginfo {
     record
 }
 
-/// A signal has become pending.
+/// The descriptor of each signalfd, and whether its set has any of `signals`.
+fn matching(cx: &Cx, signals: u64) -> Vec<(c_int, bool)> {
+    let all = cx.descriptors.signalfds.iter().map(|&id| &cx.descriptors[id]);
+    all.map(|it| (it.descriptors[0], matches!(it.kind, Kind::Signals(set) if set & signals != 0))).collect()
+}
+
+/// Makes each signalfd readable just if `thread` could read a signal from it.
+#[inline]
+pub fn show_to(cx: &mut Cx, thread: ThreadId) {
+    if cx.descriptors.signalfds.is_empty() {
+        return;
+    }
+    for (fd, is_readable) in matching(cx, signal::pending_for(cx, thread)) {
+        if probe::is_ready(fd, libc::POLLIN) != is_readable {
+            proxy::set_readable(cx, fd, is_readable);
+        }
+    }
+}
+
+/// A signal has become pending for some thread.
 pub fn signal_pending(cx: &mut Cx) {
-    let wants =
-        |description: &&Description| matches!(description.kind, Kind::Signals(set) if set & signal::pending(cx) != 0);
-    let ready: Vec<c_int> = cx.descriptors.all().filter(wants).map(|description| description.descriptors[0]).collect();
-    ready.iter().for_each(|&fd| eventfd_proxy::set(cx, fd, true));
+    if cx.descriptors.signalfds.is_empty() {
+        return;
+    }
+    let pending = task::living(cx).into_iter().fold(0, |set, id| set | signal::pending_for(cx, id));
+    let ready: Vec<c_int> = matching(cx, pending).into_iter().filter_map(|(fd, has)| has.then_some(fd)).collect();
+    // Each signal is a new edge for `epoll`.
+    ready.iter().for_each(|&fd| proxy::set_readable(cx, fd, true));
     if !ready.is_empty() {
         cx.model.threads.enqueue_current();
         waiting::changed(cx, waiting::Change::Anything);

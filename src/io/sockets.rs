@@ -16,7 +16,7 @@ use crate::cx::Cx;
 use crate::sched::time;
 use crate::sys::call::Call;
 use crate::sys::syscall::{failure, process_id};
-use crate::sys::user::User;
+use crate::sys::user::{self, User};
 
 /// An address on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,7 +110,8 @@ fn parse_name(bytes: &[u8]) -> Option<Name> {
 fn name_at(address: usize, length: usize) -> Option<Name> {
     let length = (length as libc::socklen_t as usize).min(size_of::<libc::sockaddr_storage>());
     // SAFETY: the program has passed it to the system call.
-    (address != 0).then(|| parse_name(unsafe { User::at(address) }.bytes(length)))?
+    let name = user::is_readable(address, length).then(|| unsafe { User::at(address) }.bytes(length));
+    parse_name(name?)
 }
 
 /// By `getsockname` or `getpeername`.
@@ -246,6 +247,9 @@ pub fn accept(cx: &mut Cx, call: &Call) -> isize {
         if let Err(error) = waiting::for_descriptor(cx, call, listener, POLLIN, options) {
             return failure(error);
         }
+        if super::closing::resumed(cx, call).int(0) != listener {
+            return accept(cx, &super::closing::resumed(cx, call));
+        }
     }
     let result = to_kernel(cx, call);
     if result >= 0 {
@@ -318,7 +322,8 @@ pub fn after_receive(cx: &mut Cx, call: &Call, result: isize) {
 /// The descriptors in a message's control data.
 fn rights(message: &msghdr) -> impl Iterator<Item = c_int> + use<> {
     const HEADER: usize = size_of::<libc::cmsghdr>();
-    let length = if message.msg_control.is_null() { 0 } else { message.msg_controllen };
+    let is_readable = user::is_readable(message.msg_control as usize, message.msg_controllen);
+    let length = if is_readable { message.msg_controllen } else { 0 };
     // SAFETY: the program has passed it to the system call.
     let mut rest: &[u8] = unsafe { User::at(message.msg_control as usize) }.bytes(length);
     let records = core::iter::from_fn(move || {

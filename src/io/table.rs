@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::sockets::Socket;
 use super::timer::{self, Timer};
-use super::tree;
+use super::{probe, procfs, tree};
 use crate::cx::Cx;
 use crate::sys::syscall;
 
@@ -31,6 +31,12 @@ pub enum WaitScope {
 pub enum Kind {
     /// Never blocks.
     File,
+    /// `/dev/null` or one of its kin, which never block.
+    MemoryDevice,
+    /// `/dev/random` or `/dev/urandom`.
+    Random,
+    /// A file or folder in `/proc` that describes our threads.
+    Proc(procfs::Open),
     Pipe,
     Socket(Box<Socket>),
     /// An eventfd.
@@ -40,7 +46,8 @@ pub enum Kind {
     Timer(Timer),
     /// A signalfd, with its set.
     Signals(u64),
-    /// A terminal, a device, or anything else that `poll` knows about.
+    Terminal,
+    /// A device, or anything else that `poll` knows about.
     Other,
 }
 
@@ -54,12 +61,17 @@ pub struct Description {
     pub is_shared: bool,
     /// One of the three streams that the process was started with.
     pub standard: bool,
+    /// Whether a lock on its file has been asked for through it.
+    pub may_hold_lock: bool,
 }
 
 pub struct Table {
     by_descriptor: Vec<Option<Id>>,
     descriptions: BTreeMap<Id, Description>,
     epolls: Vec<Id>,
+    pub signalfds: Vec<Id>,
+    /// Whether any socket has been given an `SO_RCVLOWAT`.
+    pub has_low_water_marks: bool,
     made: u32,
     /// How often the process has written to a file or to another process, or started a child.
     pub external_writes: u64,
@@ -70,6 +82,8 @@ impl Table {
         by_descriptor: Vec::new(),
         descriptions: BTreeMap::new(),
         epolls: Vec::new(),
+        signalfds: Vec::new(),
+        has_low_water_marks: false,
         made: 0,
         external_writes: 0,
     };
@@ -127,7 +141,7 @@ impl Description {
 
     fn scope_within(&self, cx: &Cx, depth: u32) -> WaitScope {
         match &self.kind {
-            Kind::File | Kind::Timer(_) => WaitScope::Inside,
+            Kind::File | Kind::MemoryDevice | Kind::Random | Kind::Proc(_) | Kind::Timer(_) => WaitScope::Inside,
             Kind::Signals(_) if tree::has_relatives() => WaitScope::Outside,
             Kind::Signals(_) => WaitScope::Open,
             _ if self.is_shared => WaitScope::Outside,
@@ -142,14 +156,15 @@ impl Description {
 
     pub fn noun(&self) -> &'static str {
         match self.kind {
-            Kind::File => "a file",
+            Kind::File | Kind::Proc(_) => "a file",
             Kind::Pipe => "a pipe",
             Kind::Socket(_) => "a socket",
             Kind::Counter => "an eventfd",
             Kind::Epoll(_) => "an epoll set",
             Kind::Timer(_) => "a timerfd",
             Kind::Signals(_) => "a signalfd",
-            Kind::Other => "a device",
+            Kind::Terminal => "a terminal",
+            Kind::MemoryDevice | Kind::Random | Kind::Other => "a device",
         }
     }
 }
@@ -162,7 +177,15 @@ pub fn find(cx: &mut Cx, fd: c_int) -> Option<Id> {
     if let Some(description) = cx.descriptors.known(fd) {
         return Some(description.id);
     }
-    let kind = match syscall::file_type(fd)? {
+    const MEMORY_DEVICES: u32 = 1;
+    let status = probe::status(fd)?;
+    let kind = match status.st_mode & libc::S_IFMT {
+        libc::S_IFCHR => match (libc::major(status.st_rdev), libc::minor(status.st_rdev)) {
+            (MEMORY_DEVICES, 3 | 5 | 7) => Kind::MemoryDevice,
+            (MEMORY_DEVICES, 8 | 9) => Kind::Random,
+            _ if syscall::is_terminal(fd) => Kind::Terminal,
+            _ => Kind::Other,
+        },
         libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK => Kind::File,
         libc::S_IFIFO => Kind::Pipe,
         libc::S_IFSOCK => Kind::Socket(Socket::inspect(fd)),
@@ -178,12 +201,15 @@ pub fn find(cx: &mut Cx, fd: c_int) -> Option<Id> {
 pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
     let id = Id(cx.descriptors.made);
     cx.descriptors.made += 1;
-    if matches!(kind, Kind::Epoll(_)) {
-        cx.descriptors.epolls.push(id);
+    match kind {
+        Kind::Epoll(_) => cx.descriptors.epolls.push(id),
+        Kind::Signals(_) => cx.descriptors.signalfds.push(id),
+        _ => {}
     }
     point(cx, fd, id);
     let descriptors = SmallVec::from_slice(&[fd]);
-    let description = Description { id, kind, descriptors, peer: None, is_shared: false, standard: false };
+    let description =
+        Description { id, kind, descriptors, peer: None, is_shared: false, standard: false, may_hold_lock: false };
     cx.descriptors.descriptions.entry(id).or_insert(description)
 }
 
@@ -231,6 +257,7 @@ pub fn forget(cx: &mut Cx, fd: c_int) {
         timer::disarm(cx, id);
     }
     cx.descriptors.descriptions.remove(&id);
+    cx.descriptors.signalfds.retain(|&signalfd| signalfd != id);
     cx.descriptors.epolls.retain(|&epoll| epoll != id);
     for epoll in cx.descriptors.epolls.clone() {
         set_membership(cx, epoll, id, false);

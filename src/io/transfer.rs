@@ -3,17 +3,16 @@
 use alloc::boxed::Box;
 use core::ffi::{c_int, c_short};
 
-use libc::{EAGAIN, MSG_DONTWAIT, POLLIN, POLLOUT, iovec, msghdr};
+use libc::{EAGAIN, MSG_DONTWAIT, MSG_PEEK, POLLIN, POLLOUT, iovec, msghdr};
 use smallvec::SmallVec;
 
 use super::kernel::{self, Ticks, to_kernel, to_kernel_unscheduled, to_kernel_with};
-use super::table::{self, Id, Kind, WaitScope};
+use super::table::{self, Kind, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
-use super::{loopback, order, outside, probe, signals, sockets, timer};
+use super::{closing, emulated, loopback, order, outside, probe, procfs, signals, sockets, timer};
 use crate::cx::Cx;
 use crate::sys::call::Call;
 use crate::sys::syscall::{check, failure};
-use crate::sys::user::User;
 use crate::{signal, snapshot};
 
 /// How long a standard stream may stay full before we ask whether its reader is waiting for us.
@@ -37,6 +36,11 @@ pub fn parts(call: &Call, mut done: usize) -> Parts {
     parts
 }
 
+/// How many bytes the buffers of a call hold.
+pub fn length(call: &Call) -> usize {
+    parts(call, 0).iter().fold(0, |sum, part| sum.saturating_add(part.iov_len))
+}
+
 /// Where a socket call has its flags.
 fn flags_index(call: &Call) -> Option<usize> {
     match call.number {
@@ -53,8 +57,9 @@ fn flags(call: &Call) -> c_int {
     }
 }
 
-fn may_block(call: &Call) -> bool {
-    flags(call) & (MSG_DONTWAIT | libc::MSG_ERRQUEUE) == 0 && probe::is_blocking(call.int(0))
+fn may_block(call: &Call, events: c_short) -> bool {
+    let never_wait = MSG_DONTWAIT | if events == POLLIN { libc::MSG_ERRQUEUE | libc::MSG_OOB } else { 0 };
+    flags(call) & never_wait == 0 && probe::is_blocking(call.int(0))
 }
 
 /// Moves what a socket will give or take now, after the first `done` bytes.
@@ -106,6 +111,13 @@ fn try_pipe(cx: &mut Cx, call: &Call, is_shared: bool, done: usize) -> isize {
     write(cx, &parts, 0)
 }
 
+/// Writes what a terminal will take now, after the first `done` bytes.
+fn try_terminal(cx: &mut Cx, call: &Call, done: usize) -> isize {
+    let parts = parts(call, done);
+    let args = [call.args[0], parts.as_ptr() as usize, parts.len(), 0, 0, 0];
+    without_blocking(cx, call.int(0), |cx| kernel::call_with(cx, libc::SYS_writev, args, Ticks::HeldBack))
+}
+
 /// For a description that no other process uses, as the flag would show there too.
 pub fn without_blocking(cx: &mut Cx, fd: c_int, action: impl FnOnce(&mut Cx) -> isize) -> isize {
     let flags = probe::status_flags(fd).unwrap_or(0);
@@ -121,30 +133,29 @@ pub fn set_status_flags(cx: &mut Cx, fd: c_int, flags: c_int) {
 
 /// Repeats `attempt`, which is told how many bytes are done, until the call is complete.
 /// With `whole` that takes all of its bytes, and otherwise any.
-fn in_pieces(
+pub fn in_pieces(
     cx: &mut Cx,
     call: &Call,
     events: c_short,
     whole: bool,
-    attempt: impl Fn(&mut Cx, usize) -> isize,
+    attempt: impl Fn(&mut Cx, &Call, usize) -> isize,
 ) -> isize {
-    let fd = call.int(0);
-    let (mut done, mut options) = (0, None);
+    let (mut call, mut done, mut options) = (*call, 0, None);
     let error = loop {
-        let result = attempt(cx, done);
+        let result = attempt(cx, &call, done);
         if result >= 0 {
-            super::moved_data(cx, fd);
+            super::moved_data(cx, call.int(0));
         }
         match check(result) {
-            Ok(moved) if moved == 0 || !whole || parts(call, done + moved).is_empty() => {
+            Ok(moved) if moved == 0 || !whole || parts(&call, done + moved).is_empty() => {
                 return (done + moved) as isize;
             }
             Ok(moved) => done += moved,
-            Err(EAGAIN) if may_block(call) => {
-                let mut options = *options.get_or_insert_with(|| sockets::wait_options(cx, fd, events));
+            Err(EAGAIN) if may_block(&call, events) => {
+                let mut options = *options.get_or_insert_with(|| wait_options(cx, call.int(0), events));
                 options.restarts &= done == 0;
-                match wait_to_move(cx, call, events, options) {
-                    Ok(None) => {}
+                match wait_to_move(cx, &call, events, options) {
+                    Ok(None) => call = closing::resumed(cx, &call),
                     Ok(Some(result)) => return result,
                     Err(error) => break error,
                 }
@@ -153,11 +164,19 @@ fn in_pieces(
         }
     };
     if error == EAGAIN && done == 0 && options.is_none() {
-        let scope = table::scope_of(cx, fd);
-        super::found_nothing(cx, call, scope);
+        super::found_nothing_in(cx, &call, &[probe::watch(call.int(0), events)]);
     }
     signal::deliver_arrivals(cx);
     if done > 0 { done as isize } else { failure(error) }
+}
+
+fn wait_options(cx: &mut Cx, fd: c_int, events: c_short) -> WaitOptions {
+    let is_terminal = cx.descriptors.known(fd).is_some_and(|it| matches!(it.kind, Kind::Terminal));
+    match (is_terminal && events == POLLIN).then(|| probe::terminal_timeout(fd)).flatten() {
+        // Such a read gives no bytes and no error when its time is up.
+        Some(timeout) => WaitOptions { deadline: cx.model.now() + timeout, timeout: 0, ..WaitOptions::ENDLESS },
+        None => sockets::wait_options(cx, fd, events),
+    }
 }
 
 /// Waits for data or room. Gives a result if the call had to be completed on the way.
@@ -195,7 +214,7 @@ fn wait_for_slow_reader(cx: &mut Cx, fd: c_int) -> bool {
     true
 }
 
-fn is_pipe_or_socket(cx: &mut Cx, fd: c_int) -> bool {
+pub fn is_pipe_or_socket(cx: &mut Cx, fd: c_int) -> bool {
     table::find(cx, fd).is_some_and(|id| matches!(cx.descriptors[id].kind, Kind::Pipe | Kind::Socket(_)))
 }
 
@@ -212,13 +231,14 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
     let description = &cx.descriptors[id];
     let is_shared = description.is_shared;
     match &description.kind {
-        Kind::File => to_kernel(cx, call),
+        Kind::File | Kind::MemoryDevice => to_kernel(cx, call),
+        Kind::Proc(_) => procfs::write(cx, call),
         // A lone thread has nobody to give way to.
         _ if description.standard && cx.model.threads.alive() == 1 => to_kernel_unscheduled(cx, call),
         Kind::Socket(socket) => {
             let is_tcp = socket.is_tcp;
             sockets::before_send(cx, call);
-            in_pieces(cx, call, POLLOUT, true, |cx, done| {
+            in_pieces(cx, call, POLLOUT, true, |cx, call, done| {
                 let result = try_socket(cx, call, POLLOUT, done);
                 // How much TCP's buffers take depends on the real clock.
                 if is_tcp && result == failure(EAGAIN) {
@@ -228,10 +248,12 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
             })
         }
         _ if flags_index(call).is_some() => to_kernel(cx, call),
-        Kind::Pipe => in_pieces(cx, call, POLLOUT, true, |cx, done| try_pipe(cx, call, is_shared, done)),
+        Kind::Pipe => in_pieces(cx, call, POLLOUT, true, |cx, call, done| try_pipe(cx, call, is_shared, done)),
         Kind::Counter => when_ready(cx, call, POLLOUT),
         Kind::Timer(_) | Kind::Signals(_) => failure(libc::EINVAL),
-        Kind::Epoll(_) | Kind::Other => to_kernel_unscheduled(cx, call),
+        // Other processes share a standard stream's flags, and its reader is outside.
+        Kind::Terminal if !description.standard => in_pieces(cx, call, POLLOUT, true, try_terminal),
+        Kind::Terminal | Kind::Random | Kind::Epoll(_) | Kind::Other => to_kernel_unscheduled(cx, call),
     }
 }
 
@@ -239,26 +261,70 @@ pub fn read(cx: &mut Cx, call: &Call) -> isize {
     let fd = call.int(0);
     let Some(id) = table::find(cx, fd) else { return to_kernel(cx, call) };
     let result = match &cx.descriptors[id].kind {
-        Kind::Socket(socket) => {
-            let wants_all = flags(call) & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL;
-            let result = in_pieces(cx, call, POLLIN, wants_all && socket.is_stream, |cx, done| {
-                try_socket(cx, call, POLLIN, done)
-            });
-            sockets::after_receive(cx, call, result);
-            if result > 0 && flags(call) & (libc::MSG_PEEK | libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0 {
-                top_up(cx, call, result as usize) as isize
-            } else {
-                result
-            }
-        }
+        Kind::Socket(socket) if socket.is_stream => receive_from_stream(cx, call, socket.is_tcp),
+        Kind::Socket(_) => receive(cx, call, false),
         Kind::File | Kind::Epoll(_) => to_kernel(cx, call),
         _ if flags_index(call).is_some() => to_kernel(cx, call),
-        Kind::Timer(_) => read_emulated(cx, call, size_of::<u64>(), timer::read),
-        Kind::Signals(_) => read_emulated(cx, call, size_of::<libc::signalfd_siginfo>(), signals::read),
-        Kind::Pipe | Kind::Counter | Kind::Other => when_ready(cx, call, POLLIN),
+        Kind::MemoryDevice => to_kernel_with(cx, call, Ticks::HeldBack),
+        Kind::Random => emulated::random(cx, call),
+        Kind::Proc(_) => procfs::read(cx, call, None),
+        Kind::Timer(_) => emulated::records(cx, call, size_of::<u64>(), timer::take_expiries),
+        Kind::Signals(_) => emulated::records(cx, call, size_of::<libc::signalfd_siginfo>(), signals::take),
+        Kind::Pipe | Kind::Counter | Kind::Terminal | Kind::Other => when_ready(cx, call, POLLIN),
     };
-    order::observe_from(cx, fd);
+    order::observe_from(cx, closing::resumed(cx, call).int(0));
     result
+}
+
+/// `pread` and its vector forms.
+pub fn read_at(cx: &mut Cx, call: &Call) -> isize {
+    match table::find(cx, call.int(0)).map(|id| &cx.descriptors[id].kind) {
+        Some(Kind::MemoryDevice) => to_kernel_with(cx, call, Ticks::HeldBack),
+        Some(Kind::Random) => emulated::random(cx, call),
+        Some(Kind::Proc(_)) => procfs::read(cx, call, Some(call.args[3])),
+        _ => super::on_file(cx, call),
+    }
+}
+
+fn receive(cx: &mut Cx, call: &Call, whole: bool) -> isize {
+    let result = in_pieces(cx, call, POLLIN, whole, |cx, call, done| try_socket(cx, call, POLLIN, done));
+    sockets::after_receive(cx, call, result);
+    if result > 0 && flags(call) & (MSG_PEEK | libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0 {
+        top_up(cx, &closing::resumed(cx, call), result as usize) as isize
+    } else {
+        result
+    }
+}
+
+/// A receive from a stream may wait for more than one byte, by its flags or by `SO_RCVLOWAT`.
+fn receive_from_stream(cx: &mut Cx, call: &Call, is_tcp: bool) -> isize {
+    let fd = call.int(0);
+    let wanted = match (flags(call) & libc::MSG_WAITALL != 0, flags(call) & MSG_PEEK != 0) {
+        (true, false) => return receive(cx, call, true),
+        // A Unix socket shows what it has.
+        (_, true) if !is_tcp => 1,
+        (true, true) => length(call),
+        (false, _) if cx.descriptors.has_low_water_marks => {
+            let [mark] = probe::option(fd, libc::SOL_SOCKET, libc::SO_RCVLOWAT);
+            length(call).min(mark as usize)
+        }
+        (false, _) => 1,
+    };
+    if wanted > 1 && may_block(call, POLLIN) {
+        let queued = move || probe::queued(fd, libc::FIONREAD) as usize;
+        let attempt = move |_: &mut Cx| (queued() >= wanted || probe::is_ready(fd, libc::POLLRDHUP)).then_some(0);
+        let condition = Condition {
+            purpose: "for more bytes from a socket",
+            wake_source: WakeSource::Descriptor(fd),
+            attempt: Box::new(attempt),
+        };
+        let options = sockets::wait_options(cx, fd, POLLIN);
+        let waited = waiting::for_condition(cx, call, condition, options);
+        if waited < 0 && queued() == 0 {
+            return waited;
+        }
+    }
+    receive(cx, call, false)
 }
 
 /// TCP's window goes by the real clock, so a read takes all that has been sent, and not just what was let through.
@@ -271,97 +337,25 @@ fn top_up(cx: &mut Cx, call: &Call, mut done: usize) -> usize {
     done
 }
 
-/// Reads records of `size` bytes from a descriptor of our own making; `fill` says how many bytes it had.
-fn read_emulated(cx: &mut Cx, call: &Call, size: usize, fill: fn(&mut Cx, Id, &mut [u8]) -> usize) -> isize {
-    let Some(&buffer) = parts(call, 0).first().filter(|part| part.iov_len >= size) else {
-        return failure(libc::EINVAL);
-    };
-    in_pieces(cx, call, POLLIN, false, |cx, _| {
-        // SAFETY: the program has passed it to the system call.
-        let mut start = unsafe { User::at(buffer.iov_base as usize) };
-        let bytes = start.bytes_mut(buffer.iov_len);
-        match cx.descriptors.known(call.int(0)).map(|description| description.id).map(|id| fill(cx, id, bytes)) {
-            None => failure(libc::EBADF),
-            Some(0) => failure(EAGAIN),
-            Some(length) => length as isize,
-        }
-    })
-}
-
 /// For a call that cannot block once `poll` says so.
 fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
-    let fd = call.int(0);
-    let returns_anyway = |cx: &Cx| {
-        let length: usize = parts(call, 0).iter().map(|part| part.iov_len).sum();
-        let wrong_way = probe::status_flags(fd).is_none_or(|flags| flags & libc::O_ACCMODE == libc::O_WRONLY);
-        wrong_way
-            || match cx.descriptors.known(fd).map(|description| &description.kind) {
-                Some(Kind::Counter) => length < size_of::<u64>(),
-                Some(Kind::Other) => length == 0 || probe::reads_without_input(fd),
-                _ => length == 0,
-            }
-    };
-    in_pieces(cx, call, events, false, |cx, _| {
-        if probe::is_ready(fd, events) || returns_anyway(cx) {
-            let is_device = cx.descriptors.known(fd).is_some_and(|it| matches!(it.kind, Kind::Other));
-            kernel::call_with(cx, call.number, call.args, if is_device { Ticks::HeldBack } else { Ticks::Harmless })
-        } else {
-            failure(EAGAIN)
+    in_pieces(cx, call, events, false, |cx, call, _| {
+        let (fd, kind) = (call.int(0), cx.descriptors.known(call.int(0)).map(|description| &description.kind));
+        let returns_anyway = || match kind {
+            _ if !probe::is_open_for_reading(fd) => true,
+            Some(Kind::Counter) => length(call) < size_of::<u64>(),
+            Some(Kind::Terminal) => length(call) == 0 || probe::terminal_timeout(fd) == Some(0),
+            _ => length(call) == 0,
+        };
+        if !probe::is_ready(fd, events) && !returns_anyway() {
+            return failure(EAGAIN);
         }
+        let is_device = matches!(kind, Some(Kind::Terminal | Kind::Other));
+        kernel::call_with(
+            cx,
+            call.number,
+            call.args,
+            if is_device { Ticks::HeldBackWithLimit } else { Ticks::Harmless },
+        )
     })
-}
-
-/// `sendmmsg` and `recvmmsg`, a message at a time.
-pub fn each_message(cx: &mut Cx, call: &Call, number: libc::c_long, one: fn(&mut Cx, &Call) -> isize) -> isize {
-    let mut flags = call.int(3);
-    let count = (call.args[2] as u32).min(libc::UIO_MAXIOV as u32) as isize;
-    for index in 0..count {
-        let entry = call.pointer::<libc::mmsghdr>(1).field::<msghdr>(index as usize * size_of::<libc::mmsghdr>());
-        let args = [call.args[0], entry.address(), (flags & !libc::MSG_WAITFORONE) as usize, 0, 0, 0];
-        let result = one(cx, &Call { number, args, ..*call });
-        if result < 0 {
-            return if index == 0 { result } else { index };
-        }
-        entry.field(size_of::<msghdr>()).write(result as u32);
-        if flags & libc::MSG_WAITFORONE != 0 {
-            flags |= MSG_DONTWAIT;
-        }
-    }
-    count
-}
-
-/// `sendfile`, `splice` and `tee`, which have the count of bytes at `count_index` and may move fewer.
-pub fn relay(cx: &mut Cx, call: &Call, [source, sink]: [c_int; 2], count_index: usize, nonblocking: bool) -> isize {
-    let is_standard = table::find(cx, sink).is_some_and(|id| cx.descriptors[id].standard);
-    let mut can_block = |fd| !snapshot::captures(fd) && is_pipe_or_socket(cx, fd);
-
-    let ends = [(source, POLLIN, can_block(source)), (sink, POLLOUT, can_block(sink) && !is_standard)];
-    let to_socket = ends[1].2 && cx.descriptors.known(sink).is_some_and(|it| matches!(it.kind, Kind::Socket(_)));
-    let (mut args, mut done) = (call.args, 0);
-    order::publish(cx);
-    loop {
-        while let Some(&(fd, events, _)) = ends.iter().find(|&&(fd, events, can)| can && !probe::is_ready(fd, events)) {
-            let waited = if nonblocking || !probe::is_blocking(fd) {
-                Err(EAGAIN)
-            } else {
-                let options = sockets::wait_options(cx, fd, events);
-                waiting::for_descriptor(cx, call, fd, events, options)
-            };
-            if let Err(error) = waited {
-                return if done > 0 { done as isize } else { failure(error) };
-            }
-        }
-        // A socket that has room takes this much at once.
-        args[count_index] = (call.args[count_index] - done).min(if to_socket { libc::PIPE_BUF } else { usize::MAX });
-        let result = to_kernel_with(cx, &Call { args, ..*call }, Ticks::HeldBack);
-        order::observe(cx);
-        ends.iter().filter(|end| end.2).for_each(|end| super::moved_data(cx, end.0));
-        if result <= 0 {
-            return if done > 0 { done as isize } else { result };
-        }
-        done += result as usize;
-        if !to_socket || ends[0].2 || done == call.args[count_index] {
-            return done as isize;
-        }
-    }
 }

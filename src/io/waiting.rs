@@ -12,23 +12,43 @@ use smallvec::{SmallVec, smallvec};
 use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
 
 use super::table::{self, Description, Id, Kind, WaitScope};
-use super::{outside, probe, tree};
+use super::{closing, file_locks, outside, probe, signals, tree};
 use crate::cx::Cx;
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::{cancel, me, op};
 use crate::sys::call::Call;
 use crate::sys::{dispatch, syscall};
 
-/// How the kernel can tell us that a condition may have come true.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What can make a condition come true.
+#[derive(Clone)]
 pub enum WakeSource {
-    /// It cannot, so we look now and then.
+    /// Something that the kernel does not announce, so we poll.
     None,
     Child,
-    Futex {
-        address: usize,
-        expected: u32,
-    },
+    /// Whoever can make this descriptor ready.
+    Descriptor(c_int),
+    FileLock(file_locks::Request),
+    /// A wake on any of these. The wait's result is the index of that one.
+    Futexes(SmallVec<[Futex; 1]>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Futex {
+    pub address: usize,
+    pub expected: u32,
+    /// Whether other processes see the word.
+    pub is_shared: bool,
+}
+
+impl WakeSource {
+    fn scope(&self, cx: &Cx) -> WaitScope {
+        match self {
+            WakeSource::Descriptor(fd) => cx.descriptors.known(*fd).map_or(WaitScope::Inside, |it| it.scope(cx)),
+            WakeSource::FileLock(request) => request.scope(cx),
+            WakeSource::Futexes(futexes) if futexes.iter().all(|futex| !futex.is_shared) => WaitScope::Inside,
+            WakeSource::None | WakeSource::Child | WakeSource::Futexes(_) => WaitScope::Outside,
+        }
+    }
 }
 
 /// A call that no descriptor tells about. It is tried again on the waiter's behalf until it has a result.
@@ -115,7 +135,7 @@ impl Waiter {
     pub fn scope(&self, cx: &Cx) -> WaitScope {
         match &self.awaited {
             Awaited::Descriptors(watched) => scope_of(cx, watched),
-            Awaited::Condition(_) => WaitScope::Outside,
+            Awaited::Condition(condition) => condition.wake_source.scope(cx),
             Awaited::Done(_) => WaitScope::Inside,
         }
     }
@@ -130,8 +150,8 @@ impl Awaited {
         };
         match self {
             Awaited::Descriptors(watched) => watched.iter().filter(|watch| watch.fd >= 0).map(topic_of).collect(),
-            Awaited::Condition(Condition { wake_source: WakeSource::Futex { address, .. }, .. }) => {
-                smallvec![Topic::Futex(*address)]
+            Awaited::Condition(Condition { wake_source: WakeSource::Futexes(futexes), .. }) => {
+                futexes.iter().map(|futex| Topic::Futex(futex.address)).collect()
             }
             Awaited::Condition(_) | Awaited::Done(_) => smallvec![Topic::Conditions],
         }
@@ -181,7 +201,7 @@ fn exchange(cx: &mut Cx, waiter: Option<Waiter>) -> Option<Waiter> {
 }
 
 /// Who can make any of these descriptors ready. One that is not in the table counts as closed.
-fn scope_of(cx: &Cx, watched: &[pollfd]) -> WaitScope {
+pub fn scope_of(cx: &Cx, watched: &[pollfd]) -> WaitScope {
     let open = watched.iter().filter_map(|watch| cx.descriptors.known(watch.fd));
     open.map(|description| description.scope(cx)).max().unwrap_or(WaitScope::Inside)
 }
@@ -207,6 +227,24 @@ fn listed_under(cx: &Cx, topic: Topic) -> impl Iterator<Item = ThreadId> {
     listed.map(|&(_, thread)| thread).filter(|&thread| is_live(cx, thread))
 }
 
+/// The other threads that wait for `fd`, whether or not it is ready by now.
+pub fn others_watching(cx: &Cx, fd: c_int) -> ThreadList {
+    let Some(description) = cx.descriptors.known(fd).filter(|_| !is_empty(cx)) else { return ThreadList::new() };
+    let watches = |thread: &ThreadId| matches!(&cx.waiters.by_thread[thread].awaited, Awaited::Descriptors(all) if all.iter().any(|it| it.fd == fd));
+    let listed = listed_under(cx, Topic::Channel(description.channel())).chain(listed_under(cx, Topic::Descriptors));
+    let mut threads: ThreadList = listed.filter(|&thread| thread != me()).filter(watches).collect();
+    threads.sort_unstable();
+    threads.dedup();
+    threads
+}
+
+/// Has a waiting thread watch `copy`, which is the same description, in place of `fd`.
+pub fn watch_instead(cx: &mut Cx, thread: ThreadId, fd: c_int, copy: c_int) {
+    if let Some(Awaited::Descriptors(watched)) = cx.waiters.by_thread.get_mut(&thread).map(|it| &mut it.awaited) {
+        watched.iter_mut().filter(|watch| watch.fd == fd).for_each(|watch| watch.fd = copy);
+    }
+}
+
 pub fn blocked(cx: &Cx) -> impl Iterator<Item = &Waiter> {
     let is_blocked = |waiter: &&Waiter| cx.model.threads.is_awaited(waiter.wait_queue) && waiter.is_blocked(cx);
     cx.waiters.by_thread.values().filter(is_blocked)
@@ -215,6 +253,7 @@ pub fn blocked(cx: &Cx) -> impl Iterator<Item = &Waiter> {
 /// Asks the kernel whether `thread` could go on. None if that thread is not waiting.
 fn has_happened(cx: &mut Cx, thread: ThreadId) -> Option<bool> {
     let mut awaited = core::mem::replace(&mut cx.waiters.by_thread.get_mut(&thread)?.awaited, Awaited::Done(0));
+    signals::show_to(cx, thread);
     let happened = awaited.has_happened(cx);
     cx.waiters.by_thread.get_mut(&thread)?.awaited = awaited;
     Some(happened)
@@ -254,12 +293,18 @@ pub fn changed(cx: &mut Cx, change: Change) {
 }
 
 /// Ends up to `limit` waits on a futex, and says how many.
+#[inline]
 pub fn wake_futex(cx: &mut Cx, address: usize, limit: usize) -> usize {
+    if is_empty(cx) {
+        return 0;
+    }
     let woken: ThreadList = listed_under(cx, Topic::Futex(address)).take(limit).collect();
     for &thread in &woken {
-        cx.waiters.by_topic.remove(&(Topic::Futex(address), thread));
-        if let Some(waiter) = cx.waiters.by_thread.get_mut(&thread) {
-            waiter.awaited = Awaited::Done(0);
+        let waiters = &mut *cx.waiters;
+        if let Some(waiter) = waiters.by_thread.get_mut(&thread) {
+            let index = waiter.topics.iter().position(|&topic| topic == Topic::Futex(address)).unwrap_or(0);
+            waiter.topics.iter().for_each(|&topic| _ = waiters.by_topic.remove(&(topic, thread)));
+            waiter.awaited = Awaited::Done(index as isize);
             cx.model.threads.set_open(waiter.wait_queue, true);
         }
         cx.model.note_wake(thread);
@@ -286,7 +331,8 @@ pub fn for_descriptors(
 /// Gives the result of the first attempt that has one.
 pub fn for_condition(cx: &mut Cx, call: &Call, mut condition: Condition, options: WaitOptions) -> isize {
     (condition.attempt)(cx).unwrap_or_else(|| {
-        wait(cx, call, 0, WaitScope::Outside, Awaited::Condition(condition), options).unwrap_or_else(syscall::failure)
+        wait(cx, call, 0, condition.wake_source.scope(cx), Awaited::Condition(condition), options)
+            .unwrap_or_else(syscall::failure)
     })
 }
 
@@ -302,7 +348,7 @@ fn wait(
     if scope == WaitScope::Outside {
         outside::note_input();
         // Shared objects are as often waited for on account of our own threads.
-        let is_for_futex = matches!(awaited.topics(cx)[..], [Topic::Futex(_)]);
+        let is_for_futex = matches!(awaited.topics(cx)[..], [Topic::Futex(_), ..]);
         if !is_for_futex && tree::wait_until_children_block(cx, |cx| awaited.has_happened(cx)) {
             return Ok(result_of(&awaited).unwrap_or(0));
         }
@@ -336,7 +382,10 @@ fn wait(
             Err(options.timeout)
         }
         (None, Woken::Handled { .. }) => Err(EINTR),
-        (None, Woken::Cancelled) => cancel::act(cx),
+        (None, Woken::Cancelled) => {
+            closing::release(cx);
+            cancel::act(cx)
+        }
     }
 }
 
@@ -352,14 +401,21 @@ pub fn describe_wait(cx: &Cx, thread: ThreadId) -> String {
     let waiter = cx.waiters.by_thread.get(&thread).filter(|_| cx.model.threads[thread].op.kind != OpKind::Io);
     let watched = match waiter.map(|waiter| &waiter.awaited) {
         Some(Awaited::Descriptors(watched)) => watched,
+        Some(Awaited::Condition(Condition { wake_source: WakeSource::FileLock(request), .. }))
+            if request.scope(cx) == WaitScope::Inside =>
+        {
+            return "waits for a lock on a file, which this process holds".into();
+        }
         Some(Awaited::Condition(condition)) => return format!("waits {}", condition.purpose),
         Some(Awaited::Done(_)) | None => return "is at a system call".into(),
     };
     let describe = |watch: &pollfd| {
         let verb = if watch.events & libc::POLLOUT == 0 { "input from" } else { "room in" };
-        cx.descriptors
-            .known(watch.fd)
-            .map(|description| format!("{verb} {} (descriptor {})", description.noun(), watch.fd))
+        let noun = cx.descriptors.known(watch.fd)?.noun();
+        Some(match closing::closed_as(cx, watch.fd) {
+            Some(fd) => format!("{verb} {noun} (descriptor {fd}, whose closing does not end the wait)"),
+            None => format!("{verb} {noun} (descriptor {})", watch.fd),
+        })
     };
     let mut wishes: Vec<String> = watched.iter().filter_map(describe).collect();
     if wishes.len() > LISTED {

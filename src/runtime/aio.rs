@@ -1,8 +1,10 @@
 //! POSIX asynchronous I/O. As in glibc, a thread for each descriptor works through its requests in order.
+//! The look-ups of `getaddrinfo_a` are requests too, with one thread for all.
 
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::ffi::c_int;
+use core::mem::offset_of;
 
 use libc::{EINPROGRESS, aiocb};
 use unthread_engine::model::{ANY_WAITER, OpKind};
@@ -10,7 +12,7 @@ use unthread_engine::model::{ANY_WAITER, OpKind};
 use super::{syscall, thread};
 use crate::cx::Cx;
 use crate::sched::step::{self, Interruptions, Woken};
-use crate::sched::{cancel, op};
+use crate::sched::{call_out, cancel, op};
 use crate::sys::call::Call;
 use crate::sys::layout;
 use crate::sys::syscall::failure;
@@ -18,7 +20,24 @@ use crate::sys::user::{Callback, User};
 use crate::{race, signal};
 
 const SI_ASYNCIO: c_int = -4;
+const SI_ASYNCNL: c_int = -60;
 
+/// Stands for the descriptor of a look-up.
+pub const LOOKUPS: c_int = c_int::MIN;
+pub const EAI_INPROGRESS: c_int = -100;
+pub const EAI_CANCELED: c_int = -101;
+
+/// glibc's `struct gaicb`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Lookup {
+    /// The name, the service and the hints.
+    question: [usize; 3],
+    answer: usize,
+    status: c_int,
+}
+
+/// For [`Work::Lookup`] it is a `struct gaicb` instead.
 pub type Block = User<aiocb>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +45,7 @@ pub enum Work {
     Read,
     Write,
     Sync,
+    Lookup,
 }
 
 /// How the program is told that something is done.
@@ -33,7 +53,13 @@ pub enum Work {
 pub enum Notice {
     None,
     Signal(c_int, usize),
-    Thread { function: Callback, value: usize, stack_size: usize },
+    /// The same, with the code of a look-up.
+    LookupSignal(c_int, usize),
+    Thread {
+        function: Callback,
+        value: usize,
+        stack_size: usize,
+    },
 }
 
 pub struct Request {
@@ -64,8 +90,9 @@ impl Notice {
         // As in glibc, a notice that cannot be given is lost.
         let _ = match self {
             Notice::None => Ok(()),
-            Notice::Signal(number, value) => {
-                let info = signal::calls::from_us(number, SI_ASYNCIO).with_value(value);
+            Notice::Signal(number, value) | Notice::LookupSignal(number, value) => {
+                let code = if matches!(self, Notice::Signal(..)) { SI_ASYNCIO } else { SI_ASYNCNL };
+                let info = signal::calls::from_us(number, code).with_value(value);
                 signal::calls::send(cx, &Call::new(libc::SYS_kill, []), None, info)
             }
             Notice::Thread { function, value, stack_size } => thread::start_helper(cx, stack_size, function, value),
@@ -76,7 +103,11 @@ impl Notice {
 /// Queues a request. Says whether the caller has to start a thread that will [`serve`] its descriptor.
 pub fn submit(cx: &mut Cx, request: Request) -> bool {
     point(cx);
-    request.block.field(layout::AIO_ERROR).write(EINPROGRESS);
+    if request.work == Work::Lookup {
+        lookup_status(request.block).write(EAI_INPROGRESS);
+    } else {
+        request.block.field(layout::AIO_ERROR).write(EINPROGRESS);
+    }
     race::release(cx, key());
     let is_first = cx.requests.iter().all(|other| other.fd != request.fd);
     cx.requests.push(request);
@@ -87,7 +118,7 @@ pub fn serve(cx: &mut Cx, fd: c_int) {
     let first = |cx: &Cx| cx.requests.iter().position(|request| request.fd == fd);
     while let Some(index) = first(cx) {
         race::acquire(cx, key());
-        let result = carry_out(cx, cx.requests[index].block.read(), cx.requests[index].work);
+        let result = carry_out(cx, cx.requests[index].block, cx.requests[index].work);
         point(cx);
         let Some(request) = first(cx).map(|index| cx.requests.remove(index)) else { return };
         // Whoever submits the next one starts another thread.
@@ -99,13 +130,25 @@ pub fn serve(cx: &mut Cx, fd: c_int) {
     }
 }
 
-fn carry_out(cx: &mut Cx, block: aiocb, work: Work) -> isize {
-    let args = [block.aio_fildes as usize, block.aio_buf as usize, block.aio_nbytes, block.aio_offset as usize];
+fn lookup_status(block: Block) -> User<c_int> {
+    block.field(offset_of!(Lookup, status))
+}
+
+fn look_up(cx: &mut Cx, block: Block) -> isize {
+    let [name, service, hints] = block.field::<Lookup>(0).read().question;
+    call_out(cx, real!(getaddrinfo), [name, service, hints, block.address() + offset_of!(Lookup, answer)]) as c_int
+        as isize
+}
+
+fn carry_out(cx: &mut Cx, block: Block, work: Work) -> isize {
     let (positioned, streamed) = match work {
         Work::Read => (libc::SYS_pread64, libc::SYS_read),
         Work::Write => (libc::SYS_pwrite64, libc::SYS_write),
         Work::Sync => (libc::SYS_fsync, libc::SYS_fsync),
+        Work::Lookup => return look_up(cx, block),
     };
+    let block = block.read();
+    let args = [block.aio_fildes as usize, block.aio_buf as usize, block.aio_nbytes, block.aio_offset as usize];
     match syscall::dispatch(cx, &Call::new(positioned, args)) {
         result if result == failure(libc::ESPIPE) => syscall::dispatch(cx, &Call::new(streamed, args)),
         result => result,
@@ -113,8 +156,12 @@ fn carry_out(cx: &mut Cx, block: aiocb, work: Work) -> isize {
 }
 
 fn complete(cx: &mut Cx, request: Request, result: isize) {
-    request.block.field(layout::AIO_RESULT).write(result.max(-1));
-    request.block.field(layout::AIO_ERROR).write(-result.min(0) as c_int);
+    if request.work == Work::Lookup {
+        lookup_status(request.block).write(result as c_int);
+    } else {
+        request.block.field(layout::AIO_RESULT).write(result.max(-1));
+        request.block.field(layout::AIO_ERROR).write(-result.min(0) as c_int);
+    }
     race::release(cx, key());
     let waiters = cx.model.waiter_list(key());
     while cx.model.wake(waiters, ANY_WAITER, 0).is_some() {}
@@ -126,6 +173,12 @@ fn complete(cx: &mut Cx, request: Request, result: isize) {
 pub fn error(cx: &mut Cx, block: Block) -> c_int {
     race::acquire(cx, key());
     block.field(layout::AIO_ERROR).read()
+}
+
+/// Like [`error`], for a look-up.
+pub fn lookup_error(cx: &mut Cx, block: Block) -> c_int {
+    race::acquire(cx, key());
+    lookup_status(block).read()
 }
 
 /// Waits until enough requests are done. A cancellation point.
@@ -159,6 +212,7 @@ pub fn cancel(cx: &mut Cx, fd: c_int, block: Block) -> c_int {
         (false, true) => libc::AIO_ALLDONE,
         (false, false) => libc::AIO_CANCELED,
     };
-    cancelled.into_iter().for_each(|request| complete(cx, request, failure(libc::ECANCELED)));
+    let result = if fd == LOOKUPS { EAI_CANCELED as isize } else { failure(libc::ECANCELED) };
+    cancelled.into_iter().for_each(|request| complete(cx, request, result));
     verdict
 }

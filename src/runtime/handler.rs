@@ -12,12 +12,15 @@ use crate::signal::calls::SI_TKILL;
 use crate::signal::deliver::{self, CRASHES};
 use crate::signal::{self, action, blocks, send_to_thread};
 use crate::snapshot;
+use crate::sys::address_space::{self, READ_WRITE, STACKS};
 use crate::sys::arch::{self, RED_ZONE, SignalContext};
 use crate::sys::call::{Call, Origin};
 use crate::sys::signal::{Info, TICK};
-use crate::sys::user::User;
+use crate::sys::user::{self, User};
+use crate::sys::{PAGE, main_stack};
 
 const SYS_USER_DISPATCH: c_int = 2;
+const SEGV_ACCERR: c_int = 2;
 
 /// Runs on our own signal stack, and may have interrupted anything, the runtime included.
 pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalContext) {
@@ -33,6 +36,7 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
         libc::SIGSEGV if info.code > 0 && context.is_write_fault() && snapshot::absorb_fault(info.address()) => {}
         libc::SIGSEGV if info.code > 0 && context.is_fetch_fault() && code::absorb_fault(info.address()) => {}
         libc::SIGSEGV | libc::SIGBUS if info.code > 0 && arch::recover_from_touch(context) => {}
+        libc::SIGSEGV if info.code == SEGV_ACCERR && allow_code_on_stack(info.address(), context) => {}
         TICK if tick::hold() == Hold::Beginning => {}
         TICK if tick::hold() != Hold::None => move_to(context.stack() - RED_ZONE, watchdog::overran),
         TICK => watchdog::tick(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler)),
@@ -60,6 +64,19 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
         }
         _ => signal::arrive(info),
     }
+}
+
+/// glibc makes the threads' stacks executable if the main one is, as gcc's nested functions need. We do that for
+/// a page when code is first fetched from it, because a snapshot changes the protections. Says whether it has.
+fn allow_code_on_stack(address: usize, context: SignalContext) -> bool {
+    const LONGEST_INSTRUCTION: usize = 15;
+    let page = address & !(PAGE - 1);
+    STACKS.contains(&address)
+        && address.wrapping_sub(context.instruction()) < LONGEST_INSTRUCTION
+        && main_stack::is_executable()
+        && user::is_writable(address, 1)
+        // SAFETY: the page was readable and writable, and stays so.
+        && unsafe { address_space::protect(page..page + PAGE, READ_WRITE | libc::PROT_EXEC) }
 }
 
 extern "C" fn trapped(_: c_int, _: usize, context: SignalContext) {

@@ -12,6 +12,7 @@ pub mod process;
 pub mod start;
 pub mod syscall;
 pub mod thread;
+mod thread_calls;
 pub mod worker;
 
 use alloc::vec::Vec;

@@ -150,6 +150,7 @@ pub fn finish(cx: &mut Cx) -> ! {
             exit::exit(cx, 0);
         }
         robust::abandon(cx, id);
+        crate::sync::pi_futex::abandon(cx, id);
         race::finished(cx);
         cx.model.finish();
         signal::thread_finished(cx, id);

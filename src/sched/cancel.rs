@@ -5,6 +5,8 @@ use unthread_engine::model::{OpKind, ThreadId};
 
 use super::{me, op, step, unwind};
 use crate::cx::Cx;
+use crate::sys::arch::SignalContext;
+use crate::sys::call::{Call, Origin};
 
 const CANCELED: usize = usize::MAX;
 
@@ -34,6 +36,13 @@ pub fn test(cx: &mut Cx) {
     if is_due(cx) {
         act(cx);
     }
+}
+
+/// Whether glibc has made this call itself, from a function that it treats as a cancellation point.
+pub fn is_in_cancellable_trap(cx: &Cx, call: &Call) -> bool {
+    let Origin::Trapped(context @ 1..) = call.origin else { return false };
+    // SAFETY: the trapped call is under way.
+    cx.tasks[me()].descriptor.in_cancellable_call(unsafe { SignalContext::at(context) }.stack())
 }
 
 pub fn act_if_asynchronous(cx: &mut Cx) {

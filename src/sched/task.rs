@@ -168,20 +168,8 @@ pub fn set_name(cx: &mut Cx, id: ThreadId, name: &[u8]) {
     let name = &name[..name.len().min(15)];
     cx.tasks[id].name = [0; 16];
     cx.tasks[id].name[..name.len()].copy_from_slice(name);
+    super::virtual_inputs::inherited(cx, id).name = Some(cx.tasks[id].name);
     cx.model.threads.log.push_text(text::THREAD_NAME, id, name);
-}
-
-/// A thread without a name of its own goes by its creator's, and in the end by the program's.
-pub fn name_or_inherited(cx: &Cx, mut id: ThreadId) -> [u8; 16] {
-    while cx.tasks[id].name[0] == 0 && id != ThreadId::MAIN {
-        id = cx.model.threads[id].parent;
-    }
-    let mut name = cx.tasks[id].name;
-    if name[0] == 0 {
-        // SAFETY: the kernel writes at most 16 bytes.
-        unsafe { raw_syscall!(libc::SYS_prctl, libc::PR_GET_NAME, name.as_mut_ptr()) };
-    }
-    name
 }
 
 /// Whether a policy has this priority. Both are stored and have no effect: the strategy decides who runs.
@@ -219,6 +207,8 @@ pub struct SignalState {
     pub pending: Vec<Info>,
     /// The start and size of the alternate stack.
     pub alternate: (usize, usize),
+    /// `SS_AUTODISARM`: there is no alternate stack while a handler runs.
+    pub disarms: bool,
     /// What its latest `sigwait` was for, and where it waits.
     pub awaited: Option<(u64, WaitQueue)>,
 }

@@ -1,5 +1,6 @@
 //! Inputs that would otherwise differ from run to run: thread ids, processors and random bytes.
 
+use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use unthread_engine::mix;
@@ -21,10 +22,20 @@ pub struct Inputs {
     random_words: u64,
     /// The thread whose id is the process's: the first, or in the child of a `fork` the one that forked.
     leader: ThreadId,
+    /// By thread. Those that have been created since it was last used are added by [`inherited`].
+    inherited: Vec<Inherited>,
+}
+
+/// What the kernel would keep for each thread, and copy to the threads that it creates. None is the real thread's value.
+#[derive(Clone, Copy, Default)]
+pub struct Inherited {
+    pub name: Option<[u8; 16]>,
+    pub nice: Option<c_int>,
+    pub io_priority: Option<c_int>,
 }
 
 impl Inputs {
-    pub const NEW: Inputs = Inputs { random_words: 0, leader: ThreadId::MAIN };
+    pub const NEW: Inputs = Inputs { random_words: 0, leader: ThreadId::MAIN, inherited: Vec::new() };
 }
 
 fn process_hash() -> u64 {
@@ -33,6 +44,38 @@ fn process_hash() -> u64 {
 
 fn first_tid() -> c_int {
     FIRST_TID + (process_hash() % 1_000) as c_int * TIDS_PER_PROCESS
+}
+
+/// Every change comes through here, so a parent that has yet to pass its values on still has those from the creation.
+pub fn inherited(cx: &mut Cx, thread: ThreadId) -> &mut Inherited {
+    let all = &mut cx.inputs.inherited;
+    for id in cx.model.threads.ids().skip(all.len()) {
+        all.push(all.get(cx.model.threads[id].parent.index()).copied().unwrap_or_default());
+    }
+    &mut all[thread.index()]
+}
+
+pub fn name(cx: &mut Cx, thread: ThreadId) -> [u8; 16] {
+    inherited(cx, thread).name.unwrap_or_else(|| {
+        let mut name = [0; 16];
+        // SAFETY: the kernel writes at most 16 bytes.
+        unsafe { raw_syscall!(libc::SYS_prctl, libc::PR_GET_NAME, name.as_mut_ptr()) };
+        name
+    })
+}
+
+pub fn nice(cx: &mut Cx, thread: ThreadId) -> c_int {
+    // SAFETY: no pointers.
+    inherited(cx, thread).nice.unwrap_or_else(|| 20 - unsafe { raw_syscall!(libc::SYS_getpriority, 0, 0) } as c_int)
+}
+
+pub fn leader(cx: &Cx) -> ThreadId {
+    cx.inputs.leader
+}
+
+/// Whether this is the id of a live thread that the kernel does not know.
+pub fn is_virtual(cx: &Cx, tid: c_int) -> bool {
+    tid >= FIRST_TID && thread_with_tid(cx, tid).is_some()
 }
 
 pub fn set_leader(cx: &mut Cx, thread: ThreadId) {

@@ -25,6 +25,8 @@ const COST: u64 = 20_000;
 /// Carries out a call about signals; None leaves it to others.
 pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     let to_us = || call.int(0) == process_id();
+    // Any thread's id stands for the process here.
+    let to_process = || call.int(0) > 0 && virtual_inputs::thread_with_tid(cx, call.int(0)).is_some();
     let thread =
         |index| virtual_inputs::thread_with_tid(cx, call.int(index)).filter(|_| call.int(index) > 0).ok_or(ESRCH);
     let queued = |number, index| Info { number: call.int(number), ..call.pointer(index).read() };
@@ -40,8 +42,9 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
         libc::SYS_pause => suspend(cx, call, None),
         libc::SYS_rt_sigsuspend => suspend(cx, call, Some(call.pointer(0).read())),
         libc::SYS_rt_sigtimedwait => await_signal(cx, call).map_or_else(failure, |number| number as isize),
-        libc::SYS_kill if to_us() => status(send(cx, call, None, from_us(call.int(1), SI_USER))),
-        libc::SYS_rt_sigqueueinfo if to_us() => status(send(cx, call, None, queued(1, 2))),
+        libc::SYS_kill if to_process() => status(send(cx, call, None, from_us(call.int(1), SI_USER))),
+        libc::SYS_rt_sigqueueinfo if to_process() => status(send(cx, call, None, queued(1, 2))),
+        libc::SYS_tgkill if to_us() && call.int(1) <= 0 => failure(EINVAL),
         libc::SYS_tgkill if to_us() && call.int(2) == SET_IDS => failure(ESRCH),
         libc::SYS_tgkill if to_us() => {
             status(thread(1).and_then(|id| send(cx, call, Some(id), from_us(call.int(2), SI_TKILL))))
@@ -132,7 +135,8 @@ fn change_mask(cx: &mut Cx, call: &Call) -> Result<(), c_int> {
 
 fn change_stack(cx: &mut Cx, call: &Call) -> Result<(), c_int> {
     let (start, size) = cx.tasks[me()].signals.alternate;
-    let on_it = (start..start + size).contains(&entry().stack);
+    let disarms = cx.tasks[me()].signals.disarms;
+    let on_it = !disarms && (start..start + size).contains(&entry().stack);
     if let Some(new) = call.pointer::<libc::stack_t>(0).read_if_given() {
         cx.tasks[me()].signals.alternate = match new.ss_flags & !SS_AUTODISARM {
             _ if on_it => return Err(libc::EPERM),
@@ -141,8 +145,10 @@ fn change_stack(cx: &mut Cx, call: &Call) -> Result<(), c_int> {
             0 | libc::SS_ONSTACK => (new.ss_sp as usize, new.ss_size),
             _ => return Err(EINVAL),
         };
+        cx.tasks[me()].signals.disarms = new.ss_flags & SS_AUTODISARM != 0;
     }
-    let ss_flags = if size == 0 { libc::SS_DISABLE } else { c_int::from(on_it) * libc::SS_ONSTACK };
+    let state = if size == 0 { libc::SS_DISABLE } else { c_int::from(on_it) * libc::SS_ONSTACK };
+    let ss_flags = state | if disarms { SS_AUTODISARM } else { 0 };
     call.pointer(1).write_if_given(libc::stack_t { ss_sp: start as *mut _, ss_flags, ss_size: size });
     Ok(())
 }

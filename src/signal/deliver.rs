@@ -102,11 +102,17 @@ pub fn run(cx: &mut Cx, info: &mut Info, action: Action, context: arch::SignalCo
         set_action(cx, info.number, Action { handler: libc::SIG_DFL, ..action });
     }
     set_mask(cx, old | action.mask | if action.has(libc::SA_NODEFER) { 0 } else { bit(info.number) });
+    let state = &mut cx.tasks[me()].signals;
+    let disarmed = core::mem::take(&mut state.disarms).then(|| core::mem::take(&mut state.alternate));
     // SAFETY: the context is live, and the kernel must find its mask empty in the end.
     unsafe {
         context.mask().write(old);
         call_out(cx, Callback::at(action.handler), [info.number as usize, &raw mut *info as usize, context.address()]);
         set_mask(cx, context.mask().replace(0));
+    }
+    if let Some(alternate) = disarmed {
+        let state = &mut cx.tasks[me()].signals;
+        (state.alternate, state.disarms) = (alternate, true);
     }
 }
 

@@ -32,7 +32,7 @@ process_state! {
 
 pub use self::arrivals::{arrive, has_arrivals, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
-pub use self::real::{after_failed_exec, before_exec, catch_broken_pipes, start};
+pub use self::real::{after_failed_exec, before_exec, catch_broken_pipes, start, without_needless_interruptions};
 
 const FIRST_QUEUED: c_int = 32;
 /// As the kernel's default limit, roughly.
@@ -87,7 +87,11 @@ pub fn is_pending_for_process(cx: &Cx) -> bool {
 
 /// The signals that are pending for the running thread.
 pub fn pending(cx: &Cx) -> u64 {
-    cx.tasks[me()].signals.pending.iter().chain(cx.pending_signals.iter()).fold(0, |set, info| set | bit(info.number))
+    pending_for(cx, me())
+}
+
+pub fn pending_for(cx: &Cx, id: ThreadId) -> u64 {
+    cx.tasks[id].signals.pending.iter().chain(cx.pending_signals.iter()).fold(0, |set, info| set | bit(info.number))
 }
 
 /// Takes the lowest of the running thread's pending signals that is in `set`.
@@ -117,7 +121,9 @@ fn enqueue(cx: &mut Cx, target: Option<ThreadId>, info: Info) -> Result<(), c_in
     if queue.len() >= QUEUE_LIMIT {
         return Err(libc::EAGAIN);
     }
-    if info.number >= FIRST_QUEUED || queue.iter().all(|pending| pending.number != info.number) {
+    // Each POSIX timer has a place of its own in the queue, whatever its signal.
+    let always_queues = info.number >= FIRST_QUEUED || info.code == libc::SI_TIMER;
+    if always_queues || queue.iter().all(|pending| pending.number != info.number) {
         queue.push(info);
     }
     (upcalls::get().signal_pending)(cx);

@@ -10,7 +10,7 @@ use crate::snapshot;
 use crate::sys::address_space::{self, READ_WRITE, SIGNAL_STACK};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::signal::{Action, LAST, TICK, bit, exchange, exchange_mask};
-use crate::sys::{arch, syscall};
+use crate::sys::{arch, dispatch, syscall};
 
 /// glibc sends this to every thread to change their user ids, which for us are one kernel thread's.
 pub(super) const SET_IDS: c_int = 33;
@@ -94,11 +94,34 @@ pub(super) fn follow(cx: &mut Cx, number: c_int, action: Action) {
     }
     let child_flags = action.flags & (libc::SA_NOCLDSTOP | libc::SA_NOCLDWAIT) as u64;
     let blocked = task::living(cx).into_iter().any(|id| super::blocks(cx, id, number));
-    if action.has_handler() || (blocked && action.handler == libc::SIG_DFL) {
+    if action.has_handler() || (blocked && is_caught_while_blocked(number, action)) {
         install_ours(cx, number, child_flags);
     } else {
         set_plain(number, action.handler, child_flags);
     }
+}
+
+/// Linux keeps a blocked signal pending even if it is ignored. But ignoring these three also changes what the kernel does.
+/// Without syscall user dispatch, we could not ignore a signal again before each new program that inherits that.
+fn is_caught_while_blocked(number: c_int, action: Action) -> bool {
+    action.handler != libc::SIG_IGN
+        || (dispatch::is_trapping() && !matches!(number, libc::SIGCHLD | libc::SIGTTIN | libc::SIGTTOU))
+}
+
+/// Makes a call of the program's safe from the signals that we catch although they would not interrupt it natively:
+/// those that are ignored, and those that the only thread blocks. They arrive afterwards.
+pub fn without_needless_interruptions(cx: &Cx, call: impl FnOnce() -> isize) -> isize {
+    let caught = CAUGHT.get() & !OURS;
+    let blocked = if cx.model.threads.alive() == 1 { cx.tasks[me()].signals.mask } else { 0 };
+    let ignored = each_in(caught).filter(|&number| action(cx, number).ignores(number));
+    let needless = ignored.fold(caught & blocked, |set, number| set | bit(number));
+    if needless == 0 {
+        return call();
+    }
+    let before = exchange_mask(needless);
+    let result = call();
+    exchange_mask(before);
+    result
 }
 
 /// A signal that some thread blocks must not have its default effect before we have seen it.
@@ -107,7 +130,7 @@ pub(super) fn catch_blocked(cx: &mut Cx, mask: u64) {
     let uncaught = mask & !CAUGHT.get() & !UNBLOCKABLE & !bit(SET_IDS);
     if uncaught != 0 && !snapshot::is_in_process() {
         for number in each_in(uncaught) {
-            if action(cx, number).handler != libc::SIG_IGN {
+            if is_caught_while_blocked(number, action(cx, number)) {
                 install_ours(cx, number, 0);
             }
         }

@@ -61,10 +61,17 @@ impl Timer {
 
     /// The interval, and the time that is left.
     fn setting(&self, cx: &Cx) -> [u64; 2] {
-        [
-            self.interval,
-            if self.expiry == NEVER { 0 } else { self.expiry.saturating_sub(self.clock.peek(cx)).max(1_000) },
-        ]
+        let left = match self.expiry.saturating_sub(self.clock.peek(cx)) {
+            _ if self.expiry == NEVER => 0,
+            // Such a timer has no alarm that would disarm it.
+            0 if self.is_silent() => 0,
+            left => left.max(1_000),
+        };
+        [self.interval, left]
+    }
+
+    fn is_silent(&self) -> bool {
+        matches!(self.notify, Notify::Nobody) && self.interval == 0
     }
 }
 
@@ -76,7 +83,7 @@ fn posix_timer(cx: &Cx, id: c_int) -> Result<(usize, Timer), c_int> {
 
 /// Stores a timer, and sets its alarm.
 fn arm(cx: &mut Cx, index: usize, timer: Timer) {
-    let silent = timer.expiry == NEVER || (matches!(timer.notify, Notify::Nobody) && timer.interval == 0);
+    let silent = timer.expiry == NEVER || timer.is_silent();
     let deadline = if silent { NEVER } else { timer.clock.deadline(cx, timer.expiry) };
     cx.timers[index] = Some(Timer { set_at: timer.clock.peek(cx), ..timer });
     cx.model.set_alarm(AlarmId(index as u32), deadline);
@@ -92,7 +99,7 @@ fn set(cx: &mut Cx, (index, mut timer): (usize, Timer), [interval, value]: [u64;
     let old = timer.setting(cx);
     let start = if absolute { 0 } else { timer.clock.peek(cx) };
     timer.expiry = if value == 0 { NEVER } else { start.saturating_add(value) };
-    timer.interval = interval;
+    (timer.interval, timer.overruns) = (if value == 0 { 0 } else { interval }, 0);
     arm(cx, index, timer);
     match timer.notify {
         Notify::Process(info) | Notify::Thread(_, info) => race::release(cx, info.number as u64),

@@ -5,10 +5,11 @@ use core::ffi::c_int;
 use libc::{EAGAIN, EINTR, EINVAL, ETIMEDOUT};
 use unthread_engine::model::{ANY_WAITER, ChoiceKind, NEVER, Op, OpKind};
 
+use super::pi_futex;
 use crate::cx::Cx;
 use crate::sched::step::{self, Interruptions, Woken};
-use crate::sched::{end, mappings, op, time};
-use crate::sys::call::Call;
+use crate::sched::{mappings, op, time};
+use crate::sys::call::{Call, status};
 use crate::sys::syscall::failure;
 use crate::sys::user::User;
 use crate::{io, race};
@@ -19,7 +20,17 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
     if address % 4 != 0 {
         return failure(EINVAL);
     }
-    if operation & libc::FUTEX_PRIVATE_FLAG == 0 && mappings::is_shared(cx, address) {
+    let is_shared = operation & libc::FUTEX_PRIVATE_FLAG == 0 && mappings::is_shared(cx, address);
+    if let Some(result) = pi_futex::handle(cx, call, is_shared) {
+        return status(result);
+    }
+    if operation & libc::FUTEX_CMD_MASK == libc::FUTEX_CMP_REQUEUE_PI {
+        // The waiters take the lock themselves, so those that would be moved to it are woken too.
+        let limit = (timeout as u32).saturating_add(1).min(i32::MAX as u32);
+        let requeue = (operation & libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CMP_REQUEUE) as usize;
+        return self::call(cx, &call.with(1, requeue).with(2, limit as usize).with(3, 0));
+    }
+    if is_shared {
         return io::shared_futex(cx, call);
     }
     let mut announce = |op: Op| {
@@ -51,15 +62,17 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
             }
             let woken = if value == 0 { 0 } else { wake(cx, word, mask, value) };
             let (from, to) = (cx.model.waiter_list(word.key()), cx.model.waiter_list(second as u64));
-            woken + cx.model.requeue(from, to, timeout as u32)
+            let moved = cx.model.requeue(from, to, timeout as u32);
+            // A wait on several futexes cannot be moved, and waking it early is allowed.
+            woken + moved + io::wake_futex(cx, address, (timeout as u32 - moved) as usize) as u32
         }
         libc::FUTEX_WAKE_OP => {
             announce(op(OpKind::FutexWake, word.key()).with(second as u64));
-            let Some(wakes_second) = apply(call.pointer(4), third as u32) else { return failure(libc::ENOSYS) };
+            let Some((new, wakes_second)) = apply(call.pointer(4).read(), third as u32) else {
+                return failure(libc::ENOSYS);
+            };
+            call.pointer(4).write(new);
             wake(cx, word, mask, value) + if wakes_second { wake(cx, call.pointer(4), mask, timeout as u32) } else { 0 }
-        }
-        libc::FUTEX_LOCK_PI | libc::FUTEX_UNLOCK_PI | libc::FUTEX_TRYLOCK_PI | 11..=13 => {
-            end::unsupported(cx, "futex with priority inheritance")
         }
         _ => return failure(libc::ENOSYS),
     };
@@ -69,7 +82,7 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
     woken as isize
 }
 
-fn wait(cx: &mut Cx, word: User<u32>, expected: u32, mask: u32, deadline: u64) -> Result<(), c_int> {
+pub(super) fn wait(cx: &mut Cx, word: User<u32>, expected: u32, mask: u32, deadline: u64) -> Result<(), c_int> {
     loop {
         if word.read() != expected {
             race::acquire(cx, word.key());
@@ -109,20 +122,38 @@ fn wake(cx: &mut Cx, word: User<u32>, mask: u32, limit: u32) -> u32 {
         let rank = if limit < waiting { step::choose(cx, ChoiceKind::Waiter, waiting - woken) } else { 0 };
         cx.model.wake(waiters, mask, rank);
     }
-    waiting.min(limit)
+    waiting.min(limit) + io::wake_futex(cx, word.address(), limit.saturating_sub(waiting) as usize) as u32
 }
 
-/// Carries out the encoded operation of `FUTEX_WAKE_OP`, and gives the result of its comparison.
-fn apply(word: User<i32>, encoded: u32) -> Option<bool> {
+/// Applies the encoded operation of `FUTEX_WAKE_OP`. Gives the new value, and the result of the comparison.
+fn apply(old: i32, encoded: u32) -> Option<(i32, bool)> {
     let twelve_bits = |shift: u32| ((encoded << (20 - shift)) as i32) >> 20;
     let (mut operand, compared) = (twelve_bits(12), twelve_bits(0));
     if encoded >> 31 == 1 {
         operand = 1 << (operand & 31);
     }
-    let old = word.read();
     let results = [operand, old.wrapping_add(operand), old | operand, old & !operand, old ^ operand];
-    word.write(*results.get((encoded >> 28 & 7) as usize)?);
     let comparisons =
         [old == compared, old != compared, old < compared, old <= compared, old > compared, old >= compared];
-    comparisons.get((encoded >> 24 & 15) as usize).copied()
+    Some((*results.get((encoded >> 28 & 7) as usize)?, *comparisons.get((encoded >> 24 & 15) as usize)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use libc::*;
+
+    use super::apply;
+
+    #[test]
+    fn wake_op_is_decoded_as_the_header_encodes_it() {
+        let on = |old, operation, operand, comparison, compared| {
+            apply(old, FUTEX_OP(operation, operand, comparison, compared) as u32)
+        };
+        assert_eq!(on(5, FUTEX_OP_SET, 0, FUTEX_OP_CMP_GT, 1), Some((0, true)));
+        assert_eq!(on(-1, FUTEX_OP_ADD, -2, FUTEX_OP_CMP_EQ, -1), Some((-3, true)));
+        assert_eq!(on(1, FUTEX_OP_OR | FUTEX_OP_OPARG_SHIFT, 4, FUTEX_OP_CMP_LT, 1), Some((17, false)));
+        assert_eq!(on(7, FUTEX_OP_ANDN, 2, FUTEX_OP_CMP_GE, 7), Some((5, true)));
+        assert_eq!(on(6, FUTEX_OP_XOR, 3, FUTEX_OP_CMP_NE, 6), Some((5, false)));
+        assert_eq!([on(0, 5, 0, 0, 0), on(0, 0, 0, 6, 0)], [None; 2]);
+    }
 }

@@ -5,6 +5,7 @@ pub mod cond;
 pub mod futex;
 pub mod mutex;
 pub mod once;
+pub mod pi_futex;
 pub mod robust;
 pub mod rwlock;
 pub mod semaphore;

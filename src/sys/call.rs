@@ -26,6 +26,13 @@ impl Call {
         Call { number, args: crate::sys::syscall::padded(args), origin: Origin::Symbol }
     }
 
+    /// The same call with another argument at `index`.
+    #[inline]
+    pub fn with(mut self, index: usize, argument: usize) -> Call {
+        self.args[index] = argument;
+        self
+    }
+
     /// Its row in the table of system calls.
     #[inline]
     pub fn describe(&self) -> &'static Syscall {

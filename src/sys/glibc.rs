@@ -23,6 +23,8 @@ const CANCEL_ASYNCHRONOUS: u32 = 2;
 
 const KEYS: usize = 1024;
 const KEYS_IN_A_BLOCK: usize = 32;
+/// Room for a `struct __res_state`, which has 568 bytes.
+const RESOLVER_SIZE: usize = 576;
 const RSEQ_SIZE: usize = 32;
 const RSEQ_UNREGISTERED: i32 = -2;
 
@@ -44,7 +46,10 @@ struct ListNode {
 }
 
 struct Facts {
+    /// With the resolver's state, which we put at its end because glibc does not tell where its own is.
     descriptor_size: usize,
+    /// Where the TLS has `__resp`, the pointer to that state, from the descriptor.
+    resolver_pointer: usize,
     /// With the descriptor.
     tls_size: usize,
     tls_align: usize,
@@ -100,8 +105,9 @@ pub fn inspect() -> Result<(), &'static CStr> {
             core::mem::transmute(symbol(c"_dl_get_tls_static_info")?);
         static_info(&mut tls_size, &mut tls_align);
         let found = Facts {
-            descriptor_size: *(symbol(c"_thread_db_sizeof_pthread")? as *const u32) as usize,
-            tls_size,
+            descriptor_size: *(symbol(c"_thread_db_sizeof_pthread")? as *const u32) as usize + RESOLVER_SIZE,
+            resolver_pointer: symbol(c"__resp")?.wrapping_sub(main),
+            tls_size: tls_size + RESOLVER_SIZE,
             tls_align: tls_align.max(64),
             tid: field_offset(c"_thread_db_pthread_tid")?,
             list: field_offset(c"_thread_db_pthread_list")?,
@@ -118,7 +124,8 @@ pub fn inspect() -> Result<(), &'static CStr> {
         };
         let key_size = *(symbol(c"_thread_db_sizeof_pthread_key_struct")? as *const u32) as usize;
         let fits = SELF_POINTERS.iter().all(|offset| *((main + offset) as *const usize) == main)
-            && found.descriptor_size < tls_size
+            && found.descriptor_size < found.tls_size
+            && found.resolver_pointer.wrapping_neg() <= own_tls.0
             && own_tls.0 < tls_size
             && own_tls.1 <= OWN_TLS_LIMIT
             && key_size == size_of::<Key>();
@@ -237,6 +244,7 @@ impl Descriptor {
             if memory == Memory::Reused {
                 own_tls.copy_from_nonoverlapping(kept.as_ptr().cast(), facts.own_tls.1);
             }
+            *self.at(facts.resolver_pointer) = self.0 + facts.descriptor_size - RESOLVER_SIZE;
             SELF_POINTERS.iter().for_each(|&offset| *self.at(offset) = self.0);
             GUARDS.iter().for_each(|&offset| *self.at::<usize>(offset) = *running.at(offset));
             *self.at::<u32>(FEATURES) = *running.at(FEATURES);

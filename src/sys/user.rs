@@ -76,6 +76,12 @@ impl<T: Copy> User<T> {
     pub fn read_if_given(self) -> Option<T> {
         (!self.is_null()).then(|| self.read())
     }
+
+    /// None where the kernel would give `EFAULT`.
+    #[inline]
+    pub fn read_if_readable(self) -> Option<T> {
+        is_readable(self.address(), size_of::<T>()).then(|| self.read())
+    }
 }
 
 impl User<u8> {
@@ -113,6 +119,19 @@ pub fn is_readable(address: usize, length: usize) -> bool {
 #[inline]
 pub fn is_writable(address: usize, length: usize) -> bool {
     each_page(address, length, super::arch::can_write)
+}
+
+/// The C string at `address`, without its terminator. None if the kernel could not read it.
+pub fn text_if_readable<'call>(address: usize) -> Option<&'call [u8]> {
+    let mut end = address;
+    while is_readable(end, 1) {
+        let rest_of_page = User(end as *mut u8).bytes(super::PAGE - end % super::PAGE);
+        if let Some(length) = rest_of_page.iter().position(|&byte| byte == 0) {
+            return Some(User(address as *mut u8).bytes(end + length - address));
+        }
+        end += rest_of_page.len();
+    }
+    None
 }
 
 #[inline]

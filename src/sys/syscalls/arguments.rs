@@ -30,8 +30,8 @@ pub struct PathArg {
 
 /// Reads a value that the program has passed to a call; None if the kernel would give `EFAULT`.
 fn fetch<T: Copy>(address: usize) -> Option<T> {
-    // SAFETY: the memory can be read, and every `T` in this file is plain numbers.
-    user::is_readable(address, size_of::<T>()).then(|| unsafe { User::at(address) }.read())
+    // SAFETY: the program has passed it to the call, and every `T` in this file is plain numbers.
+    (unsafe { User::at(address) }).read_if_readable()
 }
 
 /// The entries of an array of `iovec`, up to the first that cannot be read.

@@ -60,6 +60,9 @@ pub fn refine(number: c_long, args: &[usize; 6]) -> Option<&'static Syscall> {
             PR_GET_NAME => row!(prctl(Int, Struct(Write, THREAD_NAME)) Thread Nothing),
             _ => return None,
         },
+        SYS_setsockopt if (int(1), int(2)) == (SOL_SOCKET, SO_RCVLOWAT) => {
+            row!(setsockopt(Fd, Int, Int, Struct(Read, INT)) Io OnDescriptor)
+        }
         SYS_prlimit64 if args[2] == 0 => {
             row!(prlimit64(Tid, Int, Int, Optional(Write, size::<rlimit>())) Kernel Nothing)
         }
@@ -67,8 +70,8 @@ pub fn refine(number: c_long, args: &[usize; 6]) -> Option<&'static Syscall> {
         SYS_close_range if args[2] as u32 & CLOSE_RANGE_CLOEXEC != 0 => row!(close_range() Kernel Lasting),
         SYS_getpriority if int(0) == PRIO_PROCESS as c_int => row!(getpriority(Int, Tid) Thread Nothing),
         SYS_setpriority if int(0) == PRIO_PROCESS as c_int => row!(setpriority(Int, Tid) Thread Lasting),
-        SYS_ioprio_get if int(0) == IOPRIO_WHO_PROCESS => row!(ioprio_get(Int, Tid) Kernel Nothing),
-        SYS_ioprio_set if int(0) == IOPRIO_WHO_PROCESS => row!(ioprio_set(Int, Tid) Kernel Lasting),
+        SYS_ioprio_get if int(0) == IOPRIO_WHO_PROCESS => row!(ioprio_get(Int, Tid) Thread Nothing),
+        SYS_ioprio_set if int(0) == IOPRIO_WHO_PROCESS => row!(ioprio_set(Int, Tid) Thread Lasting),
         _ => return None,
     })
 }

@@ -5,7 +5,7 @@
 //! ```text
 //!   +56  return address
 //!   +8   r15, r14, r13, r12, rbx, rbp
-//!   +0   MXCSR and the x87 control word
+//!   +0   MXCSR, the x87 control word and the x87 status word
 //! ```
 
 use core::arch::{asm, naked_asm};
@@ -70,6 +70,9 @@ pub unsafe extern "C" fn switch(save: *mut usize, next: usize) {
         ".cfi_offset r15, -56",
         "stmxcsr [rsp]",
         "fnstcw [rsp + 4]",
+        "fnstsw ax",
+        "mov [rsp + 6], ax",
+        "mov edx, eax",
         "mov eax, [rsp]",
         "movzx ecx, word ptr [rsp + 4]",
         "mov [rdi], rsp",
@@ -77,6 +80,9 @@ pub unsafe extern "C" fn switch(save: *mut usize, next: usize) {
         // Loading the control words is slow, and they hardly ever differ.
         "xor eax, [rsp]",
         "xor cx, [rsp + 4]",
+        // Only the low byte of the status word lasts across a call: it has the exception flags.
+        "xor dl, [rsp + 6]",
+        "or cl, dl",
         "or eax, ecx",
         "jnz 3f",
         "2:",
@@ -90,7 +96,13 @@ pub unsafe extern "C" fn switch(save: *mut usize, next: usize) {
         "ret",
         "3:",
         "ldmxcsr [rsp]",
-        "fldcw [rsp + 4]",
+        // Only a whole environment can set the status word. It goes in the red zone.
+        "fnstenv [rsp - 32]",
+        "mov cx, [rsp + 4]",
+        "mov [rsp - 32], cx",
+        "movzx ecx, byte ptr [rsp + 6]",
+        "mov [rsp - 28], cx",
+        "fldenv [rsp - 32]",
         "jmp 2b",
         ".cfi_endproc",
     )
@@ -113,7 +125,7 @@ pub unsafe fn new_context(top: usize, start: unsafe extern "C" fn() -> !) -> usi
     // SAFETY: the caller's promise.
     unsafe {
         (context as *mut [usize; 10]).write([0, 0, 0, 0, 0, rbx, 0, return_address, 0, 0]);
-        asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", in(reg) context, options(nostack, preserves_flags));
+        asm!("stmxcsr [{0}]", "fnstcw [{0} + 4]", "fnstsw [{0} + 6]", in(reg) context, options(nostack, preserves_flags));
     }
     context
 }
