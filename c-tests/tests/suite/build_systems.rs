@@ -28,6 +28,8 @@ fn ctest_decides_what_a_pass_is() {
         set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 9)
         add_test(disabled no-such-program)
         set_tests_properties(disabled PROPERTIES DISABLED ON)
+        add_test(lost PLAIN)
+        set_tests_properties(lost PROPERTIES WORKING_DIRECTORY no-such-folder)
         add_test(pattern KINDS --gtest_filter=All*)
         add_test(single KINDS --gtest_filter=Kind.Passes)"#,
     );
@@ -44,6 +46,7 @@ fn ctest_decides_what_a_pass_is() {
             ("All/Sized.Passes/0", "single-threaded"),
             ("All/Sized.Passes/1", "single-threaded"),
             ("single", "passed"),
+            ("lost", "fails-natively"),
         ],
     );
     assert!(failure(&output, "inverted_sometimes").text("message").starts_with("the test passed, but is expected"));
@@ -150,4 +153,7 @@ fn an_instrumented_cargo_project_shows_its_race() {
     assert!(race.text("kind") == "race" && race.text("message").contains("DATA"), "{output}");
     race.assert_replays();
     assert!(project.path().join("t/unthread").exists() && !project.path().join("t/debug").exists());
+
+    let list = unthread(["test", "--list", "--instrument", "--cargo", "--test outside"]).dir(&project);
+    list.env("CARGO_TARGET_DIR", project.path().join("t")).output().assert_stdout("environment\n");
 }

@@ -76,7 +76,6 @@ fn saved_schedules_come_first_and_outlive_a_change_of_the_code() {
     let again = failure(search(kinds(), "1").output().assert_status(1), "Kind.FailsAlike");
     assert_eq!((again.text("schedule"), saved()), (found.text("schedule"), files));
     search(kinds(), "100").env("FIXED", "1").output().assert_status(0);
-    // One new schedule, and the old one followed as far as it still applies.
     let changed = search(kinds_program().define("CHANGED").build(), "20").output();
     failure(changed.assert_status(1), "Kind.FailsAlike").assert_replays();
 }

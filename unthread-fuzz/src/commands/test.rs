@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::model::settings::Settings;
@@ -48,6 +48,9 @@ pub struct Args {
     /// Build a Cargo project with instrumentation, to find data races and weak-memory bugs
     #[arg(long)]
     instrument: bool,
+    /// More arguments for building a Cargo project's tests, such as '--workspace --features full'
+    #[arg(long, value_name = "ARGUMENTS", allow_hyphen_values = true)]
+    cargo: Option<String>,
     /// Workers [default: one per core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     jobs: Option<u32>,
@@ -83,7 +86,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     cleanup::prepare()?;
     signals::catch_interruptions();
 
-    let finding = FindOptions { listing_timeout: args.timeout.unwrap_or(LISTING_TIMEOUT), instrument: args.instrument };
+    let finding = FindOptions {
+        listing_timeout: args.timeout.unwrap_or(LISTING_TIMEOUT),
+        instrument: args.instrument,
+        cargo_arguments: shlex::split(args.cargo.as_deref().unwrap_or("")).context("--cargo has an unclosed quote")?,
+    };
     let mut suite = Suite::find(&args.targets, &finding)?;
     for test in suite.tests.iter_mut().filter(|test| matches!(own_command(test), Some(Command::Explore(_)))) {
         test.disabled.get_or_insert("it is an exhaustive search of its own; its build system runs it".into());

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use unthread_engine::format::ending::Ending;
 
-use super::{Suite, Test, output_of};
+use super::{FindOptions, Suite, Test, output_of};
 use crate::compile::link_flag;
 use crate::home::Home;
 use crate::launch::{Environment, NativeRun};
@@ -47,10 +47,11 @@ struct Metadata {
 }
 
 /// Builds the tests as `cargo test` does, and adds each binary.
-pub fn add(suite: &mut Suite, folder: &Path, instrument: bool) -> Result<()> {
+pub fn add(suite: &mut Suite, folder: &Path, options: &FindOptions) -> Result<()> {
     let mut build = Command::new("cargo");
     build.args(["test", "--no-run", "--message-format=json-render-diagnostics"]).current_dir(folder);
-    if instrument {
+    build.args(&options.cargo_arguments);
+    if options.instrument {
         add_instrumentation(&mut build, folder)?;
     }
     let run = NativeRun::watch(&mut build)?;

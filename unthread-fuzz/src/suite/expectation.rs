@@ -5,7 +5,7 @@ use regex_lite::Regex;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::server::protocol::Finished;
 
-use crate::launch::{Judge, ProcessLog, Recording};
+use crate::launch::{Judge, NativeRun, ProcessLog, Recording};
 
 #[derive(Clone, Debug, Default)]
 pub struct Expectation {
@@ -32,6 +32,10 @@ impl Expectation {
     pub fn is_skip(&self, ending: Ending, output: &str) -> bool {
         let Ending::Exited(status) = ending else { return false };
         self.skip_status == Some(status) || self.skip_patterns.iter().any(|pattern| pattern.is_match(output))
+    }
+
+    pub fn passes(&self, run: &NativeRun) -> bool {
+        self.verdict(run.ending, &run.stdout, &run.stderr).0 == Ending::Exited(0)
     }
 
     /// The ending that the build system would see, and the reason if that is a failure of the expectation alone.

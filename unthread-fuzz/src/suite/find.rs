@@ -23,6 +23,8 @@ pub struct FindOptions {
     pub listing_timeout: Duration,
     /// Whether Cargo projects are built with ThreadSanitizer's instrumentation.
     pub instrument: bool,
+    /// More arguments for `cargo test`.
+    pub cargo_arguments: Vec<String>,
 }
 
 impl Suite {
@@ -43,6 +45,7 @@ impl Suite {
             has_cargo || !options.instrument,
             "--instrument builds Cargo projects; for C and C++, build with `unthread cc` as the compiler"
         );
+        ensure!(has_cargo || options.cargo_arguments.is_empty(), "--cargo is for Cargo projects, and no target is one");
         suite.split_binaries(options.listing_timeout)?;
         let names: Vec<_> = targets.iter().map(|target| printable(&target.to_string_lossy())).collect();
         ensure!(!suite.tests.is_empty(), "no tests were found in {}", names.join(", "));
@@ -66,7 +69,7 @@ impl Suite {
         let mut folder = path::absolute(target)?;
         if !is_build_folder(&folder) {
             if folder.join("Cargo.toml").is_file() {
-                return cargo::add(self, &folder, options.instrument).map(|()| true);
+                return cargo::add(self, &folder, options).map(|()| true);
             }
             folder = only_build_folder(&folder)?;
         }
@@ -136,7 +139,9 @@ fn only_build_folder(source: &Path) -> Result<PathBuf> {
                 "it is not built: configure and build it with its tests, or name its build folder if that is elsewhere"
             )
         }
-        [] => bail!("no tests were found: it is neither a CMake or Meson build folder nor a Cargo project"),
+        [] => bail!(
+            "no tests were found: it is no build folder of CMake or Meson, and no Cargo project; name the test programs"
+        ),
         _ => {
             let names = found.iter().map(|folder| folder.strip_prefix(source).unwrap_or(folder).to_string_lossy());
             bail!("it has several build folders, so name one: {}", printable(&names.collect::<Vec<_>>().join(", ")))

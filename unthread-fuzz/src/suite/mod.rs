@@ -136,9 +136,10 @@ impl Suite {
                 search.skip(reason);
             }
         }
-        let searched = scheduler::run(searches, options);
+        let searched = scheduler::run(&mut searches, options);
         let failed_fixtures = fixtures.clean_up();
-        for search in searched? {
+        searched?;
+        for search in searches {
             let (result, warnings) = search.conclude();
             summary.tests.push(result);
             summary.warnings.extend(warnings);

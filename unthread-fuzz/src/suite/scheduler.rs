@@ -36,27 +36,24 @@ struct Running<'a> {
     overdue_after: Option<Duration>,
 }
 
-struct Scheduler<'a> {
+struct Scheduler<'s, 'a> {
     options: &'a Options<'a>,
     started: Instant,
     /// Whether any test has started. However short the budget, one does.
     has_begun: bool,
-    waiting: BTreeMap<Rank, TestSearch<'a>>,
+    waiting: BTreeMap<Rank, &'s mut TestSearch<'a>>,
     running: BTreeMap<usize, Running<'a>>,
-    /// The tests that get no more time, by index.
-    done: BTreeMap<usize, TestSearch<'a>>,
 }
 
-/// Gives the searches back in their order.
-pub fn run<'a>(searches: Vec<TestSearch<'a>>, options: &'a Options<'a>) -> Result<Vec<TestSearch<'a>>> {
-    let mut progress = Progress::new(&searches, options.budget);
-    let (waiting, running, done) = Default::default();
-    let mut scheduler = Scheduler { options, started: Instant::now(), has_begun: false, waiting, running, done };
-    searches.into_iter().enumerate().for_each(|(index, search)| scheduler.enqueue(index, search));
+pub fn run<'a>(searches: &mut [TestSearch<'a>], options: &'a Options<'a>) -> Result<()> {
+    let mut progress = Progress::new(searches, options.budget);
+    let (waiting, running) = Default::default();
+    let mut scheduler = Scheduler { options, started: Instant::now(), has_begun: false, waiting, running };
+    searches.iter_mut().enumerate().for_each(|(index, search)| scheduler.enqueue(index, search));
     thread::scope(|scope| {
         let (sender, returned) = mpsc::channel();
         loop {
-            while let Some((index, mut search, slice)) = scheduler.next() {
+            while let Some((index, search, slice)) = scheduler.next() {
                 let sender = sender.clone();
                 let advance = move || {
                     let outcome = panic::catch_unwind(AssertUnwindSafe(|| search.advance(slice)));
@@ -65,37 +62,34 @@ pub fn run<'a>(searches: Vec<TestSearch<'a>>, options: &'a Options<'a>) -> Resul
                 thread::Builder::new().spawn_scoped(scope, advance).context("cannot start so many jobs; lower -j")?;
             }
             if scheduler.running.is_empty() {
-                return anyhow::Ok(());
+                return Ok(());
             }
             if let Ok(outcome) = returned.recv_timeout(TICK) {
                 let (index, search) = outcome.unwrap_or_else(|panic| panic::resume_unwind(panic));
                 scheduler.running.remove(&index);
-                progress.update(index, &search);
+                progress.update(index, search);
                 scheduler.enqueue(index, search);
             }
             progress.show(scheduler.running.values().map(|job| (job.test, job.started.elapsed())));
         }
-    })?;
-    let Scheduler { waiting, mut done, .. } = scheduler;
-    done.extend(waiting.into_iter().map(|((.., index), search)| (index, search)));
-    Ok(done.into_values().collect())
+    })
 }
 
-impl<'a> Scheduler<'a> {
-    fn enqueue(&mut self, index: usize, search: TestSearch<'a>) {
+impl<'s, 'a> Scheduler<'s, 'a> {
+    fn enqueue(&mut self, index: usize, search: &'s mut TestSearch<'a>) {
         let (stage, priority) = match search.stage {
             // A test that has failed before comes first, and one that holds up all others comes last.
             Stage::FirstRun if search.has_saved_schedules() => (0, 0),
             Stage::FirstRun => (0, 1 + u64::from(search.test.is_serial)),
             Stage::Search => (1, search.priority()),
             Stage::RepeatTimeout => (2, 0),
-            Stage::Finished => return drop(self.done.insert(index, search)),
+            Stage::Finished => return,
         };
         self.waiting.insert((stage, priority, index), search);
     }
 
     /// Takes the next test that may start now, and counts it as running.
-    fn next(&mut self) -> Option<(usize, TestSearch<'a>, Slice)> {
+    fn next(&mut self) -> Option<(usize, &'s mut TestSearch<'a>, Slice)> {
         let Options { budget, jobs, .. } = *self.options;
         let is_overdue = |job: &&Running<'_>| job.overdue_after.is_some_and(|after| job.started.elapsed() > after);
         let busy: u32 = self.running.values().map(|job| job.workers).sum();

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::schedule::Schedule;
+use unthread_engine::format::seed::Seed;
 use unthread_engine::job::{Job, Plan, Record};
 use unthread_engine::model::event::tag;
 use unthread_engine::search::random::{DistinctCounter, StrategyName};
@@ -22,7 +23,7 @@ use crate::campaign::{self, Campaign, Mode, Verdict};
 use crate::explain;
 use crate::files;
 use crate::launch::signals::{self, Interrupted};
-use crate::launch::{NativeRun, Recording, RunnerKind, Target};
+use crate::launch::{Recording, RunnerKind, Target};
 use crate::search::random::{Sampling, random_seed};
 use crate::summary::suite::{TestOutcome, TestResult};
 use crate::summary::{Failure, Summary};
@@ -63,7 +64,9 @@ pub struct TestSearch<'a> {
     folder: PathBuf,
     /// The saved schedules that have not been searched near yet.
     saved: Vec<(PathBuf, Schedule)>,
-    first_job: Job,
+    first_seed: Seed,
+    /// The runner that the next slice starts with.
+    runner: RunnerKind,
     /// How long the first run took.
     pub run_time: Duration,
     counter: Mutex<DistinctCounter>,
@@ -85,7 +88,8 @@ impl<'a> TestSearch<'a> {
             warnings: Vec::new(),
             saved: saved::schedules(&folder)?.into_iter().map(read).collect::<Result<_>>()?,
             folder,
-            first_job: random_job(Record::Report),
+            first_seed: random_seed(StrategyName::Auto),
+            runner: options.runner,
             run_time: Duration::ZERO,
             counter: Mutex::default(),
             counted_schedules: 0,
@@ -124,11 +128,11 @@ impl<'a> TestSearch<'a> {
         let advanced = if self.stage == Stage::Search { self.search(slice) } else { self.run_first() };
         self.result.seconds += started.elapsed().as_secs_f64();
         match advanced {
-            Err(error) if !error.is::<Interrupted>() => {
-                self.finish(TestOutcome::Unsupported, Some(format!("{error:#}")))
-            }
-            _ if self.stage == Stage::Search && self.schedules_left() == 0 => self.stage = Stage::Finished,
-            _ => {}
+            Err(error) if error.is::<Interrupted>() => {}
+            Err(error) if self.result.result.is_failure() => self.warnings.push(format!("{error:#}")),
+            Err(error) => self.finish(TestOutcome::Unsupported, Some(format!("{error:#}"))),
+            Ok(()) if self.stage == Stage::Search && self.schedules_left() == 0 => self.stage = Stage::Finished,
+            Ok(()) => {}
         }
     }
 
@@ -163,18 +167,23 @@ impl<'a> TestSearch<'a> {
 
     /// Replays the saved schedules and runs one new one, each in a fresh process.
     fn run_first(&mut self) -> Result<()> {
-        self.result.schedules = 0;
         for (path, schedule) in self.saved.clone() {
             let target = self.target(Some(&schedule))?;
-            let job = Job { plan: Plan::Follow(follow::Plan::Strict(schedule)), record: Record::Report };
-            let run = target.record(&job)?;
-            // The code has changed, so only the search near the schedule can tell more.
-            if run.facts.ending != Ending::Stopped(Stop::Diverged) && !self.passes(&target, run, Some(path))? {
+            let follow = |plan| target.record(&Job { plan: Plan::Follow(plan), record: Record::Report });
+            let (mut run, mut file) = (follow(follow::Plan::Strict(schedule.clone()))?, Some(path));
+            if run.facts.ending == Ending::Stopped(Stop::Diverged) {
+                // The code has changed, so follow the schedule only as far as it still applies.
+                (run, file) = (follow(follow::Plan::Loose(Outline::of(&schedule)))?, None);
+            }
+            if !self.passes(&target, run, file)? {
                 return Ok(());
             }
         }
         let target = self.target(None)?;
-        let run = target.record_start(&self.first_job)?;
+        let run = match target.record_start(&Job { plan: Plan::Seed(self.first_seed), record: Record::Report }) {
+            Err(error) if !error.is::<Interrupted>() => return self.explain_no_run(error),
+            run => run?,
+        };
         let has_choices = self.has_choices(&run);
         if !self.passes(&target, run, None)? {
             return Ok(());
@@ -189,11 +198,24 @@ impl<'a> TestSearch<'a> {
         Ok(())
     }
 
+    /// Passes on the error of a program that never came under control, unless the program is broken natively too, as
+    /// when its folder or one of its libraries is missing.
+    fn explain_no_run(&mut self, error: Error) -> Result<()> {
+        let reason = match self.test.run_natively(self.options.timeout) {
+            Ok(native) if self.test.expectation.passes(&native) => return Err(error),
+            Err(error) if error.is::<Interrupted>() => return Err(error),
+            Ok(native) => format!("the test {}", describe(&native)),
+            Err(error) => format!("{error:#}"),
+        };
+        self.finish(TestOutcome::FailsNatively, Some(reason));
+        Ok(())
+    }
+
     /// Counts a run from a fresh process. Unless the run passed, this also settles what comes of the test.
     fn passes(&mut self, target: &Target, run: Recording, saved: Option<PathBuf>) -> Result<bool> {
-        let result = &mut self.result;
-        result.schedules = (result.schedules + 1).min(self.options.schedules.map_or(u64::MAX, NonZeroU64::get));
-        (result.distinct_schedules, result.runner, self.run_time) = (1, Some(RunnerKind::Exec), run.elapsed);
+        // Replays of saved schedules that pass are not counted, so that they do not use up -n.
+        (self.result.schedules, self.result.distinct_schedules) = (1, 1);
+        (self.result.runner, self.run_time) = (Some(RunnerKind::Exec), run.elapsed);
         let (ending, output) = (run.facts.ending, joined(&run.stdout, &run.stderr));
         let ran_nothing =
             ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(|it| it.skipped_all(&output));
@@ -224,12 +246,11 @@ impl<'a> TestSearch<'a> {
         if let Some(tried) = self.fails_in_every_schedule(target, &run)? {
             let every = format!("the test failed in every schedule tried ({})", number(tried));
             let native = (!self.test.binary.is_linked).then(|| self.test.run_natively(self.options.timeout));
-            let passes = |run: &NativeRun| {
-                self.test.expectation.verdict(run.ending, &run.stdout, &run.stderr).0 == Ending::Exited(0)
-            };
             note = Some(match native.transpose()? {
                 None => format!("{every}; it is linked with Unthread, so it cannot be run natively to compare"),
-                Some(native) if passes(&native) => format!("{every}, but passed when it was run once natively"),
+                Some(native) if self.test.expectation.passes(&native) => {
+                    format!("{every}, but passed when it was run once natively")
+                }
                 Some(native) => {
                     let ending = describe(&native).lines().next().unwrap_or_default().to_owned();
                     self.add_note(&format!("{every}, and it fails natively too: without Unthread it {ending}"));
@@ -274,7 +295,8 @@ impl<'a> TestSearch<'a> {
         let (started, has_choices) = (Instant::now(), self.has_choices(failed));
         let mut tried = 1;
         while tried <= PROBES && has_choices && started.elapsed() + failed.elapsed < PROBE_TIME {
-            if !target.record(&random_job(Record::Nothing))?.facts.ending.is_failure() {
+            let job = Job { plan: Plan::Seed(random_seed(StrategyName::Auto)), record: Record::Nothing };
+            if !target.record(&job)?.facts.ending.is_failure() {
                 return Ok(None);
             }
             tried += 1;
@@ -323,6 +345,10 @@ impl<'a> TestSearch<'a> {
         let before = self.result.schedules;
         self.result.schedules += summary.schedules;
         self.result.runner = Some(summary.runner);
+        if summary.runner == RunnerKind::Exec && summary.schedules > 0 {
+            // The faster runners have failed on this program, and would do so again.
+            self.runner = RunnerKind::Exec;
+        }
         let distinct = self.counter.get_mut().unwrap_or_else(PoisonError::into_inner).distinct();
         self.result.distinct_schedules = distinct.max(1);
         self.spent += started.elapsed() * slice.workers;
@@ -361,7 +387,7 @@ impl<'a> TestSearch<'a> {
             keep_going: false,
             outcomes: false,
             shrink: self.options.shrink,
-            runner: self.options.runner,
+            runner: self.runner,
             out: self.folder.clone(),
             shard: None,
             json: false,
@@ -375,8 +401,4 @@ impl<'a> TestSearch<'a> {
         }
         Ok(summary)
     }
-}
-
-fn random_job(record: Record) -> Job {
-    Job { plan: Plan::Seed(random_seed(StrategyName::Auto)), record }
 }
