@@ -51,7 +51,7 @@ fn catch2_doctest_and_boost() {
 #[test]
 fn glib() {
     let output = assert_finds_and_replays("glib", &format!("{MESON} && unthread test"), ABORTED);
-    output.assert_stdout_has("2 tests: 1 failed, 1 single-threaded");
+    output.assert_stdout_has("2 tests: 1 failed, 1 single-threaded").assert_stdout_has("--> cache_test.c:34:");
 }
 
 #[test]
