@@ -16,8 +16,10 @@ trap 'rm -rf "$scratch"' EXIT
 nm --dynamic --defined-only --format=just-symbols "$shared" >"$scratch/exports"
 sed 's/^/--undefined=/' "$scratch/exports" >"$scratch/roots"
 ld -r --strip-debug --gc-sections --force-group-allocation "@$scratch/roots" -o "$scratch/used.o" "$archive"
-# In a section of its own, the library can tell its code from the program's, which it patches.
-echo 'SECTIONS { unthread_text : { *(.text .text.*) } }' >"$scratch/script"
+# In sections of their own, the library can tell its code and its variables from the program's.
+echo 'SECTIONS { unthread_text : { *(.text .text.*) }
+    .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) }
+    unthread_data : { *(.data.unthread_hot) *(.data .data.* .bss .bss.*) } }' >"$scratch/script"
 ld -r -T "$scratch/script" -o "$scratch/unthread.o" "$scratch/used.o"
 objcopy --remove-section=.llvmbc --remove-section=.llvmcmd \
     --keep-global-symbols="$scratch/exports" --weaken-symbols="$scratch/exports" "$scratch/unthread.o"

@@ -69,6 +69,7 @@ parts! {
     observed,
     properties,
     spinners,
+    memory_changes,
     polling,
     verbose,
     debugger,
@@ -76,6 +77,7 @@ parts! {
     switching,
     visits,
     quarantine,
+    loops,
     countdowns,
     // runtime
     requests,

@@ -10,6 +10,7 @@
 static atomic_int flag, lock;
 static volatile int guarded;
 static volatile long count;
+static char message[8];
 
 static void plain(void) {
     while (!flag) {
@@ -46,8 +47,11 @@ static void kernel(void) {
     while (!flag) stat("/", &status);
 }
 
-static void counting(void) {
-    while (!flag) count++;
+// What it waits for is read only inside libc.
+static void comparing(void) {
+    int (*volatile compare)(const char *, const char *) = strcmp;
+    while (compare(message, "go") != 0) {
+    }
 }
 
 static void endless(void) {
@@ -76,6 +80,7 @@ static void *release(void *unused) {
     while (atomic_exchange(&lock, 1)) {
     }
     guarded = 1;
+    strcpy(message, "go");
     lock = 0;
     flag = 1;
     return unused;
@@ -86,8 +91,9 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } loops[] = {{"plain", plain},     {"call", call},           {"backoff", backoff},   {"exchange", exchange},
-                 {"locking", locking}, {"kernel", kernel},       {"counting", counting}, {"endless", endless},
+                 {"locking", locking}, {"kernel", kernel},       {"comparing", comparing}, {"endless", endless},
                  {"alarmed", alarmed}, {"computing", computing}};
+    if (argc > 1 && strcmp(argv[1], "alone") == 0) endless();
     pthread_t thread;
     pthread_create(&thread, NULL, release, NULL);
     for (size_t i = 0; argc > 1 && i < sizeof loops / sizeof *loops; i++) {

@@ -11,7 +11,6 @@ extern crate alloc;
 
 pub mod format;
 pub mod job;
-pub mod loops;
 pub mod memory;
 pub mod model;
 pub mod search;

@@ -51,8 +51,8 @@ const STORE_ECX: [u8; 2] = [0x89, 1];
 /// The words that each thread has for the probes, as offsets from its thread pointer.
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadWords {
-    /// How many more rounds of loops pass before one calls the hook. None leaves loops without probes.
-    pub rounds_left: Option<i32>,
+    /// How many more rounds of loops pass before one calls the hook.
+    pub rounds_left: i32,
     /// Unless it is zero, locked instructions call the hook.
     pub probes_locked: i32,
     /// Unless it is zero, the thread runs the full copies.
@@ -244,10 +244,7 @@ impl Writer<'_> {
         let (words, live_flags) = (self.layout.thread_words, instruction.live_flags);
         let mut countdown = instruction.address;
         let jump_end = match (operand.kind(), self.layout.countdowns) {
-            (Kind::Loop, _) => match words.rounds_left {
-                Some(offset) => self.put_countdown(Word::OfThread(offset), live_flags),
-                None => return,
-            },
+            (Kind::Loop, _) => self.put_countdown(Word::OfThread(words.rounds_left), live_flags),
             (Kind::Locked, _) => self.put_test(words.probes_locked, live_flags),
             (_, Some(first)) if is_full => {
                 countdown = first + u64::from(self.countdowns) * WORD_SIZE;

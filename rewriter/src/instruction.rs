@@ -129,6 +129,11 @@ pub fn accesses(
     image: &Image<'_>,
     factory: &mut InstructionInfoFactory,
 ) -> [Option<Operand>; 2] {
+    use Mnemonic::{Rdpid, Rdpmc, Rdrand, Rdseed, Rdtsc, Rdtscp};
+    // A loop that reads these may end although no memory changes, so each gets a probe, as a read of nothing.
+    if matches!(decoded.mnemonic(), Rdtsc | Rdtscp | Rdpmc | Rdpid | Rdrand | Rdseed) {
+        return [Some(Operand { details: (Kind::Read as u8) << 4, ..Operand::LOOP }), None];
+    }
     let is_memory = |&operand: &u32| {
         matches!(decoded.op_kind(operand), OpKind::Memory | OpKind::MemorySegRSI | OpKind::MemoryESRDI)
     };

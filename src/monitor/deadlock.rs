@@ -94,8 +94,7 @@ pub fn idle(cx: &mut Cx) -> ! {
     if !unfinished(cx).any(|it| watchdog::is_spinning(cx, it)) {
         end::stop(cx, Stop::Deadlock, report_of(cx, "deadlock: no thread can run", unfinished(cx)));
     }
-    let mut report = report_of(cx, "livelock: a thread spins, and no other thread can run to end that", unfinished(cx));
-    report.help.push(watchdog::REMEDY.into());
+    let report = report_of(cx, "livelock: a thread spins, and no other thread can run to end that", unfinished(cx));
     end::stop(cx, Stop::Livelock, report)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod deadlock;
 pub mod debugger;
+pub mod memory_changes;
 pub mod probes;
 pub mod states;
 pub mod verbose;
@@ -19,6 +20,7 @@ run_state! {
     observed: states::observed::Observed = states::observed::Observed::NEW,
     properties: Vec<states::properties::Property> = Vec::new(),
     spinners: watchdog::spinners::Spinners = watchdog::spinners::Spinners::NEW,
+    memory_changes: memory_changes::MemoryChanges = memory_changes::MemoryChanges::NEW,
     polling: watchdog::polling::Recent = watchdog::polling::Recent::NEW,
     verbose: verbose::Verbose = verbose::Verbose::NEW,
 }

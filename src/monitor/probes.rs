@@ -3,16 +3,17 @@
 use core::ops::Range;
 
 use unthread_engine::mix;
-use unthread_engine::model::Probes;
+use unthread_engine::model::{DeepState, Probes};
 
-use crate::sched::{entry, task};
+use super::memory_changes;
+use crate::sched::program_state;
 use crate::sys::call::Call;
 use crate::sys::process_cell::ProcessCell;
-use crate::sys::{arch, glibc, main_stack};
+use crate::sys::{glibc, main_stack};
 
-pub const PROBES: Probes = Probes { output, locals, is_fixed };
+pub const PROBES: Probes = Probes { output, locals, deep_state, is_fixed };
 
-/// How much of a stack is searched for a loop's variables.
+/// How much of a stack is compared at each visit to a loop. The rest is once that much has repeated.
 const LOCALS_SIZE: usize = 16 << 10;
 
 /// Only changes of this count matter, so it need not start afresh with a run.
@@ -33,16 +34,12 @@ fn output() -> u64 {
 }
 
 fn locals() -> u64 {
-    let (entry, bounds) = (entry(), task::running_stack());
-    // A signal handler may be on another stack.
-    let size = if bounds.contains(&entry.stack) { (bounds.end - entry.stack).min(LOCALS_SIZE) } else { 0 };
-    let word = |rank: usize| {
-        // SAFETY: the word is between the stack pointer and the top of the running thread's stack.
-        unsafe { (entry.stack as *const usize).add(rank).read_unaligned() }
-    };
-    let words = entry.registers.into_iter().chain((0..size / size_of::<usize>()).map(word));
-    let probed = arch::with_probed_state(entry.stack, |state| state.iter().copied().fold(0, mix));
-    words.fold(entry.stack as u64 ^ probed, |hash, word| mix(hash, word as u64).wrapping_add(hash))
+    program_state::locals(LOCALS_SIZE)
+}
+
+fn deep_state() -> DeepState {
+    let other_locals = program_state::other_locals(LOCALS_SIZE) ^ program_state::thread_locals();
+    DeepState { other_locals, memory_changes: memory_changes::of_running_thread() }
 }
 
 fn is_fixed(address: u64) -> bool {

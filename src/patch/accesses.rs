@@ -22,9 +22,7 @@ use crate::sys::{arch, main_stack};
 const DENSE_VISITS: u32 = 16;
 /// Up to so many, the powers of two are. From then on the probe lets ever more visits pass without calling us.
 const COUNTED_VISITS: u32 = 64;
-/// From so many on the thread may be waiting for another, and gives way at each.
-const PATIENT_VISITS: u32 = COUNTED_VISITS + 4;
-/// The probe lets at most two to this power pass.
+/// It lets at most two to this power pass.
 const LONGEST_GAP: u32 = 20;
 
 #[derive(Clone, Copy)]
@@ -34,6 +32,13 @@ pub struct Access {
     pub size: u64,
     /// The address of the original instruction.
     pub instruction: u64,
+}
+
+impl Access {
+    /// Whether the instruction reads the processor's clock or its random numbers, and no memory.
+    pub fn is_hardware_input(&self) -> bool {
+        self.kind == Kind::Read && (self.address, self.size) == (0, 0)
+    }
 }
 
 /// How many more visits to one instruction pass before its probe calls the hook. All threads share it.
@@ -81,10 +86,6 @@ impl Visits {
         self.running.drain(..).for_each(|countdown| countdown.set(0));
     }
 
-    fn may_be_waiting(&self, access: Access) -> bool {
-        self.counts.get(&(me(), access.instruction)).is_some_and(|&count| count >= PATIENT_VISITS)
-    }
-
     /// Counts a visit, and says whether it is a point. `own` is the running thread's stack and TLS.
     #[inline]
     fn count(&mut self, access: Access, countdown: Countdown, own: core::ops::Range<u64>) -> bool {
@@ -121,9 +122,6 @@ pub fn on_access(cx: &mut Cx, access: Access, countdown: Option<Countdown>) {
         cx.visits.get_or_insert_default().count(access, countdown, stack.start as u64..end as u64)
     });
     if is_point && cx.model.threads.alive() > 1 {
-        if cx.visits.as_ref().is_some_and(|visits| visits.may_be_waiting(access)) {
-            step::give_way(cx);
-        }
         take_steps(cx, access);
     }
     freed::check(cx, access);

@@ -18,7 +18,7 @@ use crate::sys::arch::{self, ProbeFrame};
 /// The countdown of each access, as a copy would have it.
 pub type Countdowns = BTreeMap<(u64, Kind), &'static Cell<i32>>;
 
-pub extern "C" fn on_breakpoint(frame: &ProbeFrame) {
+pub extern "C" fn on_breakpoint(frame: &mut ProbeFrame) {
     let (locked, plain) =
         arch::with_probe_words(|words| (words.probes_locked.get() != 0, words.probes_plain.get() != 0));
     if !arch::is_controlled() || !locked {

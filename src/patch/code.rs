@@ -39,9 +39,6 @@ const LEFT_ALONE: [&str; 12] = [
     "vgpreload",
 ];
 
-/// Whether loops get their countdown. The watchdog, which traces a spinning thread, would take that for progress.
-pub const COUNTS_ROUNDS: bool = false;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Unpatched,
@@ -126,8 +123,7 @@ fn add(cx: &mut Cx, loaded: Loaded) -> Result<(), Forbidden> {
     if has_library && arch::linked_code().is_empty() {
         return Ok(());
     }
-    let mut words = arch::probe_word_offsets();
-    words.rounds_left.take_if(|_| !COUNTS_ROUNDS);
+    let words = arch::probe_word_offsets();
     let Some(file) = File::new(loaded, probes(), arch::probe_hook(hook::on_probe), words)? else {
         note_gap();
         return Ok(());
@@ -205,15 +201,6 @@ pub fn file_at(address: u64) -> Option<&'static File> {
     FILES.get().iter().copied().find(|file| file.extent.contains(&(address as usize)))
 }
 
-/// Whether the instruction at `address` is in a copy, or in a function that has all the probes that it needs.
-#[expect(dead_code, reason = "for the watchdog")]
-pub fn is_probed(address: usize) -> bool {
-    FILES
-        .get()
-        .iter()
-        .any(|file| file.mapping().contains(&address) || file.patcher.is_probed(file.area(), address as u64))
-}
-
 /// Notes a gap if `function` is in one of the program's files, and has no unwind tables.
 pub fn expect_function(function: u64) {
     if file_at(function).is_some_and(|file| file.patcher.module.function_at(function).is_none()) {
@@ -236,9 +223,14 @@ pub fn show_original(context: SignalContext) {
 pub fn resume_in_copy(context: SignalContext) {
     let address = context.instruction();
     absorb_fault(address);
-    let is_full = arch::with_probe_words(|words| words.probes_plain.get() != 0);
-    let copied = file_at(address as u64).and_then(|file| file.patcher.copy_for(file.area(), address as u64));
-    if let Some(copy) = copied.and_then(|copied| copied.copy_of(address as u64, is_full)) {
+    if let Some(copy) = copy_of(address as u64) {
         context.jump_to(copy as usize);
     }
+}
+
+/// Where the original instruction at `address` is in the copy that the running thread has selected, past its probes.
+pub fn copy_of(address: u64) -> Option<u64> {
+    let is_full = arch::with_probe_words(|words| words.probes_plain.get() != 0);
+    let file = file_at(address)?;
+    file.patcher.copy_for(file.area(), address)?.copy_of(address, is_full)
 }

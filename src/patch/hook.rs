@@ -4,10 +4,11 @@ use unthread_engine::model::SwitchLevel;
 use unthread_rewriter::probe::Kind;
 
 use super::accesses::{self, Access, Countdown};
+use super::loops;
 use crate::cx::Cx;
 use crate::sys::arch::{self, ProbeFrame};
 
-pub extern "C" fn on_probe(frame: &ProbeFrame) {
+pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
     let (probe, at) = frame.probe();
     let (kind, instruction) = (probe.kind(), probe.instruction(at));
     // A countdown has to be set before anything can switch threads or unwind.
@@ -16,23 +17,35 @@ pub extern "C" fn on_probe(frame: &ProbeFrame) {
         unsafe { Countdown::reset(probe.countdown(at)) }
     });
     if kind == Kind::Loop {
-        arch::with_probe_words(|words| words.rounds_left.set(i32::MAX));
+        loops::call_after(loops::LONG_PERIOD);
     }
     if !arch::is_controlled() {
         return;
     }
     // SAFETY: probes are only in the program's code, and the thread is under control.
     let cx = &mut unsafe { Cx::enter() };
-    if kind != Kind::Loop {
-        let (address, size) = probe.access(at, &frame.registers);
-        on_access(cx, frame, Access { kind, address, size, instruction }, countdown);
+    let (address, size) = probe.access(at, &frame.registers);
+    let access = Access { kind, address, size, instruction };
+    // A trace of a loop selects all probes, whatever the level of the run.
+    let is_for_level = match kind {
+        Kind::Loop => false,
+        Kind::Locked => cx.switching.level > SwitchLevel::Calls,
+        _ => cx.switching.level == SwitchLevel::Accesses,
+    };
+    if !is_for_level || loops::is_tracing(cx) {
+        loops::on_probe(cx, frame, access);
+        // A step would end the trace, but the search of schedules must lose none.
+        if !is_for_level || loops::is_tracing(cx) && cx.switching.sites.is_none() {
+            return;
+        }
     }
+    on_access(cx, frame, access, countdown);
 }
 
 /// A locked instruction has no countdown.
 #[inline(always)]
 pub fn on_access(cx: &mut Cx, frame: &ProbeFrame, access: Access, countdown: Option<Countdown>) {
-    if cx.switching.level > SwitchLevel::Calls {
+    if cx.switching.level > SwitchLevel::Calls && !access.is_hardware_input() {
         frame.enter(access.instruction, || accesses::on_access(cx, access, countdown));
     }
 }

@@ -10,6 +10,7 @@ mod file;
 pub mod forked;
 pub mod freed;
 mod hook;
+mod loops;
 mod sharing;
 
 use alloc::vec::Vec;
@@ -32,6 +33,7 @@ run_state! {
     #![unsafe(link_section = ".data.unthread_hot")]
     switching: Chosen = Chosen::NEW,
     visits: Option<accesses::Visits> = None,
+    loops: loops::Loops = loops::Loops::NEW,
     quarantine: freed::Quarantine = freed::Quarantine::NEW,
     countdowns: breakpoints::Countdowns = breakpoints::Countdowns::new(),
 }
@@ -82,9 +84,10 @@ fn patch_for(cx: &mut Cx, level: SwitchLevel) {
     // A debugger's breakpoints are in the original code.
     let is_debugged = debugger::forbids_signals(cx);
     code::patch(cx, || match level {
-        SwitchLevel::Calls if is_debugged || debugger::sets_probes() || !code::COUNTS_ROUNDS => Probes::None,
-        SwitchLevel::Accesses if !race::is_instrumented() => Probes::Full,
-        _ => Probes::Light,
+        SwitchLevel::Calls if is_debugged || debugger::sets_probes() => Probes::None,
+        _ if race::is_instrumented() => Probes::Light,
+        // A run of any level learns from the full copies what a spin reads.
+        _ => Probes::Full,
     });
 }
 
@@ -116,6 +119,7 @@ pub fn begin_choosing(cx: &mut Cx) {
         Probes::Full => level,
     };
     cx.switching.compute_time = compute_time;
+    loops::begin_counting(cx);
     if cx.switching.level == SwitchLevel::Accesses {
         cx.switching.finds_sharing =
             sites.is_some() && config::job().is_some_and(|job| matches!(job.plan, Plan::Explore(_)));
@@ -143,10 +147,15 @@ pub fn log_switching(cx: &mut Cx) {
 /// Selects the probes of the running thread.
 #[inline]
 pub fn begin_thread(cx: &mut Cx) {
+    loops::begin_thread();
+    select_probes(cx.switching.level);
+}
+
+#[inline]
+fn select_probes(level: SwitchLevel) {
     arch::with_probe_words(|words| {
-        words.rounds_left.set(i32::MAX);
-        words.probes_locked.set((cx.switching.level >= SwitchLevel::Atomics).into());
-        words.probes_plain.set((cx.switching.level == SwitchLevel::Accesses).into());
+        words.probes_locked.set((level >= SwitchLevel::Atomics).into());
+        words.probes_plain.set((level == SwitchLevel::Accesses).into());
     });
 }
 
@@ -169,6 +178,14 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
         libc::SYS_mmap if is_executable && call.int(3) & libc::MAP_ANONYMOUS != 0 => code::note_gap(),
         libc::SYS_mprotect if is_executable => code::note_gap(),
         libc::SYS_prctl if !matches!(call.int(0), libc::PR_SET_SECCOMP | PR_SET_MDWE) => {}
+        // A thread may compute until the timer stops it, with no other thread and no step.
+        libc::SYS_alarm | libc::SYS_setitimer | libc::SYS_timer_settime if !loops::is_counting(cx) => {
+            snapshot::before_first_choice(cx);
+            let Switching { level, compute_time, .. } = wanted();
+            patch_for(cx, level);
+            cx.switching.compute_time = compute_time;
+            loops::begin_counting(cx);
+        }
         // Afterwards it may be too late to change any code.
         libc::SYS_seccomp | libc::SYS_prctl => {
             snapshot::before_first_choice(cx);
@@ -177,6 +194,13 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
         }
         _ => {}
     }
+}
+
+/// The only thread seems to spin. Says whether the code has been patched just now, so that the probes can tell.
+pub fn for_spin(cx: &mut Cx) -> bool {
+    let was_patched = code::is_patched();
+    patch_for(cx, SwitchLevel::Accesses);
+    code::is_patched() && !was_patched
 }
 
 /// The loader has loaded or unloaded files.

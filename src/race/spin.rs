@@ -1,21 +1,21 @@
 //! Spins: making the thread give way, letting time pass, and ending a run that nothing else can end.
 //!
 //! A loop that rereads the same values may be counting its rounds, or computing. It is stuck
-//! only while its registers and its stack are the same in every round too.
+//! only while its registers and its stack are the same in every round too. A verdict compares all other memory as well.
 
 use alloc::vec::Vec;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Object, Report, Role};
 use unthread_engine::memory::cell::Kind;
-use unthread_engine::memory::spin::{Novelty, Reading, Spin, mark_polling};
+use unthread_engine::memory::spin::{LONGEST_ROUND, Novelty, Reading, Spin, mark_polling};
 use unthread_engine::memory::stack_depot::StackId;
 use unthread_engine::mix;
 use unthread_engine::model::{NEVER, Op, OpKind, Space, ThreadId};
 
 use super::{State, Thread};
 use crate::cx::Cx;
-use crate::sched::{end, entry, explain, mappings, me, step, upcalls};
+use crate::sched::{end, entry, explain, mappings, me, program_state, step, upcalls};
 use crate::sys::syscall::peek;
 use crate::sys::user::User;
 
@@ -25,8 +25,8 @@ const ROUNDS_UNTIL_WAITING: u32 = 100_000;
 const GLANCE: u64 = 256;
 /// After so many rounds the whole stack has been compared, and every outdated store has worn out.
 const SURELY_STUCK: u32 = 128;
-/// How often a stuck thread asks whether all are. Code that we do not see, such as `rand`, has that long to end the loop.
-const ROUNDS_PER_VERDICT: u32 = 20_000;
+/// How often a stuck thread asks whether all are. If they are twice in a row, with the same memory, the run ends.
+const ROUNDS_PER_CHECK: u32 = 10_000;
 const WARM_UP: u32 = 2;
 const LISTED: usize = 32;
 
@@ -43,6 +43,17 @@ pub struct Watch {
     /// The thread's steps and busy time after its latest step for an access.
     steps: u64,
     busy_time: u64,
+    check: Check,
+}
+
+/// The thread's latest comparison of memory, which shows progress that no access does, as within `fgetc`.
+#[derive(Default)]
+struct Check {
+    memory: Option<u64>,
+    /// The steps of each thread that could move.
+    steps: Vec<u64>,
+    /// How many checks have found all threads stuck. Hashing is slow, so ever fewer of them do that.
+    count: u32,
 }
 
 /// The scheduling point before an access or a fence.
@@ -101,7 +112,7 @@ fn repeat(cx: &mut Cx, novelty: Novelty) -> bool {
     } else {
         mark_polling(&mut cx.model);
     }
-    if novelty == Novelty::Round && closed > 0 && closed.is_multiple_of(ROUNDS_PER_VERDICT) {
+    if novelty == Novelty::Round && closed > 0 && closed.is_multiple_of(ROUNDS_PER_CHECK) {
         stop_if_all_are_stuck(cx);
     }
     stuck > 0
@@ -169,6 +180,10 @@ fn stop_if_all_are_stuck(cx: &mut Cx) {
     if !moving.iter().all(|&id| state.is_stuck(cx, id)) {
         return;
     }
+    if !has_same_memory(cx, &moving) {
+        return;
+    }
+    let Some(state) = &cx.race.0 else { return };
     let mut report = Report::new("no progress: a spin that nothing can end");
     for &id in moving.iter().take(LISTED) {
         let reading = state.threads[id.index()].watch.spin.readings().last();
@@ -179,4 +194,25 @@ fn stop_if_all_are_stuck(cx: &mut Cx) {
         report.annotations.push(annotation);
     }
     end::stop(cx, Stop::Livelock, report)
+}
+
+/// Whether each of the threads `moving` has gone round its loop since the previous check, and no memory has changed.
+fn has_same_memory(cx: &mut Cx, moving: &[ThreadId]) -> bool {
+    let Some(thread) = cx.race.state().map(State::running) else { return false };
+    let Check { memory: before, steps: steps_before, count } = core::mem::take(&mut thread.watch.check);
+    let memory = (before.is_some() || (count + 1).is_power_of_two()).then(|| program_state::memory(cx, moving));
+    let steps: Vec<u64> = moving.iter().map(|&id| cx.model.threads[id].steps).collect();
+    let have_moved = steps.len() == steps_before.len()
+        && steps.iter().zip(&steps_before).all(|(now, before)| *now > before + LONGEST_ROUND as u64);
+    let is_same = memory.is_some() && memory == before;
+    let check = match before {
+        // A thread that has not had its turn may be the one that works.
+        Some(_) if is_same && steps.len() == steps_before.len() => Check { memory, steps: steps_before, count },
+        Some(_) => Check { memory: None, steps, count },
+        None => Check { memory, steps, count: count + 1 },
+    };
+    if let Some(thread) = cx.race.state().map(State::running) {
+        thread.watch.check = check;
+    }
+    is_same && have_moved
 }

@@ -4,8 +4,8 @@ use core::ffi::c_int;
 
 use super::syscall;
 use crate::cx::Cx;
-use crate::monitor::watchdog;
-use crate::patch::code;
+use crate::monitor::watchdog::{self, Finding, unprobed};
+use crate::patch::{self, code};
 use crate::sched::tick::{self, Hold};
 use crate::sched::{end, me};
 use crate::signal::calls::SI_TKILL;
@@ -39,16 +39,17 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
         libc::SIGSEGV if info.code == SEGV_ACCERR && allow_code_on_stack(info.address(), context) => {}
         TICK if tick::hold() == Hold::Beginning => {}
         TICK if tick::hold() != Hold::None => move_to(context.stack() - RED_ZONE, watchdog::overran),
-        TICK => watchdog::tick(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler)),
-        libc::SIGTRAP if watchdog::is_stepping() => {
-            watchdog::stepped(context).into_iter().for_each(|handler| move_to(context.stack() - RED_ZONE, handler));
-        }
+        TICK => match watchdog::tick(context) {
+            Some(Finding::Handle(handler)) => move_to(context.stack() - RED_ZONE, handler),
+            Some(Finding::SignalArrived) => move_to(context.stack() - RED_ZONE, signal_arrived),
+            Some(Finding::Stalled) => move_to(context.stack() - RED_ZONE, stalled),
+            None => {}
+        },
         _ if is_crash && (end::has_ended() || !arch::is_controlled() || snapshot::is_between_runs()) => {
             // SAFETY: this never returns, so the interrupted code does not use the state again.
             end::die(&mut unsafe { Cx::enter() }, number, |_| None)
         }
         _ if is_crash && info.code > 0 => {
-            watchdog::stop_stepping(context);
             // SAFETY: the fault is synchronous, and the library faults only on the program's pointers, between changes of state.
             let cx = &mut unsafe { Cx::enter() };
             code::show_original(context);
@@ -82,7 +83,6 @@ fn allow_code_on_stack(address: usize, context: SignalContext) -> bool {
 extern "C" fn trapped(_: c_int, _: usize, context: SignalContext) {
     // SAFETY: the program made the call, or glibc did for it; and the worker's own calls touch no state.
     let cx = &mut unsafe { Cx::enter() };
-    watchdog::stop_stepping(context);
     let (number, args) = context.system_call();
     if number == libc::SYS_rt_sigreturn {
         return context.jump_to(arch::unthread_signal_return as *const () as usize);
@@ -114,5 +114,27 @@ extern "C" fn raised(_: c_int, info: usize, context: SignalContext) {
         // SAFETY: as in `catch`.
         let _ = send_to_thread(cx, me(), unsafe { User::at(info) }.read());
         deliver::deliver(cx);
+    });
+}
+
+extern "C" fn signal_arrived(_: c_int, _: usize, context: SignalContext) {
+    // SAFETY: the tick has interrupted the program, not the library.
+    let cx = &mut unsafe { Cx::enter() };
+    let was_patched = code::is_patched();
+    arch::with_entry(context.entry_at(), || signal::deliver_arrivals(cx));
+    if code::is_patched() && !was_patched {
+        code::resume_in_copy(context);
+    }
+}
+
+extern "C" fn stalled(_: c_int, _: usize, context: SignalContext) {
+    // SAFETY: the tick has interrupted the program, not the library.
+    let cx = &mut unsafe { Cx::enter() };
+    arch::with_entry(context.entry_at(), || {
+        if unprobed::is_repeating() && patch::for_spin(cx) {
+            code::resume_in_copy(context);
+        } else {
+            unprobed::judge(cx, context.instruction());
+        }
     });
 }

@@ -6,7 +6,7 @@ use unthread_engine::model::{AlarmId, Idle, NEVER, OpKind, ThreadId};
 use super::fuzzers;
 use crate::cx::Cx;
 use crate::io::{self, tree};
-use crate::monitor::{deadlock, debugger, states, verbose, watchdog};
+use crate::monitor::{deadlock, debugger, memory_changes, states, verbose, watchdog};
 use crate::sched::time::{self, FIRST_IO_ALARM};
 use crate::sched::{backtrace, channel, hooks, step, task};
 use crate::sys::signal::bit;
@@ -39,6 +39,7 @@ fn get_past(cx: &mut Cx, idle: Idle) {
                 ring(cx, alarm);
             }
         }
+        Idle::Until(deadline) if watchdog::spinners::recheck_when_idle(cx, deadline) => {}
         Idle::Until(deadline) => {
             let waits_outside = |cx: &mut Cx| {
                 let signals_expected = expected_from_outside(cx, deadline);
@@ -61,6 +62,9 @@ fn get_past(cx: &mut Cx, idle: Idle) {
 /// Runs after the current thread has announced or finished, and may open and close wait queues.
 #[inline(never)]
 fn before_pick(cx: &mut Cx) {
+    if hooks::is_set(hooks::MEMORY_CHANGES) {
+        memory_changes::before_pick(cx);
+    }
     if hooks::is_set(hooks::CHECKING | hooks::IO | hooks::SPINNERS) {
         cx.model.threads.enqueue_current();
     }
@@ -95,6 +99,9 @@ pub fn after_pick(cx: &mut Cx) {
     }
     if hooks::is_set(hooks::FREED) {
         patch::freed::after_pick(cx);
+    }
+    if hooks::is_set(hooks::MEMORY_CHANGES) {
+        memory_changes::after_pick(cx);
     }
 }
 

@@ -7,7 +7,7 @@ use crate::io::kernel::{self, to_kernel_unscheduled};
 use crate::monitor::{probes, watchdog};
 use crate::patch;
 use crate::race::buffers;
-use crate::sched::{end, time};
+use crate::sched::{end, program_state, time};
 use crate::signal;
 use crate::sys::call::Call;
 use crate::sys::syscall::failure;
@@ -48,6 +48,7 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
         result
     });
     buffers::after(cx, call, result);
+    program_state::count_call(row, result);
     result
 }
 

@@ -16,6 +16,8 @@ pub const FUZZER: u32 = 1 << 7;
 pub const GUIDED: u32 = 1 << 8;
 /// Freed blocks are held back, so a step may use one.
 pub const FREED: u32 = 1 << 16;
+/// The search of schedules has asked what some thread changes.
+pub const MEMORY_CHANGES: u32 = 1 << 17;
 
 /// Atomic because signal handlers set bits.
 static WANTED: AtomicU32 = AtomicU32::new(0);

@@ -8,6 +8,7 @@ pub mod end;
 pub mod explain;
 pub mod hooks;
 pub mod mappings;
+pub mod program_state;
 pub mod stack;
 pub mod step;
 pub mod task;

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::ops::Range;
 
+use super::PAGE;
 use super::syscall::{check, read_file};
 
 const GIB: usize = 1 << 30;
@@ -22,7 +23,7 @@ pub const WORKER_STACK: usize = WORKER_HEAP.end + GIB + SKEW;
 pub const WORKER_COPIES: usize = WORKER_STACK + GIB + SKEW;
 pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB + SKEW;
 pub const WATCHDOG: usize = SIGNAL_STACK + GIB + SKEW;
-pub const TRACER: usize = WATCHDOG + (1 << 20);
+pub const WATCHDOG_SAMPLES: usize = WATCHDOG + (1 << 20);
 pub const REWRITTEN_PAGES: usize = WATCHDOG + (512 << 20);
 pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
@@ -65,6 +66,19 @@ pub unsafe fn unmap(range: Range<usize>) {
 pub unsafe fn protect(range: Range<usize>, protection: c_int) -> bool {
     // SAFETY: the caller's promise.
     unsafe { raw_syscall!(libc::SYS_mprotect, range.start, range.len(), protection) == 0 }
+}
+
+/// Visits the pages of a mapping that are in memory. Most of a large mapping has often never been touched.
+pub fn each_resident_page(range: Range<usize>, mut visit: impl FnMut(usize)) {
+    const BATCH: usize = 4_096;
+    let mut flags = alloc::vec![0_u8; BATCH.min(range.len() / PAGE)];
+    for start in range.clone().step_by(BATCH * PAGE) {
+        let pages = start..range.end.min(start + BATCH * PAGE);
+        // SAFETY: the kernel writes a byte for each page.
+        let is_known = unsafe { raw_syscall!(libc::SYS_mincore, start, pages.len(), flags.as_mut_ptr()) } == 0;
+        let resident = pages.step_by(PAGE).zip(&flags).filter(|&(_, flag)| !is_known || flag & 1 != 0);
+        resident.for_each(|(page, _)| visit(page));
+    }
 }
 
 /// A line of `/proc/self/maps`.

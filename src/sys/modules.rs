@@ -38,6 +38,23 @@ pub fn extent(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> Range<usize> {
     info.dlpi_addr.wrapping_add(start) as usize..info.dlpi_addr.wrapping_add(end) as usize
 }
 
+pub fn is_own_code(address: usize) -> bool {
+    arch::linked_data().map_or_else(|_| own_data(), |_| arch::linked_code()).contains(&address)
+}
+
+/// A range with the library's own variables, and nothing of the program's. This asks no loader, whose lock a suspended thread may hold.
+pub fn own_data() -> Range<usize> {
+    arch::linked_data().unwrap_or_else(|start| {
+        // SAFETY: the library's first segment has its ELF header and its program headers.
+        let headers: &[Elf64_Phdr] = unsafe {
+            let header = &*(start as *const libc::Elf64_Ehdr);
+            core::slice::from_raw_parts((start + header.e_phoff as usize) as *const _, header.e_phnum.into())
+        };
+        let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        start..start + loaded.map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0) as usize
+    })
+}
+
 /// The extent of the file that `address` is in.
 pub fn containing(address: usize) -> Option<Range<usize>> {
     let mut found = None;

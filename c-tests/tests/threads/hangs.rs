@@ -1,4 +1,4 @@
-//! Threads that take no more steps: spins in uninstrumented code, and waits that we do not schedule.
+//! Threads that take no more steps: spins and busy threads in uninstrumented code, and waits that we do not schedule.
 
 use c_tests::*;
 
@@ -6,9 +6,19 @@ fn spins(optimisation: &str) -> std::path::PathBuf {
     Program::new("hangs/spins.c").flags([optimisation]).build()
 }
 
+/// A seed of the given family. The last two bits of a newer family's seed are the level of `--switch`.
+fn seed_of(family: u8, number: u64, level: u8) -> String {
+    let bits = seed(number);
+    format!("5eeded{family:02x}{}{level:02x}", &bits[8..30])
+}
+
+fn run_with(program: &std::path::Path, seed: &str) -> Command {
+    unthread(["run", "--seed", seed]).program(program)
+}
+
 #[test]
 fn a_spin_that_changes_nothing_gives_way_and_replays() {
-    let loops = ["plain", "call", "backoff", "exchange", "locking", "kernel", "alarmed"];
+    let loops = ["plain", "call", "backoff", "exchange", "locking", "kernel", "alarmed", "comparing"];
     each(&["-O0", "-O2"], |optimisation| {
         let program = spins(optimisation);
         for name in loops {
@@ -21,18 +31,84 @@ fn a_spin_that_changes_nothing_gives_way_and_replays() {
     });
 }
 
+/// The orders are those that release 0.1.0 printed for the families 01 to 08.
+#[test]
+fn released_seeds_keep_their_runs_through_spins() {
+    let orders = [
+        "axabyxabyxby",
+        "aaabbbyyyxxx",
+        "aaabbbxxxyyy",
+        "aababbxxxyyy",
+        "axayaxbybxby",
+        "aaaxxbbbyyyx",
+        "axaaxbbxbyyy",
+        "aaaxxybbbxyy",
+    ];
+    let program = Program::new("hangs/order.c").flags(["-O2"]).build();
+    for (family, order) in (1..).zip(orders) {
+        run_with(&program, &seed_of(family, family.into(), 0)).output().assert_status(0).assert_stdout(order);
+    }
+}
+
 #[test]
 fn a_bug_behind_a_spin_is_found() {
     fuzz(Program::new("hangs/late_write.c").build(), 200).finds("signal").assert_replays();
 }
 
 #[test]
-fn other_spins_are_reported_with_their_place_and_the_remedy() {
+fn a_spin_that_nothing_can_end_is_a_livelock_with_its_place() {
     each(&["-O0", "-O2"], |optimisation| {
-        for name in ["counting", "endless"] {
-            let output = run(spins(optimisation), 0).arg(name).output();
-            output.assert_status(48).assert_stderr_has("spins.c:").assert_stderr_has("unthread_yield");
+        for name in ["endless", "alone"] {
+            run(spins(optimisation), 0).arg(name).output().assert_status(48).assert_stderr_has("spins.c:");
         }
+        fuzz(spins(optimisation), 20).arg("endless").options(["--no-shrink"]).finds("livelock").assert_replays();
+    });
+}
+
+#[test]
+fn a_busy_thread_is_preempted_at_the_same_place_in_every_replay() {
+    let program = Program::new("hangs/busy.c").flags(["-O2"]).build();
+    each(&["count", "sum", "hog", "timer"], |name| {
+        for level in 0..3 {
+            let rounds = || run_with(&program, &seed_of(0x09, 1, level)).arg(name).output();
+            let first = rounds();
+            assert_ne!(first.assert_status(0).stdout, "0\n");
+            rounds().assert_stdout(&first.stdout);
+        }
+        fuzz(&program, 20).arg(name).passes();
+    });
+}
+
+#[test]
+fn a_released_seed_preempts_a_busy_thread_in_the_end() {
+    run(Program::new("hangs/busy.c").flags(["-O2"]).build(), 0).arg("count").output().assert_status(0);
+}
+
+#[test]
+fn a_loop_whose_progress_no_probe_shows_is_no_livelock() {
+    let program = Program::new("hangs/busy.c").flags(["-O2"]).build();
+    for name in ["draw", "cycles"] {
+        run(&program, 0).arg(name).output().assert_status(0).assert_stdout("1\n");
+    }
+}
+
+#[test]
+fn computing_takes_virtual_time() {
+    let program = Program::new("cases/verdicts/stress_for_a_while.c").flags(["-O2"]).build();
+    let output = run_with(&program, &seed_of(0x09, 1, 0)).output();
+    // 0.2 s, at 50,000 ns for each round.
+    let rounds: u32 = output.assert_status(0).stdout.trim().parse().unwrap();
+    assert!((3_000..5_000).contains(&rounds), "{output}");
+}
+
+#[test]
+fn a_spin_in_code_without_probes_is_unsupported_with_its_place() {
+    let program = Program::new("switching/generated.c").build();
+    each(&[&["spin"][..], &["spin", "counting"]], |arguments| {
+        // In some schedules the other thread comes first, and there is no spin.
+        let mut outputs = (0..20).map(|number| run(&program, number).args(*arguments).output());
+        let output = outputs.find(|output| output.status != 0).unwrap();
+        output.assert_status(46).assert_stderr_has("cannot patch").assert_stderr_has("loops at 0x");
     });
 }
 

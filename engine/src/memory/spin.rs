@@ -7,7 +7,7 @@ use crate::model::Model;
 use crate::model::event::flag;
 
 /// The most reads that one round of a spin can have.
-const LONGEST_ROUND: usize = 128;
+pub const LONGEST_ROUND: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {

@@ -38,7 +38,7 @@ pub use step::{Idle, Model, Resumed};
 pub use switching::{CodeSite, SwitchLevel, Switching};
 pub use table::Id;
 pub use thread::{Joinability, Thread, ThreadId, ThreadPath};
-pub use threads::{Probes, Threads, TimeSlice, WaitQueue};
+pub use threads::{DeepState, Probes, Threads, TimeSlice, WaitQueue};
 pub use waiter_list::{ANY_WAITER, Waiter};
 
 pub type MutexId = Id<mutex::Mutex>;

@@ -109,8 +109,19 @@ pub struct Probes {
     pub output: fn() -> u64,
     /// A hash of the stack and the registers that the current thread has announced its operation with.
     pub locals: fn() -> u64,
+    /// The rest of what a round of a loop may change. Asking makes the current thread's next steps slow.
+    pub deep_state: fn() -> DeepState,
     /// Whether the object at an address has that address in every schedule, as statics do and heap blocks do not.
     pub is_fixed: fn(u64) -> bool,
+}
+
+/// Hashes that are compared between two rounds of one thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DeepState {
+    /// The thread's own variables beyond [`Probes::locals`], such as its thread-local ones.
+    pub other_locals: u64,
+    /// The net effect of the thread's own steps on all other memory.
+    pub memory_changes: u64,
 }
 
 impl Index<ThreadId> for Threads {
@@ -453,7 +464,7 @@ impl Threads {
             last_contended: None,
             jump_horizon: 0,
             has_per_wait_candidates: false,
-            probes: Probes { output: || 0, locals: || 0, is_fixed: |_| false },
+            probes: Probes { output: || 0, locals: || 0, deep_state: DeepState::default, is_fixed: |_| false },
         };
         threads.all.push(Thread::new(ThreadId::MAIN, 0, 0, 0));
         for open in [true, false, true] {

@@ -112,7 +112,7 @@ fn thread_words() -> ThreadWords {
     // SAFETY: the first word of a thread's descriptor points to it.
     unsafe { asm!("mov {}, fs:[0]", out(reg) thread_pointer) };
     let first = WORDS.with(|words| words.as_ptr() as u64).wrapping_sub(thread_pointer) as i32;
-    ThreadWords { rounds_left: Some(first), probes_locked: first + 4, probes_plain: first + 8 }
+    ThreadWords { rounds_left: first, probes_locked: first + 4, probes_plain: first + 8 }
 }
 
 /// Keeps the flags and the general registers, which are all that the tests' functions use.

@@ -2,22 +2,20 @@
 
 mod blocked;
 pub(super) mod polling;
-pub(super) mod spinners;
-mod tracing;
+pub mod spinners;
+pub mod unprobed;
 
-use alloc::format;
 use core::cell::{Cell, RefCell};
-use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::model::NEVER;
 
-use self::tracing::Tracer;
 use crate::cx::Cx;
 use crate::sched::tick::{self, Ticker};
-use crate::sched::{self, channel, end, explain, hooks, me};
-use crate::sys::address_space::{self, READ_WRITE, SIGNAL_STACK, TRACER};
+use crate::sched::{self, channel, end, hooks, me, program_state};
+use crate::sys::address_space::{self, READ_WRITE, SIGNAL_STACK, WATCHDOG_SAMPLES};
 use crate::sys::arch::{self, Handler, SignalContext};
+use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
 use crate::{race, signal, snapshot};
 
@@ -25,17 +23,10 @@ pub use self::blocked::overran;
 pub use self::polling::after_unmodelled_call;
 pub use self::spinners::{between_steps, forget_spinners, is_spinning, may_be_signalled};
 
-pub const REMEDY: &str =
-    "build with `unthread cc`, or call unthread_yield() in the loop, so that other threads can run";
-
 const MILLISECOND: u64 = 1_000_000;
-/// After a spin, more are likely. The period then starts here and grows back.
-const EAGER_PERIOD: u64 = MILLISECOND / 25;
-/// A loop that we cannot judge is mentioned once it has kept other threads from running for this long.
-const SUSPICIOUS: u64 = 20_000 * MILLISECOND;
 
 /// Whether the running thread keeps another from running, now or after a sleep.
-fn holds_others_up(cx: &Cx) -> bool {
+pub fn holds_others_up(cx: &Cx) -> bool {
     let threads = &cx.model.threads;
     threads.ids().any(|id| id != me() && (threads.is_candidate(id) || threads[id].deadline != NEVER))
 }
@@ -49,9 +40,10 @@ fn is_in_program() -> bool {
 struct Watch {
     /// The run and its count of steps at the last tick.
     progress: Cell<(u64, u64)>,
-    mentioned: Cell<bool>,
+    /// The running thread's countdown of rounds, and the count of system calls, at the last tick.
+    activity: Cell<(i32, u64)>,
     blocked: Cell<blocked::Blocked>,
-    tracer: RefCell<Tracer>,
+    samples: RefCell<unprobed::Samples>,
 }
 
 static WATCH: ProcessCell<Option<&Watch>> = ProcessCell::new(None);
@@ -62,7 +54,7 @@ fn watch() -> Option<(&'static Watch, &'static Ticker)> {
 }
 
 pub fn start() {
-    let address = address_space::map(TRACER, size_of::<Watch>(), READ_WRITE).unwrap_or(0);
+    let address = address_space::map(WATCHDOG_SAMPLES, size_of::<Watch>(), READ_WRITE).unwrap_or(0);
     // SAFETY: null, or a mapping of zeros that stays for good.
     WATCH.set(unsafe { (address as *const Watch).as_ref() });
     tick::start();
@@ -76,53 +68,30 @@ fn progress() -> (u64, u64) {
     (run_number(), sched::steps_taken())
 }
 
-/// Runs on the signal stack. What it gives is to run on the thread's own.
-pub fn tick(context: SignalContext) -> Option<Handler> {
+/// What a tick has found, to be dealt with on the thread's own stack.
+pub enum Finding {
+    Handle(Handler),
+    /// A signal from outside does not wait for the end of a long computation.
+    SignalArrived,
+    /// The thread may be spinning in code without probes.
+    Stalled,
+}
+
+/// Runs on the signal stack.
+pub fn tick(context: SignalContext) -> Option<Finding> {
     let (watch, ticker) = watch().filter(|(_, ticker)| !ticker.paused.get())?;
-    let elapsed = ticker.period.get();
-    ticker.period.set(tick::PERIOD.min(elapsed + elapsed / 8));
+    let elapsed = ticker.period.replace(tick::PERIOD);
     let in_a_handler = (SIGNAL_STACK..SIGNAL_STACK + (1 << 30)).contains(&context.stack());
-    let handler = if in_a_handler { None } else { watch.look(ticker, context, elapsed) };
-    if !is_stepping() {
-        ticker.arm();
-        if !in_a_handler {
-            snapshot::check_timeout(run_number());
-        }
+    let finding = if in_a_handler { None } else { watch.look(ticker, context, elapsed) };
+    ticker.arm();
+    if !in_a_handler {
+        snapshot::check_timeout(run_number());
     }
-    handler
-}
-
-/// A tracer that is borrowed is in the handler that this one has interrupted, which arms the timer itself.
-pub fn is_stepping() -> bool {
-    WATCH.get().is_some_and(|watch| watch.tracer.try_borrow().map_or(true, |tracer| tracer.is_tracing()))
-}
-
-/// After each instruction that is traced.
-pub fn stepped(context: SignalContext) -> Option<Handler> {
-    let (watch, ticker) = watch()?;
-    if snapshot::is_between_runs() || watch.progress.get() != progress() {
-        stop_stepping(context);
-        return None;
-    }
-    let handler = watch.tracer.borrow_mut().stepped(context);
-    if handler.is_some() {
-        ticker.period.set(EAGER_PERIOD);
-    }
-    if !is_stepping() {
-        ticker.arm();
-    }
-    handler
-}
-
-pub fn stop_stepping(context: SignalContext) {
-    if let Some((watch, ticker)) = watch().filter(|_| is_stepping()) {
-        watch.tracer.borrow_mut().stop(context);
-        ticker.arm();
-    }
+    finding
 }
 
 impl Watch {
-    fn look(&self, ticker: &Ticker, context: SignalContext, elapsed: u64) -> Option<Handler> {
+    fn look(&self, ticker: &Ticker, context: SignalContext, elapsed: u64) -> Option<Finding> {
         if snapshot::is_between_runs() || end::has_ended() || !arch::is_controlled() {
             ticker.quiet.set(0);
             return None;
@@ -130,41 +99,23 @@ impl Watch {
         let now = progress();
         let quiet = if self.progress.replace(now) == now { ticker.quiet.get() + elapsed } else { 0 };
         ticker.quiet.set(quiet);
-        self.mentioned.update(|mentioned| mentioned && quiet > 0);
         if let Some(call) = blocked::interrupted_call(context) {
             ticker.period.set((2 * elapsed).min(blocked::LONGEST_PERIOD));
-            return blocked::observe(self, ticker, call, quiet.min(elapsed));
+            return blocked::observe(self, ticker, call, quiet.min(elapsed)).map(Finding::Handle);
         }
         ticker.in_kernel.set(0);
         if quiet > 0 && signal::has_arrivals() && is_in_program() {
-            return Some(deliver_arrivals);
+            return Some(Finding::SignalArrived);
         }
-        // A debugger would take the traps of a trace for its own.
-        let may_trace = !hooks::is_set(hooks::DEBUGGER);
-        let patience = if may_trace { SUSPICIOUS } else { SUSPICIOUS / 10 };
-        if quiet >= patience && is_in_program() && !self.mentioned.replace(true) {
-            return Some(mention);
+        // The thread may have been interrupted while it judged the samples.
+        let mut samples = self.samples.try_borrow_mut().ok()?;
+        let activity = (arch::with_probe_words(|words| words.rounds_left.get()), program_state::system_calls());
+        // A debugger may keep a thread at one place for any time.
+        if self.activity.replace(activity) != activity || quiet == 0 || hooks::is_set(hooks::DEBUGGER) {
+            samples.clear();
+            return None;
         }
-        if may_trace {
-            self.tracer.borrow_mut().consider(context, quiet);
-        }
-        None
-    }
-}
-
-/// A signal from outside does not wait for the end of a long computation.
-extern "C" fn deliver_arrivals(_: c_int, _: usize, context: SignalContext) {
-    // SAFETY: the tick has interrupted the program, not the library.
-    let cx = &mut unsafe { Cx::enter() };
-    arch::with_entry(context.entry_at(), || signal::deliver_arrivals(cx));
-}
-
-extern "C" fn mention(_: c_int, _: usize, context: SignalContext) {
-    // SAFETY: the tick has interrupted the program, not the library.
-    let cx = &mut unsafe { Cx::enter() };
-    if holds_others_up(cx) {
-        let (thread, place) = (explain::thread_name(cx, me()), crate::sys::modules::describe(context.instruction()));
-        let advice = format!("If it waits for them, {REMEDY}");
-        end::say(cx, &format!("{thread} has long been at {place} without letting others run. {advice}"));
+        let is_in_library = !arch::entry().is_null() || modules::is_own_code(context.instruction());
+        (!is_in_library && samples.add(context, elapsed)).then_some(Finding::Stalled)
     }
 }

@@ -1,110 +1,144 @@
-//! A thread that spins in uninstrumented code waits, as at any wait queue, for the memory that it reads to change.
+//! A thread that spins waits, as at any wait queue, for the memory that it reads to change.
+//!
+//! Only the loads in probed code are known, and the loop may read more, as in `strcmp`. So the thread is woken now and
+//! then for a *recheck*, and always before the run is called a livelock.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use unthread_engine::format::channel::fact;
-use unthread_engine::format::ending::Stop;
-use unthread_engine::format::report::{Report, Role};
-use unthread_engine::loops::Span;
 use unthread_engine::model::{NEVER, OpKind, Resumed, ThreadId, WaitQueue};
 
-use super::{REMEDY, holds_others_up};
 use crate::cx::Cx;
-use crate::sched::{channel, end, explain, hooks, mappings, me, op, step};
+use crate::sched::{hooks, mappings, me, op, step};
 use crate::sys::user::User;
 use crate::{io, race, signal};
+
+/// The steps of other threads after which a spinner is rechecked, often or not.
+const FEW_STEPS: u64 = 1 << 12;
+const MANY_STEPS: u64 = 1 << 24;
+
+/// What a trace has shown of the running thread's loop.
+pub struct Spin {
+    pub loads: Vec<Range<usize>>,
+    /// Whether all memory was compared, and not only what the trace saw written.
+    pub is_proved: bool,
+    /// Whether the thread was woken for a recheck, and has done nothing else since.
+    pub is_recheck: bool,
+    /// Each recheck is a step. Seeds and files from before there were rechecks have to keep their runs.
+    pub rechecks_often: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recheck {
+    Quick,
+    /// Nothing else can run, so the verdict on the run depends on the answer.
+    Prove,
+}
 
 struct Spinner {
     thread: ThreadId,
     wait_queue: WaitQueue,
-    loads: Vec<Span>,
+    spin: Spin,
     seen: Vec<u8>,
+    /// The value of [`working_steps`] when the thread began to wait.
+    since: u64,
+    recheck: Option<Recheck>,
 }
 
 pub struct Spinners {
-    resting: Vec<Spinner>,
+    waiting: Vec<Spinner>,
+    /// The steps that only showed that a thread still spins.
+    rechecks: u64,
     /// This process is a fork of the program, whose parent may mean to kill it.
     is_fork: bool,
 }
 
 impl Spinners {
-    pub const NEW: Spinners = Spinners { resting: Vec::new(), is_fork: false };
+    pub const NEW: Spinners = Spinners { waiting: Vec::new(), rechecks: 0, is_fork: false };
+}
+
+/// How many steps may have changed something.
+fn working_steps(cx: &Cx) -> u64 {
+    cx.model.threads.steps - cx.spinners.rechecks
 }
 
 /// A fault here is one that the spinner would take.
-fn contents(loads: &[Span]) -> impl Iterator<Item = u8> {
+fn contents(loads: &[Range<usize>]) -> impl Iterator<Item = u8> {
     // SAFETY: the spinning thread reads these bytes in every round.
-    loads
-        .iter()
-        .flat_map(|span| unsafe { User::<u8>::at(span.address as usize) }.bytes(span.size.into()).iter().copied())
+    loads.iter().flat_map(|load| unsafe { User::<u8>::at(load.start) }.bytes(load.len()).iter().copied())
 }
 
 pub fn is_spinning(cx: &Cx, thread: ThreadId) -> bool {
-    cx.spinners.resting.iter().any(|spinner| spinner.thread == thread)
+    cx.spinners.waiting.iter().any(|spinner| spinner.thread == thread)
 }
 
 /// Whether the thread spins, and a signal from outside is the likely way for that to end.
 pub fn may_be_signalled(cx: &Cx, thread: ThreadId) -> bool {
-    is_spinning(cx, thread) && (cx.spinners.is_fork || signal::has_handlers(cx))
+    is_spinning(cx, thread) && expects_signals(cx)
+}
+
+pub(super) fn expects_signals(cx: &Cx) -> bool {
+    cx.spinners.is_fork || signal::has_handlers(cx)
 }
 
 /// In the child of the program's `fork`, which has none of the other threads.
 pub fn forget_spinners(cx: &mut Cx) {
-    *cx.spinners = Spinners { resting: Vec::new(), is_fork: true };
+    *cx.spinners = Spinners { is_fork: true, ..Spinners::NEW };
     hooks::set(hooks::SPINNERS, false);
 }
 
 pub fn between_steps(cx: &mut Cx) {
-    for Spinner { wait_queue, loads, seen, .. } in &cx.spinners.resting {
-        cx.model.threads.set_open(*wait_queue, !contents(loads).eq(seen.iter().copied()));
+    let now = working_steps(cx);
+    for Spinner { wait_queue, spin, seen, since, recheck, .. } in &mut cx.spinners.waiting {
+        if now.saturating_sub(*since) >= if spin.rechecks_often { FEW_STEPS } else { MANY_STEPS } {
+            recheck.get_or_insert(Recheck::Quick);
+        }
+        let has_changed = !contents(&spin.loads).eq(seen.iter().copied());
+        cx.model.threads.set_open(*wait_queue, has_changed || recheck.is_some());
     }
-    hooks::set(hooks::SPINNERS, !cx.spinners.resting.is_empty());
+    hooks::set(hooks::SPINNERS, !cx.spinners.waiting.is_empty());
 }
 
-/// Another process can end such a loop at any time, so the thread only lets the others have a turn.
-fn gives_way_to_outside(cx: &mut Cx, loads: &[Span]) -> bool {
-    let is_shared = loads.iter().any(|span| mappings::is_shared(cx, span.address as usize));
-    if is_shared {
+/// No thread can run before `deadline`. Says whether that has woken a spinner for a recheck.
+#[inline]
+pub fn recheck_when_idle(cx: &mut Cx, deadline: u64) -> bool {
+    let (now, mut has_woken) = (working_steps(cx), false);
+    for Spinner { wait_queue, spin, since, recheck, .. } in &mut cx.spinners.waiting {
+        let is_outdated = *since != now;
+        *recheck = match deadline {
+            NEVER if is_outdated || !spin.is_proved => Some(Recheck::Prove),
+            _ if is_outdated && spin.rechecks_often => Some(Recheck::Quick),
+            _ => continue,
+        };
+        cx.model.threads.enqueue_current();
+        cx.model.threads.set_open(*wait_queue, true);
+        has_woken = true;
+    }
+    has_woken
+}
+
+/// Returns when the running thread may go round its loop again. Says if that is only for a recheck.
+pub fn block(cx: &mut Cx, spin: Spin) -> Option<Recheck> {
+    // Another process can end such a loop at any time, so the thread only lets the others have a turn.
+    if spin.loads.iter().any(|load| mappings::is_shared(cx, load.start)) {
         io::note_polling(cx);
         step::give_way(cx);
-    }
-    is_shared
-}
-
-/// For a loop in which nothing changes.
-pub fn block_spinner(cx: &mut Cx, mut loads: Vec<Span>) {
-    loads.sort_unstable();
-    loads.dedup();
-    if gives_way_to_outside(cx, &loads) {
-        return;
+        return None;
     }
     signal::timers::resume_idle(cx);
-    let (wait_queue, seen) = (cx.model.threads.new_wait_queue(false), contents(&loads).collect());
-    cx.spinners.resting.push(Spinner { thread: me(), wait_queue, loads, seen });
+    cx.spinners.rechecks += u64::from(spin.is_recheck);
+    let (wait_queue, seen) = (cx.model.threads.new_wait_queue(false), contents(&spin.loads).collect());
+    let since = working_steps(cx);
+    cx.spinners.waiting.push(Spinner { thread: me(), wait_queue, spin, seen, since, recheck: None });
     hooks::set(hooks::SPINNERS, true);
     let resumed = step::attempt(cx, op(OpKind::Yield, 0), wait_queue, NEVER);
-    cx.spinners.resting.retain(|spinner| spinner.wait_queue != wait_queue);
+    let spinner = cx.spinners.waiting.extract_if(.., |spinner| spinner.wait_queue == wait_queue).next();
     cx.model.threads.free_wait_queue(wait_queue);
     // Whatever it has waited for was published by code that the race detector does not see.
     race::acquire_everything(cx);
     if resumed == Resumed::Interrupted {
         step::attend(cx, step::Interruptions::NONE);
+        return None;
     }
-}
-
-/// For a loop that counts or computes. To interrupt it would make the run depend on real time.
-pub fn report_busy_loop(cx: &mut Cx, loads: Vec<Span>) {
-    if gives_way_to_outside(cx, &loads) {
-        return;
-    }
-    if cx.model.threads[me()].cancellable_anywhere || (!holds_others_up(cx) && !io::awaits_outside(cx)) {
-        // A signal or a cancellation is to end it, so no order of steps is in question, only the count.
-        channel::note(fact::OUTSIDE_INPUT);
-        return block_spinner(cx, loads);
-    }
-    let mut report = Report::new("livelock: a thread spins in a loop that has no scheduling point");
-    let text = "keeps busy until memory changes, and no other thread can run meanwhile";
-    report.annotations.push(explain::annotation(cx, Role::Culprit, me(), text.into(), None));
-    report.help.push(REMEDY.into());
-    end::stop(cx, Stop::Livelock, report)
+    spinner.filter(|spinner| contents(&spinner.spin.loads).eq(spinner.seen.iter().copied()))?.recheck
 }

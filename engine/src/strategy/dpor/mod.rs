@@ -8,4 +8,4 @@ pub(crate) mod scheduler;
 mod spins;
 
 pub use plan::{DEPTH_LIMIT, Plan, Reduction, Rules};
-pub use spins::YIELDING_ROUNDS;
+pub use spins::{WORKING_ROUNDS, YIELDING_ROUNDS};

@@ -9,10 +9,12 @@ use smallvec::SmallVec;
 use super::access_set::releases;
 use crate::Map;
 use crate::mix;
-use crate::model::{OpKind, ThreadId, Threads};
+use crate::model::{DeepState, OpKind, Probes, ThreadId, Threads};
 
-/// How often a thread may yield at one call site, if its variables keep changing.
+/// How often a thread may yield at one call site, if only its own variables keep changing.
 pub const YIELDING_ROUNDS: u32 = 8;
+/// The same for rounds that change other memory. Such a loop works, and usually ends by itself.
+pub const WORKING_ROUNDS: u32 = 1_000;
 /// How often a thread that does not yield may return to an operation with the same variables.
 const POLLING_ROUNDS: u32 = 8;
 /// A thread's first steps are not searched for polling, which spares short programs the cost.
@@ -29,9 +31,15 @@ const LONGEST_ROUND: u32 = 8;
 /// An operation that a thread may come back to. Rounds are found as in Brent's algorithm.
 #[derive(Default)]
 struct LoopSite {
+    /// The visits after a round that changed memory, and the other visits.
+    working_visits: u32,
     visits: u32,
+    /// The thread's [`DeepState::memory_changes`] at the latest visit that asked.
+    latest_changes: Option<u64>,
+    /// The state that later visits are compared with.
     locals: u64,
-    /// Visits since `locals` was last seen, and how many it takes to replace it.
+    deep_state: Option<DeepState>,
+    /// Visits since that state was last seen, and how many it takes to replace it.
     since: u32,
     power: u32,
     repeats: u32,
@@ -39,14 +47,32 @@ struct LoopSite {
 }
 
 impl LoopSite {
-    fn compare(&mut self, locals: u64) {
+    fn compare(&mut self, probes: &Probes, yields: bool) {
+        let locals = (probes.locals)();
+        let has_same_locals = self.power > 0 && locals == self.locals;
+        // Measuring memory is slow, and most loops that do not yield show their progress in their locals.
+        let deep_state = (yields || has_same_locals).then(probes.deep_state);
+        if let Some(DeepState { memory_changes, .. }) = deep_state
+            && self.latest_changes.replace(memory_changes).is_some_and(|before| before != memory_changes)
+        {
+            self.visits -= 1;
+            self.working_visits += 1;
+        }
         self.since += 1;
-        if self.power > 0 && locals == self.locals {
-            self.repeats += 1;
-            self.since = 0;
+        if has_same_locals && self.deep_state.is_none_or(|before| deep_state == Some(before)) {
+            *self = LoopSite { deep_state, since: 0, repeats: self.repeats + 1, ..*self };
         } else if self.since >= self.power {
             let power = (self.power * 2).clamp(1, LONGEST_ROUND);
-            *self = LoopSite { locals, since: 0, power, repeats: 0, ..*self };
+            *self = LoopSite { locals, deep_state, since: 0, power, repeats: 0, ..*self };
+        }
+    }
+
+    /// Whether the thread has had all the rounds that it gets here. `rounds` is the user's bound.
+    fn is_worn_out(&self, yields: bool, rounds: Option<u32>) -> bool {
+        let yielding_visits = if yields { self.visits } else { 0 };
+        match rounds {
+            Some(rounds) => yielding_visits.saturating_add(self.working_visits) > rounds,
+            None => yielding_visits > YIELDING_ROUNDS || self.working_visits > WORKING_ROUNDS,
         }
     }
 }
@@ -54,7 +80,7 @@ impl LoopSite {
 /// What decides whether a thread is parked.
 #[derive(Clone, Copy)]
 pub(crate) enum ParkingRule {
-    /// Whether its registers and stack repeat.
+    /// Whether a round has left its registers, its stack and memory as they were.
     Locals,
     /// The decision that an earlier run made at this step.
     Record(bool),
@@ -120,11 +146,12 @@ impl Spins {
         }
         let object = if yields { 1 } else { op.object };
         let site = self.sites.entry(mix(mix(u64::from(me.0), op.site), object)).or_default();
+        let was_worn_out = site.is_worn_out(yields, rounds);
         site.visits = site.visits.saturating_add(u32::from(!(alone && site.has_parked)));
-        let worn_out = yields && site.visits > rounds.unwrap_or(YIELDING_ROUNDS);
-        if !alone && !worn_out && (yields || site.visits > 1) {
-            site.compare((threads.probes.locals)());
+        if !alone && !was_worn_out && (yields || site.visits > 1) {
+            site.compare(&threads.probes, yields);
         }
+        let worn_out = site.is_worn_out(yields, rounds);
         self.unparked_steps += u32::from(alone);
         let parks = match parking_rule {
             ParkingRule::Record(parks) => parks,

@@ -20,6 +20,16 @@ pub const COUNTDOWN: usize = 0;
 /// A function that finds it equal to its own was called by instrumented code.
 pub const CALLER: usize = 8;
 
+/// Where the two words are, from the thread pointer.
+pub(super) fn access_words_offset() -> usize {
+    let offset;
+    // SAFETY: reads an entry of the global offset table.
+    unsafe {
+        asm!("mov {}, [rip + unthread_access@GOTTPOFF]", out(reg) offset, options(pure, nomem, nostack, preserves_flags))
+    };
+    offset
+}
+
 #[inline(always)]
 fn set<const OFFSET: usize>(value: u64) {
     // SAFETY: the running thread's own TLS.

@@ -12,6 +12,7 @@
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
+use core::ops::Range;
 
 use unthread_rewriter::copy::ThreadWords;
 use unthread_rewriter::probe::{Probe, RETURN_TO_PROBE};
@@ -80,10 +81,20 @@ pub fn without_probes<R>(body: impl FnOnce() -> R) -> R {
     result
 }
 
+/// All of the library's TLS in the thread with this thread pointer.
+pub fn own_tls(thread_pointer: usize) -> [Range<usize>; 3] {
+    [
+        (super::locals_of(thread_pointer) as usize, size_of::<[usize; 4]>()),
+        (thread_pointer.wrapping_add(super::access_words_offset()), size_of::<[u64; 2]>()),
+        (thread_pointer.wrapping_add(words_offset()), size_of::<ProbeWords>()),
+    ]
+    .map(|(start, size)| start..start + size)
+}
+
 pub fn probe_word_offsets() -> ThreadWords {
     let offset = |field: usize| words_offset().wrapping_add(field) as i32;
     ThreadWords {
-        rounds_left: Some(offset(core::mem::offset_of!(ProbeWords, rounds_left))),
+        rounds_left: offset(core::mem::offset_of!(ProbeWords, rounds_left)),
         probes_locked: offset(core::mem::offset_of!(ProbeWords, probes_locked)),
         probes_plain: offset(core::mem::offset_of!(ProbeWords, probes_plain)),
     }
@@ -112,6 +123,11 @@ impl ProbeFrame {
         self.registers[4]
     }
 
+    /// Has the thread go on at `address`, and not in the copy that the probe is in.
+    pub fn resume_at(&mut self, address: u64) {
+        self.return_address = address;
+    }
+
     /// Runs `body` as if the original of the probed instruction had called the library.
     #[inline(always)]
     pub fn enter(&self, instruction: u64, body: impl FnOnce()) {
@@ -135,6 +151,34 @@ pub fn with_probed_state<R>(stack: usize, body: impl FnOnce(&[u64]) -> R) -> R {
     body(unsafe { core::slice::from_raw_parts(frame as *const u64, LENGTH / 8) })
 }
 
+/// Like [`with_probed_state`], for the floating-point and vector registers.
+pub fn with_probed_vectors<R>(stack: usize, body: impl FnOnce(&[u64]) -> R) -> R {
+    #[repr(align(64))]
+    struct Area([u64; VECTOR_ROOM / 8]);
+    /// The words with the address of the latest x87 instruction, and those that say which parts are in use.
+    const BOOKKEEPING: [Range<usize>; 2] = [1..3, 64..72];
+
+    let Some(frame) = with_probed_state(stack, |state| state.first().map(|first| &raw const *first as usize)) else {
+        return body(&[]);
+    };
+    let (saved, mut area) = ((frame - VECTOR_ROOM) & !63, Area([0; _]));
+    // The hook leaves gaps in what it saves. Loading that and saving it again into zeros fills them.
+    // SAFETY: the hook has saved the registers there, and loads them again itself before the program goes on.
+    unsafe {
+        match VECTOR_SAVING.get() {
+            VectorSaving::Legacy => {
+                asm!("fxrstor64 [{}]", "fxsave64 [{}]", in(reg) saved, in(reg) &raw mut area, clobber_abi("C"))
+            }
+            _ => asm!(
+                "xrstor64 [{}]", "xsave64 [{}]",
+                in(reg) saved, in(reg) &raw mut area, in("eax") VECTOR_COMPONENTS, in("edx") 0, clobber_abi("C"),
+            ),
+        }
+    }
+    BOOKKEEPING.into_iter().for_each(|words| area.0[words].fill(0));
+    body(&area.0)
+}
+
 /// How the hook saves the vector registers. The numbers are tested in its code.
 #[derive(Clone, Copy)]
 #[repr(u8)]
@@ -146,7 +190,7 @@ enum VectorSaving {
 }
 
 static VECTOR_SAVING: ProcessCell<VectorSaving> = ProcessCell::new(VectorSaving::Legacy);
-static HANDLER: ProcessCell<Option<extern "C" fn(&ProbeFrame)>> = ProcessCell::new(None);
+static HANDLER: ProcessCell<Option<extern "C" fn(&mut ProbeFrame)>> = ProcessCell::new(None);
 
 /// x87, SSE, AVX and AVX-512.
 const VECTOR_COMPONENTS: u32 = 0xe7;
@@ -154,7 +198,7 @@ const VECTOR_COMPONENTS: u32 = 0xe7;
 const VECTOR_ROOM: usize = 2_688;
 
 /// Gives the address for probes to call, from where `handler` is called.
-pub fn probe_hook(handler: extern "C" fn(&ProbeFrame)) -> usize {
+pub fn probe_hook(handler: extern "C" fn(&mut ProbeFrame)) -> usize {
     const OSXSAVE: u32 = 1 << 27;
     const XSAVEC: u32 = 1 << 1;
     // `cpuid` is slow in a virtual machine.
@@ -247,7 +291,7 @@ impl SignalContext {
 }
 
 /// The library's own code, if it is linked into the program's file: `mk/prelink.sh` puts that in one section.
-pub fn linked_code() -> core::ops::Range<usize> {
+pub fn linked_code() -> Range<usize> {
     let (start, end);
     // SAFETY: reads two entries of the global offset table, which are null without that section.
     unsafe {
@@ -260,4 +304,21 @@ pub fn linked_code() -> core::ops::Range<usize> {
         )
     };
     start..end
+}
+
+/// The same for the library's variables, and else the address of its own ELF header.
+pub fn linked_data() -> Result<Range<usize>, usize> {
+    let (start, end, header): (usize, _, _);
+    // SAFETY: as in `linked_code`.
+    unsafe {
+        asm!(
+            ".weak __start_unthread_data, __stop_unthread_data",
+            ".hidden __start_unthread_data, __stop_unthread_data, __ehdr_start",
+            "mov {}, [rip + __start_unthread_data@GOTPCREL]",
+            "mov {}, [rip + __stop_unthread_data@GOTPCREL]",
+            "lea {}, [rip + __ehdr_start]",
+            out(reg) start, out(reg) end, out(reg) header, options(pure, nomem, nostack, preserves_flags),
+        )
+    };
+    if start == 0 { Err(header) } else { Ok(start..end) }
 }

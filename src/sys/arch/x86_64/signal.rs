@@ -11,10 +11,10 @@ use core::arch::naked_asm;
 use core::ffi::{c_int, c_long};
 
 use libc::{
-    REG_EFL, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RAX, REG_RBP, REG_RBX, REG_RCX,
-    REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP,
+    REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI,
+    REG_RDX, REG_RIP, REG_RSI, REG_RSP,
 };
-use unthread_engine::loops::Machine;
+use unthread_engine::mix;
 
 use crate::sys::arch::Entry;
 use crate::sys::syscall::{failure, peek};
@@ -26,7 +26,6 @@ const BY_ENCODING: [c_int; 16] = [
     REG_R13, REG_R14, REG_R15,
 ];
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
-const TRAP_FLAG: usize = 0x100;
 
 /// Within the floating-point state: a mark that it is extended, then its whole size.
 const EXTENSION_OFFSET: usize = 464;
@@ -77,15 +76,12 @@ impl SignalContext {
         self.get(libc::REG_TRAPNO) == PAGE_FAULT && self.get(libc::REG_ERR) & WRITE != 0
     }
 
-    pub fn machine(self) -> Machine {
-        Machine {
-            registers: BY_ENCODING.map(|register| self.get(register) as u64),
-            // SAFETY: the frame is live, and the kernel always includes this state.
-            vectors: unsafe { (&raw const (*(*self.0).uc_mcontext.fpregs)._xmm).cast::<[u64; 32]>().read() },
-            flags: self.get(REG_EFL) as u64,
-            instruction: self.instruction() as u64,
-            thread_pointer: super::thread_pointer() as u64,
-        }
+    /// It covers the instruction pointer, the general registers and the 128-bit vector registers.
+    pub fn hash_of_registers(self) -> u64 {
+        // SAFETY: the frame is live, and the kernel always includes this state.
+        let vectors = unsafe { (&raw const (*(*self.0).uc_mcontext.fpregs)._xmm).cast::<[u64; 32]>().read() };
+        let general = BY_ENCODING.map(|register| self.get(register) as u64);
+        general.into_iter().chain(vectors).fold(self.instruction() as u64, mix)
     }
 
     /// The system call that is to be made again after the handler.
@@ -121,11 +117,6 @@ impl SignalContext {
 
     pub fn jump_to(self, address: usize) {
         self.set(REG_RIP, address);
-    }
-
-    /// Makes the processor raise SIGTRAP after each instruction.
-    pub fn set_stepping(self, stepping: bool) {
-        self.set(REG_EFL, self.get(REG_EFL) & !TRAP_FLAG | if stepping { TRAP_FLAG } else { 0 });
     }
 
     /// As an entry, for a context that is just past a call or a `syscall`.

@@ -4,7 +4,7 @@ use serde_json::{Map, json};
 use unthread_engine::format::channel::fact;
 use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::{ANY_SLACK, MemoryModel};
-use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, YIELDING_ROUNDS};
+use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, WORKING_ROUNDS, YIELDING_ROUNDS};
 
 use super::pass::{Pass, estimate};
 use super::{finer_rules, shared_sites};
@@ -66,7 +66,7 @@ fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         findings.worn_out && rules.spins.is_none(),
         format!(
             "a thread gave way more than {YIELDING_ROUNDS} times at one place while its variables kept changing, \
-             and had to let the others run; --spins N sets that bound"
+             or worked there for {WORKING_ROUNDS} rounds, and had to let the others run; --spins N sets that bound"
         ),
     );
     add("lost", findings.lost > 0, format!("{} ended without a record of the steps", counted(findings.lost, "run")));
@@ -133,7 +133,7 @@ fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> Caveats {
     bounds.add("spurious", true, spurious_bound(campaign));
     let spins = match rules.spins {
         Some(rounds) => format!("a loop that waits let the others run after {}", counted(rounds.into(), "round")),
-        None => "a loop whose local variables repeat was taken to wait for the others".into(),
+        None => "a loop whose rounds changed nothing was taken to wait for the others".into(),
     };
     bounds.add("spins", pass.findings.parked, spins);
     let preemptions = counted(rules.preemptions.unwrap_or_default().into(), "preemption");

@@ -1,0 +1,252 @@
+//! What the probes at the heads of loops do: charge time for computing, preempt a busy thread, and find a spin.
+//!
+//! Each thread counts its rounds down, and calls [`on_probe`] when the count runs out. The count is the same in every
+//! replay, and so is all that is decided here.
+
+mod trace;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use unthread_engine::model::{OpKind, Space, SwitchLevel};
+use unthread_engine::{Map, Set};
+use unthread_rewriter::patcher::Probes;
+use unthread_rewriter::probe::Kind;
+
+use self::trace::{Progress, Trace};
+use super::accesses::{Access, Visits};
+use super::code;
+use crate::cx::Cx;
+use crate::monitor::watchdog::{self, spinners};
+use crate::sched::{hooks, me, op, program_state, step, time};
+use crate::sys::arch::{self, ProbeFrame};
+use crate::{race, signal};
+
+/// What a round costs in virtual time, in nanoseconds: about as much as in a short loop on a real processor.
+const ROUND_TIME: u64 = 1;
+
+/// The rounds from one call to the next: few just after a step, when a spin is likely to begin, and then many.
+/// Both have many divisors, so that calls meet a spin with inner loops at the same place each time.
+const SHORT_PERIOD: u64 = 840;
+pub const LONG_PERIOD: u64 = 18 * SHORT_PERIOD;
+
+/// The rounds without a step after which a thread is preempted, if computing takes time in the run;
+const TIME_SLICE: u64 = 8 * LONG_PERIOD;
+/// in the search of schedules, where each preemption is one more step to order;
+const EXHAUSTIVE_TIME_SLICE: u64 = 16_000_000;
+/// and otherwise. Seeds and files from before there was preemption keep their runs up to this bound.
+const LONGEST_TIME_SLICE: u64 = 250_000_000;
+
+/// A spin in instrumented code takes a step of its own within this many rounds.
+const INSTRUMENTED_ROUNDS: u64 = 65_536;
+/// How many bytes of the stack a sample covers, and how many samples a thread keeps.
+const SAMPLE_DEPTH: usize = 256;
+const MOST_SAMPLES: usize = 4_096;
+/// After a trace has shown no spin at an instruction, twice as many repeats pass there untraced, up to this many.
+const LONGEST_BACKOFF: u32 = 1_024;
+
+pub struct Loops {
+    /// Whether rounds count for time and preemption. They do from a point in the run that is the same in every replay.
+    is_counting: bool,
+    threads: Vec<Thread>,
+    sites: Option<Map<u64, Site>>,
+    trace: Option<Box<Trace>>,
+}
+
+impl Loops {
+    pub const NEW: Loops = Loops { is_counting: false, threads: Vec::new(), sites: None, trace: None };
+}
+
+#[derive(Default)]
+struct Thread {
+    /// The thread's steps and the program's system calls at the latest call from the thread.
+    steps: u64,
+    system_calls: u64,
+    rounds_since_step: u64,
+    /// The rounds since the thread last called the library or the kernel, and hashes of its state during those.
+    undisturbed_rounds: u64,
+    samples: Set<u64>,
+}
+
+/// What traces have shown of the loop at one instruction.
+#[derive(Clone, Copy, Default)]
+struct Site {
+    backoff: u32,
+    repeats_to_skip: u32,
+    /// Comparing all memory is slow. Once a loop has passed, only a verdict on the run needs that again.
+    has_spun: bool,
+}
+
+/// Starts the count of rounds afresh, with the thread that is the only one so far.
+#[inline]
+pub fn begin_counting(cx: &mut Cx) {
+    *cx.loops = Loops { is_counting: true, ..Loops::NEW };
+    begin_thread();
+}
+
+#[inline]
+pub fn is_counting(cx: &Cx) -> bool {
+    cx.loops.is_counting
+}
+
+#[inline]
+pub fn begin_thread() {
+    call_after(SHORT_PERIOD);
+}
+
+#[inline]
+pub fn call_after(rounds: u64) {
+    arch::with_probe_words(|words| words.rounds_left.set(rounds as i32 - 1));
+}
+
+/// Whether every probe is to call [`on_probe`].
+#[inline(always)]
+pub fn is_tracing(cx: &Cx) -> bool {
+    cx.loops.trace.is_some()
+}
+
+/// Called at the head of a loop, where `access` is of kind [`Kind::Loop`], and at each probe of a trace.
+#[inline(never)]
+pub fn on_probe(cx: &mut Cx, frame: &mut ProbeFrame, access: Access) {
+    let was_in_full_copy = matches!(access.kind, Kind::Read | Kind::Write | Kind::Modify)
+        || arch::with_probe_words(|words| words.probes_plain.get() != 0);
+    frame.enter(access.instruction, || match cx.loops.trace.take() {
+        Some(trace) => follow(cx, trace, access),
+        None if access.kind == Kind::Loop => count_rounds(cx, access.instruction),
+        None => {}
+    });
+    if is_tracing(cx) {
+        call_after(1);
+    }
+    let level = if is_tracing(cx) { SwitchLevel::Accesses } else { cx.switching.level };
+    super::select_probes(level);
+    if was_in_full_copy != (level == SwitchLevel::Accesses)
+        && let Some(copy) = code::copy_of(access.instruction)
+    {
+        frame.resume_at(copy);
+    }
+}
+
+fn running(cx: &mut Cx) -> &mut Thread {
+    let threads = &mut cx.loops.threads;
+    threads.resize_with(threads.len().max(me().index() + 1), Thread::default);
+    &mut threads[me().index()]
+}
+
+fn site(cx: &mut Cx, instruction: u64) -> &mut Site {
+    cx.loops.sites.get_or_insert_default().entry(instruction).or_default()
+}
+
+fn count_rounds(cx: &mut Cx, instruction: u64) {
+    let (steps, latest) = (cx.model.threads[me()].steps, cx.model.threads[me()].op.kind);
+    let thread = running(cx);
+    let has_stepped = core::mem::replace(&mut thread.steps, steps) != steps;
+    // A spin at a probed access takes steps, and is a spin all the same.
+    let has_called = has_stepped && (latest.space() != Space::Memory || race::is_instrumented());
+    let calls = program_state::system_calls();
+    if core::mem::replace(&mut thread.system_calls, calls) != calls || has_called {
+        thread.undisturbed_rounds = 0;
+        thread.samples.clear();
+    }
+    if has_stepped {
+        thread.rounds_since_step = 0;
+    }
+    let (undisturbed_rounds, rounds_since_step) = (thread.undisturbed_rounds, thread.rounds_since_step);
+    let mut period = if undisturbed_rounds < 4 * SHORT_PERIOD { SHORT_PERIOD } else { LONG_PERIOD };
+    if cx.loops.is_counting && rounds_since_step >= time_slice(cx) {
+        end_time_slice(cx);
+        // The next slice ends at another place in the loop, since the thread may hold a spin lock at this one.
+        period += 1;
+    } else if undisturbed_rounds > if race::is_instrumented() { INSTRUMENTED_ROUNDS } else { 0 }
+        && repeats(cx)
+        && is_worth_tracing(site(cx, instruction))
+    {
+        let compares_memory = !site(cx, instruction).has_spun;
+        return begin_trace(cx, Trace::new(cx, instruction, undisturbed_rounds / 16, compares_memory));
+    }
+    let thread = running(cx);
+    thread.undisturbed_rounds += period;
+    thread.rounds_since_step += period;
+    call_after(period);
+    if cx.switching.compute_time {
+        time::spend(cx, period * ROUND_TIME);
+    }
+}
+
+fn time_slice(cx: &Cx) -> u64 {
+    // The manual makes the code between a program's own steps atomic.
+    if cx.switching.compute_time && !cx.switching.marks_steps {
+        TIME_SLICE
+    } else if cx.switching.sites.is_some() {
+        EXHAUSTIVE_TIME_SLICE
+    } else {
+        LONGEST_TIME_SLICE
+    }
+}
+
+/// Preempts the running thread, if anything else could happen.
+fn end_time_slice(cx: &mut Cx) {
+    let rounds = core::mem::take(&mut running(cx).rounds_since_step);
+    signal::timers::resume_idle(cx);
+    let may_wake_another = hooks::is_set(hooks::IO | hooks::SPINNERS | hooks::CHECKING | hooks::SIGNAL);
+    if may_wake_another || cx.model.has_alarms() || watchdog::holds_others_up(cx) {
+        if !cx.switching.compute_time {
+            // Otherwise a thread that works until a sleeper stops it would never end.
+            time::spend(cx, rounds * ROUND_TIME);
+        }
+        step::point(cx, op(OpKind::Yield, 0));
+        running(cx).steps = cx.model.threads[me()].steps;
+    }
+}
+
+/// Whether the running thread seems to be in a state that it has been in before.
+fn repeats(cx: &mut Cx) -> bool {
+    let samples = &mut running(cx).samples;
+    if samples.len() == MOST_SAMPLES {
+        samples.clear();
+    }
+    !samples.insert(program_state::locals(SAMPLE_DEPTH))
+}
+
+fn is_worth_tracing(site: &mut Site) -> bool {
+    let skipped = site.repeats_to_skip;
+    site.repeats_to_skip = skipped.saturating_sub(1);
+    skipped == 0
+}
+
+fn begin_trace(cx: &mut Cx, trace: Trace) {
+    cx.visits.iter_mut().for_each(Visits::wind_back);
+    cx.loops.trace = Some(Box::new(trace));
+}
+
+fn follow(cx: &mut Cx, mut trace: Box<Trace>, access: Access) {
+    let progress = trace.observe(cx, access);
+    if progress == Progress::Undecided {
+        cx.loops.trace = Some(trace);
+        return;
+    }
+    call_after(SHORT_PERIOD);
+    let site = site(cx, trace.site);
+    if progress == Progress::NoSpin {
+        site.has_spun &= !trace.compares_memory;
+        site.repeats_to_skip = site.backoff;
+        site.backoff = (2 * site.backoff).clamp(1, LONGEST_BACKOFF);
+        return;
+    }
+    *site = Site { has_spun: true, ..Site::default() };
+    // A signal handler may run while the thread waits.
+    super::select_probes(cx.switching.level);
+    if code::probes() != Probes::Full {
+        // The trace has not seen what the loop reads.
+        return step::give_way(cx);
+    }
+    let spin = spinners::Spin {
+        loads: trace.loads(),
+        is_proved: trace.compares_memory,
+        is_recheck: trace.rechecked_place == Some(access.instruction),
+        rechecks_often: cx.switching.compute_time,
+    };
+    if let Some(recheck) = spinners::block(cx, spin) {
+        begin_trace(cx, trace.again(cx, access.instruction, recheck == spinners::Recheck::Prove));
+    }
+}
