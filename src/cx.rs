@@ -46,6 +46,8 @@ parts! {
     inputs,
     stacks,
     mappings,
+    // isolation
+    isolation,
     // race
     race,
     suppressions,

@@ -21,6 +21,8 @@ mod snapshot;
 
 mod sched;
 
+mod isolation;
+
 mod race;
 
 mod signal;

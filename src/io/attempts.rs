@@ -13,9 +13,11 @@ use super::table::{self, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
 use super::{order, probe, procfs, transfer};
 use crate::cx::Cx;
+use crate::isolation;
 use crate::sched::time;
 use crate::sys::call::Call;
 use crate::sys::syscall::{failure, timespec};
+use crate::sys::user;
 
 /// Repeats `attempt` until it has a result. Such a call orders accesses as a lock does.
 pub fn until(
@@ -97,6 +99,12 @@ pub fn posix_message(cx: &mut Cx, call: &Call) -> isize {
     result
 }
 
+fn is_fifo(call: &Call) -> bool {
+    let path = user::text_if_readable(call.args[1]);
+    let private = path.and_then(|path| isolation::locate(call.int(0), path));
+    probe::is_fifo(call.int(0), private.as_ref().map_or(call.args[1], |path| path.as_ptr() as usize))
+}
+
 /// `openat`, which for a FIFO waits until its other end is open.
 pub fn open(cx: &mut Cx, call: &Call) -> isize {
     const NEVER_WAITS: c_int = libc::O_NONBLOCK | libc::O_RDWR | libc::O_DIRECTORY | libc::O_EXCL | libc::O_PATH;
@@ -106,10 +114,7 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
     let flags = call.int(2);
     // These two folders hold names for pipes that are open already.
     let is_alias = || [&b"/dev/"[..], b"/proc/"].iter().any(|prefix| call.pointer::<u8>(1).text().starts_with(prefix));
-    if flags & NEVER_WAITS != 0
-        || !probe::is_fifo(call.int(0), call.args[1])
-        || (is_alias() && flags & libc::O_WRONLY != 0)
-    {
+    if flags & NEVER_WAITS != 0 || !is_fifo(call) || (is_alias() && flags & libc::O_WRONLY != 0) {
         let fd = to_kernel(cx, call);
         table::forget(cx, fd as c_int);
         waiting::changed(cx, Change::Conditions);

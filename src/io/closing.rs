@@ -90,6 +90,7 @@ fn close_copies(cx: &mut Cx, is_meant: impl Fn(&Kept) -> bool) {
 /// Carries out a call that closes `descriptors`.
 pub fn close(cx: &mut Cx, call: &Call, descriptors: &[c_int]) -> isize {
     descriptors.iter().for_each(|&fd| keep_for_waiters(cx, fd));
+    descriptors.iter().for_each(|&fd| loopback::before_close(cx, fd));
     let result = to_kernel(cx, call);
     if result != failure(libc::EINVAL) {
         closed(cx, descriptors);

@@ -5,6 +5,7 @@ use core::ffi::c_long;
 use unthread_engine::model::NEVER;
 
 use crate::cx::Cx;
+use crate::isolation::{self, Scope};
 use crate::sched::{mappings, me, task, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
@@ -34,7 +35,12 @@ pub fn call(cx: &mut Cx, number: c_long, args: [usize; 6]) -> isize {
 }
 
 pub fn call_with(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks) -> isize {
-    if let Some(result) = snapshot::admit(cx, number, &args) {
+    isolation::call(cx, number, args, &|cx, number, args, scope| call_directly(cx, number, args, ticks, scope))
+}
+
+fn call_directly(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks, scope: Scope) -> isize {
+    let admit = if scope == Scope::Private { snapshot::admit_private } else { snapshot::admit };
+    if let Some(result) = admit(cx, number, &args) {
         return result;
     }
     let make = || loop {

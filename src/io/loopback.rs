@@ -8,6 +8,8 @@ use libc::{IPPROTO_TCP, POLLIN, POLLOUT, TCP_NODELAY};
 use super::probe;
 use super::table::{Description, Id, Kind};
 use crate::cx::Cx;
+use crate::isolation;
+use crate::sys::syscall;
 
 /// More than any of TCP's timers takes on loopback.
 pub const LONGEST_DELAY: u64 = 500_000_000;
@@ -37,6 +39,16 @@ fn is_inside_tcp(description: &Description) -> bool {
     matches!(&description.kind, Kind::Socket(socket) if socket.is_tcp)
         && description.peer.is_some()
         && !description.is_shared
+}
+
+/// An isolated search makes thousands of connections a second. If they lingered, it would run out of ports.
+pub fn before_close(cx: &Cx, fd: c_int) {
+    let is_last_end = |this: &Description| {
+        is_inside_tcp(this) && this.descriptors.len() == 1 && this.peer.and_then(|it| cx.descriptors.get(it)).is_none()
+    };
+    if isolation::is_on() && cx.descriptors.known(fd).is_some_and(is_last_end) {
+        syscall::reset_at_close(fd);
+    }
 }
 
 /// Whether bytes have arrived at `fd` from an end in this process.

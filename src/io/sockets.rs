@@ -13,6 +13,7 @@ use super::table::{self, Description, Id, Kind, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
 use super::{loopback, order, outside, probe, transfer};
 use crate::cx::Cx;
+use crate::isolation;
 use crate::sched::time;
 use crate::sys::call::Call;
 use crate::sys::syscall::{failure, process_id};
@@ -120,7 +121,8 @@ fn ask_name(number: c_long, fd: c_int) -> Option<Name> {
     let mut length = bytes.len() as libc::socklen_t;
     // SAFETY: the kernel writes at most `length` bytes.
     unsafe { raw_syscall!(number, fd, bytes.as_mut_ptr(), &raw mut length) };
-    parse_name(bytes.get(..length as usize)?)
+    let real = bytes.get(..length as usize)?;
+    parse_name(isolation::shown_address(real).as_deref().unwrap_or(real))
 }
 
 /// The wait for `events` on `fd`, by its `SO_RCVTIMEO` or `SO_SNDTIMEO` if it is a socket.

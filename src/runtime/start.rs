@@ -22,7 +22,7 @@ use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 use crate::sys::{PAGE, arch, dispatch, glibc, main_stack, syscall};
-use crate::{io, patch, race, signal, snapshot};
+use crate::{io, isolation, patch, race, signal, snapshot};
 
 #[unsafe(link_section = ".data.unthread_hot")]
 static MAIN_STATUS: ProcessCell<usize> = ProcessCell::new(0);
@@ -77,8 +77,9 @@ pub fn take_control(cx: &mut Cx) {
         watchdog::start();
     }
     race::attach(cx);
+    let private_folder = isolation::start(cx);
     worker::start();
-    process::start(cx);
+    process::start(cx, private_folder);
     arch::set_controlled(true);
 }
 

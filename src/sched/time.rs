@@ -13,7 +13,7 @@ use crate::sys::user::User;
 
 const SECOND: u64 = 1_000_000_000;
 /// The first of January 2025, in UTC.
-const START_DATE: u64 = 1_735_689_600 * SECOND;
+pub const START_DATE: u64 = 1_735_689_600 * SECOND;
 const START_UPTIME: u64 = 1_000 * SECOND;
 /// What a step counts for on a thread's processor clock.
 const STEP_TIME: u64 = 100;

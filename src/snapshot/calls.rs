@@ -81,9 +81,9 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is
         // A message may carry descriptors.
         // SAFETY: the program has passed it to the system call.
         SYS_sendmsg if unsafe { User::<msghdr>::at(args[1]) }.read().msg_controllen != 0 => Verdict::Lasting,
-        _ if is_private => Verdict::Undoable,
+        _ if is_private => judge_private(undo, number, args),
         // A socket may send to an address outside the process, or come to have a port.
-        SYS_socket => Verdict::Lasting,
+        SYS_socket | SYS_accept | SYS_accept4 => Verdict::Lasting,
         _ => judge_by_effect(undo, number, args),
     }
 }
@@ -105,12 +105,24 @@ fn is_snapshot_memory(undo: &Undo, worker: &Worker, start: usize, length: usize)
         && !undo.overlaps(start, length)
 }
 
+fn is_undone(undo: &Undo, fd: c_int) -> bool {
+    fd < 0 || undo.has_opened(fd) || undo.prefix.holds(fd)
+}
+
+/// Only what the call does to descriptors and mappings is left to undo.
+fn judge_private(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
+    let row = syscalls::describe(number, args);
+    match row.effect {
+        Effect::Mapping => judge_mapping(undo, number, &[args[0], args[1], PROT_READ as usize, args[3], 0, 0]),
+        Effect::Opens => Verdict::Undoable,
+        _ if row.paths(number, args).next().is_some() => Verdict::Harmless,
+        _ => undoable_if(row.positions(Arg::Fd).all(|index| is_undone(undo, args[index] as c_int))),
+    }
+}
+
 fn judge_by_effect(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
     let row = syscalls::describe(number, args);
-    let is_ours = |index: usize| {
-        let fd = args[index] as c_int;
-        fd < 0 || undo.has_opened(fd) || undo.prefix.holds(fd)
-    };
+    let is_ours = |index: usize| is_undone(undo, args[index] as c_int);
     match row.effect {
         Effect::Nothing => Verdict::Harmless,
 

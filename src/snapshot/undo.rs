@@ -14,6 +14,8 @@ use crate::sys::{PAGE, address_space, syscall};
 #[derive(Default)]
 pub struct Undo {
     descriptors: Vec<c_int>,
+    /// Whether any of the descriptors may be a connection.
+    has_sockets: bool,
     mappings: Vec<Range<usize>>,
     /// The end of the heap at the start of every run, and now.
     heap_end: Range<usize>,
@@ -95,6 +97,7 @@ impl Undo {
     pub fn note(&mut self, number: c_long, args: &[usize; 6], result: usize) {
         let row = syscalls::describe(number, args);
         descriptors_made(row, args, result).into_iter().for_each(|fd| self.opened(fd));
+        self.has_sockets |= matches!(number, libc::SYS_socket | libc::SYS_accept | libc::SYS_accept4);
         match row.effect {
             Effect::Closes => self.descriptors.retain(|&fd| fd != args[0] as c_int),
             Effect::Mapping => self.note_mapping(number, args, result),
@@ -140,6 +143,9 @@ impl Undo {
 
     #[inline]
     pub fn apply_but_heap(&mut self) {
+        if core::mem::take(&mut self.has_sockets) {
+            self.descriptors.iter().copied().for_each(syscall::reset_at_close);
+        }
         while let Some(fd) = self.descriptors.pop() {
             syscall::close(fd);
         }

@@ -28,6 +28,7 @@ pub const REWRITTEN_PAGES: usize = WATCHDOG + (512 << 20);
 pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;
+pub const ISOLATION_STATE: usize = CHANNEL_SLOT + 32 * GIB + SKEW;
 pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB + SKEW;
 pub const SET_ASIDE: Range<usize> = STDOUT_BUFFER + GIB + SKEW..STDOUT_BUFFER + 65 * GIB + SKEW;
 pub const ALL: Range<usize> = BASE..SET_ASIDE.end;

@@ -60,6 +60,22 @@ pub fn duplicate_onto(fd: c_int, target: c_int, flags: c_int) -> Result<(), c_in
     check(unsafe { raw_syscall!(libc::SYS_dup3, fd, target, flags) }).map(drop)
 }
 
+/// Has a TCP connection end at once when `fd` is closed. Otherwise the kernel keeps its port for a minute.
+pub fn reset_at_close(fd: c_int) {
+    let linger = libc::linger { l_onoff: 1, l_linger: 0 };
+    // SAFETY: the kernel reads one `linger`.
+    unsafe {
+        raw_syscall!(
+            libc::SYS_setsockopt,
+            fd,
+            libc::SOL_SOCKET,
+            libc::SO_LINGER,
+            &raw const linger,
+            size_of_val(&linger)
+        )
+    };
+}
+
 pub fn read(fd: c_int, buffer: &mut [u8]) -> Result<usize, c_int> {
     // SAFETY: the kernel writes within the buffer.
     uninterrupted(|| unsafe { raw_syscall!(libc::SYS_read, fd, buffer.as_mut_ptr(), buffer.len()) })

@@ -17,9 +17,10 @@ use crate::sys::environment;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::{self, check};
 use crate::sys::user::User;
-use crate::{signal, snapshot};
+use crate::{isolation, signal, snapshot};
 
 const PRELOAD: &str = "LD_PRELOAD";
+const UNCONTROLLED: &str = "the program starts another that cannot be controlled, such as a static or setuid one";
 
 /// Our variables as this process got them. `LD_PRELOAD` holds only our own library.
 static INHERITED: ProcessCell<&[CString]> = ProcessCell::new(&[]);
@@ -43,7 +44,7 @@ fn entries(array: usize) -> impl Iterator<Item = User<u8>> {
     slots.take_while(move |slot| array != 0 && !slot.read().is_null()).map(User::read)
 }
 
-pub fn remember_environment() {
+pub fn remember_environment(variable: Option<CString>) {
     let is_ours = |entry: &&CStr| {
         let (name, value) = split(entry.to_bytes());
         name.starts_with(b"UNTHREAD_") && !value.is_empty() && name != PROCESS_VARIABLE.as_bytes()
@@ -53,6 +54,7 @@ pub fn remember_environment() {
         |path: &&[u8]| path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libunthread"));
     let library = environment::raw(PRELOAD).and_then(|list| libraries(list.to_bytes()).find(is_library));
     inherited.extend(library.map(|library| assignment(PRELOAD, library)));
+    inherited.extend(variable);
     INHERITED.set(inherited.leak());
 }
 
@@ -106,7 +108,7 @@ pub fn execute(cx: &mut Cx, call: &Call) -> isize {
     snapshot::admit(cx, call.number, &call.args);
     let (directory, path, environment) =
         if call.number == libc::SYS_execve { (libc::AT_FDCWD, 0, 2) } else { (call.int(0), 1, 3) };
-    if call.args[path] != 0 && inspect(directory, call.pointer::<u8>(path).text()) && channel::is_root() {
+    if call.args[path] != 0 && inspect(cx, directory, call.pointer::<u8>(path).text()) && channel::is_root() {
         channel::note(fact::REPLACED);
     }
     replace(cx, call.args[environment], |cx, completed| {
@@ -117,7 +119,9 @@ pub fn execute(cx: &mut Cx, call: &Call) -> isize {
 }
 
 /// Notes it if the program at `path` cannot be controlled. False if there is no such program.
-pub fn inspect(directory: c_int, path: &[u8]) -> bool {
+pub fn inspect(cx: &mut Cx, directory: c_int, path: &[u8]) -> bool {
+    let private = isolation::locate(directory, path);
+    let path = private.as_ref().map_or(path, |private| private.to_bytes());
     let own_name = format!("/proc/self/fd/{directory}");
     let path = CString::new(if path.is_empty() { own_name.as_bytes() } else { path }).expect("it came from a C string");
     // SAFETY: the path is terminated.
@@ -130,8 +134,14 @@ pub fn inspect(directory: c_int, path: &[u8]) -> bool {
     if let Ok(fd) = opened {
         if executable::ignores_preloading(fd as c_int) {
             channel::note(fact::UNCONTROLLED_CHILD);
+            if isolation::is_on() {
+                isolation::refuse(cx, UNCONTROLLED);
+            }
         }
         syscall::close(fd as c_int);
+    }
+    if isolation::is_on() && !INHERITED.get().iter().any(|entry| split(entry.to_bytes()).0 == PRELOAD.as_bytes()) {
+        isolation::refuse(cx, "the program starts another, which is under control only with `unthread run`");
     }
     true
 }

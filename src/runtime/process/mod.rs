@@ -8,6 +8,7 @@ pub mod exec;
 mod executable;
 
 use alloc::boxed::Box;
+use alloc::ffi::CString;
 
 use unthread_engine::model::OpKind;
 
@@ -21,8 +22,9 @@ use crate::sys::syscall::failure;
 /// What a new process costs in virtual time.
 const COST: u64 = 200_000;
 
-pub fn start(cx: &Cx) {
-    exec::remember_environment();
+/// `variable` is one more that descendants have to get.
+pub fn start(cx: &Cx, variable: Option<CString>) {
+    exec::remember_environment(variable);
     birth::start();
     robust::start(cx);
 }

@@ -6,13 +6,14 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::{Header, fact};
-use unthread_engine::format::ending::Ending;
+use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::job::{Job, Plan, Run, Runner};
 use unthread_engine::server::protocol::{Hello, MAX_MESSAGE, encode};
 use unthread_engine::server::session::Session;
 
 use super::fork;
 use crate::cx::Cx;
+use crate::isolation::{self, Baseline};
 use crate::patch;
 use crate::sched::config::{self, Source};
 use crate::sched::{channel, end, stack, tick};
@@ -40,6 +41,8 @@ pub struct Server {
     /// Where the blocks that runs allocate begin.
     pub(super) heap_start: usize,
     pub(super) images: super::resume::Images,
+    /// The private files at the snapshot; None without isolation.
+    files: Option<Baseline>,
     failed_tries: u32,
     forks_before_next_try: u32,
 }
@@ -79,6 +82,7 @@ extern "C" fn serve() -> ! {
     }
     program_break::reserve();
     cx.undo.begin();
+    let files = isolation::baseline().transpose().unwrap_or_else(|error| give_up(cx, error));
     let hello = Hello { no_snapshot: take_snapshot(cx, worker, run_heap).err().map(Into::into) };
     let snapshots = hello.no_snapshot.is_none();
     if !snapshots && !cx.undo.prefix.allows_forks() {
@@ -97,6 +101,7 @@ extern "C" fn serve() -> ! {
         snapshots,
         heap_start,
         images: Default::default(),
+        files,
         failed_tries: 0,
         forks_before_next_try: 0,
     };
@@ -118,6 +123,13 @@ extern "C" fn serve() -> ! {
 fn ask_for_early_snapshot(header: &Header) -> ! {
     header.flags.store(fact::NEEDS_EARLY_SNAPSHOT, Relaxed);
     syscall::exit(0)
+}
+
+/// The driver goes on with a slower runner, and in the end with a new private folder for each run.
+#[cold]
+fn give_up(cx: &mut Cx, error: c_int) -> ! {
+    end::say(cx, &format_args!("cannot put the private files back: {}", syscall::describe(error)));
+    syscall::exit(Stop::Io.status(config::STATUS_OFFSET.get()))
 }
 
 /// An error says why runs have to be forks.
@@ -159,6 +171,19 @@ fn exchange(socket: c_int, reply: &[u8]) -> Option<Vec<u8>> {
 
 impl Server {
     #[inline]
+    pub(super) fn has_changed_files(&self) -> bool {
+        self.files.as_ref().is_some_and(Baseline::has_changed)
+    }
+
+    /// After each run, once its descriptors are closed.
+    #[inline]
+    pub(super) fn restore_files(&mut self) {
+        if let Some(Err(error)) = self.files.as_mut().filter(|files| files.has_changed()).map(Baseline::restore) {
+            give_up(&mut self.cx, error);
+        }
+    }
+
+    #[inline]
     fn begin_run(&mut self, job: &Job) {
         self.header.begin_run();
         self.cx.output.begin_run();
@@ -187,6 +212,7 @@ impl Server {
     fn clean_up(&mut self) {
         // Memory that the run has unmapped has to be back before it is restored.
         self.cx.undo.apply();
+        self.restore_files();
         self.worker.pages.restore();
         if self.cx.undo.has_failed {
             ask_for_early_snapshot(self.header);

@@ -161,8 +161,8 @@ rows! {
         SYS_bind(Fd, Address) Lasting VISIBLE;
         SYS_listen(Fd) Lasting VISIBLE;
         SYS_connect(Fd, Address) Lasting BLOCKS CANCELS;
-        SYS_accept(Fd, AddressOut) Lasting BLOCKS CANCELS;
-        SYS_accept4(Fd, AddressOut) Lasting BLOCKS CANCELS;
+        SYS_accept(Fd, AddressOut) NewDescriptor BLOCKS CANCELS;
+        SYS_accept4(Fd, AddressOut) NewDescriptor BLOCKS CANCELS;
         SYS_shutdown(Fd) OnDescriptor VISIBLE;
 
         SYS_open(Path(ByOpenFlags, Open)) Opens BLOCKS CANCELS;

@@ -122,6 +122,7 @@ impl Server {
         self.images.entered = false;
         self.worker.pages.restore();
         self.cx.undo.apply();
+        self.restore_files();
     }
 
     /// Takes one step from the open state, and leaves memory as the step does.
@@ -154,7 +155,8 @@ impl Server {
         let is_fit = !self.are_stacks_stale()
             && self.header.flags.load(Relaxed) & fact::INSTRUMENTED == 0
             && (self.cx.undo.heap_end() == self.images.program_heap_end || self.mirror_program_heap())
-            && (!self.worker.pause.get().paused || (self.cx.undo.is_empty() && self.is_on_tracked_stack()));
+            && (!self.worker.pause.get().paused
+                || (self.cx.undo.is_empty() && !self.has_changed_files() && self.is_on_tracked_stack()));
         let ending = self.worker.ending.get().filter(|_| is_fit);
         if ending.is_none() {
             // No comparison can tell any more what the steps before this one have changed.
@@ -162,6 +164,7 @@ impl Server {
             self.return_to_snapshot();
         } else if !self.worker.pause.get().paused {
             self.cx.undo.apply_but_heap();
+            self.restore_files();
         }
         ending
     }
