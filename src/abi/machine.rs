@@ -76,8 +76,8 @@ export! {
         virtual_inputs::tid(cx, me())
     }
 
-    fn getrandom(buffer: User<u8>, length: usize, _flags: c_uint) -> isize {
-        from_kernel(crate::io::emulated::random(cx, &Call::new(libc::SYS_getrandom, [buffer.address(), length])))
+    fn getrandom(buffer: User<u8>, length: usize, flags: c_uint) -> isize {
+        from_kernel(crate::io::emulated::random(cx, &Call::new(libc::SYS_getrandom, [buffer.address(), length, flags as usize])))
     }
 
     fn getentropy(buffer: User<u8>, length: usize) -> c_int {

@@ -8,7 +8,7 @@ use core::ffi::{c_int, c_long};
 use libc::{EAGAIN, EINVAL, IPC_NOWAIT};
 use unthread_engine::model::NEVER;
 
-use super::kernel::{self, to_kernel};
+use super::kernel::{self, to_kernel, to_kernel_unscheduled};
 use super::table::{self, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
 use super::{order, probe, procfs, transfer};
@@ -112,10 +112,11 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
         return result;
     }
     let flags = call.int(2);
-    // These two folders hold names for pipes that are open already.
-    let is_alias = || [&b"/dev/"[..], b"/proc/"].iter().any(|prefix| call.pointer::<u8>(1).text().starts_with(prefix));
-    if flags & NEVER_WAITS != 0 || !is_fifo(call) || (is_alias() && flags & libc::O_WRONLY != 0) {
-        let fd = to_kernel(cx, call);
+    // These two folders hold devices, and names for pipes that are open already.
+    let path = user::text_if_readable(call.args[1]).unwrap_or_default();
+    let is_special = path.starts_with(b"/dev/") || path.starts_with(b"/proc/");
+    if flags & NEVER_WAITS != 0 || !is_fifo(call) || (is_special && flags & libc::O_WRONLY != 0) {
+        let fd = if is_special { to_kernel_unscheduled(cx, call) } else { to_kernel(cx, call) };
         table::forget(cx, fd as c_int);
         waiting::changed(cx, Change::Conditions);
         return fd;

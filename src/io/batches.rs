@@ -59,6 +59,9 @@ pub fn relay(cx: &mut Cx, call: &Call, [source, sink]: [c_int; 2], count_index: 
 
     let ends = [(source, POLLIN, can_block(source)), (sink, POLLOUT, can_block(sink) && !is_standard)];
     let to_socket = ends[1].2 && cx.descriptors.known(sink).is_some_and(|it| matches!(it.kind, Kind::Socket(_)));
+    let is_device = |fd| matches!(cx.descriptors.known(fd).map(|it| &it.kind), Some(Kind::Terminal | Kind::Other));
+    let may_wait = is_device(source) || (is_device(sink) && !is_standard);
+    let ticks = if may_wait { Ticks::HeldBackWithLimit } else { Ticks::HeldBack };
     let (mut args, mut done) = (call.args, 0);
     order::publish(cx);
     loop {
@@ -75,7 +78,7 @@ pub fn relay(cx: &mut Cx, call: &Call, [source, sink]: [c_int; 2], count_index: 
         }
         // A socket that has room takes this much at once.
         args[count_index] = (call.args[count_index] - done).min(if to_socket { libc::PIPE_BUF } else { usize::MAX });
-        let result = to_kernel_with(cx, &Call { args, ..*call }, Ticks::HeldBack);
+        let result = to_kernel_with(cx, &Call { args, ..*call }, ticks);
         order::observe(cx);
         ends.iter().filter(|end| end.2).for_each(|end| super::moved_data(cx, end.0));
         if result <= 0 {

@@ -37,10 +37,12 @@ pub fn answer(call: &Call, bytes: &[u8]) -> isize {
 pub fn random(cx: &mut Cx, call: &Call) -> isize {
     /// The most that one call transfers on Linux.
     const LONGEST: usize = 0x7fff_f000;
-    if call.number != libc::SYS_getrandom && !probe::is_open_for_reading(call.int(0)) {
-        return failure(EBADF);
+    const FLAGS: u32 = libc::GRND_NONBLOCK | libc::GRND_RANDOM | libc::GRND_INSECURE;
+    match call.number {
+        libc::SYS_getrandom if call.args[2] as u32 & !FLAGS != 0 => failure(EINVAL),
+        number if number != libc::SYS_getrandom && !probe::is_open_for_reading(call.int(0)) => failure(EBADF),
+        _ => fill_buffers(call, LONGEST, |_, buffer| virtual_inputs::fill_random(cx, buffer)),
     }
-    fill_buffers(call, LONGEST, |_, buffer| virtual_inputs::fill_random(cx, buffer))
 }
 
 /// Reads records of `size` bytes, and waits for the first. `take` is told for how many there is room.

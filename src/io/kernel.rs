@@ -12,9 +12,9 @@ use crate::sys::call::Call;
 use crate::sys::syscall::{check, failure};
 use crate::{race, signal, snapshot};
 
-/// A call may keep a thread that could run waiting for this long,
+/// A call may keep a thread that could run waiting for this long.
 pub const PATIENCE: u64 = 2_000_000_000;
-/// and a sleeper for the rest of its sleep, up to this.
+/// It may keep a sleeping thread waiting for the rest of that sleep, up to this long.
 const LONGEST_PATIENCE: u64 = 10_000_000_000;
 
 /// How a call is kept safe from the watchdog's ticks.
@@ -81,7 +81,7 @@ fn note_mapping(cx: &mut Cx, number: c_long, args: &[usize; 6], result: usize) {
 pub fn patience(cx: &mut Cx) -> Option<u64> {
     let sleep = cx.model.next_deadline().saturating_sub(cx.model.now());
     let has_sleepers = task::living(cx).into_iter().any(|id| id != me() && cx.model.threads[id].deadline != NEVER);
-    if cx.model.threads.runnable_count() > 0 || super::awaits_outside(cx) {
+    if cx.model.threads.alive() > 1 && (cx.model.threads.runnable_count() > 0 || super::awaits_outside(cx)) {
         Some(PATIENCE)
     } else if has_sleepers {
         Some(sleep.clamp(PATIENCE, LONGEST_PATIENCE))

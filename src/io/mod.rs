@@ -72,6 +72,7 @@ fn handler_for(call: &Call) -> Option<Handler> {
         SYS_pwritev2 if at_current_offset => transfer::write,
         SYS_recvmmsg | SYS_sendmmsg => batches::each_message,
         SYS_sendfile => |cx, call| batches::relay(cx, call, [call.int(1), call.int(0)], 3, false),
+        SYS_copy_file_range => |cx, call| kernel::to_kernel_with(cx, call, kernel::Ticks::HeldBack),
         SYS_splice => |cx, call| {
             batches::relay(cx, call, [call.int(0), call.int(2)], 4, call.args[5] as u32 & SPLICE_F_NONBLOCK != 0)
         },

@@ -16,7 +16,7 @@ use super::{emulated, transfer};
 use crate::cx::Cx;
 use crate::sched::{me, task, virtual_inputs};
 use crate::sys::call::Call;
-use crate::sys::syscall::{check, failure};
+use crate::sys::syscall::{check, failure, process_id};
 use crate::sys::syscalls::{Access, Arg, Effect};
 use crate::sys::user::{self, User};
 
@@ -71,7 +71,7 @@ fn resolve(cx: &Cx, directory: c_int, path: &[u8]) -> Option<(Option<Node>, Opti
             (None, b"thread-self") => Node::Folder(me()),
             (None | Some(Node::Threads), _) => {
                 let tid = str::from_utf8(name).ok()?.parse().ok().filter(|&tid| tid > 0)?;
-                let thread = virtual_inputs::thread_with_tid(cx, tid)?;
+                let thread = virtual_inputs::thread_with_tid(cx, tid).or((tid == process_id()).then_some(leader))?;
                 if thread != leader {
                     let is_task = first_component(rest).0 == b"task";
                     let folder: &[u8] = if is_task { b"/proc/self/" } else { b"/proc/thread-self/" };
@@ -83,7 +83,7 @@ fn resolve(cx: &Cx, directory: c_int, path: &[u8]) -> Option<(Option<Node>, Opti
             (Some(Node::Folder(thread)), b"comm") => Node::Comm(thread),
             (Some(Node::Folder(thread)), b"stat") => Node::Stat(thread),
             (Some(Node::Folder(thread)), b"status") => Node::Status(thread),
-            _ => return Some((None, for_kernel)),
+            _ => return Some((None, Some(for_kernel?))),
         });
     }
 }

@@ -253,7 +253,9 @@ pub fn accept(cx: &mut Cx, call: &Call) -> isize {
             return accept(cx, &super::closing::resumed(cx, call));
         }
     }
-    let result = to_kernel(cx, call);
+    // Another process that holds the listener may take the connection first.
+    let is_shared = cx.descriptors.known(listener).is_none_or(|description| description.is_shared);
+    let result = if is_shared { kernel::to_kernel_unscheduled(cx, call) } else { to_kernel(cx, call) };
     if result >= 0 {
         note_acceptance(cx, listener, result as c_int);
         order::observe(cx);

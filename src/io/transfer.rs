@@ -252,8 +252,9 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
         Kind::Counter => when_ready(cx, call, POLLOUT),
         Kind::Timer(_) | Kind::Signals(_) => failure(libc::EINVAL),
         // Other processes share a standard stream's flags, and its reader is outside.
-        Kind::Terminal if !description.standard => in_pieces(cx, call, POLLOUT, true, try_terminal),
-        Kind::Terminal | Kind::Random | Kind::Epoll(_) | Kind::Other => to_kernel_unscheduled(cx, call),
+        Kind::Terminal if description.standard => to_kernel_with(cx, call, Ticks::HeldBack),
+        Kind::Terminal => in_pieces(cx, call, POLLOUT, true, try_terminal),
+        Kind::Random | Kind::Epoll(_) | Kind::Other => to_kernel_unscheduled(cx, call),
     }
 }
 
@@ -310,7 +311,8 @@ fn receive_from_stream(cx: &mut Cx, call: &Call, is_tcp: bool) -> isize {
         }
         (false, _) => 1,
     };
-    if wanted > 1 && may_block(call, POLLIN) {
+    let is_listening = || probe::option(fd, libc::SOL_SOCKET, libc::SO_ACCEPTCONN) == [1];
+    if wanted > 1 && may_block(call, POLLIN) && !is_listening() {
         let queued = move || probe::queued(fd, libc::FIONREAD) as usize;
         let attempt = move |_: &mut Cx| (queued() >= wanted || probe::is_ready(fd, libc::POLLRDHUP)).then_some(0);
         let condition = Condition {
@@ -350,12 +352,9 @@ fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
         if !probe::is_ready(fd, events) && !returns_anyway() {
             return failure(EAGAIN);
         }
-        let is_device = matches!(kind, Some(Kind::Terminal | Kind::Other));
-        kernel::call_with(
-            cx,
-            call.number,
-            call.args,
-            if is_device { Ticks::HeldBackWithLimit } else { Ticks::Harmless },
-        )
+        // Another process may take the input first, and a device may wait for more.
+        let may_wait = cx.descriptors.known(fd).is_some_and(|description| description.is_shared);
+        let ticks = if may_wait { Ticks::HeldBackWithLimit } else { Ticks::Harmless };
+        kernel::call_with(cx, call.number, call.args, ticks)
     })
 }

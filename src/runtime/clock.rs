@@ -13,10 +13,10 @@ use crate::sys::syscall::{failure, timespec};
 
 const READ_COST: u64 = 1_000;
 
-/// A thread that does nothing but read the clock gives way this often,
+/// A thread that does nothing but read the clock gives way this often.
 const READS_PER_YIELD: u32 = 64;
 
-/// and its reads grow dearer, up to this many doublings, so that a long busy wait ends soon.
+/// After this many reads in a row, a read takes twice the virtual time, so that a long busy wait ends soon.
 const READS_PER_DOUBLING: u32 = 2_048;
 
 const MAX_DOUBLINGS: u32 = 7;
@@ -41,7 +41,6 @@ pub fn read(cx: &mut Cx, clock: Clock) -> u64 {
 pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     Some(match call.number {
         libc::SYS_clock_gettime => match Clock::from_id(cx, call.int(0)) {
-            Some(_) if call.args[1] == 0 => failure(libc::EFAULT),
             Some(clock) => {
                 call.pointer(1).write(timespec(read(cx, clock)));
                 0

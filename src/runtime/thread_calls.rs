@@ -26,6 +26,14 @@ pub fn with_real_ids(cx: &mut Cx, mut call: Call) -> Call {
     call
 }
 
+/// Makes a call whose argument at `index` points to two integers, if the second is an id that the kernel does not know.
+fn with_id_in_pair(cx: &mut Cx, call: &Call, index: usize) -> Option<isize> {
+    let [first, tid]: [c_int; 2] = call.pointer(index).read();
+    let pair =
+        [first, virtual_inputs::is_virtual(cx, tid).then(|| virtual_inputs::tid(cx, virtual_inputs::leader(cx)))?];
+    Some(kernel::to_kernel(cx, &call.with(index, pair.as_ptr() as usize)))
+}
+
 /// Carries out a call; None leaves it to the kernel.
 pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     let thread = || virtual_inputs::thread_with_tid(cx, call.int(call.describe().positions(Arg::Tid).next()?));
@@ -71,6 +79,8 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
         libc::SYS_sched_setattr => status(set_attributes(cx, call, thread()?)),
         libc::SYS_getpriority => 20 - virtual_inputs::nice(cx, thread()?) as isize,
         libc::SYS_setpriority => status(set_nice(cx, thread()?, call.int(2))),
+        libc::SYS_capget => with_id_in_pair(cx, call, 0)?,
+        libc::SYS_fcntl => with_id_in_pair(cx, call, 2)?,
         libc::SYS_ioprio_get => virtual_inputs::inherited(cx, thread()?).io_priority? as isize,
         libc::SYS_ioprio_set => status(set_io_priority(cx, call, thread()?)),
         libc::SYS_prctl if call.int(0) == libc::PR_SET_NAME => {

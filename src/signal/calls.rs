@@ -26,7 +26,7 @@ const COST: u64 = 20_000;
 pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     let to_us = || call.int(0) == process_id();
     // Any thread's id stands for the process here.
-    let to_process = || call.int(0) > 0 && virtual_inputs::thread_with_tid(cx, call.int(0)).is_some();
+    let to_process = || to_us() || virtual_inputs::is_virtual(cx, call.int(0));
     let thread =
         |index| virtual_inputs::thread_with_tid(cx, call.int(index)).filter(|_| call.int(index) > 0).ok_or(ESRCH);
     let queued = |number, index| Info { number: call.int(number), ..call.pointer(index).read() };

@@ -114,6 +114,9 @@ pub fn create(
     clock: libc::clockid_t,
     notify: impl FnOnce(&Cx, c_int) -> Result<Notify, c_int>,
 ) -> Result<c_int, c_int> {
+    if matches!(clock, libc::CLOCK_MONOTONIC_RAW | libc::CLOCK_MONOTONIC_COARSE | libc::CLOCK_REALTIME_COARSE) {
+        return Err(libc::EOPNOTSUPP);
+    }
     let clock = Clock::from_id(cx, clock).ok_or(EINVAL)?;
     let id = (timers(cx).len() - INTERVAL_TIMERS.len()) as c_int;
     let mut notify = notify(cx, id)?;

@@ -55,6 +55,7 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
             announce(op(OpKind::FutexWake, word.key()));
             wake(cx, word, mask, value)
         }
+        libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE if call.int(2) < 0 || call.int(3) < 0 => return failure(EINVAL),
         libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => {
             announce(op(OpKind::FutexWake, word.key()).with(second as u64));
             if command == libc::FUTEX_CMP_REQUEUE && word.read() != third as u32 {

@@ -24,6 +24,8 @@ pub struct Info {
     pub rest: [u64; 12],
 }
 
+const _: () = assert!(size_of::<Info>() == size_of::<libc::siginfo_t>());
+
 impl Info {
     pub const fn new(number: c_int, code: c_int) -> Info {
         Info { number, errno: 0, code, padding: 0, origin: [0; 2], value: 0, rest: [0; 12] }

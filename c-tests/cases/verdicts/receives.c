@@ -1,5 +1,6 @@
 // socket(7), termios(3), timer_gettime(2) and signalfd(2): reads that wait for more than a byte, for less, or for one thread.
 #include "check.h"
+#include <netinet/in.h>
 #include <pty.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -40,6 +41,11 @@ int main(void) {
     with_helper(4);
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 10000}, sizeof(struct timeval));
     assert(write(ends[1], "ab", 2) == 2 && read(ends[0], bytes, sizeof bytes) == 2);
+
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in at = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    assert(bind(listener, (void *)&at, sizeof at) == 0 && listen(listener, 1) == 0);
+    FAILS(recv(listener, bytes, 4, MSG_PEEK | MSG_WAITALL), ENOTCONN);
 
     struct termios mode;
     assert(openpty(&ends[1], &ends[0], NULL, NULL, NULL) == 0 && tcgetattr(ends[0], &mode) == 0);

@@ -46,6 +46,10 @@ static void check_calls(void) {
     struct rlimit limit;
     assert(sched_rr_get_interval(tid, &slice) == 0 && prlimit(tid, RLIMIT_NOFILE, NULL, &limit) == 0);
     assert(getpgid(tid) == getpgid(0) && getsid(tid) == getsid(0) && kill(tid, 0) == 0);
+
+    uint32_t header[] = {0x20080522, tid}, capabilities[6];
+    assert(syscall(SYS_capget, header, capabilities) == 0);
+    assert(fcntl(open("/dev/null", O_RDONLY), F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid}) == 0);
 }
 
 static int count_threads(void) {

@@ -15,6 +15,7 @@ const LOCK: u16 = size::<flock>();
 /// The kernel's `termios`, which is smaller than glibc's.
 const TERMINAL_SETTINGS: u16 = 36;
 const THREAD_NAME: u16 = 16;
+const F_SETOWN_EX: c_int = 15;
 const IOPRIO_WHO_PROCESS: c_int = 1;
 
 macro_rules! row {
@@ -41,6 +42,8 @@ pub fn refine(number: c_long, args: &[usize; 6]) -> Option<&'static Syscall> {
         SYS_fcntl => match int(1) {
             F_GETFD | F_GETFL | F_GETPIPE_SZ | F_GET_SEALS => row!(fcntl(Fd) Kernel Nothing),
             F_SETFD | F_SETFL | F_SETPIPE_SZ | F_ADD_SEALS => row!(fcntl(Fd) Kernel OnDescriptor),
+            F_SETOWN => row!(fcntl(Fd, Int, Tid) Kernel Lasting),
+            F_SETOWN_EX => row!(fcntl(Fd, Int, Struct(Read, 2 * INT)) Thread Lasting),
             F_DUPFD | F_DUPFD_CLOEXEC => row!(fcntl(Fd) Io Duplicates),
             F_GETLK | F_OFD_GETLK => row!(fcntl(Fd, Int, Struct(Update, LOCK)) Kernel OnDescriptor),
             F_SETLK | F_OFD_SETLK => row!(fcntl(Fd, Int, Struct(Read, LOCK)) Io OnDescriptor VISIBLE),
@@ -60,6 +63,7 @@ pub fn refine(number: c_long, args: &[usize; 6]) -> Option<&'static Syscall> {
             PR_GET_NAME => row!(prctl(Int, Struct(Write, THREAD_NAME)) Thread Nothing),
             _ => return None,
         },
+        SYS_epoll_ctl if int(1) == EPOLL_CTL_DEL => row!(epoll_ctl(Fd, Int, Fd) Io OnDescriptor VISIBLE),
         SYS_setsockopt if (int(1), int(2)) == (SOL_SOCKET, SO_RCVLOWAT) => {
             row!(setsockopt(Fd, Int, Int, Struct(Read, INT)) Io OnDescriptor)
         }

@@ -81,6 +81,7 @@ rows! {
         SYS_getcpu(Optional(Write, INT), Optional(Write, INT)) VaryingAnswer;
         SYS_getrandom(Bytes(Write)) VaryingAnswer;
         SYS_membarrier() Nothing;
+        SYS_capget(Struct(Update, 2 * INT), Unknown) Nothing;
         SYS_sched_yield() Nothing;
         SYS_sched_getaffinity(Tid, Int, Array(Write, 1, 1)) VaryingAnswer;
         SYS_sched_setaffinity(Tid, Int, Array(Read, 1, 1)) Lasting;
@@ -142,6 +143,7 @@ rows! {
         SYS_sendfile(Fd, Fd, OFFSET) Lasting BLOCKS VISIBLE;
         SYS_splice(Fd, OFFSET, Fd, OFFSET) Lasting BLOCKS CANCELS;
         SYS_tee(Fd, Fd) Lasting BLOCKS CANCELS;
+        SYS_copy_file_range(Fd, OFFSET, Fd, OFFSET) Lasting;
         SYS_fsync(Fd) OnDescriptor CANCELS;
         SYS_fdatasync(Fd) OnDescriptor CANCELS;
 
@@ -281,7 +283,6 @@ rows! {
         SYS_sync_file_range(Fd) OnDescriptor;
         SYS_syncfs(Fd) Lasting;
         SYS_sync() Lasting;
-        SYS_copy_file_range(Fd, OFFSET, Fd, OFFSET) Lasting BLOCKS;
         SYS_vmsplice(Fd, Vectors(Update)) Lasting BLOCKS;
         SYS_fcntl(Fd, Int, Unknown) Lasting;
         SYS_ioctl(Fd, Int, Unknown) Lasting BLOCKS;
@@ -361,7 +362,7 @@ rows! {
         SYS_migrate_pages(Tid, Int, Unknown, Unknown) Lasting;
         SYS_move_pages(Tid, Int, Unknown, Unknown, Unknown) Lasting;
         SYS_perf_event_open(Unknown, Tid) Lasting;
-        SYS_pidfd_open(Tid) Lasting;
+        SYS_pidfd_open() Lasting;
         SYS_pidfd_getfd(Fd) Lasting;
         SYS_pidfd_send_signal(Fd, Int, Optional(Read, INFO)) Lasting;
     }
