@@ -7,6 +7,7 @@ use core::ffi::c_int;
 use super::table::{self, Kind};
 use super::{kernel, probe};
 use crate::cx::Cx;
+use crate::snapshot;
 use crate::sys::syscall::timespec;
 
 /// The kernel's timer fires within microseconds. This only bounds the wait for it.
@@ -23,6 +24,10 @@ pub fn create(cx: &mut Cx, flags: c_int, kind: Kind) -> isize {
 
 /// Makes `fd` readable, which is a new edge even if it was, or not readable.
 pub fn set_readable(cx: &mut Cx, fd: c_int, is_readable: bool) {
+    // A worker sets up the descriptors from before its snapshot again for each run, and would not wait for the expiry.
+    if is_readable {
+        snapshot::before_first_choice(cx);
+    }
     // The first nanosecond of the clock is long past, and zero stops the timer.
     let setting = [timespec(0), timespec(is_readable.into())];
     let args = [fd as usize, libc::TFD_TIMER_ABSTIME as usize, setting.as_ptr() as usize, 0, 0, 0];

@@ -102,7 +102,7 @@ fn all_others(top: c_int, holds: impl Fn(&Status) -> bool) -> bool {
     pass() && pass()
 }
 
-/// How many of its ancestors are in the run.
+/// How many ancestors of this process are in the run.
 fn depth() -> usize {
     config::process().iter().filter(|&&ordinal| ordinal != 0).count()
 }
@@ -114,7 +114,7 @@ fn first_of_run() -> c_int {
     ancestors.take(depth() + 1).last().unwrap_or_else(process_id)
 }
 
-/// Whether one of `signals` may yet come from a relative: any from one that is at work, or `SIGCHLD` from a child.
+/// Whether one of `signals` may yet come from another process of the run: any signal from a busy process, or `SIGCHLD` from a child.
 pub fn may_signal(signals: u64) -> bool {
     if signals == 0 || !has_relatives() {
         return false;
@@ -173,8 +173,8 @@ pub fn wait_until_children_block(cx: &mut Cx, mut has_happened: impl FnMut(&mut 
     }
 }
 
-/// Comes before the clock jumps by `span`. If that could overtake another process it calls `wait`, with a limit
-/// of real time and a test of whether the jump has become safe, and gives its answer.
+/// Comes before the clock jumps by `span`. If the jump could overtake another process, calls `wait` and gives its answer.
+/// `wait` gets a limit of real time, and a test of whether the jump has become safe.
 pub fn before_skipping_time(
     cx: &mut Cx,
     span: u64,

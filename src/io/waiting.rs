@@ -187,7 +187,7 @@ pub fn count(cx: &Cx) -> usize {
     cx.waiters.by_thread.len()
 }
 
-/// Makes `waiter` the running thread's, and gives the one before.
+/// Registers `waiter` for the running thread, and gives the entry that it replaces.
 fn exchange(cx: &mut Cx, waiter: Option<Waiter>) -> Option<Waiter> {
     let old = cx.waiters.by_thread.remove(&me());
     for &topic in old.iter().flat_map(|old| &old.topics) {
@@ -347,7 +347,7 @@ fn wait(
     let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
     if scope == WaitScope::Outside {
         outside::note_input();
-        // Shared objects are as often waited for on account of our own threads.
+        // A shared futex is as likely to be woken by one of our own threads as by a child.
         let is_for_futex = matches!(awaited.topics(cx)[..], [Topic::Futex(_), ..]);
         if !is_for_futex && tree::wait_until_children_block(cx, |cx| awaited.has_happened(cx)) {
             return Ok(result_of(&awaited).unwrap_or(0));
@@ -363,7 +363,7 @@ fn wait(
     let woken = loop {
         outside::enable_polling(scope);
         match step::wait_interruptibly(cx, op, wait_queue, options.deadline, by) {
-            // What happened while the handler ran has gone unnoticed.
+            // The wait was not checked while the handler ran.
             Woken::Handled { restart: true } if options.restarts => {
                 if has_happened(cx, me()).unwrap_or(true) {
                     break Woken::Ready;
