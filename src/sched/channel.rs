@@ -27,6 +27,7 @@ const SHORT_LOG: usize = 1 << 17;
 struct Slot {
     index: u32,
     address: usize,
+    place: layout::Slot,
 }
 
 struct Channel {
@@ -105,8 +106,9 @@ pub fn after_fork() {
 
 /// The area that holds the job, mapped for the caller to keep.
 pub fn job_area() -> Option<*mut [u8]> {
-    let address = map(CHANNEL_JOB, layout::JOB_OFFSET, layout::JOB_CAPACITY)?;
-    Some(core::ptr::slice_from_raw_parts_mut(address as *mut u8, layout::JOB_CAPACITY as usize))
+    let capacity = header()?.layout().job_capacity();
+    let address = map(CHANNEL_JOB, layout::JOB_OFFSET, capacity)?;
+    Some(core::ptr::slice_from_raw_parts_mut(address as *mut u8, capacity as usize))
 }
 
 pub fn job() -> Option<Job> {
@@ -129,12 +131,13 @@ pub fn map_slot(index: u32) -> Option<usize> {
     match CHANNEL.mapped.get() {
         Some(slot) if slot.index == index => return Some(slot.address),
         // SAFETY: a process that takes another slot has dropped its log.
-        Some(slot) => unsafe { address_space::unmap(slot.address..slot.address + layout::SLOT_SIZE as usize) },
+        Some(slot) => unsafe { address_space::unmap(slot.address..slot.address + slot.place.size as usize) },
         None => {}
     }
     CHANNEL.mapped.set(None);
-    let address = map(CHANNEL_SLOT, layout::slot_offset(index), layout::SLOT_SIZE)?;
-    CHANNEL.mapped.set(Some(Slot { index, address }));
+    let place = Some(header()?.layout()).filter(|layout| index < layout.slots())?.slot(index);
+    let address = map(CHANNEL_SLOT, place.offset, place.size)?;
+    CHANNEL.mapped.set(Some(Slot { index, address, place }));
     Some(address)
 }
 
@@ -152,7 +155,7 @@ fn slot() -> Option<Slot> {
     } else {
         taken.fetch_add(1, Relaxed)
     };
-    let address = map_slot(Some(index).filter(|&index| index < layout::SLOTS)?)?;
+    let address = map_slot(index)?;
     CHANNEL.taken.set(true);
     // SAFETY: the slot is this process's alone, and both fields are within it.
     let (path, report_length) = unsafe {
@@ -167,19 +170,16 @@ fn slot() -> Option<Slot> {
     CHANNEL.mapped.get()
 }
 
-/// The log of the slot at `address`.
+/// The log of the mapped slot, which is at `address`.
 ///
 /// # Safety
 /// The slot must be mapped, and only one log of it may be in use.
 #[inline]
 pub unsafe fn log_at<'slot>(address: usize) -> &'slot mut [Event] {
+    let Some(Slot { place, .. }) = CHANNEL.mapped.get() else { return &mut [] };
+    let start = (address + place.log_offset() as usize) as *mut Event;
     // SAFETY: the caller's promise; any bytes are valid events.
-    unsafe {
-        core::slice::from_raw_parts_mut(
-            (address + layout::SLOT_LOG_OFFSET as usize) as *mut Event,
-            layout::LOG_CAPACITY,
-        )
-    }
+    unsafe { core::slice::from_raw_parts_mut(start, place.log_capacity()) }
 }
 
 /// This process's log, which has no room without a driver.
@@ -204,7 +204,7 @@ pub fn has_first_slot() -> bool {
 pub fn write_report(report: &Report, culprit: bool) {
     let (Some(header), Some(slot)) = (header(), slot()) else { return };
     let start = slot.address + layout::SLOT_REPORT_OFFSET as usize;
-    let room = (layout::SLOT_LOG_OFFSET - layout::SLOT_REPORT_OFFSET) as usize;
+    let room = (slot.place.log_offset() - layout::SLOT_REPORT_OFFSET) as usize;
     // SAFETY: this part of the slot is this process's alone.
     let (length, body) = unsafe { core::slice::from_raw_parts_mut(start as *mut u8, room) }.split_at_mut(4);
     let written = postcard::to_slice(report, body).map(|written| written.len());

@@ -3,40 +3,31 @@
 //! It holds a [`Header`], the job, and a slot for each process with that process's
 //! report and log. A process that is killed leaves all that it had written.
 
+mod layout;
+
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+pub use self::layout::{Layout, Slot};
 use super::ending::{Ending, Stop};
 use super::facts::{Coverage, Facts};
-use crate::model::event::Event;
 
 pub const VARIABLE: &str = "UNTHREAD_CHANNEL";
 /// Says in a descendant which process of the run it is: `2.1` is the first child of the second.
 pub const PROCESS_VARIABLE: &str = "UNTHREAD_PROCESS";
 
 /// Changes with the layout, so that a library and a driver of different versions refuse each other.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"unthrd01");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"unthrd02");
 
 pub const HEADER_SIZE: u64 = 4096;
 /// The job, in postcard's encoding.
 pub const JOB_OFFSET: u64 = HEADER_SIZE;
-pub const JOB_CAPACITY: u64 = (256 << 20) - HEADER_SIZE;
+/// The most events in a log.
+pub const LOG_CAPACITY: usize = 1 << 25;
 
-/// Processes after these are controlled, but leave no log.
-pub const SLOTS: u32 = 4096;
 /// Within a slot: the process's path as text, padded with zeros; the first process has an empty one.
 pub const SLOT_PATH_CAPACITY: u64 = 4096;
 /// Within a slot: a 32-bit length, then the report in postcard's encoding.
 pub const SLOT_REPORT_OFFSET: u64 = SLOT_PATH_CAPACITY;
-/// Within a slot: events, up to the first whose tag is `END`.
-pub const SLOT_LOG_OFFSET: u64 = 16 << 20;
-pub const LOG_CAPACITY: usize = 1 << 25;
-pub const SLOT_SIZE: u64 = SLOT_LOG_OFFSET + (LOG_CAPACITY * size_of::<Event>()) as u64;
-pub const FILE_SIZE: u64 = slot_offset(SLOTS);
-
-/// A process takes the next slot when it first has something to write; so does each program that it executes.
-pub const fn slot_offset(slot: u32) -> u64 {
-    JOB_OFFSET + JOB_CAPACITY + slot as u64 * SLOT_SIZE
-}
 
 /// Bits of [`Header::options`].
 pub mod option {
@@ -95,6 +86,8 @@ pub mod fact {
 pub struct Header {
     // Set by the driver.
     pub magic: AtomicU64,
+    /// The limit of the file's [`Layout`].
+    pub size_limit: AtomicU64,
     pub options: AtomicU32,
     /// Zero means that the environment says what to run.
     pub job_length: AtomicU32,
@@ -129,6 +122,11 @@ pub struct Header {
 }
 
 impl Header {
+    #[inline]
+    pub fn layout(&self) -> Layout {
+        Layout { limit: self.size_limit.load(Relaxed) }
+    }
+
     /// Clears what the last run wrote here.
     pub fn begin_run(&self) {
         for field in [&self.slots_taken, &self.stop, &self.culprit_slot, &self.flags, &self.threads, &self.log_length] {

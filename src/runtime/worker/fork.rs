@@ -9,6 +9,7 @@ use unthread_engine::format::ending::{Ending, Stop};
 use crate::cx::Cx;
 use crate::sched::{config, end, tick};
 use crate::snapshot::{Phase, Worker, program_break};
+use crate::sys::signal::{self, Action};
 use crate::sys::syscall::{self, check};
 use crate::sys::{arch, dispatch, heap};
 
@@ -23,6 +24,9 @@ fn pipe() -> Result<[c_int; 2], c_int> {
 
 /// Returns in the worker alone.
 pub fn run(cx: &mut Cx, worker: &'static Worker, header: &Header) -> Ending {
+    // The program's set-up may catch `SIGCHLD`, which would reach the worker, or ignore it, which loses the run's status.
+    let programs_action = signal::exchange(libc::SIGCHLD, Some(Action::default()));
+    let restore_action = || _ = signal::exchange(libc::SIGCHLD, Some(programs_action));
     let start = || -> Result<_, c_int> {
         let pipes = [pipe()?, pipe()?];
         // SAFETY: a plain fork, of a process with one kernel thread.
@@ -33,12 +37,15 @@ pub fn run(cx: &mut Cx, worker: &'static Worker, header: &Header) -> Ending {
         syscall::exit(Stop::Failure.status(config::STATUS_OFFSET.get()))
     });
     if child == 0 {
+        restore_action();
         become_the_run(cx, worker, header, pipes);
     }
     // SAFETY: no pointers. Both sides set the group, so that it exists whichever is first.
     unsafe { raw_syscall!(libc::SYS_setpgid, child, child) };
     pipes.iter().for_each(|&[_, write_end]| syscall::close(write_end));
-    supervise(cx, worker, child, pipes.map(|[read_end, _]| read_end))
+    let ending = supervise(cx, worker, child, pipes.map(|[read_end, _]| read_end));
+    restore_action();
+    ending
 }
 
 fn become_the_run(cx: &Cx, worker: &'static Worker, header: &Header, pipes: [[c_int; 2]; 2]) -> ! {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{process, ptr};
 
 use anyhow::{Context, Result, ensure};
-use unthread_engine::format::channel::{self as layout, Header};
+use unthread_engine::format::channel::{self as layout, Header, Layout};
 use unthread_engine::format::report::Report;
 use unthread_engine::job::Job;
 use unthread_engine::model::event::{Event, tag};
@@ -25,6 +25,7 @@ pub struct Channel {
     /// The address of the mapped header.
     header: usize,
     inode: u64,
+    layout: Layout,
     private_folder: Option<PrivateFolder>,
 }
 
@@ -33,9 +34,13 @@ impl Channel {
     pub fn new(options: u32, job: Option<&Job>) -> Result<Channel> {
         let channel = Channel::map().context("cannot make the memory file that is shared with the program")?;
         channel.header().magic.store(layout::MAGIC, Relaxed);
+        channel.header().size_limit.store(channel.layout.limit, Relaxed);
         channel.header().options.store(options, Relaxed);
         if let Some(job) = job.map(encode) {
-            ensure!(job.len() as u64 <= layout::JOB_CAPACITY, "the schedule is too long to pass to the program");
+            ensure!(
+                job.len() as u64 <= channel.layout.job_capacity(),
+                "the schedule is too long to pass to the program"
+            );
             channel.file.write_all_at(&job, layout::JOB_OFFSET).context("cannot pass the schedule to the program")?;
             channel.header().job_length.store(job.len() as u32, Relaxed);
         }
@@ -44,7 +49,9 @@ impl Channel {
 
     fn map() -> Result<Channel> {
         let file = memory_file(&CString::new(cleanup::channel_name())?)?;
-        file.set_len(layout::FILE_SIZE).context("it is sparse, but needs `ulimit -f unlimited`")?;
+        let layout = Layout { limit: file_size_limit() };
+        ensure!(layout.limit >= Layout::LEAST_LIMIT, "`ulimit -f` must allow {} MiB", Layout::LEAST_LIMIT >> 20);
+        file.set_len(layout.file_size())?;
         let inode = file.metadata()?.ino();
         let (length, access) = (layout::HEADER_SIZE as usize, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the descriptor is ours, and the kernel picks an unused address for the mapping.
@@ -54,7 +61,7 @@ impl Channel {
             libc::mmap(ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
         };
         ensure!(header != libc::MAP_FAILED, io::Error::last_os_error());
-        Ok(Channel { file, header: header as usize, inode, private_folder: None })
+        Ok(Channel { file, header: header as usize, inode, layout, private_folder: None })
     }
 
     pub(super) fn with_private_folder(mut self) -> Result<Channel> {
@@ -81,31 +88,33 @@ impl Channel {
     }
 
     pub(super) fn slots_taken(&self) -> u32 {
-        self.header().slots_taken.load(Relaxed).min(layout::SLOTS)
+        self.header().slots_taken.load(Relaxed).min(self.layout.slots())
     }
 
     /// What a process left in its slot. The program could write there too, so nothing is trusted.
     pub(super) fn process(&self, slot: u32) -> io::Result<ProcessLog> {
-        let path = self.bytes(layout::slot_offset(slot), layout::SLOT_PATH_CAPACITY)?;
+        let path = self.bytes(self.layout.slot(slot).offset, layout::SLOT_PATH_CAPACITY)?;
         let path = String::from_utf8_lossy(path.split(|&byte| byte == 0).next().unwrap_or_default());
         let path = path.split('.').map_while(|number| number.parse().ok()).collect();
         Ok(ProcessLog { path, report: self.report(slot)?, events: self.events(slot)? })
     }
 
     fn report(&self, slot: u32) -> io::Result<Option<Report>> {
-        let at = layout::slot_offset(slot) + layout::SLOT_REPORT_OFFSET;
+        let slot = self.layout.slot(slot);
+        let at = slot.offset + layout::SLOT_REPORT_OFFSET;
         let mut length = [0; 4];
         self.file.read_exact_at(&mut length, at)?;
-        let length = u64::from(u32::from_le_bytes(length)).min(layout::SLOT_LOG_OFFSET - layout::SLOT_REPORT_OFFSET);
+        let length = u64::from(u32::from_le_bytes(length)).min(slot.log_offset() - layout::SLOT_REPORT_OFFSET);
         Ok(decode(&self.bytes(at + 4, length)?))
     }
 
     pub(super) fn events(&self, slot: u32) -> io::Result<Vec<Event>> {
-        let log = layout::slot_offset(slot) + layout::SLOT_LOG_OFFSET;
+        let slot = self.layout.slot(slot);
+        let log = slot.offset + slot.log_offset();
         let mut events = Vec::new();
-        while events.len() < layout::LOG_CAPACITY {
+        while events.len() < slot.log_capacity() {
             let known = events.len();
-            events.resize((known + known.clamp(128, 1 << 16)).min(layout::LOG_CAPACITY), Event::default());
+            events.resize((known + known.clamp(128, 1 << 16)).min(slot.log_capacity()), Event::default());
             let more = &mut events[known..];
             self.file.read_exact_at(bytemuck::cast_slice_mut(more), log + (known * size_of::<Event>()) as u64)?;
             if let Some(end) = more.iter().position(|event| event.tag == tag::END) {
@@ -127,6 +136,14 @@ impl Drop for Channel {
         // SAFETY: this is the mapping that `map` made, and no reference to it outlives `self`.
         unsafe { libc::munmap(self.header as *mut _, layout::HEADER_SIZE as usize) };
     }
+}
+
+/// The size past which a file brings `SIGXFSZ`.
+fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is valid for the write.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
 }
 
 /// A file that needs no disk, and that nothing can leave behind.
