@@ -95,9 +95,14 @@ impl Trials {
     ) -> Result<Option<(Schedule, Vec<Op>)>> {
         let settings = self.target.settings;
         self.run(outline, |facts, logs| {
-            let (_, events) = logs.iter().find(|(path, events)| *path == process && !events.is_empty())?;
-            let operations = events.iter().filter(|event| event.tag == tag::STEP).filter_map(Event::op);
-            wanted(&facts).then(|| (Schedule::from_logs(settings, logs.iter().copied()), operations.collect()))
+            let schedule = wanted(&facts).then(|| Schedule::from_logs(settings, logs.iter().copied()))?;
+            let steps = schedule.part(process)?.steps.len();
+            let operations = |events: &[Event]| -> Vec<Op> {
+                events.iter().filter(|event| event.tag == tag::STEP).filter_map(Event::op).collect()
+            };
+            // A process that runs another program has a log for each, and the schedule has only one of them.
+            let mut own = logs.iter().filter(|(path, _)| *path == process).map(|(_, events)| operations(events));
+            Some((schedule, own.find(|operations| operations.len() == steps)?))
         })
     }
 
