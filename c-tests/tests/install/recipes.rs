@@ -35,7 +35,10 @@ fn unthread_add_test_works_under_ctest_and_under_unthread_test() {
 #[test]
 fn googletest() {
     let recipe = format!("{CMAKE} && unthread test -n 500");
-    assert_finds_and_replays("googletest", &recipe, 1).assert_stdout_has(ONE_OF_EACH).assert_stdout_has(FAILED_CHECK);
+    let output = assert_finds_and_replays("googletest", &recipe, 1);
+    let readme = read(root().join("README.md"));
+    let (_, shown) = readme.lines().find_map(|line| line.split_once("Account.Withdrawals")).unwrap();
+    output.assert_stdout_has(ONE_OF_EACH).assert_stdout_has(FAILED_CHECK).assert_stdout_has(shown);
 }
 
 #[test]

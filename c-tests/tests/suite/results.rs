@@ -83,7 +83,8 @@ fn saved_schedules_come_first_and_outlive_a_change_of_the_code() {
 #[test]
 fn shards_divide_the_tests_and_their_results_merge() {
     let directory = scratch();
-    let chosen = || test(kinds()).args(["--filter", "Passes", "--filter", "Alike", "--filter", "Off"]).dir(&directory);
+    let filters = ["--filter", "Passes", "--filter", "Alike", "--filter", "Off"];
+    let chosen = || test(kinds()).args(filters).dir(&directory);
     let mut all = Vec::new();
     for index in 0..6 {
         let output = chosen().args(["--shard", &format!("{index}/6")]).output();
@@ -99,6 +100,9 @@ fn shards_divide_the_tests_and_their_results_merge() {
     report("0.json 0.json").assert_status(2).assert_stderr_has("both shard 0/6");
     fs::write(directory.path().join("other"), test(plain()).args(["--shard", "1/6"]).output().stdout).unwrap();
     report("0.json other").assert_status(2).assert_stderr_has("differ in their tests");
+    let rebuilt = test(kinds_program().define("CHANGED").build()).args(filters).args(["--shard", "5/6"]).output();
+    fs::write(directory.path().join("other"), rebuilt.stdout).unwrap();
+    report("0.json other").assert_status(2).assert_stderr_has("differ in the build");
 }
 
 #[test]

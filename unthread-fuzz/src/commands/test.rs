@@ -96,7 +96,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         test.disabled.get_or_insert("it is an exhaustive search of its own; its build system runs it".into());
     }
     suite.choose(&args.filter, &args.skip)?;
+    let prepare = |test: &Test, schedule: Option<&Schedule>| args.target(test, schedule);
     let digest = suite.digest();
+    let build = (args.shard.is_some() && !args.list).then(|| suite.build(&prepare)).transpose()?;
     suite.keep_shard(args.shard.unwrap_or(Shard::WHOLE));
     if args.list {
         return list(&suite, args.json);
@@ -110,13 +112,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         runner: args.runner,
         shrink: !args.no_shrink,
         out: args.out.clone(),
-        prepare: &|test, schedule| args.target(test, schedule),
+        prepare: &prepare,
     };
     let mut summary = SuiteSummary {
         format: FORMAT,
         command: COMMAND.into(),
         settings: changed_settings(&settings),
         suite: digest,
+        build,
         shard: args.shard,
         merged: None,
         seconds: 0.0,

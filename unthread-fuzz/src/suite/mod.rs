@@ -13,6 +13,7 @@ mod saved;
 mod scheduler;
 mod search;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::num::NonZeroU64;
@@ -117,6 +118,22 @@ impl Suite {
     /// A hash of the tests' names, by which the results of shards show that they divide the same suite.
     pub fn digest(&self) -> String {
         format!("{:016x}", self.sorted_names().into_iter().fold(0, saved::hash))
+    }
+
+    /// A hash of the tests' programs, by which the results of shards show that they are of the same build.
+    pub fn build(&self, prepare: Prepare<'_>) -> Result<String> {
+        let mut builds = BTreeMap::new();
+        for test in self.tests.iter().filter(|test| test.disabled.is_none()) {
+            // A program that is refused is reported by the shard that gets it.
+            if let Ok(target) = prepare(test, None)
+                && let Entry::Vacant(entry) = builds.entry(target.program.path.clone())
+            {
+                entry.insert(Target { environment: test.environment.clone(), ..target }.build()?);
+            }
+        }
+        // Sorted by hash, since the paths may differ between machines.
+        let builds = BTreeSet::from_iter(builds.values().map(String::as_str));
+        Ok(format!("{:016x}", builds.into_iter().fold(0, saved::hash)))
     }
 
     /// Deals the tests out in the order of their names, which is the same on every machine.

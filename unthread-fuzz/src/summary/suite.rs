@@ -29,6 +29,9 @@ pub struct SuiteSummary {
     pub settings: BTreeMap<String, String>,
     /// A hash of the names of the tests in all shards.
     pub suite: String,
+    /// For a shard: a hash of the programs of the tests in all shards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,7 +112,11 @@ impl SuiteSummary {
     /// One result from those of several shards, each with the name of its file.
     pub fn merge(results: &[(String, SuiteSummary)]) -> Result<SuiteSummary> {
         let difference = |one: &SuiteSummary, other: &SuiteSummary| {
-            let checks = [(one.suite == other.suite, "their tests"), (one.settings == other.settings, "the settings")];
+            let checks = [
+                (one.suite == other.suite, "their tests"),
+                (one.build == other.build, "the build"),
+                (one.settings == other.settings, "the settings"),
+            ];
             checks.into_iter().find(|(same, _)| !same).map(|(_, what)| what)
         };
         let Shards { parts, merged } = Shards::of(results, |part| part.shard, difference, |part| part.interrupted)?;
