@@ -346,6 +346,53 @@ static void joined_replicas(void) {
     }
 }
 
+/* The broken one counts on all threads having ended once the first is joined. No step lies between the joins. */
+static void early_reader(void) {
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, count_once, NULL);
+    for (int i = 0; i < 3; i++) {
+        pthread_join(threads[i], NULL);
+        assert(value >= (broken ? 3 : i + 1));
+    }
+}
+
+/* Late in a long search, and rarely, one branch sets unobserved memory and clears it a step later. The other branch
+ * must never see it. */
+static void rare_write(void) {
+    static int pages[8][1024];
+    for (; value < 12000; value++) {
+        unthread_step("branch");
+        inside = (int)unthread_choose(2);
+        if (value % 1009 == 0 && inside) pages[value % 8][value % 1024] = 1;
+        unthread_step("look");
+        assert(pages[value % 8][value % 1024] == (value % 1009 == 0 && inside));
+        pages[value % 8][value % 1024] = inside = 0;
+    }
+}
+
+static void *back_off(void *arg) {
+    int first = (int)(intptr_t)arg % 2;
+    for (;;) {
+        pthread_mutex_lock(&locks[first]);
+        if (pthread_mutex_trylock(&locks[!first]) == 0) break;
+        pthread_mutex_unlock(&locks[first]);
+    }
+    pthread_mutex_unlock(&locks[0]);
+    pthread_mutex_unlock(&locks[1]);
+    return NULL;
+}
+
+static void dodgers(void) { run_threads(2, back_off); }
+
+static void *count_for_ever(void *arg) {
+    int count = 0;
+    OBSERVE(count);
+    for (;; count++) unthread_step("count");
+    return arg;
+}
+
+static void widening(void) { run_threads(4, count_for_ever); }
+
 static void unbounded(void) {
     for (;; value++) unthread_step("count");
 }
@@ -385,7 +432,8 @@ static const struct {
     PROGRAM(spinners), PROGRAM(atomics), PROGRAM(pipes), PROGRAM(forks), PROGRAM(replicas), PROGRAM(hidden_counter),
     PROGRAM(call_chains), PROGRAM(unbounded), PROGRAM(assumption), PROGRAM(impure_predicate), PROGRAM(two_invariants),
     PROGRAM(sleeps), PROGRAM(heartbeat), PROGRAM(results), PROGRAM(growing_heap), PROGRAM(late_change),
-    PROGRAM(joined_replicas), PROGRAM(dead_frame), PROGRAM(freed_block),
+    PROGRAM(joined_replicas), PROGRAM(dead_frame), PROGRAM(freed_block), PROGRAM(early_reader),
+    PROGRAM(rare_write), PROGRAM(dodgers), PROGRAM(widening),
 };
 
 int main(int argc, char **argv) {

@@ -101,29 +101,29 @@ pub trait Runner {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RestoreError {
-    /// This program's states cannot be restored. The steps so far were right.
-    Unsupported,
-    /// Some step may have begun from a wrong state. The next search will be more careful.
-    MissedWrite,
-}
-
-/// A runner that can keep a queue of states, and take a step from the one that is open.
+/// A runner that keeps a queue of states as images of memory, and takes steps from the one that is open.
 pub trait Stepper {
-    /// Empties the queue and opens the program's start. False if there can be no steps.
+    /// Empties the queue. False if this runner cannot restore states.
     fn begin(&mut self) -> bool;
 
-    /// Runs a probe whose script begins at the open state.
-    fn step(&mut self, job: &Job) -> Result<Run<'_>, RestoreError>;
+    /// Runs a probe whose script begins at the open state, or else `from_start` of the program. None means that this
+    /// program's states cannot be restored after all. The steps so far were right.
+    fn step(&mut self, job: &Job, from_start: bool) -> Option<Run<'_>>;
 
     /// Queues the state that the last step led to.
     fn keep(&mut self);
 
+    /// Says for each state that has been queued since the last call, and not opened, whether it stays in the queue.
+    fn confirm(&mut self, accepted: &[bool]);
+
+    /// Opens the oldest state in the queue. Every descent must have been undone.
     fn open_next(&mut self);
 
-    /// Makes sure of the steps so far.
-    fn settle(&mut self) -> Result<(), RestoreError>;
+    /// Opens the state that the last step led to.
+    fn descend(&mut self);
+
+    /// Opens the state that was open before the latest descent.
+    fn ascend(&mut self);
 
     fn bytes(&self) -> u64;
 }

@@ -187,7 +187,8 @@ fn reclaim(cx: &mut Cx, id: ThreadId) {
 }
 
 #[inline(always)]
-pub fn join(cx: &mut Cx, target: ThreadId, timeout: Timeout) -> Result<usize, SyncError> {
+pub fn join(cx: &mut Cx, named: ThreadId, timeout: Timeout) -> Result<usize, SyncError> {
+    let target = states::join_target(cx, named);
     let object = target.0.into();
     if timeout == Timeout::Try {
         step::point(cx, op(OpKind::TryJoin, object));
@@ -208,6 +209,10 @@ pub fn join(cx: &mut Cx, target: ThreadId, timeout: Timeout) -> Result<usize, Sy
         _ => return Err(timeout.gave_up(cx)),
     }
     race::joined(cx, target);
+    if target != named {
+        // The program may still use the handle of `target`, which must not pass to a new thread.
+        return Ok(cx.tasks[target].result);
+    }
     if cx.tasks[target].stack.as_ref().is_some_and(|stack| stack.supplied) {
         // SAFETY: the thread has finished and been retired, and its memory goes back to the program.
         unsafe { cx.tasks[target].descriptor.free_tls() };

@@ -7,6 +7,7 @@
 
 mod calls;
 mod fixed_list;
+mod frozen;
 mod journal;
 mod output;
 mod pages;
@@ -27,7 +28,8 @@ use unthread_engine::format::ending::Ending;
 
 use self::calls::Verdict;
 use self::output::Output;
-use self::pages::{Fault, Pages};
+use self::pages::Fault;
+pub use self::pages::Pages;
 use self::undo::Undo;
 use crate::cx::Cx;
 use crate::sys::address_space::{SIGNAL_STACK, WORKER_HEAP};
@@ -72,8 +74,6 @@ pub struct Pause {
     pub allowed: bool,
     /// False if the run has ended instead.
     pub paused: bool,
-    /// A hash of the thread that moves, and of its positions before and after.
-    pub kind: u64,
     /// The bottom and top of that thread's stack; equal if the program supplied it.
     pub stack: (usize, usize),
     pub events: usize,
@@ -316,9 +316,9 @@ pub fn outside_run<R>(work: impl FnOnce() -> R) -> R {
     }
 }
 
-/// Whether `address` is in memory that a restore puts back.
+/// Whether `address` is in memory whose writes the worker has to see.
 pub fn is_tracked(address: usize) -> bool {
-    worker().is_some_and(|worker| worker.pages.tracks(address))
+    worker().is_some_and(|worker| worker.pages.tracks(address) || worker.pages.may_be_frozen(address))
 }
 
 /// Called for each write that faults. Says whether it was a first write to a page, which may now go ahead.

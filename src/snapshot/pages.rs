@@ -10,7 +10,8 @@ use core::ffi::c_int;
 use core::ops::Range;
 
 use super::fixed_list::FixedList;
-use crate::sys::address_space::{self, PRIVATE, READ_WRITE, WORKER_COPIES};
+use super::frozen::Frozen;
+use crate::sys::address_space::{self, PRIVATE, READ_WRITE, RUN_HEAP, WORKER_COPIES};
 use crate::sys::arch::{self, Blocks};
 use crate::sys::{PAGE, main_stack};
 
@@ -72,6 +73,9 @@ pub struct Pages {
     stack_floor: Cell<usize>,
     /// How often stacks have been unmapped to make room for others.
     pub stacks_replaced: Cell<u64>,
+    pub frozen: Frozen,
+    /// What the kernel writes unasked.
+    pinned: Cell<(usize, usize)>,
 }
 
 fn protect(range: Range<usize>, protection: c_int) -> bool {
@@ -90,6 +94,8 @@ impl Pages {
             rooms: Cell::default(),
             stack_floor: Cell::default(),
             stacks_replaced: Cell::default(),
+            frozen: Frozen::default(),
+            pinned: Cell::default(),
         }
     }
 
@@ -127,6 +133,7 @@ impl Pages {
         self.rooms.set(address_space::map(WORKER_COPIES, CAPACITY * PAGE, READ_WRITE)?);
         // Pinned pages are left out from the start: the kernel may write them at any moment.
         let pinned = pinned.start & !(PAGE - 1)..pinned.end.next_multiple_of(PAGE);
+        self.pinned.set((pinned.start, pinned.end));
         pinned.clone().step_by(PAGE).try_for_each(|page| self.remember(page, true))?;
         for Region { range, protection } in self.regions() {
             for part in [range.start..range.end.min(pinned.start), range.start.max(pinned.end)..range.end] {
@@ -172,9 +179,29 @@ impl Pages {
         self.protection_of(address).is_some()
     }
 
+    pub fn may_be_frozen(&self, address: usize) -> bool {
+        self.frozen.is_in_use() && RUN_HEAP.contains(&address)
+    }
+
+    /// Protects a page that has been written, or one of a heap that has grown, until it is written again or thawed.
+    /// Every page has to be thawed before a restore.
+    pub fn freeze(&self, page: usize) -> bool {
+        let (pinned, protection) = (self.pinned.get(), self.protection_of(page).unwrap_or(READ_WRITE));
+        !(pinned.0..pinned.1).contains(&page)
+            && self.frozen.freeze(page, || protect(page..page + PAGE, protection & !libc::PROT_WRITE))
+    }
+
+    /// Makes a page writable if it is frozen, and then says whether the kernel agreed.
+    pub fn thaw(&self, page: usize) -> Option<bool> {
+        self.frozen.thaw(page).then(|| protect(page..page + PAGE, self.protection_of(page).unwrap_or(READ_WRITE)))
+    }
+
     /// Deals with a fault at `address`.
     pub fn written(&self, address: usize) -> Fault {
         let page = address & !(PAGE - 1);
+        if let Some(is_writable) = self.thaw(page) {
+            return if is_writable { Fault::Absorbed } else { Fault::Beyond };
+        }
         let floor = self.stack_floor.get();
         if (floor.saturating_sub(1 << 20)..=floor).contains(&page) && self.is_tracking() {
             return Fault::Beyond;
@@ -263,7 +290,9 @@ impl Pages {
         if let (Some(first), Some(last)) = (self.stacks.get(kept), self.stacks.items().last().map(Cell::get)) {
             let dropped = first.start..last.end;
             (0..self.live.get()).rev().for_each(|index| {
-                if dropped.contains(&self.live()[index].get().page) {
+                let page = self.live()[index].get().page;
+                if dropped.contains(&page) {
+                    self.frozen.thaw(page);
                     self.forget(index);
                 }
             });

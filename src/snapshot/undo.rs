@@ -26,6 +26,8 @@ pub struct Undo {
     pub set_aside: SetAside,
     /// Something could not be put back, so no further run may start from the snapshot.
     pub has_failed: bool,
+    /// Whether a call has changed the memory map since the search of states last cleared this.
+    pub has_remapped: bool,
 }
 
 fn seek_input(offset: isize, whence: c_int) -> isize {
@@ -62,7 +64,7 @@ impl Undo {
 
     /// Moves the heap's end as a run might, and says whether the kernel agreed.
     pub fn move_heap_end(&mut self, end: usize) -> bool {
-        self.heap_end.end = program_break::set_real(end);
+        (self.heap_end.end, self.has_remapped) = (program_break::set_real(end), true);
         self.heap_end.end == end
     }
 
@@ -108,6 +110,7 @@ impl Undo {
     #[allow(non_upper_case_globals)]
     fn note_mapping(&mut self, number: c_long, args: &[usize; 6], result: usize) {
         use libc::*;
+        self.has_remapped = true;
         match number {
             SYS_mmap if !self.has_mapped(result, args[1]) => self.mappings.push(pages(result, args[1])),
             SYS_munmap => self.unmapped(pages(args[0], args[1])),

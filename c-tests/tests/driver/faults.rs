@@ -138,6 +138,15 @@ fn a_driver_killed_at_any_moment_leaves_whole_seeds() {
 }
 
 #[test]
+fn a_killed_worker_leaves_a_search_of_states_incomplete() {
+    let program = Program::new("states/programs.c").build();
+    let mut driver = Watched::start(&unthread(["explore", "--json", "-j2"]).program(program).arg("widening"));
+    // A second worker starts only once the search of states is under way.
+    signal(driver.await_processes("programs", 2)[0], libc::SIGKILL);
+    assert_eq!((driver.code(), &driver.json()["limits"]), (Some(3), &json!(["worker"])));
+}
+
+#[test]
 fn a_killed_worker_is_replaced() {
     let mut driver = Watched::start(&search("pass", &["--time", "1h", "-j1"]));
     eventually("a new worker", || {

@@ -1,5 +1,6 @@
 //! `unthread.h`, and `explore` on programs that observe their state.
 
+mod agreement;
 mod classic;
 mod gwts;
 mod header;

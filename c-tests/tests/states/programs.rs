@@ -85,11 +85,23 @@ fn a_child_process_leaves_the_search_incomplete() {
 }
 
 #[test]
-fn every_shard_searches_the_whole_graph() {
-    let alone = program("barriers").passes();
-    for options in [["--shard", "0/2"], ["--shard", "1/2"], ["-j", "2"]] {
-        assert_eq!(program("barriers").options(options).passes()["states"], alone["states"]);
+fn the_first_shard_searches_the_graph_and_a_report_keeps_its_verdict() {
+    let [first, second] = ["0/2", "1/2"].map(|shard| program("dodgers").options(["--shard", shard]).search());
+    first.assert_status(0).assert_stderr_has("proved:").assert_stderr_has("not covered: a livelock");
+    assert!(!second.assert_status(0).assert_stderr_has("shard 0 searches").stderr.contains("proved:"));
+    for (name, output) in [("0.json", &first), ("1.json", &second)] {
+        std::fs::write(first.directory.join(name), output.json().to_string()).unwrap();
     }
+    let report = c_tests::unthread(["report", "--json", "1.json", "0.json"]).dir(&first.directory).output();
+    let total = report.assert_status(0).assert_stderr_has("not covered: a livelock").json();
+    for field in ["complete", "states", "transitions", "bounds", "not_covered", "limits"] {
+        assert_eq!(total[field], first.json()[field], "{field}");
+    }
+}
+
+#[test]
+fn no_write_leaks_from_one_state_into_another() {
+    assert_eq!(program("rare_write").passes()["states"], 36_002);
 }
 
 #[test]
@@ -103,11 +115,15 @@ fn symmetry_merges_replicas_and_keeps_failures() {
 }
 
 #[test]
-fn symmetry_survives_joins_in_order_unless_something_comes_between_them() {
-    let (plain, symmetric) = (program("joined_replicas"), program("joined_replicas").options(["--symmetry"]));
+fn symmetry_survives_joins_and_hides_nothing_between_them() {
+    let plain = program("joined_replicas").options(["--reduction", "none"]);
+    let symmetric = plain.clone().options(["--symmetry"]);
     let [all, merged] = [&plain, &symmetric].map(|search| search.passes()["states"].as_u64().unwrap());
     assert!(merged * 4 < all, "{merged} of {all}");
-    symmetric.arg("broken").finds("signal").output.assert_stderr_has("--symmetry was not used");
+    symmetric.arg("broken").finds("signal").assert_replays();
+    let early = program("early_reader").options(["--symmetry"]);
+    assert!(early.passes()["bounds"]["symmetry"].is_string());
+    early.arg("broken").finds("signal").assert_replays();
 }
 
 #[test]
@@ -119,6 +135,8 @@ fn a_search_that_is_cut_short_says_so() {
         assert!(result["complete"] == false && result["states"].as_u64() > Some(0), "{output}");
     });
     assert_eq!(program("unbounded").options(limits[0]).search().json()["states"], 51);
+    let wide = |jobs| program("widening").options([jobs, "--max-depth", "25"]).search().json()["states"].take();
+    assert_eq!(wide("-j1"), wide("-j3"));
 }
 
 #[test]

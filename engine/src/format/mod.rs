@@ -5,6 +5,7 @@ pub mod checks;
 pub mod ending;
 pub mod facts;
 pub mod isolation;
+pub(crate) mod plain_data;
 pub mod report;
 pub mod schedule;
 pub mod seed;

@@ -1,12 +1,52 @@
-//! Hashes the state of the synchronisation objects, for the search of states.
+//! What the search of states asks of the model: a hash of the synchronisation objects, and which steps commute.
 
-use super::{Fingerprint, Model, NEVER, ThreadId};
+use super::{Fingerprint, Joinability, Model, NEVER, OpKind, ThreadId};
 
 impl Model {
     /// Whether only its timeout lets this thread go on.
     #[inline]
     pub fn needs_timeout(&self, id: ThreadId) -> bool {
         self.threads[id].deadline != NEVER && !self.threads.is_open(self.threads[id].waits_on)
+    }
+
+    /// Whether the pending step of `id` runs none of the program's code, and can be moved before any steps of other
+    /// threads that [`Model::commutes_with_inert`]. Such a step alone is an ample set (Peled, CAV 1993). The step that
+    /// follows it in its thread is never inert, so no loop consists of inert steps.
+    ///
+    /// A thread that is alone skips some scheduling points. So unless `any_end` allows it, a thread's end is inert only
+    /// while another waits to join it.
+    pub fn is_inert(&self, id: ThreadId, any_end: bool) -> bool {
+        let thread = &self.threads[id];
+        let is_ready = self.threads.is_candidate(id) && self.threads.is_ready(id) && !thread.interrupted;
+        is_ready
+            && match thread.op.kind {
+                // The thread has been signalled, and only goes on to announce that it locks the mutex.
+                OpKind::CondWake => true,
+                // With a thread waiting for the mutex, the code after the call is a step of its own.
+                OpKind::Unlock => self.mutexes.find(thread.op.object).is_some_and(|mutex| {
+                    let mutex = &self.mutexes[mutex];
+                    self.strict
+                        && (mutex.owner, mutex.depth) == (Some(id), 1)
+                        && self.threads.is_awaited(mutex.wait_queue)
+                }),
+                OpKind::Finish => thread.locks_held == 0 && (any_end || thread.joinability == Joinability::BeingJoined),
+                _ => false,
+            }
+    }
+
+    /// Whether the pending operation of `id` has the same result before and after any inert step of another thread.
+    pub fn commutes_with_inert(&self, id: ThreadId) -> bool {
+        use OpKind::*;
+        let thread = &self.threads[id];
+        thread.deadline == NEVER
+            && match thread.op.kind {
+                // After that, whichever thread ends last runs the exit handlers.
+                Finish => id != ThreadId::MAIN,
+                Start | Create | Resume | Join | Detach | Exit | Step | Await | Io => true,
+                Lock | Unlock | CondWait | CondWake | Signal | Broadcast | Once | OnceDone | SemWait | SemPost => true,
+                ReadLock | ReadUnlock | WriterArrive | WriteLock | WriteUnlock | BarrierArrive | BarrierLeave => true,
+                _ => false,
+            }
     }
 
     /// Calls `part` with a hash of each fact about a synchronisation object, and the thread that the fact concerns. An

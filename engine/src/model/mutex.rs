@@ -32,7 +32,7 @@ pub(super) enum Health {
 
 #[derive(Clone, Debug)]
 pub struct Mutex {
-    wait_queue: WaitQueue,
+    pub(super) wait_queue: WaitQueue,
     kind: MutexKind,
     pub(super) owner: Option<ThreadId>,
     pub(super) depth: u32,

@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::ending::{Ending, Stop};
 use crate::format::facts::{Coverage, Facts};
+use crate::format::plain_data;
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Run};
 use crate::model::CodeSite;
 use crate::model::event::Event;
-use crate::search::random;
+use crate::search::{random, states};
 use crate::strategy::follow::Outline;
 
 /// Makes the first process a worker: `FD,RUNNER,TIMEOUT`, with the socket's descriptor,
@@ -43,8 +44,8 @@ pub enum Request {
     Run(Job),
     /// A message for [`Search::exchange`](crate::search::Search::exchange). The reply is a `Vec<u8>`.
     Exchange(Vec<u8>),
-    /// A message for the search of states. The reply is a `Vec<u8>`.
-    States(Vec<u8>),
+    /// A task of the search of states. The reply is a [`states::Reply`].
+    States(states::Task),
 }
 
 /// What a session makes of its runs.
@@ -130,11 +131,11 @@ impl Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finished {
     pub facts: Facts,
-    #[serde(with = "as_bytes")]
+    #[serde(with = "plain_data")]
     pub events: Vec<Event>,
-    #[serde(with = "as_bytes")]
+    #[serde(with = "plain_data")]
     pub stdout: Vec<u8>,
-    #[serde(with = "as_bytes")]
+    #[serde(with = "plain_data")]
     pub stderr: Vec<u8>,
 }
 
@@ -156,24 +157,4 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 
 pub fn decode<Message: DeserializeOwned>(bytes: &[u8]) -> Option<Message> {
     postcard::from_bytes(bytes).ok()
-}
-
-/// Sends plain data with one copy, rather than an element at a time.
-mod as_bytes {
-    use alloc::vec::Vec;
-
-    use bytemuck::Pod;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<T: Pod, S: Serializer>(items: &[T], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(bytemuck::cast_slice(items))
-    }
-
-    pub fn deserialize<'de, T: Pod, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-        let bytes = <&[u8]>::deserialize(deserializer)?;
-        let mut items = alloc::vec![T::zeroed(); bytes.len() / size_of::<T>()];
-        let whole: &mut [u8] = bytemuck::cast_slice_mut(&mut items);
-        whole.copy_from_slice(&bytes[..whole.len()]);
-        Ok(items)
-    }
 }

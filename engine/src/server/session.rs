@@ -19,6 +19,7 @@ use crate::model::CodeSite;
 use crate::model::event::tag;
 use crate::search::Search;
 use crate::search::random::{RandomSearch, Spec};
+use crate::search::states::Expander;
 use crate::strategy::dpor;
 use crate::strategy::follow::{self, Outline};
 
@@ -28,7 +29,7 @@ const OUTCOME_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub struct Session {
     search: Option<Running>,
-    states: crate::search::states::Service,
+    states: Option<Expander>,
 }
 
 impl Session {
@@ -44,7 +45,7 @@ impl Session {
             }
             (Some(Request::Run(job)), _) => encode(&Finished::from(runner.run(&job))),
             (Some(Request::Exchange(message)), Some(running)) => encode(&running.search.exchange(&message)),
-            (Some(Request::States(message)), _) => encode(&self.states.serve(&message, runner)),
+            (Some(Request::States(task)), _) => encode(&Expander::serve(&mut self.states, task, runner)),
             _ => Vec::new(),
         }
     }

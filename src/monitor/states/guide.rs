@@ -11,12 +11,13 @@ use unthread_engine::model::{ChoiceKind, ThreadId};
 use unthread_engine::strategy::states::notes::{self, Identity, StateDump, Traits, flag};
 use unthread_engine::strategy::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
 
+use super::joins::Aliases;
 use super::{identity, observed, pause};
 use crate::cx::Cx;
-use crate::sched::{end, hooks, me};
+use crate::sched::{end, hooks};
 
-/// A step that asks more than this is taken to ask without end.
-const MAX_QUESTIONS: u32 = 4096;
+/// A step that makes more choices than this is taken to choose without end.
+const MAX_CHOICES: u32 = 4096;
 
 pub struct Guide {
     /// None when no search guides this process.
@@ -24,24 +25,26 @@ pub struct Guide {
     pub(super) rules: Rules,
     /// The next turn of the script.
     next: usize,
-    /// The questions of the running step.
-    asked: u32,
+    /// How many choices the running step has made.
+    choices: u32,
     /// A run has at most one spurious wake-up or failure, so that no loop consists of them.
-    surprised: bool,
+    was_spurious: bool,
     /// A hash of the choices that came before anything was observed, since nothing else shows their effect.
     history: u64,
     traits: Traits,
+    pub(super) aliases: Aliases,
 }
 
 impl Guide {
     pub const NEW: Guide = Guide {
         plan: None,
-        rules: Rules { symmetry: false, deadlocks: true, slack: ANY_SLACK },
+        rules: Rules { symmetry: false, reduction: false, deadlocks: true, slack: ANY_SLACK },
         next: 0,
-        asked: 0,
-        surprised: false,
+        choices: 0,
+        was_spurious: false,
         history: 0,
-        traits: Traits { enabled: 0, weak: 0, strong: 0, flags: 0, readings: alloc::vec::Vec::new() },
+        traits: Traits { enabled: 0, weak: 0, strong: 0, inert: 0, flags: 0, readings: alloc::vec::Vec::new() },
+        aliases: Aliases::new(),
     };
 }
 
@@ -67,8 +70,7 @@ pub fn pick(cx: &mut Cx) -> ThreadId {
         if !pause::can_pause() {
             give_up(cx);
         }
-        let position = identity::position(cx, me());
-        pause::pause(cx, position);
+        pause::pause(cx);
         cx.guide.next = 0;
     }
     cx.guide.plan.and_then(|plan| next_pick(cx, plan)).unwrap_or_else(|| cx.model.threads.unpreempted())
@@ -76,22 +78,33 @@ pub fn pick(cx: &mut Cx) -> ThreadId {
 
 /// The search's answer to a choice.
 pub fn choose(cx: &mut Cx, choice: ChoiceKind, options: u32) -> u32 {
+    let is_spurious = matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
+    let answer = if is_spurious && cx.guide.was_spurious { 0 } else { answer(cx, options) };
+    cx.guide.was_spurious |= is_spurious && answer == 1;
+    answer
+}
+
+/// Whether this run explores the graph. A run that shows a counterexample has to be an ordinary one.
+pub fn is_searching(cx: &Cx) -> bool {
+    cx.guide.plan.is_some_and(|plan| !matches!(plan.purpose, Purpose::Show(_)))
+}
+
+/// The script's next answer, which is one of `0..options`.
+pub fn answer(cx: &mut Cx, options: u32) -> u32 {
     let guide = &mut *cx.guide;
-    let is_surprise = matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
-    let Some(plan) = guide.plan.filter(|_| !(is_surprise && guide.surprised)) else { return 0 };
+    let Some(plan) = guide.plan else { return 0 };
     let mut answer = 0;
     if let Some(&Turn::Answer(scripted)) = plan.script.get(guide.next) {
         answer = scripted.min(options - 1);
         guide.next += 1;
     }
-    guide.surprised |= is_surprise && answer == 1;
     note_choice(cx, answer.into());
     if plan.purpose == Purpose::Probe && cx.guide.is_last_step(plan) {
-        notes::write_question(&mut cx.model.threads.log, options);
-        cx.guide.asked += 1;
-        if cx.guide.asked > MAX_QUESTIONS {
+        notes::write_choice(&mut cx.model.threads.log, options);
+        cx.guide.choices += 1;
+        if cx.guide.choices > MAX_CHOICES {
             let identity = describe_with(cx, identity::describe_end);
-            cx.guide.traits.flags = flag::ENDLESS_QUESTIONS;
+            cx.guide.traits.flags = flag::ENDLESS_CHOICES;
             let identity = Identity { fingerprint: identity.fingerprint.and(0), ..identity };
             notes::write_state(&mut cx.model.threads.log, &identity, &cx.guide.traits);
             give_up(cx);
@@ -129,8 +142,9 @@ impl Guide {
     }
 }
 
-/// Tells the search what it wants to know here, and says whether that is all.
-#[inline]
+/// Tells the search what it wants to know here, and says whether that is all. It is not inlined, so that the hashes
+/// that it leaves on the stack lie below the paused thread's frames, and so in no image.
+#[inline(never)]
 fn reach_state(cx: &mut Cx, plan: &Plan) -> bool {
     let is_last = cx.guide.is_last_step(plan);
     if !tell(cx, plan, is_last, describe) && cx.guide.rules.symmetry {
@@ -149,12 +163,11 @@ fn next_pick(cx: &mut Cx, plan: &Plan) -> Option<ThreadId> {
         Turn::Answer(_) => None,
     })?;
     guide.next += skipped + 1;
-    guide.asked = 0;
+    guide.choices = 0;
     note_choice(cx, slot.into());
     let id =
         identity::thread_in(cx, slot).filter(|&id| cx.model.threads.is_candidate(id)).unwrap_or_else(|| give_up(cx));
     identity::note_pick(cx, id);
-    pause::note_move(mix(identity::position(cx, id), id.0.into()));
     Some(id)
 }
 
@@ -176,7 +189,8 @@ fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
     let mut identity = identity::describe(cx, traits);
     let history = if observed::has_begun(cx) { 0 } else { cx.guide.history };
     let exiting = cx.checking.exiting.is_some();
-    identity.fingerprint = identity.fingerprint.and(history ^ u64::from(cx.guide.surprised) ^ u64::from(exiting) << 1);
+    identity.fingerprint =
+        identity.fingerprint.and(history ^ u64::from(cx.guide.was_spurious) ^ u64::from(exiting) << 1);
     identity
 }
 

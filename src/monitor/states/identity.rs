@@ -6,6 +6,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use smallvec::{SmallVec, smallvec};
 use unthread_engine::mix;
 use unthread_engine::model::{Fingerprint, Joinability, NEVER, OpKind, Space, ThreadId};
 use unthread_engine::strategy::states::MAX_THREADS;
@@ -32,23 +33,12 @@ struct Record {
     wait_left: u64,
     /// The condition wait that it is returning from has timed out.
     timed_out: bool,
-    /// The thread that its last step joined, under symmetry.
-    joined: Option<ThreadId>,
     /// A hash of its pending operation and its chain of calls, or zero until one is needed.
     position: u64,
     /// What each site read last, since the thread last did anything but access memory. That may
     /// be in a register, in the middle of a statement, where no program can observe it.
     temporaries: Vec<(u64, u64)>,
 }
-
-/// The sums of one thread's parts.
-#[derive(Clone, Copy)]
-struct Sums {
-    observed: Fingerprint,
-    rest: Fingerprint,
-}
-
-const NO_SUMS: Sums = Sums { observed: Fingerprint::ZERO, rest: Fingerprint::ZERO };
 
 pub struct ThreadTable {
     /// By id.
@@ -57,14 +47,15 @@ pub struct ThreadTable {
     placed: usize,
     /// A new thread takes the first slot whose thread is gone, so that threads can come and go for ever.
     slots: Vec<ThreadId>,
-    /// The threads of the latest description, in the order of its bits.
-    order: Vec<(u64, ThreadId)>,
-    sums: Vec<Sums>,
+    /// Under symmetry, the threads of the latest description, in an order that all symmetric states share.
+    order: Vec<ThreadId>,
+    /// Whether a thread ended, with none waiting to join it, before any property was declared.
+    has_unwatched_end: bool,
 }
 
 impl ThreadTable {
     pub const NEW: ThreadTable =
-        ThreadTable { records: Vec::new(), placed: 0, slots: Vec::new(), order: Vec::new(), sums: Vec::new() };
+        ThreadTable { records: Vec::new(), placed: 0, slots: Vec::new(), order: Vec::new(), has_unwatched_end: false };
 }
 
 #[inline]
@@ -74,7 +65,6 @@ fn record(cx: &Cx, id: ThreadId) -> &Record {
         slot: 0,
         wait_left: 0,
         timed_out: false,
-        joined: None,
         position: 0,
         temporaries: Vec::new(),
     };
@@ -147,9 +137,11 @@ pub fn note_pick(cx: &mut Cx, id: ThreadId) {
         }
     }
     let op = cx.model.threads[id].op;
-    let ending = (joins::target(cx, id), op.kind == OpKind::CondWake && cx.model.needs_timeout(id));
+    let is_awaited = cx.model.threads[id].joinability == Joinability::BeingJoined;
+    cx.identity.has_unwatched_end |= op.kind == OpKind::Finish && !is_awaited && cx.properties.is_empty();
+    let timed_out = op.kind == OpKind::CondWake && cx.model.needs_timeout(id);
     let record = record_mut(cx, id);
-    (record.joined, record.timed_out) = ending;
+    record.timed_out = timed_out;
     if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
         // SAFETY: the thread is about to read these bytes.
         let value = Fingerprint::START
@@ -163,17 +155,14 @@ pub fn note_pick(cx: &mut Cx, id: ThreadId) {
 /// The thread that a script means. Under symmetry the state must have been described.
 #[inline]
 pub fn thread_in(cx: &Cx, slot: u8) -> Option<ThreadId> {
-    if cx.guide.rules.symmetry {
-        cx.identity.order.get(usize::from(slot)).map(|&(_, id)| id)
-    } else {
-        cx.identity.slots.get(usize::from(slot)).copied()
-    }
+    in_order(cx).nth(slot.into())
 }
 
-/// As of the latest description.
+/// The threads in the order of their bits in a state's traits. Some may be gone.
 #[inline]
-pub fn position(cx: &Cx, id: ThreadId) -> u64 {
-    record(cx, id).position
+pub fn in_order(cx: &Cx) -> impl Iterator<Item = ThreadId> {
+    let table = &*cx.identity;
+    if cx.guide.rules.symmetry { &table.order } else { &table.slots }.iter().copied()
 }
 
 pub fn bit_of(cx: &Cx, id: ThreadId) -> u64 {
@@ -213,12 +202,6 @@ fn position_of(cx: &Cx, id: ThreadId) -> u64 {
     mix(mix(object, op.kind as u64), chain) | 2
 }
 
-/// The threads that are not gone, and some that are.
-#[inline]
-pub fn in_slots(cx: &Cx) -> impl Iterator<Item = ThreadId> {
-    cx.identity.slots.iter().copied()
-}
-
 /// Threads that may change places have the same one.
 #[inline]
 pub fn name_of(cx: &Cx, id: ThreadId) -> u64 {
@@ -232,7 +215,7 @@ pub fn describe_end(cx: &mut Cx, traits: &mut Traits) -> Identity {
     observed::identify(cx, |owner, part| {
         observed = observed.plus(owner.map_or(part, |owner| part.and(name_of(cx, owner))));
     });
-    (traits.enabled, traits.weak, traits.strong, traits.flags) = (0, 0, 0, flag::ENDED);
+    (traits.enabled, traits.weak, traits.strong, traits.inert, traits.flags) = (0, 0, 0, 0, flag::ENDED);
     conclude(cx, traits, observed, Fingerprint::ZERO)
 }
 
@@ -245,106 +228,140 @@ pub fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
             record_mut(cx, id).position = position;
         }
     }
-    let (mut sums, mut order) = (core::mem::take(&mut cx.identity.sums), core::mem::take(&mut cx.identity.order));
-    let identity = describe_into(cx, traits, &mut sums, &mut order);
-    (cx.identity.sums, cx.identity.order) = (sums, order);
-    identity
+    let horizon = timeout_horizon(cx);
+    let mut parts: Parts = smallvec![Fingerprint::ZERO; cx.identity.slots.len()];
+    let (observed, mut rest) = hash_parts(cx, horizon, &mut parts);
+    if cx.guide.rules.symmetry {
+        rest = rest.plus(sort_threads(cx, &parts));
+    }
+    fill_traits(cx, horizon, traits);
+    conclude(cx, traits, observed, rest)
+}
+
+/// By slot, the hash of all that concerns one thread.
+type Parts = SmallVec<[Fingerprint; 16]>;
+
+#[inline]
+fn slot_of(cx: &Cx, id: ThreadId) -> usize {
+    record(cx, id).slot.into()
+}
+
+/// A timeout with a longer delay than this is withheld.
+#[inline]
+fn timeout_horizon(cx: &Cx) -> u64 {
+    let slack = cx.guide.rules.slack;
+    let waits_long = |&id: &ThreadId| record(cx, id).wait_left > slack && !cx.model.threads[id].finished;
+    if cx.identity.slots.iter().any(waits_long) { least_delay(cx).saturating_add(slack) } else { NEVER }
 }
 
 #[inline]
-fn describe_into(cx: &Cx, traits: &mut Traits, sums: &mut Vec<Sums>, ranked: &mut Vec<(u64, ThreadId)>) -> Identity {
-    let table = &*cx.identity;
+fn is_withheld(cx: &Cx, id: ThreadId, horizon: u64) -> bool {
+    horizon != NEVER && delay_of(cx, id) > horizon
+}
+
+/// Fills in `parts`, and gives the hash of the observed variables and that of the rest of the state.
+#[inline]
+fn hash_parts(cx: &Cx, horizon: u64, parts: &mut [Fingerprint]) -> (Fingerprint, Fingerprint) {
     let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START);
-    sums.clear();
-    sums.resize(table.slots.len(), NO_SUMS);
-    observed::identify(cx, |owner, part| {
-        observed = observed.plus(match owner {
-            Some(owner) => {
-                let sum = &mut sums[usize::from(record(cx, owner).slot)].observed;
-                *sum = sum.plus(part);
-                part.and(name_of(cx, owner))
-            }
-            None => part,
-        })
+    observed::identify(cx, |owner, mut part| {
+        if let Some(owner) = owner {
+            parts[slot_of(cx, owner)] = parts[slot_of(cx, owner)].plus(part);
+            part = part.and(name_of(cx, owner));
+        }
+        observed = observed.plus(part);
     });
     let mut add = |owner: Option<ThreadId>, part| match owner.filter(|&owner| !is_gone(cx, owner)) {
-        Some(owner) => {
-            sums[usize::from(record(cx, owner).slot)].rest = sums[usize::from(record(cx, owner).slot)].rest.plus(part)
-        }
+        Some(owner) => parts[slot_of(cx, owner)] = parts[slot_of(cx, owner)].plus(part),
         None => rest = rest.plus(part),
     };
     cx.model.identify_objects(&mut add);
-    let threads = &cx.model.threads;
-    let mut waits_long = false;
-    for &id in table.slots.iter().filter(|&&id| !threads[id].finished) {
-        let op = threads[id].op;
-        if op.kind.space() == Space::Thread {
-            let (target, fact) =
-                (ThreadId(op.object as u32), Fingerprint::START.and(name_of(cx, id)).and(op.kind as u64));
-            if cx.guide.rules.symmetry && matches!(op.kind, OpKind::Create | OpKind::Join) {
+    for &id in &cx.identity.slots {
+        let thread = &cx.model.threads[id];
+        if thread.op.kind.space() == Space::Thread && !thread.finished {
+            let target = ThreadId(thread.op.object as u32);
+            let fact = Fingerprint::START.and(name_of(cx, id)).and(thread.op.kind as u64);
+            // `sort_threads` accounts for which thread it is.
+            if cx.guide.rules.symmetry && thread.op.kind == OpKind::Join {
                 add(Some(id), fact.and(name_of(cx, target)));
             } else {
                 add(Some(target), fact);
             }
         }
-        waits_long |= record(cx, id).wait_left > cx.guide.rules.slack;
     }
+    for (&id, part) in cx.identity.slots.iter().zip(parts).filter(|&(&id, _)| !is_gone(cx, id)) {
+        *part = thread_part(cx, id, is_withheld(cx, id, horizon)).then(*part);
+        rest = rest.plus(*part);
+    }
+    (observed, rest)
+}
 
-    let horizon = if waits_long { least_delay(cx).saturating_add(cx.guide.rules.slack) } else { NEVER };
-    let is_withheld = |id| waits_long && delay_of(cx, id) > horizon;
-    ranked.clear();
-    for (&id, sums) in table.slots.iter().zip(&*sums) {
-        let mut order = 0;
-        if !is_gone(cx, id) {
-            let part = thread_part(cx, id, is_withheld(id)).then(sums.observed).then(sums.rest);
-            rest = rest.plus(part);
-            order = part.0;
+/// Puts the threads in the order of their parts, and gives a hash of which joins which. Joins only break ties, so an
+/// ordinary run, which may join other threads than the search did, can still follow the search's script.
+#[cold]
+fn sort_threads(cx: &mut Cx, parts: &[Fingerprint]) -> Fingerprint {
+    let (mut joins, mut links) = (Fingerprint::ZERO, Parts::from_elem(Fingerprint::ZERO, parts.len()));
+    for &id in &cx.identity.slots {
+        let thread = &cx.model.threads[id];
+        if thread.op.kind == OpKind::Join && !thread.finished {
+            let (joiner, target) = (slot_of(cx, id), slot_of(cx, ThreadId(thread.op.object as u32)));
+            let link = parts[joiner].then(parts[target]);
+            joins = joins.plus(link);
+            links[joiner] = links[joiner].plus(link);
+            links[target] = links[target].plus(link.and(0));
         }
-        ranked.push((order, id));
     }
-    if cx.guide.rules.symmetry {
-        ranked.retain(|&(_, id)| !is_gone(cx, id));
-        ranked.sort_unstable();
-    }
+    let mut order = core::mem::take(&mut cx.identity.order);
+    order.clear();
+    order.extend(cx.identity.slots.iter().filter(|&&id| !is_gone(cx, id)));
+    order.sort_unstable_by_key(|&id| (parts[slot_of(cx, id)], links[slot_of(cx, id)], id));
+    cx.identity.order = order;
+    joins
+}
 
-    (traits.enabled, traits.weak, traits.strong) = (0, 0, 0);
-    traits.flags = if table.slots.len() > MAX_THREADS { flag::CROWDED } else { 0 };
-    if cx.guide.rules.symmetry {
-        ranked.iter().for_each(|&(_, id)| traits.flags |= joins::flags(cx, id, record(cx, id).joined));
-    }
-    for (slot, &(_, id)) in ranked.iter().enumerate().take(MAX_THREADS).filter(|(_, (_, id))| can_move(cx, *id)) {
+#[inline]
+fn fill_traits(cx: &Cx, horizon: u64, traits: &mut Traits) {
+    let (model, rules) = (&*cx.model, cx.guide.rules);
+    (traits.enabled, traits.weak, traits.strong, traits.inert) = (0, 0, 0, 0);
+    traits.flags = if cx.identity.slots.len() > MAX_THREADS { flag::TOO_MANY_THREADS } else { 0 };
+    for (slot, id) in in_order(cx).enumerate().take(MAX_THREADS).filter(|&(_, id)| !model.threads[id].finished) {
+        if rules.symmetry && joins::breaks_symmetry(cx, id) {
+            traits.flags |= flag::ASYMMETRIC;
+        }
+        if rules.reduction && model.threads.alive() > 1 {
+            traits.flags |= u16::from(!model.commutes_with_inert(id)) * flag::IRREDUCIBLE;
+            if traits.inert == 0 && model.is_inert(id, cx.properties.is_empty()) {
+                traits.inert = 1 << slot;
+            }
+        }
+        if !model.threads.is_candidate(id) {
+            continue;
+        }
         match record(cx, id).fairness {
             Fairness::Unfair => {}
             Fairness::Weak => traits.weak |= 1 << slot,
             Fairness::Strong => traits.strong |= 1 << slot,
         }
-        if is_withheld(id) {
+        if is_withheld(cx, id, horizon) {
             traits.flags |= flag::WITHHELD;
         } else {
             traits.enabled |= 1 << slot;
             traits.flags |= flags_of(cx, id);
         }
     }
-    conclude(cx, traits, observed, rest)
-}
-
-#[inline]
-fn can_move(cx: &Cx, id: ThreadId) -> bool {
-    cx.model.threads.is_candidate(id) && !joins::must_wait(cx, id)
+    // Threads may have ended early, because no property had been declared by then.
+    if rules.reduction && cx.identity.has_unwatched_end && !cx.properties.is_empty() {
+        traits.flags |= flag::IRREDUCIBLE;
+    }
 }
 
 #[inline]
 fn thread_part(cx: &Cx, id: ThreadId, is_withheld: bool) -> Fingerprint {
     let (record, thread, task) = (record(cx, id), &cx.model.threads[id], &cx.tasks[id]);
     let waits_long = record.wait_left > cx.guide.rules.slack && cx.model.needs_timeout(id);
-    let bits = [
-        can_move(cx, id),
-        cx.model.needs_timeout(id),
-        is_withheld,
-        waits_long,
-        record.timed_out,
-        task.cancel_requested,
-    ];
+    // Whether a join can complete follows from its target, which must not decide the joiner's rank under symmetry.
+    let threads = &cx.model.threads;
+    let can_move = if thread.op.kind == OpKind::Join { threads.is_woken_early(id) } else { threads.is_candidate(id) };
+    let bits = [can_move, cx.model.needs_timeout(id), is_withheld, waits_long, record.timed_out, task.cancel_requested];
     let is_anonymous = cx.guide.rules.symmetry && thread.joinability == Joinability::BeingJoined;
     let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
     let small =

@@ -1,39 +1,65 @@
-//! Joins under symmetry. A loop that joins interchangeable threads in order would tell them apart,
-//! so a join waits until all of its target's kind have finished. Then the order no longer matters.
+//! Joins under symmetry.
+//!
+//! The handles that a program holds are not observed, so a merged state does not say which of several interchangeable
+//! threads a handle names. The search therefore lets each join choose any of them that is yet to be joined. That
+//! includes the program's own order, so a proof holds for the program. A failure counts only if an ordinary run, which
+//! joins as the program says, repeats it.
 
+use alloc::vec::Vec;
+
+use smallvec::SmallVec;
 use unthread_engine::model::{Joinability, OpKind, ThreadId};
-use unthread_engine::strategy::states::notes::flag;
 
-use super::identity;
+use super::{guide, identity};
 use crate::cx::Cx;
+use crate::sched::me;
 
-/// The thread that `id` is about to join, under symmetry.
+/// By thread id: the thread that its handle stands for. Ids beyond the end stand for themselves.
+pub type Aliases = Vec<ThreadId>;
+
+/// The thread to join, when the program joins the handle of `named`.
 #[inline]
-pub fn target(cx: &Cx, id: ThreadId) -> Option<ThreadId> {
-    let thread = &cx.model.threads[id];
-    (cx.guide.rules.symmetry && !thread.finished && thread.op.kind == OpKind::Join)
-        .then_some(ThreadId(thread.op.object as u32))
+pub fn join_target(cx: &mut Cx, named: ThreadId) -> ThreadId {
+    if cx.guide.rules.symmetry { choose_target(cx, named) } else { named }
 }
 
-/// For each thread of `target`'s kind that `joiner` could yet join, whether it has finished.
-fn peers(cx: &Cx, joiner: ThreadId, target: ThreadId) -> impl Iterator<Item = bool> {
-    let is_joinable = |id| matches!(cx.model.threads[id].joinability, Joinability::Joinable | Joinability::BeingJoined);
-    let is_peer = move |&id: &ThreadId| {
-        id != joiner && is_joinable(id) && identity::name_of(cx, id) == identity::name_of(cx, target)
+#[cold]
+fn choose_target(cx: &mut Cx, named: ThreadId) -> ThreadId {
+    let meant = cx.guide.aliases.get(named.index()).copied().unwrap_or(named);
+    let is_peer = |&id: &ThreadId| {
+        id != me() && cx.model.threads[id].joinability == Joinability::Joinable && is_like(cx, id, meant)
     };
-    identity::in_slots(cx).filter(is_peer).map(|id| cx.model.threads[id].finished)
+    let peers: SmallVec<[ThreadId; 8]> = identity::in_order(cx).filter(is_peer).collect();
+    if peers.len() < 2 || !peers.contains(&meant) {
+        return meant;
+    }
+    let chosen = peers[guide::answer(cx, peers.len() as u32) as usize];
+    if !guide::is_searching(cx) {
+        return meant;
+    }
+    let aliases = &mut cx.guide.aliases;
+    aliases.extend(cx.model.threads.ids().skip(aliases.len()));
+    if let Some(other) = aliases.iter().position(|&id| id == chosen) {
+        aliases.swap(named.index(), other);
+    }
+    chosen
 }
 
+fn is_like(cx: &Cx, one: ThreadId, other: ThreadId) -> bool {
+    identity::name_of(cx, one) == identity::name_of(cx, other)
+}
+
+/// Whether the pending operation of `id` singles out one of several interchangeable threads, other than by a join.
 #[inline]
-pub fn must_wait(cx: &Cx, id: ThreadId) -> bool {
-    target(cx, id).is_some_and(|target| peers(cx, id, target).any(|finished| !finished))
-}
-
-/// What the search has to know, to give up symmetry where that waiting hides something. `joined` is the last step's target.
-pub fn flags(cx: &Cx, id: ThreadId, joined: Option<ThreadId>) -> u16 {
-    match target(cx, id) {
-        Some(target) if must_wait(cx, id) && peers(cx, id, target).any(|finished| finished) => flag::JOIN_WITHHELD,
-        None if joined.is_some_and(|joined| peers(cx, id, joined).next().is_some()) => flag::LOPSIDED,
-        _ => 0,
+pub fn breaks_symmetry(cx: &Cx, id: ThreadId) -> bool {
+    let threads = &cx.model.threads;
+    let (kind, target) = (threads[id].op.kind, ThreadId(threads[id].op.object as u32));
+    let peers = || threads.ids().filter(|&other| other != target && is_like(cx, other, target));
+    match kind {
+        OpKind::Kill => true,
+        OpKind::Join | OpKind::TryJoin => is_like(cx, id, target),
+        OpKind::Cancel => target != id && peers().next().is_some(),
+        OpKind::Detach => target != id && peers().any(|peer| threads[peer].joinability != Joinability::Detached),
+        _ => false,
     }
 }

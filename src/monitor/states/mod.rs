@@ -30,7 +30,8 @@ use crate::sys::user::{Callback, User};
 
 pub use self::guide::{after_fork, choose as guided_choice, pick as guided_pick};
 pub use self::identity::{Fairness, set_fairness};
-pub use self::observed::{forget, ranges as observed_ranges};
+pub use self::joins::join_target;
+pub use self::observed::forget;
 
 /// The allocator is asked for a block's size only if something of interest is this near.
 const LARGEST_BLOCK: usize = 1 << 30;

@@ -209,7 +209,7 @@ impl Server {
 
     /// Undoes the run that has ended, in this process or in a fork.
     #[inline]
-    fn clean_up(&mut self) {
+    pub(super) fn clean_up(&mut self) {
         // Memory that the run has unmapped has to be back before it is restored.
         self.cx.undo.apply();
         self.restore_files();

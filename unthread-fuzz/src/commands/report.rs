@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use serde_json::Value;
 
 use crate::files;
 use crate::summary::suite::SuiteSummary;
-use crate::summary::{Merged, Saved, merge, parse};
+use crate::summary::{Merged, Saved, Summary, merge, parse};
 use crate::terminal;
 
 const MAX_BYTES: usize = 1 << 30;
@@ -46,8 +47,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let total = merge(&searches)?;
     total.warnings.iter().for_each(|warning| terminal::say(format_args!("warning: {warning}")));
     total.failures.iter().for_each(|failure| terminal::show(failure.text() + "\n"));
-    total.publish(&coverage(&total.merged, total.complete == Some(true)), args.json, args.junit.as_deref())?;
+    let mut lines = coverage(&total.merged, total.complete == Some(true));
+    lines.extend(["bounds", "not_covered"].into_iter().filter_map(|field| caveats(&total, field)));
+    total.publish(&lines, args.json, args.junit.as_deref())?;
     Ok(total.status().into())
+}
+
+/// The line for a field that qualifies the verdict of an exhaustive search.
+fn caveats(total: &Summary, field: &str) -> Option<String> {
+    let phrases: Vec<&str> = total.extra.get(field)?.as_object()?.values().filter_map(Value::as_str).collect();
+    (!phrases.is_empty()).then(|| format!("{}: {}", field.replace('_', " "), terminal::printable(&phrases.join("; "))))
 }
 
 /// `is_complete` says that an exhaustive search left nothing out.

@@ -89,7 +89,7 @@ impl Target {
 }
 
 /// The runner of a search that lives in the driver. `make` performs each run.
-pub(super) struct DriverRunner<Make> {
+pub struct DriverRunner<Make> {
     make: Make,
     started: Instant,
     last: Finished,

@@ -35,6 +35,7 @@ use unthread_engine::server::protocol::WORKER_VARIABLE;
 
 pub use self::channel::Channel;
 pub use self::environment::Environment;
+pub use self::exec::DriverRunner;
 pub use self::input::Input;
 pub use self::judge::Judge;
 pub use self::native::NativeRun;

@@ -15,6 +15,7 @@ use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::Ending;
 use unthread_engine::format::seed::Seed;
 use unthread_engine::job::Job;
+use unthread_engine::search::states;
 use unthread_engine::server::protocol::{
     Batch, Finished, Hello, MAX_MESSAGE, Request, Rules, SearchSpec, WORKER_VARIABLE, decode, encode,
 };
@@ -171,8 +172,8 @@ impl Worker {
         self.request(&Request::Exchange(message))
     }
 
-    pub fn states(&mut self, message: Vec<u8>) -> Result<Vec<u8>> {
-        self.request(&Request::States(message))
+    pub fn states(&mut self, task: states::Task) -> Result<states::Reply> {
+        self.request(&Request::States(task))
     }
 
     fn judged_run(&mut self, job: &Job, target: &Target, property: &dyn Judge) -> Result<Finished> {

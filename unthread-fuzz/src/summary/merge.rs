@@ -1,10 +1,10 @@
 //! One result from those of several shards.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::suite::{self, SuiteSummary};
 use super::{ALL_DROPPED, FORMAT, Outcome, Summary};
@@ -99,7 +99,7 @@ impl<'a, Part> Shards<'a, Part> {
 pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
     let is_unfinished = |summary: &Summary| summary.interrupted || summary.complete == Some(false);
     let Shards { parts, merged } = Shards::of(results, |summary| summary.shard, difference, is_unfinished)?;
-    let (first, is_whole) = (&results[0].1, merged.is_whole());
+    let (first, is_whole) = (parts[0], merged.is_whole());
     let sum = |field: fn(&Summary) -> u64| parts.iter().map(|part| field(part)).fold(0, u64::saturating_add);
     let any = |field: fn(&Summary) -> bool| parts.iter().any(|part| field(part));
     let mut total = Summary {
@@ -120,13 +120,10 @@ pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
         warnings: Vec::new(),
         failures: Vec::new(),
         outcomes: first.outcomes.as_ref().map(|_| merge_outcomes(&parts)),
+        extra: merge_extra(&parts),
         ..first.clone()
     };
     total.complete = total.complete.map(|complete| complete && !total.dropped_every_run());
-    total.extra.retain(|name, value| {
-        let is_shared = parts.iter().all(|part| part.extra.get(name) == Some(value));
-        is_shared && (parts.len() == 1 || !PER_SHARD.contains(&name.as_str()))
-    });
     // One shard may drop all its runs while the others do not.
     let applies = |warning: &&String| *warning != ALL_DROPPED || sum(|part| part.schedules) == 0;
     for warning in parts.iter().flat_map(|part| &part.warnings).filter(applies) {
@@ -138,6 +135,25 @@ pub fn merge(results: &[(String, Summary)]) -> Result<Summary> {
     let failures = parts.iter().flat_map(|part| &part.failures);
     total.failures = failures.filter(|failure| seen.insert((&failure.kind, &failure.signature))).cloned().collect();
     Ok(total)
+}
+
+/// A limit or a bound that shaped any shard's verdict shapes the whole. Any other field stays if the shards that have
+/// it agree.
+fn merge_extra(parts: &[&Summary]) -> Map<String, Value> {
+    let merged = |name: &String| {
+        let mut values = parts.iter().filter_map(|part| part.extra.get(name));
+        let value = match name.as_str() {
+            "bounds" | "not_covered" => values.filter_map(Value::as_object).flat_map(Map::clone).collect(),
+            "limits" => {
+                let names = values.filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+                names.collect::<BTreeSet<_>>().into_iter().collect()
+            }
+            name if parts.len() > 1 && PER_SHARD.contains(&name) => return None,
+            _ => values.next().filter(|&first| values.all(|value| value == first))?.clone(),
+        };
+        Some((name.clone(), value))
+    };
+    parts.iter().flat_map(|part| part.extra.keys()).filter_map(merged).collect()
 }
 
 fn difference(one: &Summary, other: &Summary) -> Option<&'static str> {

@@ -28,11 +28,11 @@ pub fn walks(graph: &Graph) -> impl Iterator<Item = Vec<Edge>> {
         });
     // The search went on from each state only as it first came to it.
     let second_ways = states().flat_map(move |state| {
-        let merging = graph.edges(state).filter(move |&edge| !graph.is_first_way(state, edge));
+        let merging = graph.edges(state).filter(move |&edge| graph.arrival(edge.to) != (state, edge.by));
         merging.map(move |edge| [graph.path_to(state), Vec::from([edge])].concat())
     });
     let merging = second_ways.zip(RANDOM_WALKS..).map(move |(way, number)| wander(graph, way, number, SEQUEL));
-    affordable(graph, random).chain(affordable(graph, merging))
+    affordable(graph, random).chain(affordable(graph, merging)).filter(|walk| !walk.is_empty())
 }
 
 fn affordable(graph: &Graph, walks: impl Iterator<Item = Vec<Edge>>) -> impl Iterator<Item = Vec<Edge>> {
@@ -67,5 +67,5 @@ fn wander(graph: &Graph, mut walk: Vec<Edge>, seed: u64, length: u32) -> Vec<Edg
 /// How many edges of the walk the run took as the graph says.
 pub fn agreement(graph: &Graph, walk: &[Edge], run: &Run<'_>) -> usize {
     let steps = walk.iter().zip(notes::states(run.events));
-    steps.take_while(|(edge, (identity, _))| graph.find(identity.fingerprint) == Some(edge.to)).count()
+    steps.take_while(|(edge, (identity, _))| graph.find(identity.fingerprint.into()) == Ok(edge.to)).count()
 }

@@ -1,20 +1,31 @@
 //! The states that a search has found, and the steps between them.
 
-use alloc::vec;
+use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
+use core::hint::black_box;
 use core::ops::Range;
 
-use super::store::{Numbering, Pile, Pool};
+use super::messages::{Key, Step};
+use super::store::{ChunkedVec, Interner, SmallNumbers, WordTable};
 use crate::Set;
-use crate::model::Fingerprint;
-use crate::strategy::states::notes::{Identity, Traits};
-use crate::strategy::states::{MAX_THREADS, Turn};
+use crate::strategy::states::Turn;
+use crate::strategy::states::notes::Traits;
 
 /// Not a state of the program: its edges are the ways to reach the first scheduling point.
 pub const ROOT: u32 = 0;
+/// An edge keeps its target and two flags in 32 bits.
+pub const MAX_STATES: u32 = 1 << 29;
+pub const MAX_EDGES: u32 = NO_EDGES - 1;
 
-/// For each state, what the analysis of loops allocates beside the graph.
-const ANALYSIS_BYTES: u64 = 40;
+/// The most steps that [`Graph::prefetch`] takes.
+pub const PREFETCHED_STEPS: usize = 128;
+
+/// Values of `Node::first_edge`.
+const UNEXPANDED: u32 = u32::MAX;
+const NO_EDGES: u32 = u32::MAX - 1;
+/// Flags beside the target of an edge.
+const LAST_EDGE: u32 = 1 << 31;
+const VISIBLE_EDGE: u32 = 1 << 30;
 
 /// A step with the answers to its choices, by its number in the graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,55 +37,141 @@ pub struct Edge {
     pub to: u32,
 }
 
+/// An edge's index in the graph.
+#[derive(Clone, Copy)]
+pub struct EdgeId(u32);
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 struct Node {
-    /// With `by`, the last edge of a shortest way here.
+    /// The part of the state's key that is not in the table.
+    check: u64,
+    /// The state before this one on a shortest path.
     parent: u32,
-    by: Move,
     traits: u32,
-    observed: u32,
-    /// Where its edges end; they begin where those of the state before end.
-    edges_end: u32,
+    first_edge: u32,
 }
 
-/// States are numbered as they are found, and get their edges in the same order.
+/// States are numbered as they are found, so in order of their distance from the root.
 pub struct Graph {
-    nodes: Pile<Node>,
-    edges: Pile<Edge>,
-    numbering: Numbering,
-    observed: Set<u64>,
-    /// These go into `observed` together, so that their cache misses overlap.
-    uncounted: Vec<u64>,
-    traits: Pool<Traits>,
-    moves: Pool<Vec<Turn>>,
-    /// States with a step that leads to no state: it failed or was dropped.
-    leaky: Set<u32>,
-    /// The states before this one have all their edges.
-    expanded: u32,
+    nodes: ChunkedVec<Node>,
+    /// For each state, the move from its parent.
+    arrivals: SmallNumbers,
+    /// The edges of one state are adjacent.
+    targets: ChunkedVec<u32>,
+    edge_moves: SmallNumbers,
+    /// The tag of each state's key, above its number.
+    table: WordTable,
+    observed: WordTable,
+    traits: Interner<Traits>,
+    moves: Interner<Vec<Turn>>,
+    /// States with a step that has no edge: it failed, was dropped, or was never tried.
+    partial: Set<u32>,
 }
 
 impl Default for Graph {
     fn default() -> Graph {
         let mut graph = Graph {
-            nodes: Pile::default(),
-            edges: Pile::default(),
-            numbering: Numbering::default(),
-            observed: Set::default(),
-            uncounted: Vec::new(),
-            traits: Pool::default(),
-            moves: Pool::default(),
-            leaky: Set::default(),
-            expanded: 0,
+            nodes: ChunkedVec::default(),
+            arrivals: SmallNumbers::default(),
+            targets: ChunkedVec::default(),
+            edge_moves: SmallNumbers::default(),
+            table: WordTable::default(),
+            observed: WordTable::default(),
+            traits: Interner::default(),
+            moves: Interner::default(),
+            partial: Set::default(),
         };
-        for slot in 0..MAX_THREADS as u8 {
-            graph.moves.number(&vec![Turn::Pick(slot)]);
-        }
-        // A fair thread that never moves keeps every behaviour from staying here.
+        // A fair thread that never moves keeps every behaviour from staying at the root.
         let traits = graph.traits.number(&Traits { weak: 1, ..Traits::default() });
-        graph.nodes.push(Node { parent: ROOT, by: Move(0), traits, observed: 0, edges_end: 0 });
+        graph.nodes.push(Node { check: 0, parent: ROOT, traits, first_edge: UNEXPANDED });
+        graph.arrivals.push(0);
         graph
     }
 }
 
+#[inline]
+fn table_word(tag: u32, state: u32) -> u64 {
+    u64::from(tag) << 32 | u64::from(state)
+}
+
+/// Building the graph.
+impl Graph {
+    /// The most bytes that the graph takes while it makes room for `more` states.
+    pub fn bytes(&self, more: usize) -> u64 {
+        let nodes = self.nodes.bytes() + self.arrivals.bytes() + self.table.bytes(more) + self.observed.bytes(more);
+        let edges = self.targets.bytes() + self.edge_moves.bytes();
+        nodes + edges + self.traits.bytes() + self.moves.bytes() + self.partial.capacity() as u64 * 6
+    }
+
+    /// Makes room in the tables for `more` states.
+    pub fn reserve(&mut self, more: usize) -> Result<(), TryReserveError> {
+        self.table.reserve(more)?;
+        self.observed.reserve(more)
+    }
+
+    /// Loads what looking up these steps will read, so that the cache misses overlap.
+    #[inline]
+    pub fn prefetch(&self, steps: &[Step]) {
+        black_box(steps.iter().fold(0, |sum, step| sum ^ self.table.first_probe(table_word(step.tag, 0))));
+        let mut loads = [(ROOT, 0); PREFETCHED_STEPS];
+        for (step, load) in steps.iter().zip(&mut loads) {
+            *load = match self.table.find(table_word(step.tag, 0), |_| true) {
+                Ok(word) => (word as u32, 0),
+                Err(_) => (ROOT, step.observed),
+            };
+        }
+        let load = |sum, &(state, observed): &(u32, u64)| sum ^ self.check(state) ^ self.observed.first_probe(observed);
+        black_box(loads[..steps.len()].iter().fold(0, load));
+    }
+
+    /// The state with this key, or else its position in the table for [`Graph::add_state`].
+    #[inline]
+    pub fn find(&self, key: Key) -> Result<u32, usize> {
+        let found = self.table.find(table_word(key.tag, 0), |word| self.check(word as u32) == key.check);
+        found.map(|word| word as u32)
+    }
+
+    /// Adds the state that `step` reached from `parent`.
+    #[inline]
+    pub fn add_state(&mut self, position: usize, step: &Step, parent: u32, by: Move, traits: u32) -> u32 {
+        let state = self.nodes.len();
+        let first_edge = if self.traits.values[traits as usize].enabled == 0 { NO_EDGES } else { UNEXPANDED };
+        self.nodes.push(Node { check: step.check, parent, traits, first_edge });
+        self.arrivals.push(by.0);
+        self.table.fill(position, table_word(step.tag, state));
+        let observed = step.observed.max(1);
+        if let Err(position) = self.observed.find(observed, |word| word == observed) {
+            self.observed.fill(position, observed);
+        }
+        state
+    }
+
+    /// Gives a state its edges, each with whether it is visible to properties.
+    #[inline]
+    pub fn set_edges(&mut self, state: u32, edges: &[(Edge, bool)]) {
+        self.nodes[state].first_edge = if edges.is_empty() { NO_EDGES } else { self.targets.len() };
+        for (index, &(Edge { by, to }, is_visible)) in edges.iter().enumerate() {
+            let flags = (u32::from(is_visible) * VISIBLE_EDGE) | (u32::from(index + 1 == edges.len()) * LAST_EDGE);
+            self.targets.push(to | flags);
+            self.edge_moves.push(by.0);
+        }
+    }
+
+    pub fn mark_partial(&mut self, state: u32) {
+        self.partial.insert(state);
+    }
+
+    pub fn intern_traits(&mut self, traits: &Traits) -> u32 {
+        self.traits.number(traits)
+    }
+
+    pub fn intern_move(&mut self, turns: &Vec<Turn>) -> Move {
+        Move(self.moves.number(turns))
+    }
+}
+
+/// Reading the graph.
 impl Graph {
     /// Every state, and the root.
     pub fn nodes(&self) -> Range<u32> {
@@ -82,87 +179,57 @@ impl Graph {
     }
 
     pub fn edge_count(&self) -> u32 {
-        self.edges.len()
+        self.targets.len()
     }
 
     pub fn observed_count(&self) -> usize {
-        let new: Set<u64> = self.uncounted.iter().copied().filter(|value| !self.observed.contains(value)).collect();
-        self.observed.len() + new.len()
-    }
-
-    pub fn bytes(&self) -> u64 {
-        let sets = (self.observed.capacity() * 11 + self.leaky.capacity() * 6) as u64;
-        let pools = self.traits.bytes() + self.moves.bytes();
-        let analysis = u64::from(self.nodes.len()) * ANALYSIS_BYTES;
-        self.nodes.bytes() + self.edges.bytes() + self.numbering.bytes() + sets + pools + analysis
-    }
-
-    #[inline]
-    pub fn find(&self, fingerprint: Fingerprint) -> Option<u32> {
-        self.numbering.find(fingerprint)
-    }
-
-    /// The state that is getting its edges.
-    #[inline]
-    pub fn open(&self) -> u32 {
-        self.expanded
-    }
-
-    /// Adds a state that the open one leads to.
-    #[inline]
-    pub fn add_state(&mut self, by: Move, identity: &Identity, traits: &Traits) -> u32 {
-        let state = self.nodes.len();
-        let traits = self.traits.number(traits);
-        self.nodes.push(Node { parent: self.expanded, by, traits, observed: identity.observed as u32, edges_end: 0 });
-        self.numbering.add(identity.fingerprint, state);
-        state
-    }
-
-    #[inline]
-    pub fn count_observed(&mut self, observed: u64) {
-        self.uncounted.push(observed);
-        if self.uncounted.len() == 256 {
-            self.observed.extend(self.uncounted.drain(..));
-        }
-    }
-
-    #[inline]
-    pub fn add_edge(&mut self, edge: Edge) {
-        self.edges.push(edge);
-    }
-
-    pub fn mark_leaky(&mut self) {
-        self.leaky.insert(self.expanded);
-    }
-
-    /// The open state has all its edges.
-    #[inline]
-    pub fn close(&mut self) {
-        self.nodes[self.expanded].edges_end = self.edges.len();
-        self.expanded += 1;
+        self.observed.len()
     }
 
     /// Whether the state's edges are all that can happen there.
     pub fn is_whole(&self, state: u32) -> bool {
-        state < self.expanded && !self.leaky.contains(&state)
+        self.nodes[state].first_edge != UNEXPANDED && !self.partial.contains(&state)
     }
 
     #[inline]
-    pub fn edge_range(&self, state: u32) -> Range<u32> {
-        if state >= self.expanded {
-            return 0..0;
-        }
-        state.checked_sub(1).map_or(0, |before| self.nodes[before].edges_end)..self.nodes[state].edges_end
+    pub fn first_edge(&self, state: u32) -> Option<EdgeId> {
+        Some(self.nodes[state].first_edge).filter(|&index| index < NO_EDGES).map(EdgeId)
     }
 
     #[inline]
-    pub fn edge(&self, index: u32) -> Edge {
-        self.edges[index]
+    pub fn next_edge(&self, edge: EdgeId) -> Option<EdgeId> {
+        (self.targets[edge.0] & LAST_EDGE == 0).then_some(EdgeId(edge.0 + 1))
+    }
+
+    #[inline]
+    pub fn target(&self, edge: EdgeId) -> u32 {
+        self.targets[edge.0] % MAX_STATES
+    }
+
+    /// Whether the edge changes an observed variable or the truth of a property.
+    #[inline]
+    pub fn is_visible(&self, edge: EdgeId) -> bool {
+        self.targets[edge.0] & VISIBLE_EDGE != 0
+    }
+
+    #[inline]
+    pub fn edge(&self, edge: EdgeId) -> Edge {
+        Edge { by: Move(self.edge_moves.get(edge.0)), to: self.target(edge) }
+    }
+
+    #[inline]
+    pub fn edge_ids(&self, state: u32) -> impl Iterator<Item = EdgeId> + '_ {
+        core::iter::successors(self.first_edge(state), |&edge| self.next_edge(edge))
     }
 
     #[inline]
     pub fn edges(&self, state: u32) -> impl Iterator<Item = Edge> + '_ {
-        self.edge_range(state).map(|index| self.edges[index])
+        self.edge_ids(state).map(|edge| self.edge(edge))
+    }
+
+    #[inline]
+    pub fn check(&self, state: u32) -> u64 {
+        self.nodes[state].check
     }
 
     #[inline]
@@ -170,7 +237,7 @@ impl Graph {
         &self.traits.values[self.traits_number(state)]
     }
 
-    /// The state's place in [`Graph::all_traits`].
+    /// The state's index in [`Graph::all_traits`].
     #[inline]
     pub fn traits_number(&self, state: u32) -> usize {
         self.nodes[state].traits as usize
@@ -179,19 +246,6 @@ impl Graph {
     #[inline]
     pub fn all_traits(&self) -> &[Traits] {
         &self.traits.values
-    }
-
-    /// A hash of the state's observed variables.
-    pub fn observed(&self, state: u32) -> u32 {
-        self.nodes[state].observed
-    }
-
-    #[inline]
-    pub fn move_of(&mut self, turns: &Vec<Turn>) -> Move {
-        match turns[..] {
-            [Turn::Pick(slot)] => Move(slot.into()),
-            _ => Move(self.moves.number(turns)),
-        }
     }
 
     pub fn turns(&self, by: Move) -> &[Turn] {
@@ -207,17 +261,19 @@ impl Graph {
         }
     }
 
-    /// Whether the search found the edge's end through this edge.
-    pub fn is_first_way(&self, from: u32, edge: Edge) -> bool {
-        (self.nodes[edge.to].parent, self.nodes[edge.to].by) == (from, edge.by)
+    /// The state from which the search first reached `state`, and the move that it made.
+    #[inline]
+    pub fn arrival(&self, state: u32) -> (u32, Move) {
+        (self.nodes[state].parent, Move(self.arrivals.get(state)))
     }
 
-    /// A shortest way from the root.
+    /// A shortest path from the root.
     pub fn path_to(&self, mut state: u32) -> Vec<Edge> {
         let mut path = Vec::new();
         while state != ROOT {
-            path.push(Edge { by: self.nodes[state].by, to: state });
-            state = self.nodes[state].parent;
+            let (parent, by) = self.arrival(state);
+            path.push(Edge { by, to: state });
+            state = parent;
         }
         path.reverse();
         path

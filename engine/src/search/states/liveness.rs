@@ -40,9 +40,12 @@ pub fn violation(graph: &Graph, kind: Kind, truth: impl Fn(&Traits) -> Option<Tr
     Some(close_loop(graph, prefix, &places, false))
 }
 
+fn polls(traits: &Traits) -> bool {
+    traits.flags & (flag::POLLING | flag::LABELLED) == flag::POLLING
+}
+
 /// A shortest way into a trap in which threads only poll, and no observed variable changes.
 pub fn livelock(graph: &Graph) -> Option<Lasso> {
-    let polls = |traits: &Traits| traits.flags & (flag::POLLING | flag::LABELLED) == flag::POLLING;
     if !graph.all_traits().iter().any(polls) {
         return None;
     }
@@ -50,9 +53,8 @@ pub fn livelock(graph: &Graph) -> Option<Lasso> {
     let unlabelled = graph.nodes().filter(|&state| graph.traits(state).flags & flag::LABELLED == 0);
     Components::new(graph).split(unlabelled, |component| {
         let trapped = |&state: &u32| {
-            graph.is_whole(state)
-                && graph.observed(state) == graph.observed(component.states[0])
-                && graph.edges(state).all(|edge| component.contains(edge.to))
+            let stays = |edge| !graph.is_visible(edge) && component.contains(graph.target(edge));
+            graph.is_whole(state) && graph.edge_ids(state).all(stays)
         };
         if component.states.iter().all(trapped) && component.states.iter().any(|&state| polls(graph.traits(state))) {
             component.states.iter().for_each(|&state| places[state as usize] = component.number);
@@ -62,9 +64,33 @@ pub fn livelock(graph: &Graph) -> Option<Lasso> {
     Some(close_loop(graph, graph.path_to(nearest as u32), &places, true))
 }
 
-/// Whether the other threads can go on fairly for ever while the step that `withheld` flags is kept back.
-pub fn withholds_for_ever(graph: &Graph, withheld: u16) -> bool {
-    let withholds = |traits: &Traits| traits.flags & withheld != 0;
+/// Whether several threads can poll for ever without a visible change, although every thread that can move does.
+/// Unlike a [`livelock`], such a loop has a way out.
+pub fn has_retry_loop(graph: &Graph) -> bool {
+    if !graph.all_traits().iter().any(polls) {
+        return false;
+    }
+    let mut found = false;
+    let unlabelled = graph.nodes().filter(|&state| graph.traits(state).flags & flag::LABELLED == 0);
+    Components::invisible(graph).split(unlabelled, |component| {
+        let (mut moved, mut enabled, mut has_poll, mut has_way_out) = (0u64, 0, false, false);
+        for &state in component.states {
+            for edge in graph.edge_ids(state) {
+                let stays = !graph.is_visible(edge) && component.contains(graph.target(edge));
+                moved |= if stays { graph.mover(graph.edge(edge).by) } else { 0 };
+                has_way_out |= !stays;
+            }
+            enabled |= graph.traits(state).enabled;
+            has_poll |= polls(graph.traits(state));
+        }
+        found |= has_poll && has_way_out && moved.count_ones() > 1 && enabled & !moved == 0;
+    });
+    found
+}
+
+/// Whether the other threads can go on fairly for ever while a timeout is withheld.
+pub fn withholds_for_ever(graph: &Graph) -> bool {
+    let withholds = |traits: &Traits| traits.flags & flag::WITHHELD != 0;
     if !graph.all_traits().iter().any(withholds) {
         return false;
     }

@@ -1,28 +1,28 @@
 //! Containers for many millions of small things.
 
+use alloc::collections::TryReserveError;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::hash::Hash;
 use core::ops::{Index, IndexMut};
 
 use crate::Map;
-use crate::model::Fingerprint;
 
 const CHUNK: usize = 1 << 16;
 
 /// A vector that grows without moving, so that it never needs twice its size.
-pub struct Pile<T> {
+pub struct ChunkedVec<T> {
     chunks: Vec<Vec<T>>,
     length: u32,
 }
 
-impl<T> Default for Pile<T> {
+impl<T> Default for ChunkedVec<T> {
     fn default() -> Self {
-        Pile { chunks: Vec::new(), length: 0 }
+        ChunkedVec { chunks: Vec::new(), length: 0 }
     }
 }
 
-impl<T> Pile<T> {
+impl<T> ChunkedVec<T> {
     #[inline]
     pub fn len(&self) -> u32 {
         self.length
@@ -43,7 +43,7 @@ impl<T> Pile<T> {
     }
 }
 
-impl<T> Index<u32> for Pile<T> {
+impl<T> Index<u32> for ChunkedVec<T> {
     type Output = T;
 
     #[inline]
@@ -52,89 +52,130 @@ impl<T> Index<u32> for Pile<T> {
     }
 }
 
-impl<T> IndexMut<u32> for Pile<T> {
+impl<T> IndexMut<u32> for ChunkedVec<T> {
     #[inline]
     fn index_mut(&mut self, index: u32) -> &mut T {
         &mut self.chunks[index as usize / CHUNK][index as usize % CHUNK]
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    hash: u64,
-    check: u32,
-    /// Zero marks a free entry.
-    number: u32,
+/// A vector of numbers that are mostly below 255, and then take one byte.
+#[derive(Default)]
+pub struct SmallNumbers {
+    bytes: ChunkedVec<u8>,
+    /// The index and the value of each larger number, in order.
+    large: Vec<(u32, u32)>,
 }
 
-/// Gives 96 bits of each fingerprint a number above zero. An entry is one cache miss away.
-pub struct Numbering {
-    entries: Vec<Entry>,
-    used: usize,
-}
-
-impl Default for Numbering {
-    fn default() -> Self {
-        Numbering { entries: vec![Entry::default(); 1 << 10], used: 0 }
-    }
-}
-
-impl Numbering {
-    /// Where the entry is, or belongs. The top bits decide, so that growing reads and writes in order.
+impl SmallNumbers {
     #[inline]
-    fn place(&self, hash: u64, check: u32) -> usize {
-        let mask = self.entries.len() - 1;
-        let mut place = (hash >> mask.leading_zeros()) as usize;
-        loop {
-            let entry = self.entries[place];
-            if entry.number == 0 || (entry.hash, entry.check) == (hash, check) {
-                return place;
-            }
-            place = (place + 1) & mask;
+    pub fn push(&mut self, number: u32) {
+        if number >= u8::MAX.into() {
+            self.large.push((self.bytes.len(), number));
         }
+        self.bytes.push(number.min(u8::MAX.into()) as u8);
     }
 
     #[inline]
-    pub fn find(&self, fingerprint: Fingerprint) -> Option<u32> {
-        Some(self.entries[self.place(fingerprint.short(), fingerprint.1 as u32)].number).filter(|&number| number != 0)
-    }
-
-    /// Adds a fingerprint that is not there.
-    #[inline]
-    pub fn add(&mut self, fingerprint: Fingerprint, number: u32) {
-        self.put(Entry { hash: fingerprint.short(), check: fingerprint.1 as u32, number });
-        self.used += 1;
-        if self.used * 4 > self.entries.len() * 3 {
-            let larger = vec![Entry::default(); self.entries.len() * 2];
-            let entries = core::mem::replace(&mut self.entries, larger);
-            entries.into_iter().filter(|entry| entry.number != 0).for_each(|entry| self.put(entry));
+    pub fn get(&self, index: u32) -> u32 {
+        match self.bytes[index] {
+            u8::MAX => self.large[self.large.partition_point(|&(at, _)| at < index)].1,
+            small => small.into(),
         }
-    }
-
-    #[inline]
-    fn put(&mut self, entry: Entry) {
-        let place = self.place(entry.hash, entry.check);
-        self.entries[place] = entry;
     }
 
     pub fn bytes(&self) -> u64 {
-        size_of_val(&self.entries[..]) as u64
+        self.bytes.bytes() + (self.large.capacity() * size_of::<(u32, u32)>()) as u64
+    }
+}
+
+/// A hash table of words other than zero, with linear probing. The high half of a word is its hash.
+pub struct WordTable {
+    words: Vec<u64>,
+    used: usize,
+}
+
+impl Default for WordTable {
+    fn default() -> Self {
+        WordTable { words: vec![0; 1 << 10], used: 0 }
+    }
+}
+
+impl WordTable {
+    pub fn len(&self) -> usize {
+        self.used
+    }
+
+    /// Positions follow the order of the hashes, so growing reads and writes memory in order.
+    #[inline]
+    fn home(&self, word: u64) -> usize {
+        (((word >> 32) * self.words.len() as u64) >> 32) as usize
+    }
+
+    /// The word at which a search for this hash begins. Reading many in a row overlaps their cache misses.
+    #[inline]
+    pub fn first_probe(&self, word: u64) -> u64 {
+        self.words[self.home(word)]
+    }
+
+    /// The word with the hash of `word` that `matches`, or else the free position for `word`.
+    #[inline]
+    pub fn find(&self, word: u64, matches: impl Fn(u64) -> bool) -> Result<u64, usize> {
+        let mut position = self.home(word);
+        loop {
+            match self.words[position] {
+                0 => return Err(position),
+                found if found >> 32 == word >> 32 && matches(found) => return Ok(found),
+                _ => position = if position + 1 == self.words.len() { 0 } else { position + 1 },
+            }
+        }
+    }
+
+    /// Fills a position that `find` has just given. There must be room: see [`WordTable::reserve`].
+    #[inline]
+    pub fn fill(&mut self, position: usize, word: u64) {
+        self.words[position] = word;
+        self.used += 1;
+    }
+
+    /// The length that the table must grow to before it takes `more` words, if it is too short.
+    fn grown_length(&self, more: usize) -> Option<usize> {
+        let needed = (self.used + more) * 5 / 4;
+        (needed >= self.words.len()).then_some(needed * 3 / 2)
+    }
+
+    pub fn reserve(&mut self, more: usize) -> Result<(), TryReserveError> {
+        let Some(length) = self.grown_length(more) else { return Ok(()) };
+        let mut words = Vec::new();
+        words.try_reserve_exact(length)?;
+        words.resize(length, 0);
+        for word in core::mem::replace(&mut self.words, words).into_iter().filter(|&word| word != 0) {
+            if let Err(position) = self.find(word, |_| false) {
+                self.words[position] = word;
+            }
+        }
+        Ok(())
+    }
+
+    /// The most bytes that the table takes while it makes room for `more` words.
+    pub fn bytes(&self, more: usize) -> u64 {
+        ((self.words.len() + self.grown_length(more).unwrap_or(0)) * size_of::<u64>()) as u64
     }
 }
 
 /// Keeps one copy of each value, under a number.
-pub struct Pool<T> {
+pub struct Interner<T> {
     pub values: Vec<T>,
     numbers: Map<T, u32>,
 }
 
-impl<T> Default for Pool<T> {
+impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Pool { values: Vec::new(), numbers: Map::default() }
+        Interner { values: Vec::new(), numbers: Map::default() }
     }
 }
 
-impl<T: Clone + Eq + Hash> Pool<T> {
+impl<T: Clone + Eq + Hash> Interner<T> {
     #[inline]
     pub fn number(&mut self, value: &T) -> u32 {
         if let Some(&number) = self.numbers.get(value) {

@@ -1,5 +1,6 @@
 //! Random graphs, played as programs, against a checker that tries every set of states.
 
+use alloc::collections::VecDeque;
 use alloc::format;
 use alloc::vec::Vec;
 
@@ -10,12 +11,13 @@ use super::*;
 use crate::Set;
 use crate::format::ending::{Ending, Stop};
 use crate::format::facts::Facts;
-use crate::job::{self, Job, Run, Runner};
+use crate::job::{self, Job, Run, Runner, Stepper};
 use crate::mix;
 use crate::model::Fingerprint;
 use crate::model::event::{Event, Log};
+use crate::strategy::follow::SplitMix;
 use crate::strategy::states::notes::{self, Identity, Reading, StateDump, Traits};
-use crate::strategy::states::{Claim, Kind, Plan, Purpose, Truth, Turn};
+use crate::strategy::states::{Claim, Kind, Plan, Purpose, Rules, Truth, Turn};
 
 const THREADS: usize = 3;
 
@@ -49,7 +51,14 @@ impl Automaton {
             (0..THREADS).filter(|&t| self.enabled(state, t) && wanted(self.fairness[t])).map(|t| 1 << t).sum()
         };
         let readings = vec![Reading::new(1, self.kind, self.truths[state])];
-        Traits { enabled: mask(&|_| true), weak: mask(&|f| f == 1), strong: mask(&|f| f == 2), flags: 0, readings }
+        Traits {
+            enabled: mask(&|_| true),
+            weak: mask(&|f| f == 1),
+            strong: mask(&|f| f == 2),
+            inert: 0,
+            flags: 0,
+            readings,
+        }
     }
 
     /// The states that `from` reaches without leaving `within`, as bits.
@@ -94,8 +103,8 @@ impl Automaton {
     }
 
     /// The states on the way, and who moved to each but the first.
-    fn play(&self, script: &[Turn]) -> (Vec<usize>, Vec<usize>) {
-        let (mut states, mut movers) = (vec![0], vec![]);
+    fn play(&self, start: usize, script: &[Turn]) -> (Vec<usize>, Vec<usize>) {
+        let (mut states, mut movers) = (vec![start], vec![]);
         for (index, &turn) in script.iter().enumerate() {
             if let Turn::Pick(thread) = turn {
                 let answer = if let Some(&Turn::Answer(answer)) = script.get(index + 1) { answer } else { 0 };
@@ -107,7 +116,7 @@ impl Automaton {
     }
 
     fn assert_counterexample(&self, plan: &Plan) {
-        let (states, movers) = self.play(&plan.script);
+        let (states, movers) = self.play(0, &plan.script);
         let truths: Vec<Truth> = states.iter().map(|&state| self.truths[state]).collect();
         let Purpose::Show(Some(Claim { lasso: Some((from, to)), .. })) = plan.purpose else {
             let mut level = vec![0];
@@ -136,16 +145,24 @@ struct Player {
     /// What the search is told of a state; telling less than all breaks the promise.
     observe: fn(usize) -> usize,
     log: Log,
+    /// How many more steps it can take from restored states.
+    restores_left: u32,
+    /// The open state, and those that were open before each descent.
+    open: Vec<usize>,
+    reached: usize,
+    queue: VecDeque<usize>,
+    unconfirmed: VecDeque<usize>,
 }
 
-impl Runner for Player {
-    fn run(&mut self, job: &Job) -> Run<'_> {
+impl Player {
+    fn run_from(&mut self, start: usize, job: &Job) -> Run<'_> {
         let job::Plan::States(plan) = &job.plan else { panic!("not a plan of this search") };
-        let (states, movers) = self.automaton.play(&plan.script);
+        let (states, movers) = self.automaton.play(start, &plan.script);
+        self.reached = states[movers.len()];
         self.log.rewind();
         let skipped = if plan.purpose == Purpose::Survey { 0 } else { movers.len() };
         if let Some(&mover) = movers.last().filter(|&&t| self.automaton.steps[states[movers.len() - 1]][t].len() > 1) {
-            notes::write_question(&mut self.log, self.automaton.steps[states[movers.len() - 1]][mover].len() as u32);
+            notes::write_choice(&mut self.log, self.automaton.steps[states[movers.len() - 1]][mover].len() as u32);
         }
         for (steps, &state) in states.iter().enumerate().skip(skipped) {
             let observed = (self.observe)(state) as u64;
@@ -166,22 +183,104 @@ impl Runner for Player {
         };
         Run { facts, events: self.log.events(), stdout: &[], stderr: &[] }
     }
+}
+
+impl Runner for Player {
+    fn run(&mut self, job: &Job) -> Run<'_> {
+        self.run_from(0, job)
+    }
 
     fn microseconds(&self) -> u64 {
         0
     }
+
+    fn stepper(&mut self) -> Option<&mut dyn Stepper> {
+        Some(self)
+    }
+}
+
+impl Stepper for Player {
+    fn begin(&mut self) -> bool {
+        (self.open, self.queue, self.unconfirmed) = (vec![usize::MAX], VecDeque::new(), VecDeque::new());
+        self.restores_left > 0
+    }
+
+    fn step(&mut self, job: &Job, from_start: bool) -> Option<Run<'_>> {
+        self.restores_left = self.restores_left.checked_sub(1)?;
+        Some(self.run_from(if from_start { 0 } else { *self.open.last()? }, job))
+    }
+
+    fn keep(&mut self) {
+        self.unconfirmed.push_back(self.reached);
+    }
+
+    fn confirm(&mut self, accepted: &[bool]) {
+        assert!(accepted.len() <= self.unconfirmed.len());
+        self.queue
+            .extend(self.unconfirmed.drain(..).zip(accepted).filter_map(|(state, &is_new)| is_new.then_some(state)));
+    }
+
+    fn open_next(&mut self) {
+        assert_eq!(self.open.len(), 1);
+        self.open[0] = self.queue.pop_front().or_else(|| self.unconfirmed.pop_front()).expect("a kept state");
+    }
+
+    fn descend(&mut self) {
+        self.open.push(self.reached);
+    }
+
+    fn ascend(&mut self) {
+        self.open.pop();
+    }
+
+    fn bytes(&self) -> u64 {
+        0
+    }
+}
+
+const OPTIONS: Options = Options {
+    rules: Rules { symmetry: false, reduction: false, deadlocks: false, slack: 0 },
+    termination: false,
+    keep_going: false,
+    max_depth: None,
+    max_runs: None,
+    max_bytes: None,
+    workers: 1,
+    wide_level: 2,
+};
+
+/// A whole search. `seed` decides the order of the workers' replies, their lengths, and which workers restore states.
+fn check_with(automaton: &Automaton, options: Options, observe: fn(usize) -> usize, seed: u64) -> Verdict {
+    thread_local!(static LOGS: core::cell::RefCell<Vec<Log>> = const { core::cell::RefCell::new(Vec::new()) });
+    let mut rng = SplitMix(seed);
+    let new_worker = |_| {
+        let log =
+            LOGS.with_borrow_mut(Vec::pop).unwrap_or_else(|| Log::new(vec![Event::default(); 1 << 15].leak(), true));
+        let restores_left = [0, rng.below(100) as u32, u32::MAX, u32::MAX][rng.below(4) as usize];
+        let (open, queue, unconfirmed) = Default::default();
+        let player =
+            Player { automaton: automaton.clone(), observe, log, restores_left, open, reached: 0, queue, unconfirmed };
+        (player, None, None)
+    };
+    let mut workers: Vec<(Player, Option<Expander>, Option<Reply>)> = (0..options.workers).map(new_worker).collect();
+    let mut checker = Checker::new(options);
+    while !checker.is_done() {
+        let index = rng.below(options.workers as u64) as usize;
+        let (player, expander, reply) = &mut workers[index];
+        if let Some(reply) = reply.take() {
+            checker.absorb(index, reply, player);
+        } else if let Some(mut task) = checker.assign(index) {
+            task.max_steps = task.max_steps.min(1 << rng.below(10));
+            *reply = Some(Expander::serve(expander, task, player));
+        }
+    }
+    let verdict = checker.finish(&mut workers[0].0, 0);
+    LOGS.with_borrow_mut(|logs| logs.extend(workers.into_iter().map(|(player, ..)| player.log)));
+    verdict
 }
 
 fn check(automaton: &Automaton, options: Options, observe: fn(usize) -> usize) -> Verdict {
-    thread_local!(static LOG: core::cell::Cell<Option<Log>> = const { core::cell::Cell::new(None) });
-    let log = LOG.take().unwrap_or_else(|| Log::new(vec![Event::default(); 1 << 15].leak(), true));
-    let mut player = Player { automaton: automaton.clone(), observe, log };
-    let mut service = Service::default();
-    service.answer(Request::Start(options), &mut player);
-    while let Some(Reply::Searching(_)) = service.answer(Request::Advance(1), &mut player) {}
-    let Some(Reply::Finished(verdict)) = service.answer(Request::Finish(0), &mut player) else { panic!("no verdict") };
-    LOG.set(Some(player.log));
-    verdict
+    check_with(automaton, options, observe, 0)
 }
 
 /// One thread that goes from each state to the next, and stays in the last.
@@ -191,11 +290,11 @@ fn chain(length: usize) -> Automaton {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn verdicts_and_counterexamples_follow_the_definitions(automaton in automata()) {
-        let verdict = check(&automaton, Options { keep_going: true, ..Options::default() }, |state| state);
+    fn verdicts_and_counterexamples_follow_the_definitions(automaton in automata(), workers in 1..4usize, seed: u64) {
+        let verdict = check_with(&automaton, Options { keep_going: true, workers, ..OPTIONS }, |state| state, seed);
         prop_assert_eq!(verdict.counts.states, u64::from(automaton.reach(1, !0).count_ones()));
         prop_assert!(verdict.limit.is_none() && verdict.divergence.is_none());
         prop_assert_eq!(verdict.findings.len(), usize::from(automaton.is_violated()));
@@ -205,27 +304,53 @@ proptest! {
 
 #[test]
 fn limits_are_reported_only_when_they_leave_something_out() {
-    let at_depth = |depth| check(&chain(5), Options { max_depth: Some(depth), ..Options::default() }, |state| state);
+    let at_depth = |depth| check(&chain(5), Options { max_depth: Some(depth), ..OPTIONS }, |state| state);
     assert_eq!((at_depth(3).limit, at_depth(3).counts.states), (Some(Limit::Depth), 4));
     assert_eq!((at_depth(5).limit, at_depth(5).counts.depth), (None, 4));
-    let small = Options { max_bytes: Some(1), ..Options::default() };
-    assert_eq!(check(&chain(5), small, |state| state).limit, Some(Limit::Memory));
+    let small = Options { max_bytes: Some(1), ..OPTIONS };
+    assert_eq!(check(&chain(5_000), small, |state| state).limit, Some(Limit::Memory));
 }
 
 #[test]
 fn a_hidden_counter_is_noticed() {
-    assert!(check(&chain(300), Options::default(), |state| usize::from(state == 299)).divergence.is_some());
+    assert!(check(&chain(300), OPTIONS, |state| usize::from(state == 299)).divergence.is_some());
+}
+
+#[test]
+fn workers_share_a_wide_graph_without_changing_it() {
+    for seed in 0..24 {
+        let (mut rng, size) = (SplitMix(seed), 1_500);
+        let mut targets = |_| (0..rng.below(3)).map(|_| rng.below(size as u64) as usize).collect();
+        let mut automaton = chain(size);
+        automaton.steps[1..].iter_mut().for_each(|steps| *steps = core::array::from_fn(&mut targets));
+        let (mut distances, mut queue) = (crate::Map::from_iter([(0, 0)]), VecDeque::from([0]));
+        let (mut transitions, mut farthest) = (1, 0);
+        while let Some(state) = queue.pop_front() {
+            farthest = state;
+            for to in automaton.steps[state].concat() {
+                transitions += 1;
+                let distance = distances[&state] + 1;
+                queue.extend(distances.try_insert(to, distance).is_ok().then_some(to));
+            }
+        }
+        automaton.truths[farthest].p = false;
+        let options = Options { keep_going: true, workers: 1 + seed as usize % 4, wide_level: 16, ..OPTIONS };
+        let Verdict { counts, limit, divergence, findings, .. } = check_with(&automaton, options, |state| state, seed);
+        assert_eq!(
+            (counts.states, counts.transitions, counts.depth),
+            (distances.len() as u64, transitions, distances[&farthest])
+        );
+        assert!(limit.is_none() && divergence.is_none() && findings.len() == 1);
+        automaton.assert_counterexample(&findings[0].plan);
+    }
 }
 
 #[test]
 fn fingerprints_of_similar_states_differ() {
-    let mut numbering = store::Numbering::default();
-    for number in 1..200_000u32 {
+    let keys = (0..200_000u32).map(|number| {
         let parts = [number % 64, number / 64 % 64, number / 4096].into_iter().zip(0..);
         let hash = |(value, place): (u32, u64)| Fingerprint::START.and(mix(place, 0)).and_bytes(&value.to_le_bytes());
-        let fingerprint = parts.map(hash).fold(Fingerprint::ZERO, Fingerprint::plus);
-        assert_eq!(numbering.find(fingerprint), None);
-        numbering.add(fingerprint, number);
-        assert_eq!(numbering.find(fingerprint), Some(number));
-    }
+        messages::Key::from(parts.map(hash).fold(Fingerprint::ZERO, Fingerprint::plus)).check
+    });
+    assert_eq!(keys.collect::<Set<_>>().len(), 200_000);
 }

@@ -5,12 +5,12 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Truth};
+use super::{Kind, Rules, Truth};
 use crate::model::event::{Event, Log, read_text, tag};
 use crate::model::{Fingerprint, ThreadId};
 
 /// Kinds of note and a sort of text, apart from those of other searches.
-const QUESTION: u8 = 200;
+const CHOICE: u8 = 200;
 const STATE: u8 = 201;
 const THREADS: u8 = 202;
 const PROPERTY: u8 = 203;
@@ -27,17 +27,17 @@ pub mod flag {
     /// A long wait may not time out yet.
     pub const WITHHELD: u16 = 1 << 3;
     /// There are more threads than slots.
-    pub const CROWDED: u16 = 1 << 4;
+    pub const TOO_MANY_THREADS: u16 = 1 << 4;
     /// The last step made more choices than can be explored.
-    pub const ENDLESS_QUESTIONS: u16 = 1 << 5;
-    /// Under symmetry, a join waits for more threads than its own.
-    pub const JOIN_WITHHELD: u16 = 1 << 6;
-    /// Under symmetry, the program has joined some interchangeable threads and not the others.
-    pub const LOPSIDED: u16 = 1 << 7;
+    pub const ENDLESS_CHOICES: u16 = 1 << 5;
+    /// Under symmetry, an operation other than a join names one of several interchangeable threads.
+    pub const ASYMMETRIC: u16 = 1 << 6;
+    /// Under reduction, a thread is about to do something that inert steps may not commute with.
+    pub const IRREDUCIBLE: u16 = 1 << 7;
 }
 
 /// A property, by a hash that every run agrees on, and its truth in one state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reading(u64);
 
 impl Reading {
@@ -70,18 +70,41 @@ impl Reading {
 }
 
 /// What the search needs to know of a state besides its identity. Many states share them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Traits {
     /// The slots of the threads that may move.
     pub enabled: u64,
     /// Those of them, and of the threads whose timeouts are withheld, that are weakly fair.
     pub weak: u64,
     pub strong: u64,
+    /// Under reduction, the slot of a thread whose next step runs none of the program's code, and commutes with all
+    /// that the other threads can do before it. See [`Model::is_inert`](crate::model::Model::is_inert).
+    pub inert: u64,
     pub flags: u16,
     pub readings: Vec<Reading>,
 }
 
 impl Traits {
+    fn has_liveness(&self) -> bool {
+        self.readings.iter().any(|reading| reading.kind() != Kind::Always)
+    }
+
+    pub fn rules_out_symmetry(&self) -> bool {
+        self.flags & flag::ASYMMETRIC != 0 || self.has_liveness()
+    }
+
+    pub fn rules_out_reduction(&self) -> bool {
+        self.flags & flag::IRREDUCIBLE != 0 || self.has_liveness()
+    }
+
+    /// Whether a search with these rules may stop or change its rules at a state with these traits.
+    pub fn may_end_search(&self, rules: &Rules) -> bool {
+        self.flags & (flag::TOO_MANY_THREADS | flag::ENDLESS_CHOICES) != 0
+            || self.readings.iter().any(|reading| reading.breaks_invariant())
+            || (rules.symmetry && self.rules_out_symmetry())
+            || (rules.reduction && self.rules_out_reduction())
+    }
+
     pub fn truth(&self, key: u64) -> Option<Truth> {
         self.readings.iter().find(|reading| reading.key() == key).map(|reading| reading.truth())
     }
@@ -113,15 +136,20 @@ fn note(kind: u8, words: [u64; 3]) -> Event {
 }
 
 #[inline]
-pub fn write_question(log: &mut Log, options: u32) {
-    log.note(note(QUESTION, [options.into(), 0, 0]));
+pub fn write_choice(log: &mut Log, options: u32) {
+    log.note(note(CHOICE, [options.into(), 0, 0]));
 }
 
 #[inline]
 pub fn write_state(log: &mut Log, identity: &Identity, traits: &Traits) {
     let Identity { fingerprint, observed, steps } = *identity;
     log.note(Event { thread: steps, ..note(STATE, [fingerprint.0, fingerprint.1, observed]) });
-    log.note(Event { flags: traits.flags, ..note(THREADS, [traits.enabled, traits.weak, traits.strong]) });
+    let inert = traits.inert.trailing_zeros();
+    log.note(Event {
+        flags: traits.flags,
+        thread: inert,
+        ..note(THREADS, [traits.enabled, traits.weak, traits.strong])
+    });
     for reading in &traits.readings {
         log.note(note(PROPERTY, [reading.0, 0, 0]));
     }
@@ -133,8 +161,8 @@ pub fn write_dump(log: &mut Log, dump: &StateDump) {
 }
 
 /// How many options each choice had.
-pub fn questions(events: &[Event]) -> impl Iterator<Item = u32> {
-    events.iter().filter(|event| (event.tag, event.kind) == (tag::NOTE, QUESTION)).map(|event| event.object as u32)
+pub fn choices(events: &[Event]) -> impl Iterator<Item = u32> {
+    events.iter().filter(|event| (event.tag, event.kind) == (tag::NOTE, CHOICE)).map(|event| event.object as u32)
 }
 
 /// Each state, with the notes that [`read_traits`] takes.
@@ -149,7 +177,7 @@ pub fn states(events: &[Event]) -> impl Iterator<Item = (Identity, &[Event])> {
 pub fn read_traits(events: &[Event], traits: &mut Traits) {
     let Some((threads, rest)) = events.split_first() else { return };
     (traits.enabled, traits.weak, traits.strong) = (threads.object, threads.second, threads.site);
-    traits.flags = threads.flags;
+    (traits.flags, traits.inert) = (threads.flags, 1u64.checked_shl(threads.thread).unwrap_or(0));
     let readings = rest.iter().take_while(|event| (event.tag, event.kind) == (tag::NOTE, PROPERTY));
     traits.readings.clear();
     traits.readings.extend(readings.map(|event| Reading(event.object)));

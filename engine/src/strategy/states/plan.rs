@@ -39,6 +39,8 @@ pub enum Turn {
 pub struct Rules {
     /// Threads with the same routine and argument are interchangeable.
     pub symmetry: bool,
+    /// Where a thread's step is inert, the steps of the others are left out.
+    pub reduction: bool,
     /// A cycle of waits ends the run.
     pub deadlocks: bool,
     /// A wait may time out only if no fair thread can move this much sooner, in nanoseconds.

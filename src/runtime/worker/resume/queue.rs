@@ -1,133 +1,135 @@
-//! The images of the states that wait for their turn, each as its difference from the one before.
+//! The images of the states that wait for their turn, each as its delta from the image before it.
 //!
-//! An image is a list of lines and then a zero. A line is a word with the low half of its number and a bit for each
-//! of its words that differs, and then those words. A word without such bits gives the high half from there on.
+//! When a step is taken, it is not yet known whether its state is new. So the step's delta first goes into a journal,
+//! together with every move of the open state. The journal is turned into images once the search has decided.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use super::mirror::Line;
+use super::delta::{self, Sum};
+use crate::sys::PAGE;
+use crate::sys::arch::{Vectors, vectorised};
 
-const CHUNK: usize = 64 << 10;
-/// The most that a line takes up.
-const LONGEST: usize = 2 + 16;
+const CHUNK_WORDS: usize = 32 << 10;
+/// So many empty chunks keep their memory for later images.
+const SPARE_CHUNKS: usize = 4;
+
+/// The first word of an entry in the journal, before its delta.
+const MOVE: u32 = 0;
+const STEP: u32 = 1;
 
 #[derive(Default)]
 pub struct Queue {
+    journal: Vec<u32>,
+    /// How much of the journal has been turned into images.
+    journal_read: usize,
+    /// The delta from the newest image to the state that was open at that point of the journal.
+    to_open: Sum,
+    /// Room for the image that is being made.
+    draft: Vec<u32>,
     chunks: VecDeque<Vec<u32>>,
     /// How much of the first chunk has been taken.
     taken: usize,
-    /// Room for the image that is being written.
-    draft: Vec<u32>,
-}
-
-pub struct Writer<'queue> {
-    words: &'queue mut [u32],
-    end: usize,
-    high: u32,
-}
-
-pub struct Reader<'queue> {
-    words: &'queue [u32],
-    taken: &'queue mut usize,
-    high: u32,
-    /// The words of the present line that differ.
-    mask: u16,
+    spare: Vec<Vec<u32>>,
 }
 
 impl Queue {
     pub fn bytes(&self) -> usize {
-        self.chunks.iter().map(|chunk| size_of_val(&chunk[..])).sum()
+        let words = self.chunks.iter().map(Vec::len).sum::<usize>() + self.journal.capacity();
+        words * size_of::<u32>() + self.to_open.bytes()
     }
 
-    /// Begins an image of at most so many lines.
+    /// Notes that the open state has changed by this delta.
     #[inline]
-    pub fn begin_image(&mut self, lines: usize) -> Writer<'_> {
-        self.draft.resize(lines * LONGEST + 1, 0);
-        Writer { words: &mut self.draft, end: 0, high: 0 }
+    pub fn note_move(&mut self, delta: &[u32]) {
+        self.journal.push(MOVE);
+        self.journal.extend_from_slice(delta);
     }
 
-    /// Queues the image that has been written.
+    /// Notes a step from the open state. Its delta has to be appended to the result.
     #[inline]
-    pub fn push(&mut self, length: usize) {
-        match self.chunks.back_mut().filter(|chunk| chunk.len() + length <= CHUNK) {
-            Some(chunk) => chunk.extend_from_slice(&self.draft[..length]),
+    pub fn note_step(&mut self) -> &mut Vec<u32> {
+        self.journal.push(STEP);
+        &mut self.journal
+    }
+
+    /// Makes an image of each step in the journal that is `accepted`, and empties the journal.
+    pub fn confirm(&mut self, accepted: &[bool]) {
+        vectorised(
+            #[inline(always)]
+            |vectors| {
+                for &is_accepted in accepted {
+                    self.read_step(vectors, is_accepted);
+                }
+                while self.journal_read < self.journal.len() {
+                    self.read_step(vectors, false);
+                }
+            },
+        );
+        self.journal.clear();
+        self.journal_read = 0;
+    }
+
+    /// Reads the journal up to the end of its next step.
+    #[inline(always)]
+    fn read_step(&mut self, vectors: Vectors, is_accepted: bool) {
+        while let Some((&kind, rest)) = self.journal[self.journal_read..].split_first() {
+            let applies = kind == MOVE || is_accepted;
+            self.journal_read +=
+                1 + if applies { self.to_open.add(vectors, rest) } else { delta::read(vectors, rest, |_, _| {}) };
+            if kind == STEP && is_accepted {
+                self.draft.clear();
+                self.to_open.take(vectors, &mut self.draft);
+                self.to_open.add(vectors, rest);
+                self.push_draft();
+            }
+            if kind == STEP {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    fn push_draft(&mut self) {
+        match self.chunks.back_mut().filter(|chunk| chunk.len() + self.draft.len() <= CHUNK_WORDS) {
+            Some(chunk) => chunk.extend_from_slice(&self.draft),
             None => {
-                let mut chunk = Vec::with_capacity(CHUNK);
-                chunk.extend_from_slice(&self.draft[..length]);
+                let mut chunk = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(CHUNK_WORDS));
+                chunk.extend_from_slice(&self.draft);
                 self.chunks.push_back(chunk);
             }
         }
     }
 
-    /// The oldest image, which has to be read to its end.
-    #[inline]
-    pub fn take_image(&mut self) -> Reader<'_> {
-        if self.chunks.front().is_some_and(|chunk| chunk.len() == self.taken) {
-            self.chunks.pop_front();
+    /// Takes the oldest image, which is a move of the open state. `apply` makes that move, and returns its length. If
+    /// there is no image, the oldest step in the journal is accepted.
+    #[inline(always)]
+    pub fn take(&mut self, vectors: Vectors, apply: impl FnOnce(&[u32]) -> usize) {
+        if self.chunks.len() <= 1 && self.chunks.front().is_none_or(|chunk| chunk.len() == self.taken) {
+            self.read_step(vectors, true);
+        }
+        if let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.len() == self.taken) {
             self.taken = 0;
+            self.recycle(chunk);
         }
-        let words = self.chunks.front().expect("an image was kept for each state that is opened");
-        Reader { words, taken: &mut self.taken, high: 0, mask: 0 }
-    }
-}
-
-impl Writer<'_> {
-    #[inline(always)]
-    fn put(&mut self, word: u32) {
-        self.words[self.end] = word;
-        self.end += 1;
+        let words = &self.chunks.front().expect("a step was kept for each state that is opened")[self.taken..];
+        let image = &words[..apply(words)];
+        self.taken += image.len();
+        self.journal.push(MOVE);
+        self.journal.extend_from_slice(image);
     }
 
-    #[inline(always)]
-    pub fn add_line(&mut self, number: u32, mut mask: u16, line: &Line) {
-        if number >> 16 != self.high {
-            self.high = number >> 16;
-            self.put((self.high + 1) << 16);
+    /// The queue shrinks while the graph still grows, in another process, so the kernel gets the memory back.
+    #[cold]
+    fn recycle(&mut self, mut chunk: Vec<u32>) {
+        if self.spare.len() < SPARE_CHUNKS {
+            chunk.clear();
+            self.spare.push(chunk);
+        } else {
+            let words = chunk.as_mut_ptr_range();
+            let pages = (words.start as usize).next_multiple_of(PAGE)..words.end as usize & !(PAGE - 1);
+            // SAFETY: the pages lie within the chunk, which is not read again.
+            unsafe { raw_syscall!(libc::SYS_madvise, pages.start, pages.len(), libc::MADV_DONTNEED) };
         }
-        self.put(number << 16 | u32::from(mask));
-        while mask != 0 {
-            self.put(line.0[mask.trailing_zeros() as usize]);
-            mask &= mask - 1;
-        }
-    }
-
-    /// Gives the image's length.
-    #[inline(always)]
-    pub fn end(mut self) -> usize {
-        self.put(0);
-        self.end
-    }
-}
-
-impl Reader<'_> {
-    #[inline(always)]
-    fn take(&mut self) -> u32 {
-        *self.taken += 1;
-        self.words[*self.taken - 1]
-    }
-
-    /// The number of the next line.
-    #[inline(always)]
-    pub fn next_line(&mut self) -> Option<usize> {
-        let mut header = self.take();
-        if header as u16 == 0 {
-            self.high = (header >> 16).checked_sub(1)?;
-            header = self.take();
-        }
-        self.mask = header as u16;
-        Some((self.high << 16 | header >> 16) as usize)
-    }
-
-    /// Changes that line.
-    #[inline(always)]
-    pub fn apply(&mut self, line: &mut Line) {
-        let (mut at, mut mask) = (*self.taken, self.mask);
-        while mask != 0 {
-            line.0[mask.trailing_zeros() as usize] = self.words[at];
-            at += 1;
-            mask &= mask - 1;
-        }
-        *self.taken = at;
     }
 }

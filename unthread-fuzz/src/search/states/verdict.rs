@@ -1,12 +1,13 @@
 //! Says what a search of states has shown, and what it has not.
 
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 use unthread_engine::format::channel::fact;
-use unthread_engine::model::settings::{ANY_SLACK, format_duration};
+use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::search::states::{Counts, Divergence, Limit, Options, Outcome, Verdict};
 use unthread_engine::strategy::states::MAX_THREADS;
 
 use crate::campaign::{self, Campaign};
+use crate::search::caveats::{Caveats, not_covered, slack_bound, spurious_bound};
 use crate::terminal::{counted, number};
 
 /// A warning lists this many observed values.
@@ -15,7 +16,7 @@ const LISTED: usize = 16;
 pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> campaign::Verdict {
     let Counts { states, observed_states, transitions, depth, .. } = verdict.counts;
     if options.rules.symmetry && !verdict.rules.symmetry {
-        campaign.warn("--symmetry was not used, since fairness or the program's joins tell the threads apart");
+        campaign.warn("--symmetry was not used, since fairness or the program's use of its threads tells them apart");
     }
     if options.rules.slack != verdict.rules.slack {
         campaign.warn("the clock is no part of a state, so this program's waits may time out at any moment");
@@ -26,11 +27,12 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
     let limits = limits(campaign, verdict, options);
     let complete = limits.is_empty() && verdict.limit.is_none();
     let mut lines = vec![format!(
-        "{} ({} of the observed variables), {}, depth {}",
+        "{} ({} of the observed variables), {}, depth {}{}",
         counted(states, "state"),
         counted(observed_states, "value"),
         counted(transitions, "transition"),
         number(depth),
+        if verdict.is_reduced { ", after reduction" } else { "" },
     )];
     let mut properties = Vec::new();
     for (kind, name, outcome) in &verdict.properties {
@@ -42,19 +44,18 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
         lines.push(format!("{} {name:?}: {outcome}", kind.name()));
         properties.push(json!({"name": name, "kind": kind.name(), "verdict": outcome}));
     }
+    let (bounds, not_covered) = (bounds(campaign, verdict), not_covered(verdict.retry_livelock));
     if verdict.limit != Some(Limit::Failure) {
         lines.extend(limits.iter().map(|(_, why)| format!("not complete: {why}")));
         lines.extend((complete && verdict.findings.is_empty()).then(|| format!("proved: {}", proved(options))));
-        lines.push(format!("covered: {}", coverage(campaign, verdict)));
+        lines.push(format!("covered: {}", coverage(campaign, &bounds)));
+        lines.extend(not_covered.line("not covered"));
     }
-    let asked = json!({
-        "max_depth": options.max_depth,
-        "deadlocks": options.rules.deadlocks,
-        "termination": options.termination,
-        "symmetry": options.rules.symmetry,
-    });
     let extra = [
-        ("options", asked),
+        ("options", asked(options)),
+        ("bounds", bounds.json()),
+        ("not_covered", not_covered.json()),
+        ("reduced", json!(verdict.is_reduced)),
         ("accesses", json!(if campaign.flags() & fact::INSTRUMENTED == 0 { "none" } else { "all" })),
         ("memory_model", json!("sc")),
         ("limits", json!(limits.iter().map(|(name, _)| name).collect::<Vec<_>>())),
@@ -64,6 +65,23 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
     ];
     let extra = Map::from_iter(extra.map(|(name, value)| (name.into(), value)));
     campaign::Verdict { complete, states: Some(states), observed_states: Some(observed_states), lines, extra }
+}
+
+/// A level of the graph needs the whole level before it, so shards, which do not talk, cannot divide the search.
+pub fn of_idle_shard(options: &Options) -> campaign::Verdict {
+    let lines = vec!["nothing to do: shard 0 searches the whole graph of states, and has the verdict".into()];
+    let extra = Map::from_iter([("options".into(), asked(options))]);
+    campaign::Verdict { complete: true, states: Some(0), observed_states: Some(0), lines, extra }
+}
+
+fn asked(options: &Options) -> Value {
+    json!({
+        "reduction": if options.rules.reduction { "dpor" } else { "none" },
+        "max_depth": options.max_depth,
+        "deadlocks": options.rules.deadlocks,
+        "termination": options.termination,
+        "symmetry": options.rules.symmetry,
+    })
 }
 
 /// Why behaviours may be missing: a name for JSON, and a sentence.
@@ -92,7 +110,8 @@ fn why(limit: Limit, options: &Options) -> Option<(&'static str, String)> {
             ("memory", format!("the memory limit of {bytes} bytes (--max-memory) was reached"))
         }
         Limit::Threads => ("threads", format!("a state has more than {MAX_THREADS} threads")),
-        Limit::Questions => ("choices", "one step keeps choosing without end".into()),
+        Limit::Worker => ("worker", "a worker was killed".into()),
+        Limit::Choices => ("choices", "one step keeps choosing without end".into()),
         Limit::Failure => return None,
     })
 }
@@ -103,22 +122,22 @@ fn proved(options: &Options) -> String {
     format!("no reachable state {deadlocks}{ends}")
 }
 
-fn coverage(campaign: &Campaign, verdict: &Verdict) -> String {
-    let mut parts: Vec<String> = vec![if campaign.flags() & fact::INSTRUMENTED == 0 {
-        "switches at synchronisation only, not at memory accesses".into()
+fn bounds(campaign: &Campaign, verdict: &Verdict) -> Caveats {
+    let (rules, mut bounds) = (verdict.rules, Caveats::default());
+    bounds.add("spurious", true, spurious_bound(campaign));
+    bounds.add("symmetry", rules.symmetry, "threads with one routine and argument as interchangeable");
+    let slack = format!("{} (see --slack any)", slack_bound(rules.slack));
+    bounds.add("slack", verdict.withheld_timeouts && rules.slack != ANY_SLACK, slack);
+    bounds
+}
+
+fn coverage(campaign: &Campaign, bounds: &Caveats) -> String {
+    let switches = if campaign.flags() & fact::INSTRUMENTED == 0 {
+        "switches at synchronisation only, not at memory accesses"
     } else {
-        "switches at memory accesses too, but data races only along one way to each state".into()
-    }];
-    parts.push("sequential consistency".into());
-    parts.extend(campaign.target().settings.spurious.then(|| "at most one spurious wake-up a run".into()));
-    parts.extend(verdict.rules.symmetry.then(|| {
-        "threads with one routine and argument as interchangeable, and joined once all of them had finished".into()
-    }));
-    if verdict.withheld_timeouts && verdict.rules.slack != ANY_SLACK {
-        let slack = format_duration(verdict.rules.slack);
-        parts.push(format!("timers run at most {slack} ahead of other threads (see --slack any)"));
-    }
-    parts.join("; ")
+        "switches at memory accesses too, but data races only along one way to each state"
+    };
+    [switches, "sequential consistency"].into_iter().chain(bounds.phrases()).collect::<Vec<_>>().join("; ")
 }
 
 fn unobserved_state(Divergence { state, slot }: &Divergence) -> String {

@@ -1,27 +1,41 @@
-//! The breadth-first search, which finds the safety failures as it goes.
+//! The coordinator of the search: it hands out tasks, builds the graph from the replies, and decides when to stop.
 
-mod verdict;
+mod failures;
+mod finish;
+mod merge;
 
+use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::graph::{Edge, Graph, Move, ROOT};
-use super::machine::Machine;
-use super::{Counts, Divergence, Finding, Limit, Options, Outcome, liveness};
+use super::frontier::{Frontier, TASK_STEPS};
+use super::graph::{Edge, Graph, Move};
+use super::messages::{Reply, Task, Walk, Work, digest};
+use super::{Counts, Divergence, Finding, Limit, Outcome, audit, liveness};
 use crate::Set;
-use crate::format::channel::fact;
-use crate::format::ending::{Ending, Stop};
-use crate::format::facts::Facts;
+use crate::format::ending::Ending;
 use crate::job::Runner;
 use crate::model::settings::ANY_SLACK;
-use crate::strategy::states::notes::{self, Identity, Reading, Traits, flag};
-use crate::strategy::states::{Claim, Kind, Plan, Purpose, Turn};
+use crate::strategy::states::notes::flag;
+use crate::strategy::states::{Kind, Rules};
 
-/// State and edge numbers have 32 bits, and the analysis needs room beside them.
-const MAX_STATES: u32 = 1 << 29;
-const MAX_EDGES: u32 = u32::MAX - 1;
-/// The clock and the limits are looked at about this often.
-const CHECK_EVERY_MICROSECONDS: u64 = 1_000;
+/// The number of states in a level from which more workers pay off.
+pub const WIDE_LEVEL: usize = 256;
+/// The walks in one task of the audit.
+const AUDIT_TASK: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub rules: Rules,
+    pub termination: bool,
+    pub keep_going: bool,
+    pub max_depth: Option<u64>,
+    pub max_runs: Option<u64>,
+    pub max_bytes: Option<u64>,
+    pub workers: usize,
+    /// [`WIDE_LEVEL`], unless a test wants a small graph to be shared.
+    pub wide_level: usize,
+}
 
 struct Property {
     key: u64,
@@ -30,25 +44,52 @@ struct Property {
     outcome: Outcome,
 }
 
+/// What the checker remembers of a worker between its replies.
+#[derive(Default)]
+struct Worker {
+    /// The graph's numbers for the worker's numbers.
+    traits: Vec<u32>,
+    moves: Vec<Move>,
+    /// For each image that the worker has kept in its latest task and not opened, whether its state was new.
+    accepted: VecDeque<bool>,
+    /// The edges so far of the state that it is expanding, each with whether it is visible.
+    edges: Vec<(Edge, bool)>,
+    /// Whether it is expanding a state that it ran ahead into, and whose steps do not count.
+    is_ignored: bool,
+    image_bytes: u64,
+    /// The walks of its task, during the audit.
+    walks: Vec<Vec<Edge>>,
+}
+
+enum Phase {
+    Search,
+    /// The walks that no worker has yet.
+    Audit(VecDeque<Vec<Edge>>),
+    Done,
+}
+
 pub struct Checker {
     options: Options,
+    attempt: u32,
+    phase: Phase,
     graph: Graph,
-    machine: Machine,
-    /// The step to try next from the open state; empty between threads.
-    turns: Vec<Turn>,
-    /// The threads of the open state that are still to be tried.
-    untried: u64,
-    /// How many options each choice of the latest step had.
-    questions: Vec<u32>,
-    traits: Traits,
-    /// The first state of the next level.
-    level_end: u32,
-    /// All but the graph's own.
+    frontier: Frontier,
+    workers: Vec<Worker>,
+    /// Those that the graph does not give.
     counts: Counts,
     limit: Option<Limit>,
-    halted: bool,
+    /// The rules with which to start again, because a shortcut has turned out to be unsound for this program.
+    restart: Option<Rules>,
+    /// Whether the reduction has left out any step.
+    has_pruned: bool,
+    /// For each of the graph's traits, whether a state has them.
+    is_judged: Vec<bool>,
+    /// The flags of all those traits together.
+    seen_flags: u16,
     properties: Vec<Property>,
     findings: Vec<Finding>,
+    /// A failure that the reduced search found, in case the search for a shorter one reaches a limit.
+    longer_finding: Option<Finding>,
     /// Endings and signatures of the failures that are not properties.
     known_failures: Set<(Ending, u64)>,
     /// The first counterexample, for the drawing.
@@ -60,286 +101,199 @@ impl Checker {
     pub fn new(mut options: Options) -> Checker {
         // Fairness belongs to one thread, which a loop through symmetric states loses track of.
         options.rules.symmetry &= !options.termination;
+        // The reduction keeps neither fair loops nor the lengths of paths.
+        options.rules.reduction &= !options.termination && options.max_depth.is_none();
         Checker {
             options,
+            attempt: 0,
+            phase: Phase::Search,
             graph: Graph::default(),
-            machine: Machine::new(options.rules),
-            turns: Vec::new(),
-            untried: 0,
-            questions: Vec::new(),
-            traits: Traits::default(),
-            level_end: 1,
+            frontier: Frontier::new(options.workers, options.wide_level),
+            workers: (0..options.workers).map(|_| Worker::default()).collect(),
             counts: Counts::default(),
             limit: None,
-            halted: false,
+            restart: None,
+            has_pruned: false,
+            is_judged: Vec::new(),
+            seen_flags: 0,
             properties: Vec::new(),
             findings: Vec::new(),
+            longer_finding: None,
             known_failures: Set::default(),
             shown: Vec::new(),
             divergence: None,
         }
     }
 
+    /// The counts since the search last started.
     pub fn counts(&self) -> Counts {
         Counts {
+            attempt: self.attempt,
             states: u64::from(self.graph.nodes().end - 1),
             observed_states: self.graph.observed_count() as u64,
             transitions: self.graph.edge_count().into(),
-            unexpanded: u64::from(self.graph.nodes().end - self.graph.open()),
-            depth: self.graph.path_to(self.graph.nodes().end - 1).len().saturating_sub(1) as u64,
+            unexpanded: self.frontier.len() as u64,
             ..self.counts
         }
     }
 
-    /// Searches for a while, and says whether there is more to do.
-    pub fn advance(&mut self, runner: &mut dyn Runner, microseconds: u64) -> bool {
-        let mut now = runner.microseconds();
-        let end = now.saturating_add(microseconds);
-        let mut batch = 1;
-        loop {
-            for _ in 0..batch {
-                if self.halted || self.graph.open() == self.graph.nodes().end {
-                    return self.start_again_if_unsound(runner);
-                }
-                self.try_step(runner);
+    /// Whether no task is left, so that it is time for [`Checker::finish`].
+    pub fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done)
+    }
+
+    /// Whether workers other than the first are worth starting.
+    pub fn wants_more_workers(&self) -> bool {
+        self.frontier.has_been_wide && matches!(self.phase, Phase::Search)
+    }
+
+    /// Whether a new worker computes the same fingerprints as the first. They depend on the program's addresses.
+    pub fn admits(&self, runner: &mut dyn Runner) -> bool {
+        let path = self.graph.path_to(self.graph.nodes().end - 1);
+        audit::agreement(&self.graph, &path, &self.survey(runner, &path)) == path.len()
+    }
+
+    /// The next task for a worker that has none. None means that it has to wait for the others, or that all is done.
+    pub fn assign(&mut self, index: usize) -> Option<Task> {
+        let worker = &mut self.workers[index];
+        let work = match &mut self.phase {
+            Phase::Search if self.frontier.assigned(index).is_some() || worker.is_ignored => Work::Continue,
+            Phase::Search => {
+                let mut expansion = self.frontier.assign(index, &self.graph)?;
+                expansion.runs_ahead &= self.options.max_depth.is_none();
+                Work::Expand(expansion)
             }
-            let bytes = self.graph.bytes() + self.machine.stepper(runner).map_or(0, |stepper| stepper.bytes());
-            if self.options.max_bytes.is_some_and(|limit| bytes > limit) {
-                self.halt(Limit::Memory);
+            Phase::Audit(walks) if !walks.is_empty() => {
+                worker.walks = walks.drain(..walks.len().min(AUDIT_TASK)).collect();
+                let describe = |walk: &Vec<Edge>| Walk {
+                    script: self.graph.script(walk),
+                    length: walk.len() as u32,
+                    digest: digest(walk.iter().map(|edge| self.graph.check(edge.to))),
+                };
+                Work::Audit(worker.walks.iter().map(describe).collect())
             }
-            let before = core::mem::replace(&mut now, runner.microseconds());
-            if now >= end {
-                return true;
-            }
-            batch = if now - before < CHECK_EVERY_MICROSECONDS { (batch * 2).min(256) } else { 1 };
-        }
-    }
-
-    fn halt(&mut self, limit: Limit) {
-        self.limit = Some(limit);
-        self.halted = true;
-    }
-
-    /// Restored states, symmetry and withheld timeouts are shortcuts that some programs turn out not to allow.
-    fn start_again_if_unsound(&mut self, runner: &mut dyn Runner) -> bool {
-        let mut options = self.options;
-        if self.limit == Some(Limit::Failure) {
-            return false;
-        }
-        let is_settled = self.machine.stepper(runner).is_none_or(|stepper| stepper.settle().is_ok());
-        if options.rules.symmetry && self.tells_threads_apart() {
-            options.rules.symmetry = false;
-        } else if !self.halted && liveness::withholds_for_ever(&self.graph, flag::WITHHELD) {
-            options.rules.slack = ANY_SLACK;
-        } else if is_settled {
-            return false;
-        }
-        self.start_again(options);
-        true
-    }
-
-    fn start_again(&mut self, options: Options) {
-        *self = Checker { counts: Counts { depth: 0, ..self.counts }, ..Checker::new(options) };
-    }
-
-    fn tells_threads_apart(&self) -> bool {
-        self.has_liveness()
-            || self.graph.all_traits().iter().any(breaks_symmetry)
-            || liveness::livelock(&self.graph).is_some()
-            || liveness::withholds_for_ever(&self.graph, flag::JOIN_WITHHELD)
-    }
-
-    fn has_liveness(&self) -> bool {
-        self.properties.iter().any(|property| property.kind != Kind::Always)
-    }
-
-    /// Takes one step from the open state, and moves on to the next step.
-    fn try_step(&mut self, runner: &mut dyn Runner) {
-        if self.options.max_runs.is_some_and(|limit| self.counts.runs >= limit) {
-            return self.halt(Limit::Runs);
-        }
-        if self.graph.nodes().end == MAX_STATES || self.graph.edge_count() == MAX_EDGES {
-            return self.halt(Limit::Memory);
-        }
-        let Checker { machine, graph, turns, questions, traits, .. } = self;
-        let probed = machine.probe(runner, graph, turns, |run| {
-            questions.clear();
-            questions.extend(notes::questions(run.events));
-            // A run may fail even after it has noted that it ends.
-            let reached = notes::states(run.events).next().filter(|_| !run.facts.ending.is_failure());
-            let found = reached.map(|(identity, rest)| {
-                graph.find(identity.fingerprint).ok_or(identity).inspect_err(|_| notes::read_traits(rest, traits))
-            });
-            (run.facts, found)
-        });
-        let Some((facts, found)) = probed else { return self.start_again(self.options) };
-        self.counts.runs += 1;
-        self.counts.forked += u64::from(facts.flags & fact::FORKED != 0);
-        self.counts.flags |= facts.flags;
-        self.counts.threads = self.counts.threads.max(facts.threads);
-        let by = self.graph.move_of(&self.turns);
-        match found {
-            Some(Ok(to)) => self.graph.add_edge(Edge { by, to }),
-            Some(Err(identity)) => self.discover(runner, by, &identity),
-            None => self.ended(runner, by, facts),
-        }
-        if !self.next_answers() {
-            self.next_thread(runner);
-        }
-    }
-
-    fn discover(&mut self, runner: &mut dyn Runner, by: Move, identity: &Identity) {
-        for (flag, limit) in [(flag::CROWDED, Limit::Threads), (flag::ENDLESS_QUESTIONS, Limit::Questions)] {
-            if self.traits.flags & flag != 0 {
-                return self.halt(limit);
-            }
-        }
-        if let Some(stepper) = self.machine.stepper(runner).filter(|_| self.traits.enabled != 0) {
-            stepper.keep();
-        }
-        let known_traits = self.graph.all_traits().len();
-        let to = self.graph.add_state(by, identity, &self.traits);
-        self.graph.count_observed(identity.observed);
-        self.graph.add_edge(Edge { by, to });
-        if breaks_symmetry(&self.traits) {
-            self.halted = true;
-            return;
-        }
-        if self.graph.all_traits().len() > known_traits {
-            let path = self.graph.path_to(to);
-            self.judge_invariants(runner, &path, &self.traits.readings.clone());
-            // The search starts again, without symmetry.
-            self.halted |= self.options.rules.symmetry && self.has_liveness();
-        }
-        if self.traits.enabled == 0 && self.traits.flags & flag::ENDED == 0 && self.options.rules.deadlocks {
-            self.show(runner, &self.graph.path_to(to), None);
-        }
-    }
-
-    /// Learns the names of new properties, and reports the invariants that fail for the first time.
-    fn judge_invariants(&mut self, runner: &mut dyn Runner, path: &[Edge], readings: &[Reading]) {
-        let known = |properties: &[Property], key| properties.iter().position(|property| property.key == key);
-        if readings.iter().any(|reading| known(&self.properties, reading.key()).is_none()) {
-            let dump = self.machine.dump(runner, &self.graph.script(path));
-            for (reading, (key, name)) in readings.iter().zip(dump.properties) {
-                if known(&self.properties, key).is_none() {
-                    self.properties.push(Property { key, kind: reading.kind(), name, outcome: Outcome::Unjudged });
-                }
-            }
-        }
-        for reading in readings.iter().filter(|reading| reading.breaks_invariant()) {
-            if let Some(index) = known(&self.properties, reading.key())
-                && !self.is_reported(&self.properties[index])
-                && self.limit != Some(Limit::Failure)
-            {
-                self.properties[index].outcome = Outcome::Violated;
-                self.show(runner, path, Some(Claim { property: self.properties[index].name.clone(), lasso: None }));
-            }
-        }
-    }
-
-    /// Properties of one kind and name count as one.
-    fn is_reported(&self, property: &Property) -> bool {
-        self.properties.iter().any(|other| {
-            other.outcome == Outcome::Violated && (other.kind, &other.name) == (property.kind, &property.name)
+            Phase::Audit(_) | Phase::Done => return None,
+        };
+        let runs_left = self.options.max_runs.map_or(u64::MAX, |limit| limit.saturating_sub(self.counts.runs));
+        Some(Task {
+            attempt: self.attempt,
+            rules: self.options.rules,
+            accepted: core::mem::take(&mut worker.accepted).into(),
+            max_steps: runs_left.min(2 * TASK_STEPS as u64) as u32,
+            work,
         })
     }
 
-    /// The step led to no state.
-    fn ended(&mut self, runner: &mut dyn Runner, by: Move, facts: Facts) {
-        let open = self.graph.open();
-        self.graph.mark_leaky();
-        if facts.ending == Ending::Stopped(Stop::Discarded) {
-            self.counts.discarded += 1;
-        } else if !self.known_failures.contains(&(facts.ending, facts.signature)) {
-            let mut path = self.graph.path_to(open);
-            path.push(Edge { by, to: open });
-            if facts.ending.is_failure() {
-                self.record(&path, None, facts);
-            } else {
-                self.diverged(runner, &path);
-            }
-        }
-    }
-
-    /// Runs a counterexample for real, and records its failure.
-    fn show(&mut self, runner: &mut dyn Runner, path: &[Edge], claim: Option<Claim>) {
-        let facts = self.machine.follow(runner, &self.graph.script(path), Purpose::Show(claim.clone())).facts;
-        if facts.ending.is_failure() {
-            self.record(path, claim, facts);
-        } else {
-            self.diverged(runner, path);
-        }
-    }
-
-    fn record(&mut self, path: &[Edge], claim: Option<Claim>, facts: Facts) {
-        if self.limit == Some(Limit::Failure)
-            || claim.is_none() && !self.known_failures.insert((facts.ending, facts.signature))
-        {
+    /// Takes in a worker's reply. `runner` makes runs on that worker, to name properties and to confirm failures.
+    pub fn absorb(&mut self, index: usize, reply: Reply, runner: &mut dyn Runner) {
+        if reply.attempt != self.attempt {
             return;
         }
-        if self.findings.is_empty() {
-            self.shown = path.to_vec();
+        match self.phase {
+            Phase::Search => {
+                self.merge(index, reply, runner);
+                if matches!(self.phase, Phase::Search) {
+                    self.move_on();
+                }
+            }
+            Phase::Audit(_) => self.absorb_audit(index, reply.failed_walk, runner),
+            Phase::Done => {}
         }
-        let (script, rules) = (self.graph.script(path), self.options.rules);
-        let plan = Plan { script, rules, purpose: Purpose::Show(claim), ..Plan::default() };
-        self.findings.push(Finding { plan, facts });
-        if !self.options.keep_going {
-            self.halt(Limit::Failure);
-        }
-    }
-
-    /// The last edge of `path` did not lead where it had led before.
-    fn diverged(&mut self, runner: &mut dyn Runner, path: &[Edge]) {
-        if let (None, Some((last, before))) = (&self.divergence, path.split_last()) {
-            let slot = self.graph.mover(last.by).checked_ilog2().map(|slot| slot as u8);
-            self.divergence = Some(Divergence { state: self.machine.dump(runner, &self.graph.script(before)), slot });
+        if let Some(rules) = self.restart {
+            let longer_finding = self.longer_finding.take();
+            let attempt = self.attempt + 1;
+            *self = Checker { attempt, longer_finding, ..Checker::new(Options { rules, ..self.options }) };
         }
     }
 
-    /// Counts the answers up like an odometer. False when all have been tried.
-    fn next_answers(&mut self) -> bool {
-        let first = usize::from(self.graph.open() != ROOT);
-        self.turns.resize(first + self.questions.len(), Turn::Answer(0));
-        while let Some(options) = self.questions.pop() {
-            if let Some(Turn::Answer(answer)) = self.turns.pop()
-                && answer + 1 < options
-            {
-                self.turns.push(Turn::Answer(answer + 1));
-                return true;
-            }
+    /// Ends the search early, for lack of time. What it has found is still audited.
+    pub fn stop(&mut self) {
+        if matches!(self.phase, Phase::Search) {
+            self.limit.get_or_insert(Limit::Time);
+            self.end_search();
         }
-        false
     }
 
-    fn next_thread(&mut self, runner: &mut dyn Runner) {
-        while self.untried == 0 {
-            self.graph.close();
-            let open = self.graph.open();
-            if open == self.graph.nodes().end {
-                return;
-            }
-            if open == self.level_end {
-                self.level_end = self.graph.nodes().end;
-                self.counts.depth += 1;
-            }
-            self.untried = self.graph.traits(open).enabled;
-            if self.untried != 0 {
-                self.machine.move_on(runner);
-            }
+    /// Ends the search because a worker has died, and some states or walks with it.
+    pub fn lose_worker(&mut self) {
+        self.limit = self.limit.filter(|&limit| limit == Limit::Failure).or(Some(Limit::Worker));
+        self.stop();
+        self.phase = Phase::Done;
+    }
+
+    /// Whether no further step counts. A wide level is finished after a failure, so that the counts do not depend on
+    /// which worker came first.
+    #[inline]
+    fn is_halted(&self) -> bool {
+        self.restart.is_some()
+            || self.limit.is_some_and(|limit| limit != Limit::Failure || !self.frontier.has_been_wide)
+    }
+
+    /// Begins the next level if the current one is done, and the search is to go on.
+    fn advance_level(&mut self) {
+        if self.limit.is_none() && self.frontier.is_level_done() && self.frontier.len() > 0 {
+            self.frontier.advance();
             // The states after the root's edges are at depth 0.
-            if self.untried != 0 && self.options.max_depth.is_some_and(|limit| self.counts.depth > limit) {
-                self.limit = self.limit.or(Some(Limit::Depth));
-                self.halted = true;
+            if self.options.max_depth.is_some_and(|limit| self.frontier.level() > limit) {
+                self.limit = Some(Limit::Depth);
             }
         }
-        self.turns.clear();
-        self.turns.push(Turn::Pick(self.untried.trailing_zeros() as u8));
-        self.untried &= self.untried - 1;
     }
-}
 
-/// Whether keeping joins back has changed what the program can do.
-fn breaks_symmetry(traits: &Traits) -> bool {
-    traits.flags & flag::LOPSIDED != 0 || (traits.flags & flag::JOIN_WITHHELD != 0 && traits.enabled == 0)
+    fn move_on(&mut self) {
+        self.advance_level();
+        let is_out_of_runs = self.options.max_runs.is_some_and(|limit| self.counts.runs >= limit);
+        if is_out_of_runs && self.frontier.len() > 0 {
+            self.limit.get_or_insert(Limit::Runs);
+        }
+        if self.restart.is_some() || !(self.is_halted() || is_out_of_runs || self.frontier.is_level_done()) {
+            return;
+        }
+        let rules = self.options.rules;
+        if rules.symmetry && !self.has_failed() && liveness::livelock(&self.graph).is_some() {
+            self.restart = Some(Rules { symmetry: false, ..rules });
+        } else if self.limit.is_none() && liveness::withholds_for_ever(&self.graph) {
+            self.restart = Some(Rules { slack: ANY_SLACK, ..rules });
+        } else {
+            self.end_search();
+        }
+    }
+
+    fn end_search(&mut self) {
+        for (index, worker) in self.workers.iter().enumerate() {
+            if let Some(state) = self.frontier.assigned(index) {
+                self.graph.set_edges(state, &worker.edges);
+                self.graph.mark_partial(state);
+            }
+        }
+        let walks: VecDeque<_> = if self.has_failed() { VecDeque::new() } else { audit::walks(&self.graph).collect() };
+        self.phase = if walks.is_empty() { Phase::Done } else { Phase::Audit(walks) };
+    }
+
+    fn absorb_audit(&mut self, index: usize, failed_walk: Option<u32>, runner: &mut dyn Runner) {
+        let walks = core::mem::take(&mut self.workers[index].walks);
+        if let Some(walk) = failed_walk.and_then(|failed| walks.get(failed as usize)) {
+            if self.retrace(runner, walk).is_some() {
+                // The same walk has gone two ways.
+                self.diverged(runner, walk);
+            }
+            self.phase = Phase::Done;
+            // What two visits to a state differed in may be how far a wait had come.
+            if self.withholds_timeouts() && self.limit.is_none() && self.findings.is_empty() {
+                self.restart = Some(Rules { slack: ANY_SLACK, ..self.options.rules });
+            }
+        }
+        let is_idle = self.workers.iter().all(|worker| worker.walks.is_empty());
+        if is_idle && matches!(&self.phase, Phase::Audit(walks) if walks.is_empty()) {
+            self.phase = Phase::Done;
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.limit == Some(Limit::Failure)
+    }
+
+    fn withholds_timeouts(&self) -> bool {
+        self.seen_flags & flag::WITHHELD != 0
+    }
 }

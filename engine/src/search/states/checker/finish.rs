@@ -1,32 +1,25 @@
-//! After the search: the audit, the liveness properties and the drawing.
+//! After the search: the liveness properties and the drawing.
 
 use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::Checker;
+use crate::format::ending::{Ending, Stop};
 use crate::job::Runner;
-use crate::search::states::graph::Edge;
 use crate::search::states::lasso::Lasso;
-use crate::search::states::{Drawing, Limit, Outcome, Verdict, audit, liveness};
-use crate::strategy::states::notes::{self, Traits, flag};
+use crate::search::states::{Drawing, Limit, Outcome, Verdict, liveness};
+use crate::strategy::states::notes::{Traits, flag};
 use crate::strategy::states::{Claim, Kind, Purpose, Truth, Turn};
 
 /// A loop is believed only after about this many steps of it, as a counter that is not observed may end it.
 const LOOP_TRIAL: usize = 4_096;
 
 impl Checker {
-    pub fn finish(mut self, runner: &mut dyn Runner, drawn: u32) -> Verdict {
-        let unfinished = self.graph.open() < self.graph.nodes().end;
-        let limit =
-            self.limit.or(unfinished.then_some(Limit::Time)).filter(|&limit| unfinished || limit != Limit::Failure);
-        if !self.has_failed() {
-            let walks: Vec<_> = audit::walks(&self.graph).collect();
-            for walk in walks {
-                if self.retrace(runner, &walk).is_none() {
-                    break;
-                }
-            }
-        }
+    /// Looks for loops in what has been found, and draws up to `drawn` states.
+    pub fn finish(&mut self, runner: &mut dyn Runner, drawn: u32) -> Verdict {
+        // Something is left out even at the last state, unless the limit is a failure.
+        let limit = self.limit.filter(|&limit| self.frontier.len() > 0 || limit != Limit::Failure);
+        self.fall_back_on_longer_finding();
         let is_safe = !self.has_failed();
         for property in &mut self.properties {
             if is_safe && (property.kind, property.outcome) == (Kind::Always, Outcome::Unjudged) {
@@ -46,41 +39,24 @@ impl Checker {
         Verdict {
             counts: self.counts(),
             rules: self.options.rules,
-            withheld_timeouts: self.graph.all_traits().iter().any(|traits| traits.flags & flag::WITHHELD != 0),
+            withheld_timeouts: self.withholds_timeouts(),
+            is_reduced: self.has_pruned,
+            retry_livelock: self.findings.is_empty() && liveness::has_retry_loop(&self.graph),
             limit,
             drawing: self.draw(runner, drawn),
-            findings: self.findings,
-            divergence: self.divergence,
+            findings: self.findings.clone(),
+            divergence: self.divergence.clone(),
             properties,
         }
     }
 
-    fn has_failed(&self) -> bool {
-        self.limit == Some(Limit::Failure)
-    }
-
-    /// Runs a walk for real. If it goes as the graph says, gives the run's count of steps at each state.
-    fn retrace(&mut self, runner: &mut dyn Runner, walk: &[Edge]) -> Option<Vec<u32>> {
-        let run = self.machine.follow(runner, &self.graph.script(walk), Purpose::Survey);
-        let agreed = audit::agreement(&self.graph, walk, &run);
-        if agreed == walk.len() {
-            return Some(notes::states(run.events).map(|(identity, _)| identity.steps).collect());
+    fn fall_back_on_longer_finding(&mut self) {
+        let Some(finding) = self.longer_finding.take().filter(|_| self.findings.is_empty()) else { return };
+        if let Purpose::Show(Some(claim)) = &finding.plan.purpose {
+            let named = self.properties.iter_mut().filter(|property| property.name == claim.property);
+            named.for_each(|property| property.outcome = Outcome::Violated);
         }
-        // The run has left the graph, but it is a real run, so its failures are real.
-        let facts = run.facts;
-        let mut traits = Traits::default();
-        let broken = notes::states(run.events).position(|(_, rest)| {
-            notes::read_traits(rest, &mut traits);
-            traits.readings.iter().any(|reading| reading.breaks_invariant())
-        });
-        let reached = notes::states(run.events).count();
-        self.diverged(runner, &walk[..=agreed]);
-        if let Some(last) = broken.filter(|&last| last < walk.len()) {
-            self.judge_invariants(runner, &walk[..=last], &traits.readings);
-        } else if facts.ending.is_failure() {
-            self.record(&walk[..walk.len().min(reached + 1)], None, facts);
-        }
-        None
+        self.findings.push(finding);
     }
 
     fn find_loops(&mut self, runner: &mut dyn Runner) {
@@ -116,17 +92,22 @@ impl Checker {
         let ends = self.graph.traits(walk[once - 1].to).flags & flag::ENDED != 0;
         let lasso = (!ends).then(|| (steps[prefix.len() - 1].into(), steps[once - 1].into()));
         let before = self.findings.len();
-        self.show(runner, &walk[..once], Some(Claim { property: property.into(), lasso }));
+        self.show(
+            runner,
+            &walk[..once],
+            Some(Claim { property: property.into(), lasso }),
+            Ending::Stopped(Stop::Property),
+        );
         self.findings.len() > before
     }
 
-    fn draw(&mut self, runner: &mut dyn Runner, most: u32) -> Drawing {
+    fn draw(&self, runner: &mut dyn Runner, most: u32) -> Drawing {
         let mut drawing = Drawing::default();
         let graph = &self.graph;
         let drawn = 1..graph.nodes().end.min(most.saturating_add(1));
         for state in drawn.clone() {
             let (path, flags) = (graph.path_to(state), graph.traits(state).flags);
-            let dump = self.machine.dump(runner, &graph.script(&path));
+            let dump = self.dump(runner, &path);
             drawing.states.push((dump, flags, self.shown.iter().any(|edge| edge.to == state)));
             for edge in graph.edges(state).filter(|edge| drawn.contains(&edge.to)) {
                 let answer = |turn: &Turn| if let Turn::Answer(answer) = *turn { Some(answer) } else { None };
