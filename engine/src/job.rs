@@ -7,6 +7,7 @@ use alloc::boxed::Box;
 use serde::{Deserialize, Serialize};
 
 use crate::format::facts::Facts;
+use crate::format::report::Report;
 use crate::format::seed::Seed;
 use crate::model::event::Event;
 use crate::model::{SwitchLevel, Switching};
@@ -94,6 +95,11 @@ pub trait Runner {
 
     /// Real time in microseconds, from any start. It costs as much as a step.
     fn microseconds(&self) -> u64;
+
+    /// Where a run first made a system call that needed a fork. The headline is the name of the call.
+    fn fork_reason(&self) -> Option<Report> {
+        None
+    }
 
     /// A way to go on from a state without replaying the way to it, if this runner has one.
     fn stepper(&mut self) -> Option<&mut dyn Stepper> {

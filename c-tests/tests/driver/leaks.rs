@@ -23,6 +23,26 @@ fn every_schedule_starts_from_the_same_state() {
 }
 
 #[test]
+fn the_set_up_runs_once_and_every_schedule_finds_what_it_left() {
+    let program = Program::new("driver/set_up.c").build();
+    each(&["file", "pipe", "loop", "heap", "pid"], |kind| {
+        let result = fuzz(&program, 100).arg(kind).options(["--outcomes", "-j1"]).passes();
+        assert_eq!((&result["runner"], &result["warnings"]), (&json!("snapshot"), &json!([])), "{kind}");
+        assert_eq!(crate::texts(&result["outcomes"], "stdout").len(), 1, "{kind}");
+    });
+}
+
+#[test]
+fn a_run_that_needs_a_fork_gets_a_set_up_of_its_own_and_the_summary_says_why() {
+    let result = fuzz(Program::new("driver/set_up.c").build(), 20).arg("fork").passes();
+    assert_eq!((&result["runner"], &result["warnings"]), (&json!("fork"), &json!([])));
+    let lines = read(source("driver/set_up.c"));
+    let line = lines.lines().position(|line| line.contains("fork()")).unwrap() + 1;
+    let reason = result["runner_reason"].as_str().unwrap();
+    assert!(reason.contains("clone") && reason.contains(&format!("set_up.c:{line}")), "{reason}");
+}
+
+#[test]
 fn memory_stays_flat_over_ten_million_schedules() {
     let program = Program::new("driver/allocates.c").build();
     let mut driver = Watched::start(&fuzz(program, 10_000_000).options(["--json", "-j1"]));

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::ending::{Ending, Stop};
 use crate::format::facts::{Coverage, Facts};
 use crate::format::plain_data;
+use crate::format::report::Report;
 use crate::format::seed::Seed;
 use crate::job::{Job, Plan, Run};
 use crate::model::CodeSite;
@@ -85,6 +86,8 @@ pub struct Batch {
     pub runs: u64,
     /// The runs for which a worker forked.
     pub forked: u64,
+    /// Why, if it did.
+    pub fork_reason: Option<Report>,
     /// The flags of all runs together.
     pub flags: u32,
     /// The most threads that a run had.

@@ -41,7 +41,8 @@ impl Session {
                 encode(&())
             }
             (Some(Request::Batch { schedules, microseconds }), Some(running)) => {
-                encode(&running.batch(schedules, microseconds, runner))
+                let batch = running.batch(schedules, microseconds, runner);
+                encode(&Batch { fork_reason: (batch.forked > 0).then(|| runner.fork_reason()).flatten(), ..batch })
             }
             (Some(Request::Run(job)), _) => encode(&Finished::from(runner.run(&job))),
             (Some(Request::Exchange(message)), Some(running)) => encode(&running.search.exchange(&message)),

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::{Header, fact};
 use unthread_engine::format::ending::{Ending, Stop};
+use unthread_engine::format::report::Report;
 use unthread_engine::job::{Job, Plan, Run, Runner};
 use unthread_engine::server::protocol::{Hello, MAX_MESSAGE, encode};
 use unthread_engine::server::session::Session;
@@ -270,6 +271,10 @@ impl Runner for Server {
 
     fn stepper(&mut self) -> Option<&mut dyn unthread_engine::job::Stepper> {
         Some(self)
+    }
+
+    fn fork_reason(&self) -> Option<Report> {
+        postcard::from_bytes(self.cx.output.fork_reason.as_deref()?).ok()
     }
 
     fn microseconds(&self) -> u64 {

@@ -18,6 +18,7 @@ use anyhow::{Context, Error, Result, bail};
 use serde_json::{Map, Value, json};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::facts::Coverage;
+use unthread_engine::format::report::Report;
 use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::server::protocol::Rules;
@@ -31,6 +32,7 @@ use crate::launch::{Cancel, RunnerKind, Target, cleanup};
 use crate::shard::Shard;
 pub use crate::summary::Failure;
 use crate::summary::{ALL_DROPPED, Summary};
+use crate::symbols::Symbols;
 use crate::terminal::{counted, number};
 
 /// The longest that a thread sleeps without checking the time limit and Ctrl-C.
@@ -271,10 +273,13 @@ impl Campaign {
     }
 
     fn begin_again(&self, Restart { reason, runner }: Restart) {
-        self.warn(match runner {
-            Some(runner) => format!("{reason}; the search starts again on the {runner} runner"),
-            None => format!("{reason}; new workers take over"),
-        });
+        match (reason, runner) {
+            (Some(reason), Some(runner)) => {
+                self.warn(format!("{reason}; the search starts again on the {runner} runner"))
+            }
+            (Some(reason), None) => self.warn(format!("{reason}; new workers take over")),
+            (None, _) => {}
+        }
         self.state().begin_again(runner, matches!(self.mode, Mode::Exhaustive { .. }));
         self.cancel.set(false);
     }
@@ -316,6 +321,11 @@ impl Campaign {
         }
         verdict.extra.extend(self.build.map(|build| ("build".into(), build.into())));
         let interrupted = signals::received().is_some();
+        if let Some(report) = state.fork_reason.as_ref().filter(|_| state.main_runner() == RunnerKind::Fork) {
+            let reason = fork_reason(report);
+            verdict.lines.push(format!("most schedules needed a fork, which is slower, since {reason}"));
+            verdict.extra.insert("runner_reason".into(), reason.into());
+        }
         let summary = Summary {
             schedules: state.counts.schedules,
             discarded: state.counts.discarded,
@@ -378,4 +388,12 @@ impl Concluded {
         let status = self.summary.status();
         Ok(signals::status().filter(|_| status != 1).unwrap_or(status).into())
     }
+}
+
+/// Names the system call that a snapshot could not undo, and the program's line that led to it.
+fn fork_reason(report: &Report) -> String {
+    let stack = report.annotations.first().map_or(&[][..], |annotation| &annotation.stack);
+    let frames = Symbols::new(&report.modules).users_stack(stack);
+    let place = frames.first().map(|frame| format!(" at {}", frame.place())).unwrap_or_default();
+    format!("the call of {}{place} cannot be undone", report.headline)
 }

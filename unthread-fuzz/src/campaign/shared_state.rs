@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::format::facts::Coverage;
+use unthread_engine::format::report::Report;
 use unthread_engine::model::CodeSite;
 use unthread_engine::server::protocol::Batch;
 
@@ -21,7 +22,8 @@ const DISCARDS_PER_SCHEDULE: u64 = 10_000;
 
 /// Why a search must begin again.
 pub struct Restart {
-    pub reason: String,
+    /// None if the user has no need to know.
+    pub reason: Option<String>,
     /// The runner to drop to, if the one in use cannot be trusted with this program.
     pub runner: Option<RunnerKind>,
 }
@@ -43,6 +45,8 @@ pub struct SharedState {
     /// The accesses that an exhaustive search has found to need scheduling points.
     pub shared_sites: BTreeSet<CodeSite>,
     pub runner: RunnerKind,
+    /// Where a run first needed a fork.
+    pub fork_reason: Option<Report>,
 
     schedule_limit: Option<u64>,
     time_limit: Option<Duration>,
@@ -77,6 +81,7 @@ impl SharedState {
             coverage: Coverage::default(),
             shared_sites: BTreeSet::new(),
             runner: options.runner,
+            fork_reason: None,
             schedule_limit: options.schedules,
             time_limit: options.time,
             started: Instant::now(),
@@ -145,6 +150,7 @@ impl SharedState {
     pub fn count(&mut self, batch: &Batch, runner: RunnerKind) {
         self.counts.schedules += batch.schedules;
         self.counts.discarded += batch.discarded;
+        self.fork_reason = self.fork_reason.take().or_else(|| batch.fork_reason.clone());
         let forked = if runner == RunnerKind::Snapshot { batch.forked.min(batch.runs) } else { 0 };
         self.counts.runs[RunnerKind::Fork as usize] += forked;
         self.counts.runs[runner as usize] += batch.runs - forked;

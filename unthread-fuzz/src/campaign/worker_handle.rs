@@ -161,7 +161,7 @@ impl<'campaign> WorkerHandle<'campaign> {
             }
             Confirmation::RunnerAtFault => {
                 let reason = format!("a run that failed on the {} runner passes in a fresh process", worker.runner());
-                campaign.restart(Restart { reason, runner: Some(worker.runner().slower()) });
+                campaign.restart(Restart { reason: Some(reason), runner: Some(worker.runner().slower()) });
                 return Err(Interrupted.into());
             }
         }
@@ -177,6 +177,11 @@ impl<'campaign> WorkerHandle<'campaign> {
     fn recover(&mut self, lost: WorkerLost) -> Result<()> {
         let campaign = self.campaign;
         let runner = self.worker.take().map_or(RunnerKind::Fork, |worker| worker.runner());
+        if lost.is_planned {
+            let runner = Some(campaign.state().runner);
+            campaign.restart(Restart { reason: None, runner });
+            return Err(Interrupted.into());
+        }
         if let (Some(seed), Some(_pause)) = (lost.seed, SearchPause::open(campaign, None)) {
             let job = Job { plan: Plan::Seed(seed), record: Record::Report };
             let unchecked = format!("{lost} in the run of seed {seed}, which may be a failure");
@@ -189,8 +194,10 @@ impl<'campaign> WorkerHandle<'campaign> {
         let from_outside = [libc::SIGKILL, libc::SIGTERM].map(|signal| Ending::Signalled(signal as u8));
         let was_killed_from_outside =
             from_outside.contains(&lost.ending) && campaign.state().replacements < MAX_REPLACEMENTS;
-        campaign
-            .restart(Restart { reason: lost.to_string(), runner: (!was_killed_from_outside).then(|| runner.slower()) });
+        campaign.restart(Restart {
+            reason: Some(lost.to_string()),
+            runner: (!was_killed_from_outside).then(|| runner.slower()),
+        });
         Err(Interrupted.into())
     }
 }

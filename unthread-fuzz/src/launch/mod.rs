@@ -23,6 +23,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -72,6 +73,8 @@ pub struct Target {
     pub suppressions: Option<SuppressionFile>,
     /// What a run must satisfy to pass.
     pub property: Option<Arc<dyn Judge>>,
+    /// Set once a worker has found that the whole set-up cannot come before the snapshot. Copies of a target share it.
+    pub snapshots_early: Arc<AtomicBool>,
 }
 
 /// A file of races to overlook.
@@ -101,6 +104,7 @@ impl Target {
             home: Home::find()?,
             suppressions: None,
             property: None,
+            snapshots_early: Arc::default(),
         })
     }
 

@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{error, fmt};
@@ -63,6 +65,8 @@ pub struct WorkerLost {
     pub ending: Ending,
     /// The seed that it was running.
     pub seed: Option<Seed>,
+    /// It has ended by itself, and the next worker for the target takes its snapshot earlier.
+    pub is_planned: bool,
 }
 
 impl fmt::Display for WorkerLost {
@@ -123,6 +127,9 @@ impl Worker {
                 }
                 Err(error) => {
                     let lost: WorkerLost = error.downcast()?;
+                    if lost.is_planned {
+                        return Worker::cancellable(target, wanted, worker.cancel);
+                    }
                     worker.fallback = Some(format!("{lost} before its first run"));
                     if lost.ending == Ending::TimedOut {
                         break;
@@ -147,7 +154,9 @@ impl Worker {
         loop {
             match self.try_run(job) {
                 Err(error) if error.is::<WorkerLost>() => {
-                    *self = Worker::cancellable(&self.target, self.runner.slower(), self.cancel.clone())?;
+                    let is_planned = error.downcast::<WorkerLost>()?.is_planned;
+                    let runner = if is_planned { self.runner } else { self.runner.slower() };
+                    *self = Worker::cancellable(&self.target, runner, self.cancel.clone())?;
                 }
                 finished => return finished,
             }
@@ -214,6 +223,8 @@ impl Worker {
 
 /// The connection to a search that lives inside the program.
 struct Remote {
+    /// The target's flag, if this worker was asked for a late snapshot.
+    snapshots_early: Option<Arc<AtomicBool>>,
     process: Process,
     socket: UnixStream,
     channel: Channel,
@@ -228,7 +239,10 @@ impl Remote {
         let descriptor = theirs.as_raw_fd();
         let mut command = Process::command(target, &channel);
         let milliseconds = target.timeout.as_millis().clamp(1, u32::MAX.into());
-        command.env(WORKER_VARIABLE, format!("{descriptor},{runner},{milliseconds}"));
+        let is_late = runner != RunnerKind::Fork && !target.snapshots_early.load(Relaxed);
+        let snapshots_early = is_late.then(|| target.snapshots_early.clone());
+        let when = if is_late { "late" } else { "early" };
+        command.env(WORKER_VARIABLE, format!("{descriptor},{runner},{milliseconds},{when}"));
         if bind_now && variable("LD_BIND_NOW").is_none() {
             command.env("LD_BIND_NOW", "1").env("UNTHREAD_BOUND", "1");
         }
@@ -239,7 +253,8 @@ impl Remote {
                 _ => Ok(()),
             })
         };
-        let mut remote = Remote { process: Process::start(command, target, &channel)?, socket, channel };
+        let mut remote =
+            Remote { snapshots_early, process: Process::start(command, target, &channel)?, socket, channel };
         drop(theirs);
         let hello = remote.receive(target.timeout, cancel)?;
         Ok((remote, hello))
@@ -295,9 +310,15 @@ impl Remote {
     fn lose(&mut self, ending: Option<Ending>) -> Error {
         let ended = self.process.end();
         let header = self.channel.header();
+        let is_planned = header.flags.load(Relaxed) == fact::NEEDS_EARLY_SNAPSHOT && self.snapshots_early.is_some();
+        self.snapshots_early.iter().filter(|_| is_planned).for_each(|early| early.store(true, Relaxed));
         let seed = Seed::from_words(header.seed.each_ref().map(|word| word.load(Relaxed)));
-        WorkerLost { ending: ending.unwrap_or(ended), seed: (header.has_seed.load(Relaxed) != 0).then_some(seed) }
-            .into()
+        WorkerLost {
+            ending: ending.unwrap_or(ended),
+            seed: (header.has_seed.load(Relaxed) != 0).then_some(seed),
+            is_planned,
+        }
+        .into()
     }
 }
 
