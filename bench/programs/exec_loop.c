@@ -1,11 +1,11 @@
-/* exec_loop COUNT PROGRAM: runs a program again and again, as cheaply as glibc can. */
+/* exec_loop COUNT PROGRAM [ARGUMENT...]: runs a program again and again, as cheaply as glibc can. */
 #include "../../c-tests/test.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
 
 int main(int argc, char **argv) {
-    assert(argc == 3);
+    assert(argc >= 3);
     for (int left = atoi(argv[1]); left > 0; left--) {
         pid_t child;
         int status;
