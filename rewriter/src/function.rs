@@ -99,8 +99,7 @@ impl<'a> Function<'a> {
 
     /// Whether it has a loop or a locked instruction, which are the probes that every run has.
     pub fn has_loop_or_lock(&self) -> bool {
-        let is_locked = |instruction: &Instruction| instruction.operands().any(|access| access.kind() == Kind::Locked);
-        self.instructions.iter().any(|instruction| instruction.counts_round || is_locked(instruction))
+        self.instructions.iter().any(|instruction| instruction.counts_round) || self.has_lock()
     }
 
     pub fn has_probes(&self) -> bool {
@@ -117,6 +116,10 @@ impl<'a> Function<'a> {
             }
             _ => None,
         })
+    }
+
+    pub fn has_lock(&self) -> bool {
+        self.instructions.iter().flat_map(Instruction::operands).any(|operand| operand.kind() == Kind::Locked)
     }
 
     pub(crate) fn index_of(&self, address: u64) -> Option<usize> {

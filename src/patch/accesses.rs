@@ -57,6 +57,12 @@ impl Countdown {
     }
 
     #[inline(always)]
+    pub fn word(self) -> User<i32> {
+        // SAFETY: as in `set`, since `prebuilt::unmute` too comes before any file is unloaded.
+        unsafe { User::at(self.0.as_ptr() as usize) }
+    }
+
+    #[inline(always)]
     fn set(self, visits: i32) {
         // SAFETY: the countdown is mapped, as `Visits::wind_back` comes before any file is unloaded.
         unsafe { self.0.write(visits) }

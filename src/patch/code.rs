@@ -13,9 +13,11 @@ use unthread_rewriter::function::{self, Function};
 use unthread_rewriter::patcher::Probes;
 
 use super::file::{File, Forbidden, Loaded};
+use super::order;
 use super::{breakpoints, forked, hook};
 use crate::cx::Cx;
 use crate::monitor::debugger;
+use crate::race;
 use crate::sched::{channel, end};
 use crate::snapshot;
 use crate::sys::arch::{self, SignalContext};
@@ -96,6 +98,9 @@ pub fn follow_loader(cx: &mut Cx) {
         return;
     }
     function::build_decoder_tables();
+    if race::is_instrumented() {
+        race::prebuilt::survey(cx);
+    }
     let mut loaded = Vec::new();
     modules::each(|info, headers| loaded.push(Loaded::new(info, headers)));
     let is_same = |file: &File, loaded: &Loaded| file.extent == loaded.extent && file.name_hash == loaded.name_hash();
@@ -113,9 +118,14 @@ pub fn follow_loader(cx: &mut Cx) {
         }
         STAGE.set(Stage::Forbidden);
     }
-    if debugger::sets_probes() {
+    if is_left_to_debugger() {
         debugger::offer_probe_hook(cx, arch::probe_hook(breakpoints::on_breakpoint));
     }
+}
+
+/// Breakpoints can stand in for a few probes, but not for all those that show the order of uninstrumented code.
+fn is_left_to_debugger() -> bool {
+    debugger::sets_probes() && !race::prebuilt::may_matter()
 }
 
 fn add(cx: &mut Cx, loaded: Loaded) -> Result<(), Forbidden> {
@@ -135,7 +145,7 @@ fn add(cx: &mut Cx, loaded: Loaded) -> Result<(), Forbidden> {
         expect_function(MAIN.get() as u64);
     }
     // The handler of the faults cannot itself fault, and a debugger would stop at each.
-    if debugger::sets_probes() {
+    if is_left_to_debugger() {
         Ok(())
     } else if has_library || debugger::forbids_signals(cx) || debugger::is_driving() {
         file.code_pages().try_for_each(|pages| rewrite(file, pages))
@@ -152,7 +162,13 @@ fn account_for(cx: &mut Cx, call: libc::c_long, mapping: Range<usize>) {
 fn rewrite(file: &File, pages: Range<usize>) -> Result<(), Forbidden> {
     let own = arch::linked_code();
     let choose = |function: &Function<'_>| {
-        if own.contains(&(function.range().start as usize)) { Probes::None } else { probes() }
+        if own.contains(&(function.range().start as usize)) {
+            Probes::None
+        } else if race::is_instrumented() {
+            order::probes_for(function, &file.patcher.module, probes())
+        } else {
+            probes()
+        }
     };
     snapshot::outside_run(|| file.rewrite(pages, &choose))?;
     if let Some(header) = channel::header() {

@@ -4,8 +4,9 @@ use unthread_engine::model::SwitchLevel;
 use unthread_rewriter::probe::Kind;
 
 use super::accesses::{self, Access, Countdown};
-use super::loops;
+use super::{loops, order};
 use crate::cx::Cx;
+use crate::race;
 use crate::sys::arch::{self, ProbeFrame};
 
 pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
@@ -26,8 +27,20 @@ pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
     let cx = &mut unsafe { Cx::enter() };
     let (address, size) = probe.access(at, &frame.registers);
     let access = Access { kind, address, size, instruction };
+    if kind == Kind::Loop || !race::is_instrumented() {
+        return schedule(cx, frame, access, countdown);
+    }
+    // Not every run of an instrumented program has plain probes, so those must not change its schedule.
+    if kind == Kind::Locked {
+        schedule(cx, frame, access, None);
+    }
+    frame.enter(instruction, || order::on_access(cx, access, countdown));
+}
+
+#[inline(always)]
+fn schedule(cx: &mut Cx, frame: &mut ProbeFrame, access: Access, countdown: Option<Countdown>) {
     // A trace of a loop selects all probes, whatever the level of the run.
-    let is_for_level = match kind {
+    let is_for_level = match access.kind {
         Kind::Loop => false,
         Kind::Locked => cx.switching.level > SwitchLevel::Calls,
         _ => cx.switching.level == SwitchLevel::Accesses,

@@ -11,6 +11,7 @@ pub mod forked;
 pub mod freed;
 mod hook;
 mod loops;
+mod order;
 mod sharing;
 
 use alloc::vec::Vec;
@@ -84,6 +85,7 @@ fn patch_for(cx: &mut Cx, level: SwitchLevel) {
     // A debugger's breakpoints are in the original code.
     let is_debugged = debugger::forbids_signals(cx);
     code::patch(cx, || match level {
+        _ if race::prebuilt::may_matter() => Probes::Full,
         SwitchLevel::Calls if is_debugged || debugger::sets_probes() => Probes::None,
         _ if race::is_instrumented() => Probes::Light,
         // A run of any level learns from the full copies what a spin reads.
@@ -108,9 +110,11 @@ fn wanted() -> Switching {
 #[inline]
 pub fn begin_choosing(cx: &mut Cx) {
     let Switching { mut level, compute_time, sites } = wanted();
-    // Instrumented code has its own scheduling points.
-    if race::is_instrumented() || cx.switching.marks_steps && is_level_open() {
+    if cx.switching.marks_steps && is_level_open() {
         level = SwitchLevel::Calls;
+    } else if race::is_instrumented() {
+        // Instrumented code has its own scheduling points, and the locks of the rest need theirs.
+        level = level.min(SwitchLevel::Atomics);
     }
     patch_for(cx, level);
     cx.switching.level = match code::probes() {
@@ -153,9 +157,14 @@ pub fn begin_thread(cx: &mut Cx) {
 
 #[inline]
 fn select_probes(level: SwitchLevel) {
+    let (locked, plain) = if race::is_instrumented() {
+        (level >= SwitchLevel::Atomics || race::prebuilt::may_matter(), race::prebuilt::is_followed())
+    } else {
+        (level >= SwitchLevel::Atomics, level == SwitchLevel::Accesses)
+    };
     arch::with_probe_words(|words| {
-        words.probes_locked.set((level >= SwitchLevel::Atomics).into());
-        words.probes_plain.set((level == SwitchLevel::Accesses).into());
+        words.probes_locked.set(locked.into());
+        words.probes_plain.set(plain.into());
     });
 }
 
@@ -205,6 +214,7 @@ pub fn for_spin(cx: &mut Cx) -> bool {
 
 /// The loader has loaded or unloaded files.
 pub fn follow_loader(cx: &mut Cx) {
+    race::prebuilt::unmute(cx);
     cx.visits.iter_mut().for_each(accesses::Visits::wind_back);
     code::follow_loader(cx);
 }

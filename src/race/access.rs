@@ -35,6 +35,14 @@ pub(super) struct AccessCounter {
 }
 
 impl AccessCounter {
+    /// Sends the running thread's next access to the slow path, and gives the number of its accesses so far.
+    #[inline]
+    pub fn stop_countdown(&mut self) -> u64 {
+        self.count = self.count.saturating_sub(arch::countdown());
+        arch::set_countdown(0);
+        self.count
+    }
+
     fn until_point(&self) -> u64 {
         let growing = (FIRST_STRIDE + self.last_point / ACCESSES_PER_GROWTH).min(LONGEST_STRIDE);
         (self.last_point + if self.spinning { SPINNING_STRIDE } else { growing }).saturating_sub(self.count)
@@ -71,11 +79,11 @@ extern "C" fn record_quick<const SIZE: u64, const WRITES: bool>(address: u64, po
 /// The slow path, from an export that has saved an entry.
 pub fn plain(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
     let Some(state) = cx.race.observing().filter(|_| size != 0) else { return };
+    state.probes.unmute();
     let stack_id = state.stack_of_access(entry_position());
     let preempts = state.preempts_plain && state.deserves_point(address, kind, stack_id);
     let counter = &mut state.running().counter;
-    counter.count = counter.count.saturating_sub(arch::countdown()) + 1;
-    arch::set_countdown(0);
+    counter.count = counter.stop_countdown() + 1;
     if preempts || counter.until_point() == 0 {
         cx.model.spend((counter.count - counter.last_point) * ACCESS_COST);
         counter.last_point = counter.count;

@@ -13,7 +13,7 @@ use unthread_engine::memory::stack_depot::StackId;
 use unthread_engine::model::{ChoiceKind, OpKind};
 
 use super::calls::entry_position;
-use super::{State, report, spin};
+use super::{State, prebuilt, report, spin};
 use crate::cx::Cx;
 use crate::sched::{config, me, op, step};
 use crate::sys::arch::Word;
@@ -127,6 +127,9 @@ fn announce<T>(cx: &mut Cx, kind: OpKind, at: User<T>) -> bool {
     observed
 }
 
+/// The size of an object that uninstrumented code has stored to. The next atomic access starts the object afresh.
+const OUTDATED: u64 = 0;
+
 #[derive(Clone, Copy, PartialEq)]
 struct Target {
     address: u64,
@@ -143,11 +146,9 @@ impl Target {
 /// Gives the value that the running thread sees, where memory holds `newest`.
 fn read(cx: &mut Cx, target: Target, newest: u128, order: Order, may_be_stale: bool) -> u128 {
     let Some(state) = cx.race.state() else { return newest };
-    // libstdc++ makes a future ready with a store that is not instrumented, perhaps before any that is.
-    let looks_ready = (order, target.size, newest) == (Order::Acquire, 4, 1);
-    let index = state.object(target, newest, looks_ready);
+    let index = state.object(target, newest);
     let visible = if may_be_stale { state.atomics.objects[index].1.visible(&state.history, me(), order) } else { 1 };
-    let age = step::choose(cx, ChoiceKind::Store, visible);
+    let age = if visible > 1 && !prebuilt::is_missed() { step::choose(cx, ChoiceKind::Store, visible) } else { 0 };
     let Some(state) = cx.race.state() else { return newest };
     let value = state.atomics.objects[index].1.load(&mut state.history, me(), order, age);
     let stack_id = state.stack_of_access(entry_position());
@@ -160,7 +161,7 @@ fn read(cx: &mut Cx, target: Target, newest: u128, order: Order, may_be_stale: b
 
 fn write(cx: &mut Cx, kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
     let Some(state) = cx.race.state() else { return };
-    let (stack_id, index) = (state.stack_of_access(entry_position()), state.object(target, old, false));
+    let (stack_id, index) = (state.stack_of_access(entry_position()), state.object(target, old));
     // An update is checked after its acquire, and recorded before its release starts a new epoch.
     if kind == OpKind::Update {
         state.atomics.objects[index].1.begin_update(&mut state.history, me(), order);
@@ -183,24 +184,42 @@ fn write(cx: &mut Cx, kind: OpKind, target: Target, old: u128, new: u128, order:
 
 impl State {
     /// The index of the object at `target`, brought up to date with `newest`, which is what memory holds.
-    /// A store that we did not see, or one of another size, may have released anything.
     #[inline(always)]
-    fn object(&mut self, target: Target, newest: u128, suspect_first: bool) -> usize {
+    fn object(&mut self, target: Target, newest: u128) -> usize {
         if let Some(&index) = self.atomics.indices.get(&target.address) {
             let (known, object) = &self.atomics.objects[index];
             if *known == target && object.value() == newest && self.shadow.is_current(index, target.address) {
                 return index;
             }
         }
-        self.renew_object(target, newest, suspect_first)
+        self.renew_object(target, newest)
     }
 
     #[inline(never)]
-    fn renew_object(&mut self, target: Target, newest: u128, suspect_first: bool) -> usize {
+    fn renew_object(&mut self, target: Target, newest: u128) -> usize {
+        let known = self.atomics.indices.get(&target.address).map(|&index| self.atomics.objects[index].0);
         // Without an atomic access on record, a plain write or a reuse of the memory has replaced every store.
-        let has_past = self.shadow.is_atomic(target.address);
-        let released = if has_past || suspect_first { self.history.everything() } else { Clock::default() };
+        let is_unexplained = self.shadow.is_atomic(target.address) && known.is_none_or(|known| known.size != OUTDATED);
+        // A store of another size, or by the kernel or code without probes, may have released anything.
+        let released = if is_unexplained && !prebuilt::is_missed() {
+            self.history.everything()
+        } else {
+            self.history.released(prebuilt::word_key(target.address))
+        };
         self.replace_object(target, newest, released)
+    }
+
+    /// Uninstrumented code is about to access `address`, where instrumented code may have an atomic object.
+    #[inline]
+    pub(super) fn prebuilt_access_to_atomic(&mut self, address: u64, reads: bool, writes: bool) {
+        let Some(&index) = self.atomics.indices.get(&address) else { return };
+        let (target, object) = &mut self.atomics.objects[index];
+        if reads && target.size != OUTDATED && self.shadow.is_current(index, address) {
+            object.load(&mut self.history, me(), Order::Acquire, 0);
+        }
+        if writes {
+            target.size = OUTDATED;
+        }
     }
 
     #[inline(never)]

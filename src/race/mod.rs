@@ -9,7 +9,7 @@ pub mod buffers;
 pub mod calls;
 pub mod heap;
 pub mod libc_locks;
-pub mod libraries;
+pub mod prebuilt;
 
 mod interceptors;
 mod report;
@@ -28,18 +28,19 @@ use unthread_engine::memory::heap::Heap;
 use unthread_engine::memory::history::History;
 use unthread_engine::memory::shadow::Shadow;
 use unthread_engine::memory::stack_depot::{StackDepot, StackId};
-use unthread_engine::model::settings::MemoryModel;
+use unthread_engine::model::settings::{MemoryModel, Settings};
 use unthread_engine::model::{Acquired, ThreadId};
-use unthread_engine::{Map, Set};
+use unthread_engine::{Map, Set, mix};
 
 use self::calls::ShadowStack;
 use crate::cx::Cx;
-use crate::sched::{channel, config, end, entry, me, task};
+use crate::sched::{channel, config, end, entry, mappings, me, task};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 use crate::sys::{arch, modules};
 
 /// Keys that are no addresses. Signals have their numbers, and `io::order` has those with the top bit.
+const SHARED_OBJECTS: u64 = 1 << 60;
 const DEAD_OWNERS: u64 = 1 << 61;
 const TIMERS: u64 = DEAD_OWNERS + 1;
 
@@ -76,7 +77,6 @@ impl Detector {
 pub static INSTRUMENTED: AtomicBool = AtomicBool::new(false);
 
 static MODULES_SEEN: ProcessCell<usize> = ProcessCell::new(0);
-static HAS_THREAD_POOL: ProcessCell<bool> = ProcessCell::new(false);
 
 #[derive(Default)]
 pub struct State {
@@ -89,6 +89,7 @@ pub struct State {
     free: Callback,
     atomics: atomic::Atomics,
     holders: libc_locks::Holders,
+    probes: prebuilt::Probes,
     races: bool,
     weak: bool,
     /// Whether a race can go unreported, so that plain accesses have to be scheduling points.
@@ -143,13 +144,19 @@ impl State {
     }
 
     fn apply_settings(&mut self, any_suppressed: bool) {
-        let (settings, pooled) = (config::settings(), HAS_THREAD_POOL.get());
-        self.races = settings.races && !pooled;
-        self.weak = settings.memory_model == MemoryModel::C11 && !pooled;
+        self.races = config::settings().races;
+        self.weak = config::settings().memory_model == MemoryModel::C11;
         self.preempts_plain = !self.races || any_suppressed;
     }
 }
 
+/// Whether the order between threads can change the course or the verdict of a run.
+#[inline]
+fn needs_order(settings: &Settings) -> bool {
+    settings.races || settings.memory_model == MemoryModel::C11
+}
+
+#[inline]
 pub fn is_instrumented() -> bool {
     INSTRUMENTED.load(Relaxed)
 }
@@ -159,7 +166,7 @@ fn survey_modules(cx: &mut Cx) {
     modules::each(|_, _| count += 1);
     if MODULES_SEEN.replace(count) != count {
         let modules = modules::list();
-        HAS_THREAD_POOL.set(libraries::survey(&modules));
+        prebuilt::survey(cx);
         suppress::resolve(cx, &modules);
         interceptors::install(cx, &modules);
     }
@@ -184,6 +191,7 @@ pub fn attach(cx: &mut Cx) {
 
 /// Starts over, with the threads that the model has.
 pub fn begin_run(cx: &mut Cx) {
+    prebuilt::unmute(cx);
     if let Some(old) = cx.race.0.take() {
         heap::release_all(cx, &old);
     }
@@ -315,6 +323,12 @@ pub fn locked(cx: &mut Cx, key: u64, acquired: Acquired) {
             state.history.acquire(me(), DEAD_OWNERS);
         }
     }
+}
+
+/// The key of an object that processes share, which is the same at every address that the object is mapped at.
+pub fn shared_key(cx: &Cx, address: usize) -> u64 {
+    let offset_in_file = cx.race.0.as_ref().and_then(|_| mappings::offset_in_file(cx, address));
+    offset_in_file.map_or(address as u64, |(file, offset)| SHARED_OBJECTS | mix(file, offset) >> 4)
 }
 
 /// The key that arming the timer with this index releases.

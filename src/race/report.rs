@@ -10,7 +10,7 @@ use unthread_engine::memory::cell::{Conflict, Kind};
 use unthread_engine::memory::heap::{AccessSite, Block};
 use unthread_engine::memory::stack_depot::StackId;
 
-use super::{State, libraries, suppress};
+use super::{State, prebuilt, suppress};
 use crate::cx::Cx;
 use crate::sched::{end, entry, me, unwind};
 use crate::sys::modules;
@@ -27,6 +27,9 @@ pub fn conflicts(cx: &mut Cx, size: u64, kind: Kind, stack_id: StackId) {
     for conflict in conflicts {
         let Some(state) = &cx.race.0 else { return };
         let is_freed = conflict.earlier.stamp.kind() == Kind::Free;
+        if !is_freed && prebuilt::is_missed() {
+            continue;
+        }
         let stack_ids = [stack_id, conflict.earlier.stack_id];
         let is_benign = || state.benign.iter().any(|range| range.contains(&conflict.address));
         if !is_freed && (!state.races || is_benign())
@@ -35,9 +38,7 @@ pub fn conflicts(cx: &mut Cx, size: u64, kind: Kind, stack_id: StackId) {
             cx.race.state().into_iter().for_each(|state| state.racy_stacks.extend(stack_ids));
         } else if is_freed {
             end::stop(cx, Stop::Memory, state.use_after_free(cx, conflict, size, kind, stack_id));
-        } else if !libraries::is_tolerated(&state.shadow, conflict, size)
-            && !libraries::may_have_ordered(cx, &state.stacks, stack_ids)
-        {
+        } else if !suppress::applies_by_default(&state.stacks, stack_ids) {
             end::stop(cx, Stop::Race, state.race(cx, conflict, size, kind, stack_id));
         }
     }

@@ -7,12 +7,14 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
 
+use unthread_engine::format::channel::Answers;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Module, Report};
 use unthread_engine::memory::stack_depot::{StackDepot, StackId};
+use unthread_engine::mix;
 
 use crate::cx::Cx;
-use crate::sched::{call_out, end};
+use crate::sched::{call_out, channel, end};
 use crate::sys::user::{Callback, User};
 use crate::sys::{environment, modules, syscall};
 
@@ -42,6 +44,23 @@ pub fn applies(cx: &Cx, stacks: &StackDepot, accesses: [StackId; 2], address: u6
         calls().any(|call| contains(anywhere, call)) || calls().take(1).any(|call| contains(on_top, call))
     };
     contains(anywhere, address) || accesses.iter().any(is_named)
+}
+
+/// Whether a default suppression names the innermost frame of either access.
+/// Most programs never have a race, so the command is asked about one address at a time, when that address has one.
+pub fn applies_by_default(stacks: &StackDepot, accesses: [StackId; 2]) -> bool {
+    static WITHOUT_CHANNEL: Answers = Answers::new();
+    let answers = channel::header().map_or(&WITHOUT_CHANNEL, |header| &header.default_suppressions);
+    let mut calls = accesses.into_iter().filter_map(|stack_id| stacks.stack(stack_id).next()).map(|site| site - 1);
+    calls.any(|call| answers.get_or_ask(mix(call, modules::fingerprint()), || ask_about(call).is_some()))
+}
+
+/// None unless the command says that `address` is suppressed.
+fn ask_about(address: u64) -> Option<()> {
+    let module = modules::list().into_iter().find(|module| (module.start..module.end).contains(&address))?;
+    let (command, path) = (command()?, CString::new(module.path).ok()?);
+    let at = option("--default-at=", format!("{}", address - module.bias).as_bytes());
+    output_of([&*command, c"suppressed", &at, c"--", &path].into_iter()).filter(|ranges| !ranges.is_empty()).map(drop)
 }
 
 /// Asks what the patterns name in those of `modules` that are new.

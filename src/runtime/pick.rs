@@ -7,6 +7,7 @@ use super::fuzzers;
 use crate::cx::Cx;
 use crate::io::{self, tree};
 use crate::monitor::{deadlock, debugger, memory_changes, states, verbose, watchdog};
+use crate::race;
 use crate::sched::time::{self, FIRST_IO_ALARM};
 use crate::sched::{backtrace, channel, hooks, step, task};
 use crate::sys::signal::bit;
@@ -70,6 +71,9 @@ fn before_pick(cx: &mut Cx) {
     }
     if hooks::is_set(hooks::CHECKING) {
         states::between_steps(cx);
+    }
+    if hooks::is_set(hooks::MUTED_PROBES) {
+        race::prebuilt::unmute(cx);
     }
     if hooks::is_set(hooks::IO) {
         io::between_steps(cx);

@@ -18,6 +18,8 @@ pub const GUIDED: u32 = 1 << 8;
 pub const FREED: u32 = 1 << 16;
 /// The search of schedules has asked what some thread changes.
 pub const MEMORY_CHANGES: u32 = 1 << 17;
+/// Some probes of uninstrumented code are muted until the next scheduling point.
+pub const MUTED_PROBES: u32 = 1 << 20;
 
 /// Atomic because signal handlers set bits.
 static WANTED: AtomicU32 = AtomicU32::new(0);

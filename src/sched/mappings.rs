@@ -2,14 +2,14 @@
 
 use alloc::vec::Vec;
 use core::cell::OnceCell;
-use core::ops::Range;
 
 use crate::cx::Cx;
-use crate::sys::{address_space, dispatch};
+use crate::sys::address_space::{self, Mapping};
+use crate::sys::dispatch;
 
 pub struct Mappings {
     /// The shared mappings, read when first needed after a change.
-    shared: OnceCell<Vec<Range<usize>>>,
+    shared: OnceCell<Vec<Mapping>>,
     /// Whether the program has been seen to map memory that others may share.
     any_shared: bool,
 }
@@ -26,16 +26,23 @@ pub fn changed(cx: &mut Cx, is_shared: bool) {
     cx.mappings.shared.take();
 }
 
-fn read_shared() -> Vec<Range<usize>> {
-    let shared = address_space::mappings().into_iter().flatten().filter(|mapping| mapping.shared);
-    shared.map(|mapping| mapping.range).collect()
+fn read_shared() -> Vec<Mapping> {
+    address_space::mappings().into_iter().flatten().filter(|mapping| mapping.shared).collect()
 }
 
 pub fn is_shared(cx: &Cx, address: usize) -> bool {
-    let contains = |ranges: &[Range<usize>]| ranges.iter().any(|range| range.contains(&address));
+    offset_in_file(cx, address).is_some()
+}
+
+/// The file that is mapped at `address`, and the offset in it, if the mapping is shared.
+pub fn offset_in_file(cx: &Cx, address: usize) -> Option<(u64, u64)> {
+    let find = |mappings: &[Mapping]| {
+        let mapping = mappings.iter().find(|mapping| mapping.range.contains(&address))?;
+        Some((mapping.file, mapping.offset + (address - mapping.range.start) as u64))
+    };
     // Without syscall user dispatch a change may go unseen.
     if !dispatch::is_trapping() {
-        return contains(&read_shared());
+        return find(&read_shared());
     }
-    cx.mappings.any_shared && contains(cx.mappings.shared.get_or_init(read_shared))
+    if cx.mappings.any_shared { find(cx.mappings.shared.get_or_init(read_shared)) } else { None }
 }

@@ -92,7 +92,7 @@ fn abandon_list(cx: &mut Cx, head: User<Head>, tid: u32) {
         let word = unsafe { AtomicU32::from_ptr(address as *mut u32) };
         let mark = |value: u32| (value & !(WAITERS | OWNER_DIED) == tid).then_some(value & WAITERS | OWNER_DIED);
         if word.fetch_update(SeqCst, SeqCst, mark).is_ok() {
-            race::release(cx, address as u64);
+            race::release(cx, race::shared_key(cx, address));
             io::wake_shared(cx, address);
         }
     }

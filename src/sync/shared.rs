@@ -36,7 +36,7 @@ pub fn call_with_lock<const N: usize>(
 ) -> core::ffi::c_int {
     step::point(cx, op(OpKind::Shared, arguments[0] as u64));
     robust::prepare(cx);
-    let key = lock as u64;
+    let key = race::shared_key(cx, lock);
     race::release(cx, key);
     let result = call_out(cx, function, arguments) as core::ffi::c_int;
     race::acquire(cx, key);

@@ -88,6 +88,9 @@ pub struct Mapping {
     pub protection: c_int,
     pub shared: bool,
     pub is_main_stack: bool,
+    /// A hash of the device and the inode, and where in that file the mapping begins.
+    pub file: u64,
+    pub offset: u64,
 }
 
 pub fn mappings() -> Option<Vec<Mapping>> {
@@ -100,12 +103,14 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
     let (start, end) = fields.next()?.split_once('-')?;
     let access = fields.next()?;
     let bits = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
-    let anonymous = fields.nth(2)? == "0";
+    let (offset, device, inode) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
     Some(Mapping {
         range: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
         protection: bits.iter().filter(|(letter, _)| access.contains(*letter)).map(|(_, bit)| bit).sum(),
         shared: access.ends_with('s'),
-        is_main_stack: anonymous && line.ends_with(b"[stack]"),
+        is_main_stack: inode == 0 && line.ends_with(b"[stack]"),
+        file: device.bytes().fold(inode, |hash, byte| unthread_engine::mix(hash, byte.into())),
+        offset: u64::from_str_radix(offset, 16).ok()?,
     })
 }
 

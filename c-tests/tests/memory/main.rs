@@ -3,6 +3,7 @@
 mod building;
 mod cases;
 mod heap;
+mod prebuilt;
 mod quiet;
 mod races;
 mod spins;

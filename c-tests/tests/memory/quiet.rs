@@ -38,14 +38,6 @@ fn the_locks_within_glibc() {
 }
 
 #[test]
-fn openmp() {
-    let program = instrumented("quiet/openmp.c").flags(["-fopenmp"]);
-    assert!(fuzz(program.clone().build(), 50).passes()["distinct_schedules"].as_u64() > Some(1));
-    let unprotected = fuzz(program.define("UNPROTECTED").build(), 2_000).options(["--no-races", "--no-shrink"]);
-    unprotected.finds("signal").assert_replays().assert_stderr_has("inside == 3");
-}
-
-#[test]
 fn ten_thousand_threads() {
     run(instrumented("quiet/many_threads.c").build(), 0).output().assert_status(0);
 }

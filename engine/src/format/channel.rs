@@ -119,6 +119,40 @@ pub struct Header {
     /// The [`Coverage`]. It lasts from run to run, as a worker's patched code does.
     pub probed_functions: AtomicU32,
     pub functions_left_alone: AtomicU32,
+
+    // For the race detector. Both last from run to run.
+    /// One of [`prebuilt_order`].
+    pub prebuilt_order: AtomicU32,
+    /// Whether a default suppression names an instruction.
+    pub default_suppressions: Answers,
+}
+
+/// Whether a run of an instrumented program follows the order that its uninstrumented code gives.
+pub mod prebuilt_order {
+    pub const FOLLOWED: u32 = 0;
+    pub const SKIPPED: u32 = 1;
+    /// It was skipped, and the run has turned out to depend on it.
+    pub const MISSED: u32 = 2;
+}
+
+/// Remembers the answers to the latest few questions. Each word has a question's hash, and its answer in the low bit.
+#[derive(Debug, Default)]
+#[repr(transparent)]
+pub struct Answers([AtomicU64; 32]);
+
+impl Answers {
+    pub const fn new() -> Answers {
+        Answers([const { AtomicU64::new(0) }; 32])
+    }
+
+    pub fn get_or_ask(&self, hash: u64, ask: impl FnOnce() -> bool) -> bool {
+        if let Some(known) = self.0.iter().map(|word| word.load(Relaxed)).find(|word| word >> 1 == hash >> 1) {
+            return known & 1 == 1;
+        }
+        let (answer, free) = (ask(), self.0.iter().find(|word| word.load(Relaxed) == 0));
+        free.unwrap_or(&self.0[hash as usize % self.0.len()]).store(hash & !1 | u64::from(answer), Relaxed);
+        answer
+    }
 }
 
 impl Header {

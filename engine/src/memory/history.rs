@@ -123,6 +123,11 @@ impl History {
         }
     }
 
+    /// All that has been released under `object`.
+    pub fn released(&self, object: u64) -> Clock {
+        self.objects.get(&object).cloned().unwrap_or_default()
+    }
+
     /// A new object takes the place of whatever was at `object`.
     pub fn forget(&mut self, object: u64) {
         self.objects.remove(&object);

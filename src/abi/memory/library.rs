@@ -2,7 +2,7 @@
 //!
 //! Every program pays for these exports, and so does our own code, so each is a test and a jump to the next
 //! library's function. An allocation is looked at only in an instrumented program, and a string function
-//! only when instrumented code or libstdc++ calls it: another library may order its calls in ways that we cannot see.
+//! only when instrumented code or the library of `std::string` calls it.
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
@@ -13,7 +13,7 @@ use unthread_engine::memory::cell::Kind;
 use crate::cx::Cx;
 use crate::monitor::states;
 use crate::patch::freed;
-use crate::race::{self, access, heap, libraries};
+use crate::race::{self, access, heap, prebuilt};
 use crate::sched::call_out;
 use crate::sys::arch::{self, route_shim};
 use crate::sys::user::{Callback, User};
@@ -101,7 +101,7 @@ macro_rules! if_instrumented_or_watched {
 
 macro_rules! if_caller_is_instrumented {
     ($checked:path, $next:path) => {
-        arch::forward_shim!($checked, $next, route, if_called_from_instrumented_code_or libraries::CXX_CODE)
+        arch::forward_shim!($checked, $next, route, if_called_from_instrumented_code_or prebuilt::STRING_CODE)
     };
 }
 

@@ -120,7 +120,7 @@ pub fn on_probe(cx: &mut Cx, frame: &mut ProbeFrame, access: Access) {
     }
     let level = if is_tracing(cx) { SwitchLevel::Accesses } else { cx.switching.level };
     super::select_probes(level);
-    if was_in_full_copy != (level == SwitchLevel::Accesses)
+    if was_in_full_copy != arch::with_probe_words(|words| words.probes_plain.get() != 0)
         && let Some(copy) = code::copy_of(access.instruction)
     {
         frame.resume_at(copy);
@@ -216,6 +216,7 @@ fn is_worth_tracing(site: &mut Site) -> bool {
 
 fn begin_trace(cx: &mut Cx, trace: Trace) {
     cx.visits.iter_mut().for_each(Visits::wind_back);
+    race::prebuilt::unmute(cx);
     cx.loops.trace = Some(Box::new(trace));
 }
 

@@ -20,6 +20,8 @@ pub struct Import<'file> {
     pub slot: User<usize>,
     /// Whether the file only calls through the slot, which the loader may fill at the first call.
     pub is_for_calls: bool,
+    /// Whether the file has the symbol itself, and only lets another file take its place.
+    pub is_defined_here: bool,
 }
 
 pub struct Imports<'file> {
@@ -30,11 +32,25 @@ pub struct Imports<'file> {
 }
 
 impl Imports<'_> {
+    /// # Safety
+    /// No file may be unloaded for as long as the result is used.
+    pub unsafe fn of_all() -> Vec<Self> {
+        let mut files = Vec::new();
+        // SAFETY: the caller's promise.
+        modules::each(|info, headers| files.push(unsafe { Imports::of(info, headers) }));
+        files
+    }
+
+    /// An executable that has the static library in it imports no hooks, and counts as instrumented.
+    pub fn is_instrumented(&self) -> bool {
+        self.extent.contains(&arch::linked_code().start) || self.list.iter().any(|import| import.name == c"__tsan_init")
+    }
+
     /// The imports in the file's writable segments.
     ///
     /// # Safety
     /// The arguments must describe a file that stays loaded for as long as the result is used.
-    pub unsafe fn of(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> Self {
+    unsafe fn of(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> Self {
         let extent = modules::extent(info, headers);
         let loaded = |offset: u64| info.dlpi_addr.wrapping_add(offset) as usize;
         let range = |header: &Elf64_Phdr| loaded(header.p_vaddr)..loaded(header.p_vaddr + header.p_memsz);
@@ -59,8 +75,9 @@ impl Imports<'_> {
                 let symbol: Elf64_Sym =
                     User::at(table(SYMTAB)? + (r_info >> 32) as usize * size_of::<Elf64_Sym>()).read();
                 let name = CStr::from_ptr((table(STRTAB)? + symbol.st_name as usize) as *const _);
-                (symbol.st_shndx == 0).then(|| Import {
+                Some(Import {
                     name,
+                    is_defined_here: symbol.st_shndx != 0,
                     slot: User::at(slot),
                     is_for_calls: kind == arch::CALL_SLOT,
                 })

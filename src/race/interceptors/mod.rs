@@ -4,7 +4,7 @@
 //! imports of the functions in [`table`] are redirected to thunks, which apply the [`effects`] of the function's row.
 
 mod effects;
-mod imports;
+pub mod imports;
 mod table;
 
 use alloc::vec::Vec;
@@ -19,9 +19,8 @@ use self::effects::Effect;
 use self::imports::{Import, Imports};
 use self::table::TABLE;
 use crate::cx::Cx;
-use crate::sched::end;
+use crate::sched::{end, entry};
 use crate::sys::arch::{self, ThunkFrame, ThunkResult};
-use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 
@@ -58,7 +57,9 @@ extern "C" fn thunks() {
 extern "C" fn intercept(frame: &ThunkFrame) -> ThunkResult {
     // SAFETY: the program has called us, on a thread under control.
     let cx = &mut unsafe { Cx::enter() };
-    let interceptor = INTERCEPTORS[frame.index].get().filter(|_| cx.race.observing().is_some());
+    // Linked statically, the library itself calls glibc through the program's imports, in the middle of its work.
+    let is_from_program = !arch::linked_code().contains(&entry().return_address);
+    let interceptor = INTERCEPTORS[frame.index].get().filter(|_| is_from_program && cx.race.observing().is_some());
     match interceptor.and_then(|Interceptor { effects, function }| effects::apply(cx, frame, effects, function)) {
         Some(result) => ThunkResult { result, go_on_in: 0 },
         None => ThunkResult { result: 0, go_on_in: TARGETS[frame.index].load(Relaxed) },
@@ -76,13 +77,10 @@ struct Row {
 pub fn install(cx: &mut Cx, modules: &[Module]) {
     let names = TABLE.iter().flat_map(|&(names, effects)| names.split(' ').map(move |name| (name.as_bytes(), effects)));
     let rows: Map<_, _> = names.enumerate().map(|(thunk, (name, effects))| (name, Row { thunk, effects })).collect();
-    let mut files = Vec::new();
     // SAFETY: no other thread runs, and so none unloads a file, until this function returns.
-    modules::each(|info, headers| files.push(unsafe { Imports::of(info, headers) }));
-    files.retain(|file| file.list.iter().any(|import| import.name == c"__tsan_init"));
-    for file in files {
+    for file in unsafe { Imports::of_all() }.into_iter().filter(Imports::is_instrumented) {
         let change = |import: &Import<'_>| {
-            let row = *rows.get(import.name.to_bytes())?;
+            let row = *rows.get(import.name.to_bytes()).filter(|_| !import.is_defined_here)?;
             is_intercepted(&file, import, row, modules)
                 .then(|| (import.slot, thunks as *const () as usize + row.thunk * arch::THUNK_SIZE))
         };
@@ -121,7 +119,7 @@ fn is_intercepted(file: &Imports<'_>, import: &Import<'_>, row: Row, modules: &[
     function != 0
 }
 
-fn look_up(handle: *mut core::ffi::c_void, name: &CStr) -> usize {
+pub fn look_up(handle: *mut core::ffi::c_void, name: &CStr) -> usize {
     // SAFETY: the handle is a special one, and the name is terminated.
     unsafe { libc::dlsym(handle, name.as_ptr()) as usize }
 }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use crate::compile::suppressions::Suppressions;
-use crate::compile::{self, Language, suppressed_ranges};
+use crate::compile::{self, Language, is_suppressed_by_default, suppressed_ranges};
 
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
@@ -33,6 +33,9 @@ pub struct SuppressedArgs {
     /// What the program's `__tsan_default_suppressions` returns
     #[arg(long)]
     text: Option<OsString>,
+    /// Ask only whether a default suppression names this address
+    #[arg(long, conflicts_with_all = ["file", "text"])]
+    default_at: Option<u64>,
     modules: Vec<PathBuf>,
 }
 
@@ -45,7 +48,11 @@ pub fn run_suppressed(args: SuppressedArgs) -> Result<ExitCode> {
     }
     let mut words = Vec::new();
     for (index, module) in args.modules.iter().enumerate() {
-        for (range, top_only) in suppressed_ranges(&suppressions, module) {
+        let ranges = match args.default_at {
+            Some(at) => Vec::from_iter(is_suppressed_by_default(module, at).then_some((at..at + 1, true))),
+            None => suppressed_ranges(&suppressions, module),
+        };
+        for (range, top_only) in ranges {
             words.extend([index as u64, range.start, range.end, top_only.into()].map(u64::to_ne_bytes));
         }
     }

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail};
 use self::arguments::Arguments;
 pub use self::compiler::Language;
 use self::compiler::{Compiler, Family};
-pub use self::ranges::suppressed_ranges;
+pub use self::ranges::{is_suppressed_by_default, suppressed_ranges};
 use crate::home::Home;
 
 /// gcc expands these in line after it has instrumented the code, which would hide their accesses.
@@ -41,12 +41,19 @@ pub fn become_compiler(language: Language, given: &[OsString]) -> Result<Infalli
         }
         let home = Home::find()?;
         let (before, after) = arguments.around_library();
+        let family = compiler.family()?;
+        // The default suppressions name functions that are inlined. The user's own `-g` options come later, and win.
+        command.args(match (language, family) {
+            (Language::C, _) => &[][..],
+            (Language::Cxx, Family::Gcc) => &["-g1"],
+            (Language::Cxx, Family::Clang) => &["-g1", "-fdebug-info-for-profiling"],
+        });
         command.args(before);
         if arguments.links() {
             command.arg(link_flag(&home));
         }
         command.args(after).args(["-DUNTHREAD=1", "-I"]).arg(home.include_directory());
-        match compiler.family()? {
+        match family {
             Family::Clang => {
                 command.args(["-Qunused-arguments", "-fsanitize=thread", "-fno-sanitize-link-runtime"]);
                 command.args(["-mllvm", "-tsan-instrument-read-before-write"]);

@@ -27,6 +27,14 @@ pub fn suppressed_ranges(suppressions: &Suppressions, module: &Path) -> Vec<(Ran
     all
 }
 
+/// Whether a default suppression names the innermost function at `address` in the ELF file at `module`.
+pub fn is_suppressed_by_default(module: &Path, address: u64) -> bool {
+    let Ok(loader) = Loader::new(module) else { return false };
+    let frame = loader.find_frames(address).ok().and_then(|mut frames| frames.next().ok().flatten());
+    let function = frame.as_ref().and_then(|frame| frame.function.as_ref()?.raw_name().ok());
+    function.as_deref().or(loader.find_symbol(address)).is_some_and(|name| names_match(&Patterns::defaults(), name))
+}
+
 fn by_symbol(patterns: &Patterns, module: &Path, ranges: &mut Vec<Range<u64>>) -> Option<()> {
     let bytes = fs::read(module).ok()?;
     let file = object::File::parse(&*bytes).ok()?;

@@ -70,6 +70,12 @@ impl Suppressions {
 pub struct Patterns(Vec<String>);
 
 impl Patterns {
+    /// The `race_top:` patterns of the harmless races in libstdc++'s headers. docs/memory.md says why each is harmless.
+    pub fn defaults() -> Patterns {
+        let patterns = ["^std::ctype<char>::narrow(", "^std::ctype<char>::widen(", "^std::_Sp_atomic<*>::load("];
+        Patterns(patterns.map(String::from).into())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -40,14 +40,16 @@ impl LevelMix {
 
     #[inline]
     pub fn next(&mut self) -> SwitchLevel {
-        if self.fixed.is_some() || self.facts & (fact::PROBED | fact::MARKS_STEPS) != fact::PROBED {
+        let has_finer_level = self.facts & (fact::PROBED | fact::LOCKED_STEP) != 0;
+        if self.fixed.is_some() || !has_finer_level || self.facts & fact::MARKS_STEPS != 0 {
             return self.fixed.unwrap_or_default();
         }
         let weight = |level: SwitchLevel| SHARES[level as usize] * self.rates[level as usize].max(FLOOR);
         let calls = SHARES[SwitchLevel::Calls as usize] * FULL;
         // Without a locked instruction, that level would only repeat the calls.
         let atomics = if self.facts & fact::LOCKED_STEP != 0 { weight(SwitchLevel::Atomics) } else { 0 };
-        let total = calls + atomics + weight(SwitchLevel::Accesses);
+        // An instrumented program has only the locked instructions of its uninstrumented code.
+        let total = calls + atomics + if self.facts & fact::PROBED != 0 { weight(SwitchLevel::Accesses) } else { 0 };
         self.phase = self.phase.wrapping_add(0x9e37_79b9);
         match ((u64::from(!self.phase) * u64::from(total)) >> 32) as u32 {
             drawn if drawn < calls => SwitchLevel::Calls,
@@ -83,6 +85,7 @@ mod tests {
     fn calls_keep_more_than_half_and_finer_levels_get_what_they_can_use() {
         assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, true), [52, 16, 32]);
         assert_eq!(shares(None, fact::PROBED, true), [62, 0, 38]);
+        assert_eq!(shares(None, fact::INSTRUMENTED | fact::LOCKED_STEP, true), [76, 24, 0]);
         assert!(shares(None, fact::PROBED, false)[2] < 16);
     }
 

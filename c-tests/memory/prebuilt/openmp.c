@@ -11,7 +11,7 @@ int main(void) {
         for (int i = 0; i < 8; i++) cells[i] = i;
 #pragma omp for reduction(+ : sum)
         for (int i = 0; i < 8; i++) sum += cells[7 - i];
-#ifndef UNPROTECTED
+#ifdef FIXED
 #pragma omp critical
 #endif
         inside++;
