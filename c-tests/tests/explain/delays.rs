@@ -31,8 +31,8 @@ fn many_short_sleeps_add_up_and_a_busy_wait_counts_too() {
 #[test]
 fn a_failure_that_also_comes_without_a_delay_is_shown_without_one() {
     let program = Program::new("explain/delay_optional.c").build();
-    each(&[0, 1, 2], |&number| {
-        let failure = fuzz(&program, 2_000).options(["--seed", &seed(number)]).finds("signal");
+    each(&[(0, None), (1, None), (0, Some("--no-shrink")), (1, Some("--no-shrink"))], |&(number, shrinking)| {
+        let failure = fuzz(&program, 2_000).options(["--seed", &seed(number)]).options(shrinking).finds("signal");
         assert!(!failure.text("message").contains("held back"), "{}", failure.text("message"));
     });
 }

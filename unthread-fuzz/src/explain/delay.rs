@@ -1,17 +1,22 @@
 //! How long a run holds back threads that could run, and whether its failure needs that.
 
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
 use unthread_engine::format::ending::{Ending, Stop};
-use unthread_engine::job::{Job, Plan, Record};
 use unthread_engine::model::ThreadId;
 use unthread_engine::model::event::{Event, tag};
 use unthread_engine::model::settings::Settings;
-use unthread_engine::strategy::follow::{self, Outline};
+use unthread_engine::strategy::follow::Outline;
 
-use super::trial::{TrialRun, fails_alike, with_trial_timeout};
-use crate::launch::{Recording, Target};
+use super::trial::{TrialRun, Trials, fails_alike};
+use crate::launch::{Recording, RunnerKind, Target};
 
 /// A busy wait may hold a thread back for about a millisecond even with no slack, so less than this tells nothing.
 const LEAST_BUSY_DELAY: u64 = 2_000_000;
+/// Bounds on the search for the same failure without a delay.
+const MOST_TRIALS: u64 = 200;
+const TRIAL_TIME: Duration = Duration::from_millis(300);
 
 pub struct Delay {
     /// The sum over the run.
@@ -22,7 +27,7 @@ pub struct Delay {
     pub process: Vec<u32>,
     pub step: usize,
     pub held: ThreadId,
-    /// Whether the same turns have been tried without the delay, and did not fail alike.
+    /// Whether runs without the delay have been tried, and none failed alike.
     pub is_needed: bool,
 }
 
@@ -51,20 +56,12 @@ impl Delay {
         Some(Delay { nanoseconds, is_early_timeout, process: process.into(), step, held, is_needed: false })
     }
 
-    /// The delay of a failing run, unless the same turns fail alike with no slack.
-    pub fn needed_by(target: &Target, failure: &Recording) -> Option<Delay> {
+    /// The delay of a failing run, unless the same turns, or some near them, fail alike with no slack.
+    pub fn needed_by(target: &Target, failure: &Recording, runner: RunnerKind) -> Option<Delay> {
         let delay = Delay::of(failure)?;
-        let schedule = TrialRun::of(target.settings, failure).schedule;
-        let outline = Outline { step_limit: 2 * failure.facts.steps + 40_000, ..Outline::of(&schedule) };
-        let settings = Settings { slack: 0, slack_per_wait: false, ..target.settings };
-        let job = Job { plan: Plan::Follow(follow::Plan::Loose(outline)), record: Record::Nothing };
-        let run = Target { settings, ..with_trial_timeout(target, failure) }.record(&job);
-        match run.map(|run| run.preferring(failure.facts.signature).facts) {
-            Ok(facts) if fails_alike(&facts, &failure.facts) => None,
-            Ok(facts) if !matches!(facts.ending, Ending::TimedOut | Ending::Stopped(Stop::Redundant)) => {
-                Some(Delay { is_needed: true, ..delay })
-            }
-            _ => delay.is_early_timeout.then_some(delay),
+        match is_needed(target, failure, runner) {
+            Ok(Some(is_needed)) => is_needed.then_some(Delay { is_needed, ..delay }),
+            Ok(None) | Err(_) => delay.is_early_timeout.then_some(delay),
         }
     }
 
@@ -75,6 +72,25 @@ impl Delay {
         let (unit, scale) = units.into_iter().find(|&(_, scale)| rounded >= scale).unwrap_or(("ns", 1));
         format!("{} {unit}", rounded as f64 / scale as f64)
     }
+}
+
+/// `None` if the same turns do not come to an end without the delay.
+fn is_needed(target: &Target, failure: &Recording, runner: RunnerKind) -> Result<Option<bool>> {
+    let schedule = TrialRun::of(target.settings, failure).schedule;
+    let outline = Outline { step_limit: 2 * failure.facts.steps + 40_000, ..Outline::of(&schedule) };
+    let settings = Settings { slack: 0, slack_per_wait: false, ..target.settings };
+    let mut trials = Trials::start(&Target { settings, ..target.clone() }, failure, runner)?;
+    let (started, mut has_ended) = (Instant::now(), false);
+    for variation in (0..MOST_TRIALS).take_while(|&variation| variation == 0 || started.elapsed() < TRIAL_TIME) {
+        let alike = trials.run_if(Outline { variation, ..outline.clone() }, |facts| {
+            has_ended |= variation == 0 && !matches!(facts.ending, Ending::TimedOut | Ending::Stopped(Stop::Redundant));
+            fails_alike(facts, &failure.facts)
+        })?;
+        if alike.is_some() {
+            return Ok(Some(false));
+        }
+    }
+    Ok(has_ended.then_some(true))
 }
 
 /// Rounds up to so many significant digits.

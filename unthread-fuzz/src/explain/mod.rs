@@ -90,7 +90,7 @@ pub fn investigate(target: &Target, failure: &Recording, runner: RunnerKind) -> 
     };
     // The failure is worth reporting even if no more runs can be made.
     let decision = can_vary(failure).then(decision).and_then(Result::ok).flatten();
-    let delay = can_vary(failure).then(|| Delay::needed_by(target, failure)).flatten();
+    let delay = can_vary(failure).then(|| Delay::needed_by(target, failure, runner)).flatten();
     Diagnostic::new(target, failure, delay, decision.as_ref().map(|(pair, passing)| (pair, passing)))
 }
 

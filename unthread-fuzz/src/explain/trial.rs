@@ -56,7 +56,8 @@ pub struct Trials {
 
 impl Trials {
     pub fn start(target: &Target, original: &Recording, runner: RunnerKind) -> Result<Trials> {
-        let target = with_trial_timeout(target, original);
+        let timeout = target.timeout.min(LEAST_TIMEOUT + original.elapsed * SLOWDOWN);
+        let target = Target { timeout, ..target.clone() };
         let schedule = TrialRun::of(target.settings, original).schedule;
         let alone = original.facts.flags & fact::DESCENDANT_CHOSE == 0
             && schedule.parts.iter().all(|part| part.process.is_empty());
@@ -112,11 +113,6 @@ impl Trials {
         self.run(outline, |_, logs| logs.iter().for_each(|(_, events)| op_sites.add(events)))?;
         Ok(op_sites)
     }
-}
-
-/// The target for edited copies of the `original` run.
-pub fn with_trial_timeout(target: &Target, original: &Recording) -> Target {
-    Target { timeout: target.timeout.min(LEAST_TIMEOUT + original.elapsed * SLOWDOWN), ..target.clone() }
 }
 
 /// Whether two runs fail in one way and at one place.
