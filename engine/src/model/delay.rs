@@ -150,7 +150,7 @@ impl Model {
             (_, None) => {}
         }
         let Round { ref waiting, charged_until, .. } = bound.round;
-        let interval = (charged_until - now).min(FREE_TIME).max(CHECK_INTERVAL);
+        let interval = (charged_until - now).clamp(CHECK_INTERVAL, FREE_TIME);
         let next_check = now.saturating_add(interval + CHECK_INTERVAL_PER_THREAD * waiting.len() as u64);
         bound.next_check = if threads.alive() > 1 { next_check } else { NEVER };
         bound.ceiling = if waiting.is_empty() { NEVER } else { charged_until.saturating_add(bound.room(now)) };

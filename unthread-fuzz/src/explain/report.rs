@@ -304,7 +304,9 @@ impl Diagnostic {
 /// Which thread is held back and for how long, and the line of the wait that ends meanwhile.
 fn describe_delay(delay: &Delay, trace: &AnnotatedTrace) -> Vec<Element<'static>> {
     let step = &trace.steps[delay.step];
-    let (held, length, frame) = (trace.title(delay.held), delay.length(), trace.frame(step));
+    let (held, length, calls) = (trace.title(delay.held), delay.length(), trace.calls(&step.stack));
+    // The wait may be inside a library that has no source lines, as with GLib's `g_usleep`.
+    let frame = calls.iter().find(|frame| frame.location.is_some()).unwrap_or(&calls[0]);
     let claim = if delay.is_needed {
         format!("this needs thread {held} to be held back for {length}, as on a busy machine")
     } else {
