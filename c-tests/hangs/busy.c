@@ -32,7 +32,8 @@ static void *draw(void *unused) {
 
 // Nothing changes but the processor's own clock.
 static void *wait_for_cycles(void *unused) {
-    for (unsigned long long start = __rdtsc(); __rdtsc() - start < 20000000;) __asm__ volatile("xor %%eax, %%eax; xor %%edx, %%edx" ::: "rax", "rdx");
+    for (unsigned long long start = __rdtsc(); __rdtsc() - start < 20000000;)
+        __asm__ volatile("xor %%eax, %%eax; xor %%edx, %%edx" ::: "rax", "rdx");
     rounds = 1;
     return unused;
 }

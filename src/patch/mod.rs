@@ -25,7 +25,7 @@ use unthread_rewriter::patcher::Probes;
 
 use crate::cx::Cx;
 use crate::monitor::debugger;
-use crate::sched::{channel, config, end};
+use crate::sched::{channel, config, end, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
 use crate::{race, snapshot};
@@ -188,7 +188,10 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
         libc::SYS_mprotect if is_executable => code::note_gap(),
         libc::SYS_prctl if !matches!(call.int(0), libc::PR_SET_SECCOMP | PR_SET_MDWE) => {}
         // A thread may compute until the timer stops it, with no other thread and no step.
-        libc::SYS_alarm | libc::SYS_setitimer | libc::SYS_timer_settime if !loops::is_counting(cx) => {
+        // Within a fuzzer's own process there are no ticks, and no handler that could patch a page at its first use.
+        libc::SYS_alarm | libc::SYS_setitimer | libc::SYS_timer_settime
+            if !loops::is_counting(cx) && tick::ticker().is_some() =>
+        {
             snapshot::before_first_choice(cx);
             let Switching { level, compute_time, .. } = wanted();
             patch_for(cx, level);

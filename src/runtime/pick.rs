@@ -133,7 +133,7 @@ fn expected_from_outside(cx: &mut Cx, deadline: u64) -> bool {
     })
 }
 
-/// Whether input or a signal from outside the process may yet come.
+/// Whether input or a signal from outside the process may yet come, or a preempted thread may yet act.
 pub fn outside_may_act(cx: &mut Cx) -> bool {
-    io::awaits_outside(cx) || expected_from_outside(cx, NEVER)
+    io::awaits_outside(cx) || expected_from_outside(cx, NEVER) || watchdog::spinners::has_preempted(cx)
 }

@@ -44,7 +44,7 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
     let result = handled.unwrap_or_else(|| {
         let call = &thread_calls::with_real_ids(cx, *call);
         let result = io::procfs::handle(cx, call).unwrap_or_else(|| to_kernel_unscheduled(cx, call));
-        watchdog::after_unmodelled_call(cx, call, result);
+        watchdog::after_unmodelled_call(cx, call, result, cx.switching.compute_time);
         result
     });
     buffers::after(cx, call, result);

@@ -129,3 +129,9 @@ fn a_wait_that_is_not_scheduled_is_named() {
     let output = run(Program::new("hangs/unmodelled.c").build(), 0).output();
     output.assert_status(46).assert_stderr_has("io_getevents").assert_stderr_has("unmodelled.c:");
 }
+
+#[test]
+fn a_linked_library_does_not_take_its_own_variables_for_progress() {
+    let program = Program::new("hangs/spins.c").static_library().build();
+    run(&program, 0).arg("endless").output().assert_status(48);
+}

@@ -79,6 +79,8 @@ pub mod fact {
     pub const PATCHING_FORBIDDEN: u32 = 1 << 28;
     /// The log has a `SHARED_SITE`.
     pub const SHARED_SITES: u32 = 1 << 29;
+    /// The count of rounds of loops may have shaped the schedule, so a replay needs patched code.
+    pub const COUNTED_ROUNDS: u32 = 1 << 30;
 }
 
 #[derive(Debug, Default)]

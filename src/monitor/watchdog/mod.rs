@@ -1,4 +1,4 @@
-//! Noticing a thread that takes no more steps. A real timer ticks; no schedule depends on when.
+//! Threads that take no more steps. A real timer finds those that no probe can; no schedule depends on when it ticks.
 
 mod blocked;
 pub(super) mod polling;
@@ -31,9 +31,9 @@ pub fn holds_others_up(cx: &Cx) -> bool {
     threads.ids().any(|id| id != me() && (threads.is_candidate(id) || threads[id].deadline != NEVER))
 }
 
-/// Whether the interrupted code is the program's. With instrumentation, the library also runs without an entry.
-fn is_in_program() -> bool {
-    arch::entry().is_null() && !race::is_instrumented()
+/// Whether the interrupted code is the program's. Around a probe, the library also runs without an entry.
+fn is_in_program(context: SignalContext) -> bool {
+    arch::entry().is_null() && !modules::is_own_code(context.instruction())
 }
 
 /// What the signal handlers remember. It is outside every snapshot, as the timer is. Zeros are a valid value.
@@ -104,7 +104,8 @@ impl Watch {
             return blocked::observe(self, ticker, call, quiet.min(elapsed)).map(Finding::Handle);
         }
         ticker.in_kernel.set(0);
-        if quiet > 0 && signal::has_arrivals() && is_in_program() {
+        // For an instrumented access, the library calls libc without an entry.
+        if quiet > 0 && signal::has_arrivals() && is_in_program(context) && !race::is_instrumented() {
             return Some(Finding::SignalArrived);
         }
         // The thread may have been interrupted while it judged the samples.
@@ -115,7 +116,6 @@ impl Watch {
             samples.clear();
             return None;
         }
-        let is_in_library = !arch::entry().is_null() || modules::is_own_code(context.instruction());
-        (!is_in_library && samples.add(context, elapsed)).then_some(Finding::Stalled)
+        (is_in_program(context) && samples.add(context, elapsed)).then_some(Finding::Stalled)
     }
 }

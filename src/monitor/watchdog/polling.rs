@@ -2,8 +2,9 @@
 
 use unthread_engine::mix;
 
+use super::spinners;
 use crate::cx::Cx;
-use crate::sched::step;
+use crate::sched::{step, time};
 use crate::sys::call::Call;
 use crate::sys::syscalls::Family;
 
@@ -11,6 +12,8 @@ use crate::sys::syscalls::Family;
 const REMEMBERED: usize = 8;
 /// and after how many repeats with no other step between them it counts as one.
 const REPEATS: u32 = 1_000;
+/// What each of those calls costs, in nanoseconds.
+const CALL_TIME: u64 = 1_000;
 
 pub struct Recent {
     calls: [u64; REMEMBERED],
@@ -24,7 +27,8 @@ impl Recent {
     pub const NEW: Recent = Recent { calls: [0; REMEMBERED], next: 0, repeats: 0, steps: 0 };
 }
 
-pub fn after_unmodelled_call(cx: &mut Cx, call: &Call, result: isize) {
+/// `takes_time` says whether computing takes virtual time in this run.
+pub fn after_unmodelled_call(cx: &mut Cx, call: &Call, result: isize, takes_time: bool) {
     // An allocator repeats itself too, and without syscall user dispatch we would not see that.
     if call.describe().family == Family::Memory || cx.model.threads.alive() < 2 {
         return;
@@ -37,7 +41,13 @@ pub fn after_unmodelled_call(cx: &mut Cx, call: &Call, result: isize) {
         (recent.next, recent.repeats) = (recent.next + 1, 0);
     }
     recent.repeats = if same_step { recent.repeats + 1 } else { 0 };
-    if recent.repeats >= REPEATS {
+    if recent.repeats < REPEATS {
+        return;
+    }
+    if takes_time {
+        time::spend(cx, u64::from(REPEATS) * CALL_TIME);
+        spinners::stand_back(cx);
+    } else {
         step::give_way(cx);
     }
 }

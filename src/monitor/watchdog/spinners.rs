@@ -1,7 +1,7 @@
 //! A thread that spins waits, as at any wait queue, for the memory that it reads to change.
 //!
 //! Only the loads in probed code are known, and the loop may read more, as in `strcmp`. So the thread is woken now and
-//! then for a *recheck*, and always before the run is called a livelock.
+//! then for a *recheck*, and always before the run is called a livelock. A preempted thread waits here too.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -16,6 +16,8 @@ use crate::{io, race, signal};
 /// The steps of other threads after which a spinner is rechecked, often or not.
 const FEW_STEPS: u64 = 1 << 12;
 const MANY_STEPS: u64 = 1 << 24;
+/// So many steps take as much virtual time as a busy thread's time slice.
+const STEPS_PER_SLICE: u64 = 1_200;
 
 /// What a trace has shown of the running thread's loop.
 pub struct Spin {
@@ -47,6 +49,8 @@ struct Spinner {
 
 pub struct Spinners {
     waiting: Vec<Spinner>,
+    /// The queues of the threads in [`stand_back`], oldest first, and the step at which each opens.
+    preempted: Vec<(WaitQueue, u64)>,
     /// The steps that only showed that a thread still spins.
     rechecks: u64,
     /// This process is a fork of the program, whose parent may mean to kill it.
@@ -54,7 +58,7 @@ pub struct Spinners {
 }
 
 impl Spinners {
-    pub const NEW: Spinners = Spinners { waiting: Vec::new(), rechecks: 0, is_fork: false };
+    pub const NEW: Spinners = Spinners { waiting: Vec::new(), preempted: Vec::new(), rechecks: 0, is_fork: false };
 }
 
 /// How many steps may have changed something.
@@ -96,12 +100,22 @@ pub fn between_steps(cx: &mut Cx) {
         let has_changed = !contents(&spin.loads).eq(seen.iter().copied());
         cx.model.threads.set_open(*wait_queue, has_changed || recheck.is_some());
     }
-    hooks::set(hooks::SPINNERS, !cx.spinners.waiting.is_empty());
+    for &(wait_queue, until) in &cx.spinners.preempted {
+        if cx.model.threads.steps >= until {
+            cx.model.threads.set_open(wait_queue, true);
+        }
+    }
+    hooks::set(hooks::SPINNERS, !cx.spinners.waiting.is_empty() || has_preempted(cx));
 }
 
-/// No thread can run before `deadline`. Says whether that has woken a spinner for a recheck.
+/// No thread can run before `deadline`. Says whether that has woken a preempted thread, or a spinner for a recheck.
 #[inline]
 pub fn recheck_when_idle(cx: &mut Cx, deadline: u64) -> bool {
+    if let Some(&(wait_queue, _)) = cx.spinners.preempted.first() {
+        cx.model.threads.enqueue_current();
+        cx.model.threads.set_open(wait_queue, true);
+        return true;
+    }
     let (now, mut has_woken) = (working_steps(cx), false);
     for Spinner { wait_queue, spin, since, recheck, .. } in &mut cx.spinners.waiting {
         let is_outdated = *since != now;
@@ -141,4 +155,22 @@ pub fn block(cx: &mut Cx, spin: Spin) -> Option<Recheck> {
         return None;
     }
     spinner.filter(|spinner| contents(&spinner.spin.loads).eq(spinner.seen.iter().copied()))?.recheck
+}
+
+/// Whether a thread that only seems blocked will run again by itself.
+pub fn has_preempted(cx: &Cx) -> bool {
+    !cx.spinners.preempted.is_empty()
+}
+
+/// A yield that no strategy can ignore: the running thread waits until the others have had a time slice, or none can run.
+pub fn stand_back(cx: &mut Cx) {
+    let (wait_queue, until) = (cx.model.threads.new_wait_queue(false), cx.model.threads.steps + STEPS_PER_SLICE);
+    cx.spinners.preempted.push((wait_queue, until));
+    hooks::set(hooks::SPINNERS, true);
+    let resumed = step::attempt(cx, op(OpKind::Yield, 0), wait_queue, NEVER);
+    cx.spinners.preempted.retain(|&(other, _)| other != wait_queue);
+    cx.model.threads.free_wait_queue(wait_queue);
+    if resumed == Resumed::Interrupted {
+        step::attend(cx, step::Interruptions::NONE);
+    }
 }

@@ -8,9 +8,9 @@ mod trace;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use unthread_engine::model::{OpKind, Space, SwitchLevel};
+use unthread_engine::format::channel::fact;
+use unthread_engine::model::{NEVER, OpKind, Space, SwitchLevel};
 use unthread_engine::{Map, Set};
-use unthread_rewriter::patcher::Probes;
 use unthread_rewriter::probe::Kind;
 
 use self::trace::{Progress, Trace};
@@ -18,7 +18,7 @@ use super::accesses::{Access, Visits};
 use super::code;
 use crate::cx::Cx;
 use crate::monitor::watchdog::{self, spinners};
-use crate::sched::{hooks, me, op, program_state, step, time};
+use crate::sched::{channel, hooks, me, op, program_state, step, time};
 use crate::sys::arch::{self, ProbeFrame};
 use crate::{race, signal};
 
@@ -34,8 +34,12 @@ pub const LONG_PERIOD: u64 = 18 * SHORT_PERIOD;
 const TIME_SLICE: u64 = 8 * LONG_PERIOD;
 /// in the search of schedules, where each preemption is one more step to order;
 const EXHAUSTIVE_TIME_SLICE: u64 = 16_000_000;
-/// and otherwise. Seeds and files from before there was preemption keep their runs up to this bound.
+/// and otherwise, for the first time in a row. Seeds and files from before there was preemption keep their runs up to this bound.
 const LONGEST_TIME_SLICE: u64 = 250_000_000;
+
+/// A strategy may let a preempted thread go on, so that a short computation can end before any other step. But a slice
+/// costs as much as many steps, so after this many slices in a row the thread has to stand back.
+const OPTIONAL_PREEMPTIONS: u64 = 32;
 
 /// A spin in instrumented code takes a step of its own within this many rounds.
 const INSTRUMENTED_ROUNDS: u64 = 65_536;
@@ -62,7 +66,10 @@ struct Thread {
     /// The thread's steps and the program's system calls at the latest call from the thread.
     steps: u64,
     system_calls: u64,
-    rounds_since_step: u64,
+    /// The rounds since its latest step. Steps at probes do not count, or they would keep a busy thread running.
+    rounds_in_slice: u64,
+    /// Its preemptions since that step.
+    slices: u64,
     /// The rounds since the thread last called the library or the kernel, and hashes of its state during those.
     undisturbed_rounds: u64,
     samples: Set<u64>,
@@ -148,12 +155,12 @@ fn count_rounds(cx: &mut Cx, instruction: u64) {
         thread.undisturbed_rounds = 0;
         thread.samples.clear();
     }
-    if has_stepped {
-        thread.rounds_since_step = 0;
+    if has_called {
+        (thread.rounds_in_slice, thread.slices) = (0, 0);
     }
-    let (undisturbed_rounds, rounds_since_step) = (thread.undisturbed_rounds, thread.rounds_since_step);
+    let (undisturbed_rounds, rounds_in_slice) = (thread.undisturbed_rounds, thread.rounds_in_slice);
     let mut period = if undisturbed_rounds < 4 * SHORT_PERIOD { SHORT_PERIOD } else { LONG_PERIOD };
-    if cx.loops.is_counting && rounds_since_step >= time_slice(cx) {
+    if cx.loops.is_counting && rounds_in_slice >= time_slice(cx) {
         end_time_slice(cx);
         // The next slice ends at another place in the loop, since the thread may hold a spin lock at this one.
         period += 1;
@@ -166,19 +173,23 @@ fn count_rounds(cx: &mut Cx, instruction: u64) {
     }
     let thread = running(cx);
     thread.undisturbed_rounds += period;
-    thread.rounds_since_step += period;
+    thread.rounds_in_slice += period;
     call_after(period);
     if cx.switching.compute_time {
         time::spend(cx, period * ROUND_TIME);
+        if cx.model.next_deadline() != NEVER {
+            channel::note(fact::COUNTED_ROUNDS);
+        }
     }
 }
 
-fn time_slice(cx: &Cx) -> u64 {
+fn time_slice(cx: &mut Cx) -> u64 {
     // The manual makes the code between a program's own steps atomic.
-    if cx.switching.compute_time && !cx.switching.marks_steps {
-        TIME_SLICE
-    } else if cx.switching.sites.is_some() {
+    let preempts_early = cx.switching.compute_time && !cx.switching.marks_steps;
+    if cx.switching.sites.is_some() && !preempts_early {
         EXHAUSTIVE_TIME_SLICE
+    } else if preempts_early || running(cx).slices > 0 {
+        TIME_SLICE
     } else {
         LONGEST_TIME_SLICE
     }
@@ -186,7 +197,7 @@ fn time_slice(cx: &Cx) -> u64 {
 
 /// Preempts the running thread, if anything else could happen.
 fn end_time_slice(cx: &mut Cx) {
-    let rounds = core::mem::take(&mut running(cx).rounds_since_step);
+    let rounds = core::mem::take(&mut running(cx).rounds_in_slice);
     signal::timers::resume_idle(cx);
     let may_wake_another = hooks::is_set(hooks::IO | hooks::SPINNERS | hooks::CHECKING | hooks::SIGNAL);
     if may_wake_another || cx.model.has_alarms() || watchdog::holds_others_up(cx) {
@@ -194,7 +205,14 @@ fn end_time_slice(cx: &mut Cx) {
             // Otherwise a thread that works until a sleeper stops it would never end.
             time::spend(cx, rounds * ROUND_TIME);
         }
-        step::point(cx, op(OpKind::Yield, 0));
+        channel::note(fact::COUNTED_ROUNDS);
+        let is_overdue = running(cx).slices > OPTIONAL_PREEMPTIONS && time_slice(cx) == TIME_SLICE;
+        running(cx).slices += 1;
+        if is_overdue {
+            spinners::stand_back(cx);
+        } else {
+            step::point(cx, op(OpKind::Yield, 0));
+        }
         running(cx).steps = cx.model.threads[me()].steps;
     }
 }
@@ -215,6 +233,10 @@ fn is_worth_tracing(site: &mut Site) -> bool {
 }
 
 fn begin_trace(cx: &mut Cx, trace: Trace) {
+    if cx.switching.level > SwitchLevel::Calls {
+        // The trace hides some accesses from the strategy.
+        channel::note(fact::COUNTED_ROUNDS);
+    }
     cx.visits.iter_mut().for_each(Visits::wind_back);
     race::prebuilt::unmute(cx);
     cx.loops.trace = Some(Box::new(trace));
@@ -235,14 +257,16 @@ fn follow(cx: &mut Cx, mut trace: Box<Trace>, access: Access) {
         return;
     }
     *site = Site { has_spun: true, ..Site::default() };
+    channel::note(fact::COUNTED_ROUNDS);
     // A signal handler may run while the thread waits.
     super::select_probes(cx.switching.level);
-    if code::probes() != Probes::Full {
-        // The trace has not seen what the loop reads.
+    let loads = trace.loads();
+    if loads.is_empty() && race::is_instrumented() {
+        // Instrumented functions have no probes that could show what the loop reads.
         return step::give_way(cx);
     }
     let spin = spinners::Spin {
-        loads: trace.loads(),
+        loads,
         is_proved: trace.compares_memory,
         is_recheck: trace.rechecked_place == Some(access.instruction),
         rechecks_often: cx.switching.compute_time,

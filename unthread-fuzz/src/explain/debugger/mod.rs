@@ -53,7 +53,8 @@ impl GdbSession {
         let probed: Vec<_> = traces.iter().filter(|_| !is_instrumented).map(probed_instructions).collect();
         // gdb's breakpoints are only in the process that it shows.
         let shown = trace.filter(|_| !is_instrumented).map(probed_instructions).unwrap_or_default();
-        let patches = probed.iter().filter(|set| !set.is_empty()).count() > usize::from(!shown.is_empty());
+        let patches = probed.iter().filter(|set| !set.is_empty()).count() > usize::from(!shown.is_empty())
+            || recording.facts.flags & fact::COUNTED_ROUNDS != 0;
         if patches {
             terminal::say("warning: this run needs its code patched, and a breakpoint in a patched function breaks it");
         }
