@@ -20,6 +20,8 @@ use crate::launch::signals;
 const TICK: Duration = Duration::from_millis(20);
 /// A shorter slice would be mostly the start of its worker.
 const SHORTEST_SLICE: Duration = Duration::from_millis(40);
+/// A slice is so many times as long as a fresh run of its test, if its share allows, since its worker must start too.
+const SLICE_PER_START: u32 = 20;
 /// A test is overdue once it is late by this part of the budget.
 const OVERDUE_PART: u32 = 10;
 /// At most so many overdue tests, or as many as `-j` if that is more, are left out of the count.
@@ -109,7 +111,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             Stage::Search => Slice {
                 // Slices begin short, so that every test is searched early, and double to spare restarts.
                 time: (left.saturating_mul(jobs) / sharing)
-                    .min(search.spent().max(budget / 100))
+                    .min(search.spent().max(budget / 100).max(search.run_time * SLICE_PER_START))
                     .max(SHORTEST_SLICE)
                     .min(left),
                 workers: if is_alone { 1 } else { (free / (self.waiting.len() as u32 + 1)).max(1) },
