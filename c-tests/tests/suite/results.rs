@@ -52,7 +52,9 @@ fn tests_are_listed_and_chosen_by_a_part_of_their_name() {
 
 #[test]
 fn an_unknown_program_is_one_test_and_gets_no_options() {
-    assert_results(test(plain()).output().assert_status(0), &[("plain", "passed")]);
+    let output = test(plain()).output();
+    assert_results(output.assert_status(0), &[("plain", "passed")]);
+    output.assert_stderr_has("data races were not looked for");
 }
 
 #[test]

@@ -216,6 +216,7 @@ impl<'a> TestSearch<'a> {
         // Replays of saved schedules that pass are not counted, so that they do not use up -n.
         (self.result.schedules, self.result.distinct_schedules) = (1, 1);
         (self.result.runner, self.run_time) = (Some(RunnerKind::Exec), run.elapsed);
+        self.result.instrumented = run.facts.flags & fact::INSTRUMENTED != 0;
         let (ending, output) = (run.facts.ending, joined(&run.stdout, &run.stderr));
         let ran_nothing =
             ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(|it| it.skipped_all(&output));

@@ -55,6 +55,8 @@ pub struct TestResult {
     /// `None` if the test never ran under Unthread.
     pub runner: Option<RunnerKind>,
     pub seconds: f64,
+    /// Whether the test's program was built to have its data races reported.
+    pub instrumented: bool,
     pub failures: Vec<Failure>,
 }
 
@@ -97,6 +99,7 @@ impl TestResult {
             distinct_schedules: 0,
             runner: None,
             seconds: 0.0,
+            instrumented: false,
             failures: Vec::new(),
         }
     }
@@ -155,6 +158,11 @@ impl SuiteSummary {
         self.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
         say(&self.headline());
         lines.iter().for_each(|line| say(line));
+        if self.tests.iter().any(|test| test.result == TestOutcome::Passed)
+            && !self.tests.iter().any(|test| test.instrumented)
+        {
+            say("data races were not looked for; a build with `unthread cc`, or --instrument for Cargo, reports them");
+        }
         junit.map_or(Ok(()), |path| files::save(path, junit::suite_document(self))).and(printed)?;
 
         if self.tests.iter().any(|test| test.result.is_failure()) {
