@@ -52,6 +52,7 @@ pub struct Instruction {
     pub flags_written: u8,
     /// The flags whose values before the instruction may still be used.
     pub live_flags: u8,
+    /// It does nothing or only traps, so it hides no code if nothing leads to it.
     pub is_padding: bool,
     /// Control can come here from outside the function's own jumps.
     pub is_entry: bool,
@@ -90,7 +91,7 @@ impl Instruction {
             flags_read: decoded.rflags_read() as u8 & ALL_FLAGS,
             flags_written: if may_keep_flags { 0 } else { decoded.rflags_modified() as u8 & ALL_FLAGS },
             live_flags: 0,
-            is_padding: matches!(decoded.mnemonic(), Mnemonic::Nop | Mnemonic::Int3),
+            is_padding: matches!(decoded.mnemonic(), Mnemonic::Nop | Mnemonic::Int3 | Mnemonic::Ud2),
             is_entry: false,
             counts_round: false,
             accesses: [None; 2],

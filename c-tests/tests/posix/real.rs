@@ -35,6 +35,10 @@ fn assert_as_native(program: impl AsRef<Path>, arguments: &[&str], input: Input)
         }
         logs.push(log);
     }
+    for number in 0..seeds / 2 {
+        let output = run(program, number).args(arguments).env("UNTHREAD_SWITCH", "accesses").output();
+        assert!(output.assert_status(0).stdout_bytes == native.stdout_bytes, "not as native: {output}");
+    }
     assert!(seeds < 2 || logs.iter().any(|log| *log != logs[0]), "{} has only one schedule", program.display());
 }
 

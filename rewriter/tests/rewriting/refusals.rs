@@ -24,6 +24,12 @@ fn a_function_is_left_alone_unless_every_way_into_it_is_known() {
 }
 
 #[test]
+fn the_trap_that_rustc_puts_after_a_table_jump_is_no_hidden_block() {
+    // jmp rdi; ud2
+    assert_eq!(refusal(&[0xff, 0xe7, 0x0f, 0x0b]), None);
+}
+
+#[test]
 fn a_neighbour_can_still_jump_into_a_function() {
     // mov eax, 1; jmp into the second, past its first instruction
     let first = [0xb8, 1, 0, 0, 0, 0xeb, 2];

@@ -11,6 +11,8 @@ import gdb
 
 RED_ZONE = 128
 LONGEST_INSTRUCTION = 15
+# jmp [rsp - RED_ZONE - 8]
+JUMP = b"\xff\xa4\x24" + struct.pack("<i", -RED_ZONE - 8)
 
 
 class Probes:
@@ -22,10 +24,18 @@ class Probes:
         # For each call of the hook that is under way, by instruction and stack pointer: the
         # user's breakpoints at that instruction, with their conditions.
         self.calls: dict[tuple[int, int], list[tuple[gdb.Breakpoint, str | None]]] = {}
+        self.hook = 0
+        self.arrival: Arrival | None = None
+        # The instruction that has JUMP written over it, its bytes, and the word that JUMP reads.
+        self.detour: tuple[int, bytes, int] | None = None
+        gdb.events.inferior_call.connect(lambda _: self.aim_jump())
 
     def arm(self, shared: int) -> None:
         """Probes those of the instructions that are loaded by now."""
         self.shared = shared
+        (self.hook,) = struct.unpack("<Q", gdb.selected_inferior().read_memory(shared, 8))
+        self.arrival = self.arrival or Arrival(self)
+        self.arrival.enabled = True
         for address in self.instructions:
             try:
                 gdb.selected_inferior().read_memory(address, 1)
@@ -40,6 +50,9 @@ class Probes:
     def disarm(self) -> None:
         for point in self.breakpoints.values():
             point.enabled = False
+        if self.arrival:
+            self.arrival.enabled = False
+        self.detour = None
         while self.calls:
             restore(self.calls.popitem()[1])
 
@@ -55,12 +68,35 @@ class Probes:
             point.condition = "0"
         self.calls[address, stack] = others
         inferior = gdb.selected_inferior()
-        (hook,) = struct.unpack("<Q", inferior.read_memory(self.shared, 8))
-        inferior.write_memory(self.shared + 8, inferior.read_memory(address, LONGEST_INSTRUCTION))
-        stack -= RED_ZONE + 8
-        inferior.write_memory(stack, struct.pack("<Q", address))
-        gdb.parse_and_eval(f"$rsp = {stack}")
-        gdb.parse_and_eval(f"$rip = {hook}")
+        code = bytes(inferior.read_memory(address, LONGEST_INSTRUCTION))
+        inferior.write_memory(self.shared + 8, code)
+        # The thread jumps by itself: gdb crashes if `rip` is changed in the middle of a `next`.
+        inferior.write_memory(address, JUMP)
+        self.detour = (address, code[: len(JUMP)], stack - RED_ZONE - 8)
+        self.aim_jump()
+
+    def aim_jump(self) -> None:
+        """A function that the user calls from gdb overwrites the word, so this is done again."""
+        if self.detour:
+            gdb.selected_inferior().write_memory(self.detour[2], struct.pack("<Q", self.hook))
+
+    def arrive(self) -> None:
+        """Takes the jump away, and makes it look like a call that returns to the instruction."""
+        if self.detour:
+            (address, code, word), self.detour = self.detour, None
+            gdb.selected_inferior().write_memory(address, code)
+            gdb.selected_inferior().write_memory(word, struct.pack("<Q", address))
+            gdb.parse_and_eval(f"$rsp = {word}")
+
+
+class Arrival(gdb.Breakpoint):
+    def __init__(self, probes: Probes) -> None:
+        super().__init__(f"*{probes.hook}", internal=True)
+        self.probes = probes
+
+    def stop(self) -> bool:
+        self.probes.arrive()
+        return False
 
 
 class Probe(gdb.Breakpoint):
