@@ -35,7 +35,7 @@ fn gdb_stops_at_breakpoints_and_steps_through_a_run_that_switches_at_accesses() 
     let program = Program::new("switching/bugs.c").flags(["-O0"]).build();
     let failure = fuzz(&program, 2_000).arg("increment").finds("signal");
     let commands =
-        ["print counter", "ut goto 1", "break increment", "continue", "backtrace 1", "next", "delete", "continue"];
+        ["print counter", "ut goto 1", "break increment", "continue", "backtrace 1", "delete", "next", "continue"];
     let debug = unthread(["debug", "--batch", "--schedule"]).options([failure.schedule()]).program(program);
     let output = debug.arg("increment").options(commands.iter().flat_map(|command| ["--ex", command])).output();
     assert_has(

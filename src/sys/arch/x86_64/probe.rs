@@ -216,6 +216,8 @@ unsafe extern "C" fn hook() {
         // For gdb's `next`, which looks here. Later on, unwinders get past the probe by way of its `Entry`.
         ".cfi_def_cfa_offset 136",
         ".cfi_offset rip, -136",
+        // gdb steps over this instruction, and a `pushfq` here would save its trap flag.
+        "nop",
         "pushfq",
         ".cfi_undefined rip",
         ".irp name, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax",

@@ -5,6 +5,7 @@ src/patch/breakpoints.rs is the other side.
 
 from __future__ import annotations
 
+import re
 import struct
 
 import gdb
@@ -60,7 +61,8 @@ class Probes:
         """Makes the thread call the hook, unless it has just come back from there."""
         stack = int(gdb.newest_frame().read_register("rsp"))
         if (address, stack) in self.calls:
-            restore(self.calls.pop((address, stack)))
+            if not is_awaited_by_next(address):
+                restore(self.calls.pop((address, stack)))
             return
         # The user's breakpoints here are to stop the thread when it is back.
         others = [(point, point.condition) for point in users_breakpoints(address)]
@@ -107,6 +109,13 @@ class Probe(gdb.Breakpoint):
     def stop(self) -> bool:
         self.probes.visit(self.address)
         return False
+
+
+def is_awaited_by_next(address: int) -> bool:
+    """Whether a `next` waits here for the hook to return. gdb then hits the probe once more."""
+    listing = gdb.execute("maintenance info breakpoints", to_string=True)
+    awaited = re.search(rf"step resume .*{address:#018x}(?s:.*?)frame at (0x\w+)", listing)
+    return awaited is not None and f"stack={int(awaited[1], 16):#x}," in str(gdb.newest_frame())
 
 
 def users_breakpoints(address: int) -> list[gdb.Breakpoint]:
