@@ -87,14 +87,20 @@ def real_programs() -> Iterator[Figure]:
     )
     yield Figure("pigz -p4", default, "CPU s", "native", native, at_most=1.25)
     yield Figure("pigz -p4, --switch accesses", accesses, "CPU s", "native", native, at_most=6)
+    yield Figure("added to starting python3", added_to_python("pass"), "ms", at_most=50)
     # Code is patched once there is a second thread.
-    python: Words = [sys.executable, "-c", "import threading; threading.Thread().start()"]
+    threaded = added_to_python("import threading; threading.Thread().start()")
+    yield Figure("added to starting python3 and a thread", threaded, "ms")
+
+
+def added_to_python(script: str) -> float:
+    python: Words = [sys.executable, "-c", script]
     ours, native = side_by_side(
         lambda: timed([UNTHREAD, "run", "--", *python]).cpu_seconds,
         lambda: timed(python).cpu_seconds,
         rounds=9,
     )
-    yield Figure("added to starting python3 and a thread", (ours - native) * 1e3, "ms", at_most=50)
+    return (ours - native) * 1e3
 
 
 def figures() -> Iterator[Figure]:

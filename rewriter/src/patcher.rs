@@ -150,6 +150,13 @@ impl Patcher<'_> {
         bytemuck::from_bytes::<Header>(&area[..size_of::<Header>()]).coverage
     }
 
+    /// The addresses in the area that a change may write: the tables, and the room that no copy has taken.
+    pub fn changeable(&self, area: &[u8]) -> [Range<u64>; 2] {
+        let copies = self.address + tables_size(&self.module) as u64;
+        let used = bytemuck::from_bytes::<Header>(&area[..size_of::<Header>()]).used;
+        [self.address..copies, copies + u64::from(used)..self.address + self.sizes.area]
+    }
+
     pub fn is_page_done(&self, area: &[u8], address: u64) -> bool {
         area[self.page_flag(address)] != 0
     }

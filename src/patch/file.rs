@@ -179,10 +179,12 @@ impl File {
 
     fn change_area(&self, change: impl FnOnce(&mut [u8])) -> Result<(), Forbidden> {
         let (start, length) = (self.patcher.address as usize, self.patcher.sizes.area as usize);
-        protect(start..start + length, CHANGEABLE)?;
-        // SAFETY: the area is writable now, and no other reference to it is held across this call.
+        // Each page in use makes a change of protection dearer, and the finished copies are most of those.
+        let parts = self.patcher.changeable(self.area()).map(whole_pages);
+        parts.iter().try_for_each(|part| protect(part.clone(), CHANGEABLE))?;
+        // SAFETY: the parts that the patcher writes are writable now, and no other reference to the area is held.
         change(unsafe { slice::from_raw_parts_mut(start as *mut u8, length) });
-        protect(start..start + length, RUNNABLE)
+        parts.into_iter().try_for_each(|part| protect(part, RUNNABLE))
     }
 }
 
