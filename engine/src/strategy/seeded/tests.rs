@@ -114,7 +114,7 @@ fn equivalent_runs_share_a_fingerprint_and_others_do_not() {
 fn polling_threads_take_a_bounded_time_to_pass_a_baton_under_every_seed() {
     let side =
         |first: u64| (0..50).flat_map(move |round| [Do::Poll(first + 2 * round), Do::Mark(first + 2 * round + 1, '.')]);
-    let program = Program::of([side(1).collect(), side(2).collect(), vec![Do::Sleep(50_000_000), Do::Mark(1, 's')]]);
+    let program = Program::of([side(1).collect(), side(2).collect(), vec![Do::Sleep(20_000_000), Do::Mark(1, 's')]]);
     for family in Family::ALL {
         for seed in seeds(family, 300).take(50) {
             let steps = program.follow(&Plan::Seed(seed)).facts.steps;
