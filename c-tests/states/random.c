@@ -68,15 +68,16 @@ int main(int argc, char **argv) {
         }
     for (int place = 0; place < 2; place++) forbidden[place] = 1 + draw(2);
     int has_invariant = draw(3) == 0, checked_join = draw(2 * THREADS), checked_value = draw(VALUES);
+    int count = draw(3) ? THREADS : 2;
     sem_init(&permits, 0, 2);
     unthread_observe("shared", shared, sizeof shared);
     unthread_observe("joined", &joined, sizeof joined);
     if (has_invariant) unthread_always("allowed", is_allowed, NULL);
 
     pthread_t threads[THREADS];
-    for (int thread = 0; thread < THREADS; thread++)
+    for (int thread = 0; thread < count; thread++)
         pthread_create(&threads[thread], NULL, run_script, scripts[argc > 2 ? 0 : thread]);
-    for (; joined < THREADS; joined++) {
+    for (; joined < count; joined++) {
         pthread_join(threads[joined], NULL);
         assert(joined != checked_join || shared[0] != checked_value || shared[1] != 0);
     }
