@@ -1,7 +1,7 @@
 //! TCP between two ends in this process. The kernel holds bytes back for a while, to gather or to pace
 //! them; here they are made to arrive within the step that sent them, as those of a pipe do.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_short};
 
 use libc::{IPPROTO_TCP, POLLIN, POLLOUT, TCP_NODELAY};
 
@@ -22,6 +22,13 @@ fn set_option(fd: c_int, name: c_int, value: &[u8]) {
     unsafe { raw_syscall!(libc::SYS_setsockopt, fd, IPPROTO_TCP, name, value.as_ptr(), value.len()) };
 }
 
+/// The socket is nearly always ready at once, which takes no look at the real clock.
+fn await_readiness(fd: c_int, events: c_short) {
+    if !probe::is_ready(fd, events) {
+        probe::becomes_ready(fd, events, LONGEST_DELAY);
+    }
+}
+
 /// Other ways of avoiding congestion go by the real clock.
 pub fn disable_pacing(fd: c_int) {
     set_option(fd, libc::TCP_CONGESTION, b"reno");
@@ -30,7 +37,7 @@ pub fn disable_pacing(fd: c_int) {
 /// Lets the handshake with a port on this machine come to its end.
 pub fn finish_connecting(fd: c_int, is_inside: bool) {
     if is_inside {
-        probe::becomes_ready(fd, POLLOUT, LONGEST_DELAY);
+        await_readiness(fd, POLLOUT);
         disable_pacing(fd);
     }
 }
@@ -66,7 +73,7 @@ pub fn deliver(cx: &mut Cx, id: Id) {
             push(other, fd);
         }
         // The rest of the bytes, or their end, are on the way.
-        None => drop(probe::becomes_ready(fd, POLLIN, LONGEST_DELAY)),
+        None => await_readiness(fd, POLLIN),
     }
 }
 
@@ -87,7 +94,7 @@ fn push(sender: c_int, receiver: c_int) {
         }
     }
     if before > 0 && probe::queued(sender, UNSENT) > 0 && probe::queued(receiver, libc::FIONREAD) == 0 {
-        probe::becomes_ready(receiver, POLLIN, LONGEST_DELAY);
+        await_readiness(receiver, POLLIN);
     }
 }
 

@@ -179,10 +179,16 @@ pub fn connect(cx: &mut Cx, call: &Call) -> isize {
     order::publish(cx);
     let call = *call;
     let start = move |cx: &mut Cx| {
-        let result = transfer::without_blocking(cx, fd, |cx| kernel::call(cx, call.number, call.args));
-        if result == 0 || result == failure(libc::EINPROGRESS) {
-            note_connection(cx, &call);
-        }
+        let result = transfer::without_blocking(cx, fd, |cx| {
+            let result = kernel::call(cx, call.number, call.args);
+            let is_under_way = result == failure(libc::EINPROGRESS);
+            if result == 0 || is_under_way {
+                note_connection(cx, &call);
+            }
+            // A handshake within this process is over by now, and the kernel only has to be asked for its result.
+            let is_over = is_under_way && blocks && socket(cx, fd).is_some_and(|it| it.has_internal_peer);
+            if is_over { kernel::call(cx, call.number, call.args) } else { result }
+        });
         // A Unix listener's queue is full.
         Some(result).filter(|_| result != failure(EAGAIN) || !blocks || is_tcp)
     };
@@ -265,7 +271,11 @@ pub fn accept(cx: &mut Cx, call: &Call) -> isize {
 }
 
 fn note_acceptance(cx: &mut Cx, listener: c_int, fd: c_int) {
-    let accepted = table::add(cx, fd, Kind::Socket(Socket::inspect(fd))).id;
+    let like = |&mut Socket { is_stream, is_tcp, is_unix, .. }: &mut Socket| {
+        Box::new(Socket { is_stream, is_tcp, is_unix, ..Socket::default() })
+    };
+    let kind = Kind::Socket(socket(cx, listener).map_or_else(|| Socket::inspect(fd), like));
+    let accepted = table::add(cx, fd, kind).id;
     let Some(listener) = socket(cx, listener) else { return };
     let position = if listener.is_unix {
         let [caller, _, _] = probe::option(fd, SOL_SOCKET, libc::SO_PEERCRED);

@@ -181,7 +181,7 @@ fn copy_file(cx: &mut Cx, folder: &Folder, path: &[u8], real: &stat, contents: C
                 host::copy_contents(&host::open(path, libc::O_RDONLY)?, &copy, real)
             }
         }
-        // Should the call fail, it is one that could not have succeeded, and `names` has checked for that.
+        // A file that is about to be removed or emptied needs only its name.
         _ => host::make_node(&private, real),
     }
 }

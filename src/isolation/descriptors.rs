@@ -19,7 +19,7 @@ pub enum Kind {
     Unknown,
     /// A regular file of the run.
     Private(Inode),
-    /// A socket that is connected to an outside process.
+    /// A socket or a FIFO that leads to an outside process.
     Outside,
     Other,
 }

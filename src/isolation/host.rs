@@ -178,6 +178,15 @@ pub fn change_directory(path: &[u8]) -> Result<()> {
     check(unsafe { raw_syscall!(libc::SYS_chdir, path.address()) }).map(drop)
 }
 
+pub fn is_stream(socket: c_int) -> bool {
+    let (mut kind, mut length) = (0 as c_int, size_of::<c_int>() as libc::socklen_t);
+    // SAFETY: the kernel writes one integer and its length.
+    unsafe {
+        raw_syscall!(libc::SYS_getsockopt, socket, libc::SOL_SOCKET, libc::SO_TYPE, &raw mut kind, &raw mut length)
+    };
+    kind == libc::SOCK_STREAM
+}
+
 pub struct DirectoryEntry {
     pub inode: u64,
     /// Such as `DT_DIR`.

@@ -99,15 +99,6 @@ pub fn last_link(path: PathArg) -> LastLink {
     if path.follows { LastLink::Follow } else { LastLink::Inspect }
 }
 
-fn check_empty(folder: &Folder, at: &Location) -> Result<()> {
-    // Removing a directory takes no permission to read it.
-    match listing::entries(folder, at) {
-        Ok(entries) if !entries.is_empty() => Err(libc::ENOTEMPTY),
-        Err(error) if at.side == Side::Real => Err(error),
-        _ => Ok(()),
-    }
-}
-
 /// Gives a file from before the snapshot a name in `removed`, so that a worker can bring it back with the same
 /// inode. A directory loses its other name at once.
 pub fn set_aside(folder: &Folder, directory: c_int, name: &[u8], status: &stat) -> Result<()> {
@@ -116,6 +107,9 @@ pub fn set_aside(folder: &Folder, directory: c_int, name: &[u8], status: &stat) 
         inode.mark(folder, SET_ASIDE);
         return host::link(directory, name, &place)
             .or_else(|error| if error == libc::EEXIST { Ok(()) } else { Err(error) });
+    }
+    if status.st_mode & 0o700 == 0o700 {
+        return host::rename(directory, name, &place);
     }
     // Moving a directory takes the permission to write it.
     inode.mark(folder, inode::ATTRIBUTES_SET);
@@ -128,8 +122,8 @@ fn prepare_removal(cx: &mut Cx, request: Request, at: &mut Location, mut status:
     let folder = request.folder;
     if at.side == Side::Real {
         claim::check_directory(folder, host::split(&at.path).0, Some(&status))?;
-        if host::is_directory(&status) {
-            check_empty(folder, at)?;
+        if host::is_directory(&status) && !listing::entries(folder, at)?.is_empty() {
+            return Err(libc::ENOTEMPTY);
         }
         claim::existing(cx, request, at, Contents::Dropped)?;
         status = host::status(&at.host(folder))?;
@@ -137,9 +131,9 @@ fn prepare_removal(cx: &mut Cx, request: Request, at: &mut Location, mut status:
     let (parent, inode, path) = (claim::parent(folder, at)?, Inode::of(&status), at.host(folder));
     let is_kept = inode.has(folder, KEPT);
     if is_kept {
-        host::access(host::split(&path).0, libc::W_OK)?;
-        if host::is_directory(&status) {
-            check_empty(folder, at)?;
+        // Removing a directory takes no permission to read it.
+        if host::is_directory(&status) && host::list(&path).is_ok_and(|entries| !entries.is_empty()) {
+            return host::access(host::split(&path).0, libc::W_OK).and(Err(libc::ENOTEMPTY));
         }
         set_aside(folder, AT_FDCWD, &path, &status)?;
     }
@@ -300,7 +294,11 @@ pub fn open(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
     }
     let is_ours = at.side == Side::Private || found.is_some_and(|it| Inode::of(&it).words(folder).is_some());
     if !is_ours {
-        return request.at(cx, path, &at);
+        let fd = request.at(cx, path, &at)?;
+        if at.side == Side::Real && found.is_some_and(|it| host::file_type(&it) == libc::S_IFIFO) {
+            descriptors::set_kind(cx, fd as c_int, Kind::Outside);
+        }
+        return Ok(fd);
     }
     let argument = at.argument(folder);
     let mut call = request.with_path(path, &argument);

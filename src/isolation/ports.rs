@@ -115,13 +115,19 @@ pub fn shown(folder: &Folder, address: Address) -> Address {
 
 /// Connections of earlier runs linger on a reserved port, and must not keep a TCP socket from it.
 fn overlook_lingering(fd: c_int) {
-    let (mut kind, mut length, on) = (0 as c_int, size_of::<c_int>() as libc::socklen_t, 1 as c_int);
-    // SAFETY: the kernel writes one integer and its length, and reads one.
-    unsafe {
-        raw_syscall!(libc::SYS_getsockopt, fd, libc::SOL_SOCKET, libc::SO_TYPE, &raw mut kind, &raw mut length);
-        if kind == libc::SOCK_STREAM {
-            raw_syscall!(libc::SYS_setsockopt, fd, libc::SOL_SOCKET, libc::SO_REUSEADDR, &raw const on, length);
-        }
+    let on: c_int = 1;
+    if host::is_stream(fd) {
+        // SAFETY: the kernel reads one integer.
+        unsafe {
+            raw_syscall!(
+                libc::SYS_setsockopt,
+                fd,
+                libc::SOL_SOCKET,
+                libc::SO_REUSEADDR,
+                &raw const on,
+                size_of_val(&on)
+            )
+        };
     }
 }
 

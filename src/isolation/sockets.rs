@@ -215,6 +215,10 @@ pub fn connect(cx: &mut Cx, request: Request) -> Result<usize> {
     if matches!(result, Ok(_) | Err(libc::EINPROGRESS)) {
         descriptors::set_kind(cx, request.args[0] as c_int, Kind::Outside);
     }
+    // Connecting a datagram socket sends nothing.
+    if result.is_ok() && host::is_stream(request.args[0] as c_int) {
+        channel::note(fact::TALKED_OUTSIDE);
+    }
     result
 }
 
