@@ -8,6 +8,7 @@ mod baseline;
 mod claim;
 mod descriptors;
 mod folder;
+mod guard;
 mod host;
 mod inode;
 mod limit;
@@ -45,12 +46,17 @@ use crate::sys::{dispatch, environment};
 
 pub use self::baseline::Baseline;
 pub use self::folder::refuse;
+pub use self::guard::stopped_by_guard;
 
 process_state! {
     isolation: descriptors::Descriptors = descriptors::Descriptors::NEW,
 }
 
 static FOLDER: ProcessCell<Option<&'static Folder>> = ProcessCell::new(None);
+
+/// Whether [`guard`] stands in for the private folder.
+pub static IS_GUARDED: ProcessCell<bool> = ProcessCell::new(false);
+const NO_DISPATCH: &str = "syscall user dispatch is not available here";
 
 /// Who undoes what a call does to files, names and ports.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,17 +157,19 @@ pub fn is_on() -> bool {
 
 /// Joins the run's private folder, if the settings ask for that. Gives the variable that descendants need, if
 /// this process had to make the folder.
-pub fn start(cx: &mut Cx) -> Option<CString> {
+pub fn start(cx: &mut Cx, may_use_signals: bool) -> Option<CString> {
     if !config::settings().isolation {
         return None;
     }
     let given = environment::raw(VARIABLE).map(|value| value.to_bytes());
     if !dispatch::is_trapping() {
-        const WHY: &str = "syscall user dispatch is not available here";
-        if given.is_some() {
-            folder::refuse_at_start(WHY);
+        IS_GUARDED.set(may_use_signals && guard::install());
+        match (IS_GUARDED.get(), given) {
+            (true, _) => {}
+            (false, Some(_)) => folder::refuse_at_start(NO_DISPATCH),
+            // A replay in a debugger or in valgrind.
+            (false, None) => end::say(cx, &format_args!("warning: real files and ports are used, since {NO_DISPATCH}")),
         }
-        end::say(cx, &format_args!("warning: this run uses real files and ports, since {WHY}"));
         return None;
     }
     let made = given.is_none().then(standalone::allot).transpose();

@@ -4,6 +4,7 @@ use core::ffi::c_int;
 
 use super::syscall;
 use crate::cx::Cx;
+use crate::isolation;
 use crate::monitor::watchdog::{self, Finding, unprobed};
 use crate::patch::{self, code};
 use crate::sched::tick::{self, Hold};
@@ -19,6 +20,7 @@ use crate::sys::signal::{Info, TICK};
 use crate::sys::user::{self, User};
 use crate::sys::{PAGE, main_stack};
 
+const SYS_SECCOMP: c_int = 1;
 const SYS_USER_DISPATCH: c_int = 2;
 const SEGV_ACCERR: c_int = 2;
 
@@ -33,6 +35,9 @@ pub extern "C" fn catch(number: c_int, info_address: usize, context: SignalConte
     let is_crash = CRASHES.iter().any(|&(crash, _)| crash == number);
     match number {
         libc::SIGSYS if info.code == SYS_USER_DISPATCH => move_to(context.stack() - RED_ZONE, trapped),
+        libc::SIGSYS if info.code == SYS_SECCOMP && isolation::IS_GUARDED.get() => {
+            move_to(context.stack() - RED_ZONE, guarded)
+        }
         libc::SIGSEGV if info.code > 0 && context.is_write_fault() && snapshot::absorb_fault(info.address()) => {}
         libc::SIGSEGV if info.code > 0 && context.is_fetch_fault() && code::absorb_fault(info.address()) => {}
         libc::SIGSEGV | libc::SIGBUS if info.code > 0 && arch::recover_from_touch(context) => {}
@@ -93,6 +98,13 @@ extern "C" fn trapped(_: c_int, _: usize, context: SignalContext) {
     }
     let call = Call { number, args, origin: Origin::Trapped(context.address()) };
     context.set_result(arch::with_entry(context.entry_after(), || syscall::dispatch(cx, &call)));
+}
+
+extern "C" fn guarded(_: c_int, _: usize, context: SignalContext) {
+    // SAFETY: the state is used only to end the run, so the interrupted code does not use it again.
+    let cx = &mut unsafe { Cx::enter() };
+    let (number, args) = context.system_call();
+    context.set_result(arch::with_entry(context.entry_after(), || isolation::stopped_by_guard(cx, number, args)));
 }
 
 extern "C" fn faulted(number: c_int, info: usize, context: SignalContext) {

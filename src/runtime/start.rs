@@ -77,7 +77,7 @@ pub fn take_control(cx: &mut Cx) {
         watchdog::start();
     }
     race::attach(cx);
-    let private_folder = isolation::start(cx);
+    let private_folder = isolation::start(cx, !debugger::forbids_signals(cx));
     worker::start();
     process::start(cx, private_folder);
     arch::set_controlled(true);
