@@ -17,10 +17,8 @@ static int be_child(void) {
     OK(sigaction(SIGUSR2, NULL, &action));
     assert(action.sa_handler == SIG_IGN);
     assert(getenv("THROUGH_SHELL") || (sigismember(&mask, SIGUSR1) && !sigismember(&mask, SIGTERM)));
-    /* Only a virtual clock is this far from a file's. */
-    struct stat status;
-    OK(fstat(nameless_file(), &status));
-    printf(labs(status.st_mtime - time(NULL)) > 3600 ? "controlled" : "free");
+    /* Only the virtual clock shows the first day of 2025. */
+    printf(time(NULL) / 86400 == 20089 ? "controlled" : "free");
     return 7;
 }
 

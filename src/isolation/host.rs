@@ -258,7 +258,7 @@ pub fn copy_contents(from: &Fd, to: &Fd, like: &stat) -> Result<()> {
 pub fn visit_tree(
     directory: c_int,
     name: &[u8],
-    visit: &mut dyn FnMut(c_int, &[u8], &stat) -> Result<()>,
+    visit: &mut impl FnMut(c_int, &[u8], &stat) -> Result<()>,
 ) -> Result<()> {
     let status = status_at(directory, name, AT_SYMLINK_NOFOLLOW)?;
     if is_directory(&status) {

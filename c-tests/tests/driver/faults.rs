@@ -249,6 +249,9 @@ fn pipes_and_forks_work_without_syscall_dispatch() {
     };
     let orders = search("100", Program::new("io/two_writers.c")).arg("pipe").outcomes();
     assert_eq!(orders.iter().map(|order| order.trim()).collect::<Vec<_>>(), ["ab", "ba"]);
+    let writing = search("1", Program::new("cases/isolation/random_temp_name.c")).arg("keep").output();
+    writing.assert_status(2).assert_stderr_has("syscall user dispatch").assert_stderr_has("--no-isolation");
+    assert_eq!(fs::read_dir(&writing.directory).unwrap().count(), 0);
     let forking = || Program::new("cases/bugs/fork_during_log_rotation.c");
     search("5000", forking()).finds("deadlock").assert_replays();
     search("50", forking().define("FIXED")).passes();

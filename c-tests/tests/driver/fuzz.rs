@@ -11,7 +11,7 @@ fn the_count_is_exact_on_every_runner() {
     for runner in RUNNERS {
         let directory = scratch();
         let search = fuzz(behaviours(), 37).args(["count", "runs"]).dir(&directory);
-        assert_eq!(search.options(["-j2", "--runner", runner]).passes()["schedules"], 37);
+        assert_eq!(search.options(["-j2", "--no-isolation", "--runner", runner]).passes()["schedules"], 37);
         assert_eq!(read(directory.path().join("runs")).len(), 37, "{runner}");
         assert!(!directory.path().join("unthread-out").exists());
     }
@@ -23,7 +23,7 @@ fn the_runner_that_made_most_runs_is_named() {
         assert_eq!(fuzz(behaviours(), 20).arg("pass").options(["--runner", runner]).passes()["runner"], runner);
     }
     assert_eq!(fuzz(behaviours(), 20).arg("pass").passes()["runner"], "snapshot");
-    assert_eq!(fuzz(behaviours(), 20).args(["count", "runs"]).passes()["runner"], "fork");
+    assert_eq!(fuzz(behaviours(), 20).options(["--no-isolation"]).args(["count", "runs"]).passes()["runner"], "fork");
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn an_old_schedule_is_followed_first() {
 #[test]
 fn a_failure_that_does_not_repeat_is_nondeterminism() {
     for runner in ["auto", "exec"] {
-        let search = |mode| fuzz(behaviours(), 50).args([mode, "runs"]).options(["--runner", runner]);
+        let search = |mode| fuzz(behaviours(), 50).args([mode, "runs"]).options(["--no-isolation", "--runner", runner]);
         assert_eq!(search("only-once").finds("nondeterministic").json["found_after"], 4);
         let erratic = search("erratic").finds("nondeterministic");
         assert!(erratic.text("message").contains("in one run"), "the first step that differs: {}", erratic.output);

@@ -75,7 +75,7 @@ fn sharing_that_no_call_shows_does_not_pass_for_a_proof() {
 
 #[test]
 fn a_program_that_does_not_repeat_itself_is_not_searched() {
-    habit("erratic").finds("nondeterministic");
+    habit("erratic").options(["--no-isolation"]).finds("nondeterministic");
 }
 
 #[test]

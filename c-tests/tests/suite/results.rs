@@ -37,7 +37,9 @@ fn each_kind_of_test_gets_its_result() {
     failure(&output, "Kind.Fails").assert_replays();
     assert!(failure(&output, "Kind.Broken").text("message").contains("fails natively too"));
     assert!(failure(&output, "Kind.FailsOnlyUnderUnthread").text("message").contains("passed when it was run once"));
-    output.assert_stderr_has("warning: Kind.StartsStatic is unsupported: it starts a program that cannot be");
+    output.assert_stderr_has(
+        "warning: Kind.StartsStatic is unsupported: cannot keep the run isolated: the program starts another",
+    );
     assert_eq!(output.stderr.matches("unthread: assertion failed: counter == 2").count(), 1, "{output}");
 
     let junit = read(output.directory.join("r.xml"));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use unthread_engine::format::ending::Ending;
 use unthread_engine::job::{Job, Record};
+use unthread_engine::model::settings::Settings;
 
 use super::options::{ProgramArgs, SourceArgs, duration};
 use crate::explain;
@@ -43,7 +44,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (target, plan) = args.source.load(&args.program)?;
+    let (target, plan) = args.source.load(&args.program, Settings::default())?;
     let input = args.stdin.as_deref().map_or(Ok(target.input), Input::open)?;
     let target = Target { input, timeout: args.timeout, ..target };
     let recording = target.record(&Job { plan, record: Record::Stacks })?;

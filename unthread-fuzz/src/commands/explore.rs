@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use unthread_engine::model::settings::{MemoryModel, Settings};
 
-use super::options::{ProgramArgs, SearchArgs};
+use super::options::{ProgramArgs, SearchArgs, search_settings};
 use crate::campaign::{Campaign, Mode};
 use crate::search::{ExhaustiveOptions, dpor, states};
 
@@ -73,7 +73,7 @@ fn size(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = args.program.target(Settings { memory_model: MemoryModel::Sc, ..Settings::default() })?;
+    let target = args.program.target(Settings { memory_model: MemoryModel::Sc, ..search_settings() })?;
     let target = args.search.capture.apply(target)?;
     let options = ExhaustiveOptions {
         search: args.search.options(),

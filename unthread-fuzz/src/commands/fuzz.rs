@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::format::seed::Seed;
-use unthread_engine::model::settings::Settings;
 use unthread_engine::search::random::StrategyName;
 use unthread_engine::strategy::follow::Outline;
 
-use super::options::{ProgramArgs, PropertyArgs, SearchArgs};
+use super::options::{ProgramArgs, PropertyArgs, SearchArgs, search_settings};
 use crate::campaign::{Campaign, Mode};
 use crate::files;
 use crate::launch::Target;
@@ -53,7 +52,7 @@ impl Args {
         if words[0].as_encoded_bytes().contains(&b'/') {
             words[0] = directory.join(&words[0]).into();
         }
-        self.search.capture.apply(self.property.apply(settings.target(&words, Settings::default(), schedule)?)?)
+        self.search.capture.apply(self.property.apply(settings.target(&words, search_settings(), schedule)?)?)
     }
 }
 
@@ -64,7 +63,7 @@ pub fn run(Args { mut search, seed, seeds, schedule, strategy, property, program
     let schedule = schedule.as_deref().map(files::read_schedule).transpose()?;
     let target = match &schedule {
         Some(schedule) => program.target_of(schedule)?,
-        None => program.target(Settings::default())?,
+        None => program.target(search_settings())?,
     };
     let is_new = seeds.as_ref().is_some_and(|path| matches!(path.try_exists(), Ok(false)));
     let sampling = Sampling {

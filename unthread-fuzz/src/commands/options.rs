@@ -55,7 +55,7 @@ pub struct SettingsArgs {
     /// The processor count that the program sees [default: 4]
     #[arg(long, value_name = "N", value_parser = setting("cpus"), help_heading = "Settings")]
     cpus: Option<String>,
-    /// Keep each run's changes to files, and its ports, private to that run
+    /// Keep each run's changes to files, and its ports, private to that run [default: in searches]
     #[arg(long, overrides_with = "no_isolation", help_heading = "Settings")]
     isolation: bool,
     /// Let runs change real files, and listen on real ports
@@ -123,6 +123,11 @@ impl SettingsArgs {
     }
 }
 
+/// What the searches start from, in place of the defaults of a single run.
+pub fn search_settings() -> Settings {
+    Settings { isolation: true, ..Settings::default() }
+}
+
 pub fn settings_from_environment(mut settings: Settings) -> Result<Settings> {
     settings.apply_environment(variable).map_err(Error::msg)?;
     Ok(settings)
@@ -145,10 +150,10 @@ impl SourceArgs {
         self.schedule.clone().map_or_else(|| Source::Seed(self.seed.unwrap_or_default()), Source::Schedule)
     }
 
-    /// The program with the settings of that run, and the plan that repeats it.
-    pub fn load(&self, program: &ProgramArgs) -> Result<(Target, Plan)> {
+    /// The program with the settings of that run, and the plan that repeats it. A seed starts from `defaults`.
+    pub fn load(&self, program: &ProgramArgs, defaults: Settings) -> Result<(Target, Plan)> {
         match self.source() {
-            Source::Seed(seed) => Ok((program.target(Settings::default())?, Plan::Seed(seed))),
+            Source::Seed(seed) => Ok((program.target(defaults)?, Plan::Seed(seed))),
             Source::Schedule(path) => {
                 let schedule = files::read_schedule(&path)?;
                 Ok((program.target_of(&schedule)?, Plan::Follow(follow::Plan::Strict(schedule))))

@@ -9,7 +9,7 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::job::{Job, Record};
 
-use super::options::{CaptureArgs, ProgramArgs, PropertyArgs, SourceArgs, duration};
+use super::options::{CaptureArgs, ProgramArgs, PropertyArgs, SourceArgs, duration, search_settings};
 use crate::campaign::Failure;
 use crate::explain;
 use crate::files;
@@ -39,7 +39,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (target, plan) = args.source.load(&args.program)?;
+    let (target, plan) = args.source.load(&args.program, search_settings())?;
     let target = args.property.apply(args.capture.apply(target)?)?;
     let directory = args.output.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
     ensure!(directory.is_dir(), "cannot save {}: {} is no directory", args.output.display(), directory.display());

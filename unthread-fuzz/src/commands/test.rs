@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Parser;
 use unthread_engine::format::schedule::Schedule;
-use unthread_engine::model::settings::Settings;
 
 use super::Command;
-use super::options::{MAX_WORKERS, SettingsArgs, duration, settings_from_environment};
+use super::options::{MAX_WORKERS, SettingsArgs, duration, search_settings, settings_from_environment};
 use crate::launch::{DEFAULT_TIMEOUT, RunnerKind, Target, cleanup, offset_from_environment, signals};
 use crate::shard::Shard;
 use crate::suite::{self, FindOptions, Suite, Test};
@@ -82,7 +81,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     // A bad setting is the user's mistake, and must not pass for something that every test lacks.
     offset_from_environment()?;
-    let (settings, _) = args.settings.apply(settings_from_environment(Settings::default())?, None)?;
+    let (settings, _) = args.settings.apply(settings_from_environment(search_settings())?, None)?;
     cleanup::prepare()?;
     signals::catch_interruptions();
 
@@ -140,7 +139,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     fn target(&self, test: &Test, schedule: Option<&Schedule>) -> Result<Target> {
         let Some(Command::Fuzz(fuzz)) = own_command(test) else {
-            return self.settings.target(&test.words, Settings::default(), schedule);
+            return self.settings.target(&test.words, search_settings(), schedule);
         };
         // The test is a search already, as from `unthread_add_test`. Its program is searched with its settings.
         let inner = fuzz.target_in(test.environment.directory.as_deref().unwrap_or(Path::new("")), schedule)?;

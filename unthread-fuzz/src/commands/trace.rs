@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use unthread_engine::format::channel::fact;
 use unthread_engine::job::{Job, Record};
+use unthread_engine::model::settings::Settings;
 
 use super::options::{CaptureArgs, ProgramArgs, SourceArgs};
 use crate::events;
@@ -56,7 +57,7 @@ impl Format {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (target, plan) = args.source.load(&args.program)?;
+    let (target, plan) = args.source.load(&args.program, Settings::default())?;
     let target = args.capture.apply(target)?;
     let output = args.output.as_deref().filter(|path| path.as_os_str() != "-");
     let format = args.format.or_else(|| Format::of_file(output?)).unwrap_or(Format::Text);
