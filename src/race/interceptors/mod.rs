@@ -114,9 +114,9 @@ fn is_intercepted(file: &Imports<'_>, import: &Import<'_>, row: Row, modules: &[
     let function = effects::va_list_form(import.name, row.effects).map_or(target, |name| find(&name));
     TARGETS[row.thunk].store(target, Relaxed);
     // SAFETY: the loader has given the address for the name of a function.
-    INTERCEPTORS[row.thunk]
-        .set(Some(Interceptor { effects: row.effects, function: unsafe { Callback::at(function) } }));
-    function != 0
+    let function = unsafe { Callback::at(function) };
+    INTERCEPTORS[row.thunk].set(Some(Interceptor { effects: row.effects, function }));
+    !function.is_null()
 }
 
 pub fn look_up(handle: *mut core::ffi::c_void, name: &CStr) -> usize {

@@ -13,6 +13,8 @@ use unthread_engine::server::protocol::{Hello, MAX_MESSAGE, encode};
 use unthread_engine::server::session::Session;
 
 use super::fork;
+use unthread_engine::format::channel::prebuilt_order;
+
 use crate::cx::Cx;
 use crate::isolation::{self, Baseline};
 use crate::patch;
@@ -45,6 +47,7 @@ pub struct Server {
     /// The private files at the snapshot; None without isolation.
     files: Option<Baseline>,
     failed_tries: u32,
+    skips_prebuilt_order: bool,
     forks_before_next_try: u32,
 }
 
@@ -104,6 +107,7 @@ extern "C" fn serve() -> ! {
         images: Default::default(),
         files,
         failed_tries: 0,
+        skips_prebuilt_order: crate::race::prebuilt::may_matter(),
         forks_before_next_try: 0,
     };
     let mut session = Session::default();
@@ -250,6 +254,25 @@ impl Server {
         self.forks_before_next_try = (1 << (self.failed_tries / 2).min(MAX_BACKOFF)) - 1;
         ending
     }
+
+    #[inline]
+    fn make_run(&mut self, job: &Job) -> Ending {
+        self.try_in_process(job).unwrap_or_else(|| self.run_in_fork(job))
+    }
+
+    /// Probes in uninstrumented code are slow, and few instrumented programs depend on the order that they show.
+    /// None means that the run has to be made with them, as all later ones are.
+    #[inline]
+    fn try_without_prebuilt_order(&mut self, job: &Job) -> Option<Ending> {
+        if !self.skips_prebuilt_order {
+            return None;
+        }
+        self.header.prebuilt_order.store(prebuilt_order::SKIPPED, Relaxed);
+        let ending = self.make_run(job);
+        let order = self.header.prebuilt_order.swap(prebuilt_order::FOLLOWED, Relaxed);
+        self.skips_prebuilt_order = order == prebuilt_order::SKIPPED;
+        self.skips_prebuilt_order.then_some(ending)
+    }
 }
 
 impl Runner for Server {
@@ -261,7 +284,7 @@ impl Runner for Server {
         if let Plan::Seed(seed) = job.plan {
             header.seed.iter().zip(seed.words()).for_each(|(to, word)| to.store(word, Relaxed));
         }
-        let ending = self.try_in_process(job).unwrap_or_else(|| self.run_in_fork(job));
+        let ending = self.try_without_prebuilt_order(job).unwrap_or_else(|| self.make_run(job));
         // SAFETY: the slot stays mapped, and no run is writing it.
         let log = unsafe { channel::log_at(self.slot) };
         let [stdout, stderr] = self.cx.output.streams();
