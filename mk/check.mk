@@ -4,7 +4,7 @@ C_TESTS := $(CARGO) test -p c-tests
 LINTERS := $(CARGO_TARGET_DIR)/linters
 
 .PHONY: demo packages test unthread-fuzz posixtestsuite test-cargo-install test-glibc
-.PHONY: test-slurm lint bench
+.PHONY: test-slurm test-suites lint bench
 
 demo: all
 	@mk/demo.sh
@@ -33,6 +33,12 @@ test-glibc: all
 test-slurm: all
 	mk/slurm.sh
 
+# SUITES is where the other projects are built. SUITE_ARGS go to suites/run.py.
+SUITES ?= $(CARGO_TARGET_DIR)/suites
+test-suites: all packages
+	$(MAKE) -C suites SUITES=$(abspath $(SUITES))
+	python3 suites/run.py --built $(SUITES) $(SUITE_ARGS)
+
 $(LINTERS)/bin/mypy: mk/linters.txt | packages
 	python3 -m venv $(LINTERS)
 	$(LINTERS)/bin/pip install --quiet --disable-pip-version-check -r $<
@@ -45,7 +51,7 @@ lint: $(LINTERS)/bin/mypy library
 	$(CARGO) clippy -p unthread --features standalone --profile library-quick -- -D warnings
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
-	for directory in bench posixtestsuite unthread-fuzz/src/explain/debugger; do $(LINTERS)/bin/mypy --strict $$directory || exit; done
+	for directory in bench posixtestsuite suites unthread-fuzz/src/explain/debugger; do $(LINTERS)/bin/mypy --strict $$directory || exit; done
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # BENCH names modules in bench/; the default is all of them.
