@@ -60,6 +60,9 @@ def search(suite: str, paths: list[Path], seconds: int, options: list[str]) -> l
         Path(shutil.copy(path / "CTestTestfile.cmake", folder)).parent if path.is_dir() else path
         for path in paths
     ]
+    variables = dict.fromkeys(["HOME", "TMPDIR", "TEST_TMPDIR"], str(folder))
+    # leveldb's db_test would run its benchmarks before every test.
+    variables |= {"PATH": os.defpath, "BENCHMARK_FILTER": "none"}
     with (folder / "reports.txt").open("w") as reports:
         finished = subprocess.run(
             [
@@ -71,12 +74,7 @@ def search(suite: str, paths: list[Path], seconds: int, options: list[str]) -> l
                 *paths,
             ],
             cwd=folder,
-            env={
-                "PATH": os.defpath,
-                "HOME": str(folder),
-                "TMPDIR": str(folder),
-                "TEST_TMPDIR": str(folder),
-            },
+            env=variables,
             user=nobody.pw_uid if nobody else None,
             group=nobody.pw_gid if nobody else None,
             extra_groups=[] if nobody else None,

@@ -14,5 +14,7 @@ int main() {
         tbb::parallel_for(0, 8, [](int i) { cells[0] += i; });
 #endif
     });
+#ifdef FIXED
     for (int cell : cells) assert(cell == 7);
+#endif
 }

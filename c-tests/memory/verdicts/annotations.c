@@ -1,4 +1,4 @@
-/* Inline assembly passes a message, which no detector can see without the annotations. */
+/* Plain moves in inline assembly pass a message, which no detector can see without the annotations. */
 #include <sched.h>
 
 #include "../together.h"
@@ -7,19 +7,14 @@ void __tsan_acquire(void *), __tsan_release(void *);
 
 int ready, data;
 
-static int swap(int *at, int value) {
-    __asm__ volatile("xchgl %0, (%1)" : "+r"(value) : "r"(at) : "memory");
-    return value;
-}
-
 static void publish(void) {
     data = 42; /* races */
     IF_FIXED(__tsan_release(&ready));
-    swap(&ready, 1);
+    __asm__ volatile("movl $1, (%0)" : : "r"(&ready) : "memory");
 }
 
 static void receive(void) {
-    while (!swap(&ready, 0)) sched_yield();
+    for (int seen = 0; !seen; sched_yield()) __asm__ volatile("movl (%1), %0" : "=r"(seen) : "r"(&ready) : "memory");
     __tsan_acquire(&ready);
     sink = data; /* races */
 }
