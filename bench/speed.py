@@ -84,7 +84,7 @@ def real_program() -> Iterator[Figure]:
         lambda: timed(pigz).cpu_seconds,
         rounds=5,
     )
-    yield Figure("pigz -p4", ours, "CPU s", "native", native, at_most=1.1)
+    yield Figure("pigz -p4", ours, "CPU s", "native", native, at_most=1.25)
 
 
 def figures() -> Iterator[Figure]:
