@@ -1,10 +1,12 @@
 /* A set-up that leaves something in the kernel, and a run that uses it up. Every schedule must find it whole.
  * The set-up prints the processor's cycle count, so a search in which it ran once has one outcome. */
 #define _GNU_SOURCE
+#include <arpa/inet.h>
 #include <assert.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -13,6 +15,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <x86intrin.h>
@@ -83,6 +86,27 @@ static void use_heap(void) {
     }
 }
 
+static struct sockaddr_in address = {.sin_family = AF_INET};
+
+static void open_port(void) {
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    file = socket(AF_INET, SOCK_DGRAM, 0);
+    assert(bind(file, (struct sockaddr *)&address, sizeof address) == 0);
+    assert(getsockname(file, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0);
+}
+
+static void use_port(void) {
+    assert(poll(&(struct pollfd){file, POLLIN, 0}, 1, 0) == 0);
+    assert(sendto(socket(AF_INET, SOCK_DGRAM, 0), "x", 1, 0, (struct sockaddr *)&address, sizeof address) == 1);
+}
+
+static void share_page(void) {
+    large = mmap(NULL, 4096, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert(mprotect(large, 4096, PROT_READ | PROT_WRITE) == 0);
+}
+
+static void use_page(void) { assert(large[0]++ == 0); }
+
 static void learn_pid(void) { pid = getpid(); }
 static void use_pid(void) { assert(getpid() == pid); }
 
@@ -98,6 +122,7 @@ static const struct {
 } cases[] = {
     {"file", open_file, use_file}, {"pipe", open_pipe, use_pipe}, {"loop", open_loop, use_loop},
     {"heap", fill_heap, use_heap}, {"pid", learn_pid, use_pid},   {"fork", learn_pid, fork_with_pid},
+    {"port", open_port, use_port}, {"page", share_page, use_page},
 };
 
 static void *nothing(void *arg) { return arg; }

@@ -69,7 +69,7 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is
         }
         // The snapshot takes the mappings as they are then.
         SYS_munmap | SYS_mprotect | SYS_mremap | SYS_madvise if is_prefix => Verdict::Harmless,
-        SYS_mmap if is_prefix && args[3] as c_int & (MAP_SHARED | MAP_GROWSDOWN) == 0 => Verdict::Harmless,
+        SYS_mmap if is_prefix && can_map_before_snapshot(args) => Verdict::Harmless,
         SYS_munmap if is_snapshot_memory(undo, worker, args[0], args[1]) => {
             let range = args[0]..args[0] + args[1].next_multiple_of(PAGE);
             if worker.on_own_heap(|| cx.undo.set_aside.take(range)) { Verdict::Answered(0) } else { Verdict::Lasting }
@@ -90,9 +90,16 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is
 
 /// Whether a call that a run could undo may also come before the snapshot.
 pub fn can_precede_snapshot(cx: &Cx, number: c_long, args: &[usize; 6]) -> bool {
-    // No restore could put shared memory back.
-    let maps_shared_memory = number == SYS_mmap && args[2] as c_int & PROT_WRITE != 0;
-    !maps_shared_memory && cx.undo.prefix.can_precede_snapshot(number, args)
+    (number != SYS_mmap || can_map_before_snapshot(args)) && cx.undo.prefix.can_precede_snapshot(number, args)
+}
+
+fn can_map_before_snapshot(args: &[usize; 6]) -> bool {
+    /// Only a sanitizer's shadow is larger. Once that exists, the worker's own `memcpy` would run the sanitizer's code.
+    const LARGEST_WRITABLE: usize = 1 << 40;
+    let (is_writable, flags) = (args[2] as c_int & PROT_WRITE != 0, args[3] as c_int);
+    // No restore could put shared memory back, and anonymous memory may be made writable later.
+    let is_shared_memory = flags & MAP_SHARED != 0 && (is_writable || flags & MAP_ANONYMOUS != 0);
+    !(is_shared_memory || flags & MAP_GROWSDOWN != 0 || is_writable && args[1] > LARGEST_WRITABLE)
 }
 
 /// Whether these pages are the program's, from before the snapshot.

@@ -42,6 +42,11 @@ impl Journal {
         self.open.contains(&fd)
     }
 
+    /// Whether any of the sockets has a port, through which a run can reach it without its descriptor.
+    pub fn has_ports(&self) -> bool {
+        self.records.iter().any(|record| record.number == libc::SYS_bind)
+    }
+
     pub fn overwrites(&self, fd: c_int) -> bool {
         self.used.contains(&fd)
     }

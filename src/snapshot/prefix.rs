@@ -117,6 +117,9 @@ impl Prefix {
         {
             return true;
         }
+        let may_name_a_port =
+            || row.args.iter().any(|kind| matches!(kind, Arg::Address | Arg::Message(_) | Arg::Messages(_)));
+        self.is_journal_used |= may_name_a_port() && self.journal.has_ports();
         let mut is_on_file = self.is_file_duplicated;
         for fd in descriptors(row, args) {
             self.is_journal_used |= self.journal.holds(fd);

@@ -25,11 +25,17 @@ fn every_schedule_starts_from_the_same_state() {
 #[test]
 fn the_set_up_runs_once_and_every_schedule_finds_what_it_left() {
     let program = Program::new("driver/set_up.c").build();
-    each(&["file", "pipe", "loop", "heap", "pid"], |kind| {
+    each(&["file", "pipe", "loop", "heap", "pid", "port"], |kind| {
         let result = fuzz(&program, 100).arg(kind).options(["--outcomes", "-j1"]).passes();
         assert_eq!((&result["runner"], &result["warnings"]), (&json!("snapshot"), &json!([])), "{kind}");
         assert_eq!(crate::texts(&result["outcomes"], "stdout").len(), 1, "{kind}");
     });
+}
+
+#[test]
+fn memory_that_the_set_up_shares_is_new_in_every_schedule() {
+    let result = fuzz(Program::new("driver/set_up.c").build(), 20).arg("page").passes();
+    assert_eq!(result["warnings"], json!([]));
 }
 
 #[test]
