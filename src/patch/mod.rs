@@ -12,7 +12,7 @@ pub mod freed;
 mod hook;
 mod loops;
 mod order;
-mod sharing;
+pub mod sharing;
 
 use alloc::vec::Vec;
 
@@ -131,6 +131,7 @@ pub fn begin_choosing(cx: &mut Cx) {
         freed::HOLDS_FREED.set(true);
         if cx.switching.finds_sharing {
             race::unordered::start(cx);
+            sharing::watch_buffers();
         }
     }
     // A process that makes one run has only the probes of that run.

@@ -3,8 +3,11 @@
 //! The order of two accesses matters only if they conflict and no step orders them. A run of the search looks at
 //! every access, and logs the instructions of such pairs. The search then starts again with those in its list.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use unthread_engine::format::channel::fact;
 use unthread_engine::memory::cell;
+use unthread_engine::memory::heap::QUARANTINE;
 use unthread_engine::model::event::{Event, tag};
 use unthread_rewriter::probe::Kind;
 
@@ -12,7 +15,27 @@ use super::accesses::{self, Access};
 use super::{code, freed};
 use crate::cx::Cx;
 use crate::race;
+use crate::race::prebuilt::STRING_CODE;
 use crate::sched::{channel, me};
+use crate::sys::arch;
+
+/// Stands for the instruction of an access within glibc, which can be no scheduling point.
+const IN_GLIBC: u64 = 1;
+
+/// Has the executable's calls of `memcpy` and its kin come to [`on_buffer`], unless our own code is in that file.
+pub fn watch_buffers() {
+    if let Some(file) = code::file_at(code::MAIN.get() as u64).filter(|_| arch::linked_code().is_empty()) {
+        STRING_CODE[0].store(file.extent.start as u64, Relaxed);
+        STRING_CODE[1].store(file.extent.len() as u64, Relaxed);
+    }
+}
+
+/// One of glibc's functions reads or writes a buffer for the program.
+pub fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
+    if cx.switching.finds_sharing {
+        record(cx, address, size.min(QUARANTINE), kind, IN_GLIBC);
+    }
+}
 
 /// Whether the instruction at `address` is a scheduling point. Without a list, each may be.
 #[inline]
@@ -63,6 +86,10 @@ pub fn forget(cx: &mut Cx, address: u64, size: u64) {
 #[inline]
 fn record(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind, instruction: u64) {
     for other in race::unordered::record(cx, address, size, kind, instruction) {
+        // A pair that this run has found may order the two, once the search has started again.
+        if [instruction, other].contains(&IN_GLIBC) && cx.switching.found.is_empty() {
+            channel::note(fact::UNPROBED_CODE);
+        }
         for instruction in [instruction, other] {
             if !is_point(cx, instruction)
                 && let Some(site) = code::file_at(instruction).map(|file| file.site(instruction))

@@ -43,3 +43,10 @@ fn a_search_that_could_not_see_all_the_code_is_not_complete() {
         assert_eq!((&result["limits"], &result["probes"]["whole"]), (&json!(["unprobed"]), &json!(false)));
     }
 }
+
+#[test]
+fn threads_that_race_within_glibc_are_not_proved() {
+    let program = optimised("switching/copies.c");
+    assert_eq!(explore(&program).arg("locked").passes()["complete"], true);
+    assert_eq!(explore(&program).arg("racing").search().assert_status(3).json()["limits"], json!(["unprobed"]));
+}

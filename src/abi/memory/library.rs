@@ -2,7 +2,7 @@
 //!
 //! Every program pays for these exports, and so does our own code, so each is a test and a jump to the next
 //! library's function. An allocation is looked at only in an instrumented program, and a string function
-//! only when instrumented code or the library of `std::string` calls it.
+//! only when instrumented code or the library of `std::string` calls it, or an executable under `explore`.
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
@@ -12,7 +12,7 @@ use unthread_engine::memory::cell::Kind;
 
 use crate::cx::Cx;
 use crate::monitor::states;
-use crate::patch::freed;
+use crate::patch::{freed, sharing};
 use crate::race::{self, access, heap, prebuilt};
 use crate::sched::call_out;
 use crate::sys::arch::{self, route_shim};
@@ -110,12 +110,17 @@ fn allocates(cx: &mut Cx, allocate: impl FnOnce(&mut Cx) -> usize, size: usize) 
     heap::allocated(cx, block, size)
 }
 
+fn uses(cx: &mut Cx, address: usize, size: usize, kind: Kind) {
+    let record = if race::is_instrumented() { access::for_caller } else { sharing::on_buffer };
+    record(cx, address as u64, size as u64, kind);
+}
+
 fn reads(cx: &mut Cx, address: usize, size: usize) {
-    access::for_caller(cx, address as u64, size as u64, Kind::Read);
+    uses(cx, address, size, Kind::Read);
 }
 
 fn writes(cx: &mut Cx, address: usize, size: usize) {
-    access::for_caller(cx, address as u64, size as u64, Kind::Write);
+    uses(cx, address, size, Kind::Write);
 }
 
 fn copies(cx: &mut Cx, to: usize, from: usize, size: usize) {
