@@ -1,4 +1,4 @@
-// Threads that take no steps, and are no spins. The argument names one. Each prints how far it came.
+// Threads that take no steps, and have to be stopped or left alone. The argument names one. Each prints how far it came.
 #include "../test.h"
 
 #include <signal.h>
@@ -53,10 +53,13 @@ static void ring(int number) { stop = number; }
 
 int main(int argc, char **argv) {
     assert(argc == 2);
-    if (strcmp(argv[1], "timer") == 0) {
+    if (strcmp(argv[1], "timer") == 0 || strcmp(argv[1], "spin") == 0) {
         signal(SIGVTALRM, ring);
         OK(setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 10000}, NULL));
-        count(NULL);
+        if (strcmp(argv[1], "timer") == 0) count(NULL);
+        while (!stop) {
+        }
+        rounds++;
     } else if (strcmp(argv[1], "draw") == 0) {
         join(spawn(draw, NULL));
     } else if (strcmp(argv[1], "cycles") == 0) {

@@ -8,7 +8,7 @@ use crate::cx::Cx;
 use crate::io::{self, tree};
 use crate::monitor::{deadlock, debugger, memory_changes, states, verbose, watchdog};
 use crate::race;
-use crate::sched::time::{self, FIRST_IO_ALARM};
+use crate::sched::time::FIRST_IO_ALARM;
 use crate::sched::{backtrace, channel, hooks, step, task};
 use crate::sys::signal::bit;
 use crate::{patch, signal};
@@ -49,7 +49,7 @@ fn get_past(cx: &mut Cx, idle: Idle) {
             if hooks::is_set(hooks::SIGNAL) || waits_outside(cx) {
                 signal::take_arrivals(cx);
             } else if deadline != NEVER {
-                time::skip_to(cx, deadline);
+                watchdog::spinners::skip_to(cx, deadline);
             } else {
                 states::when_idle(cx);
                 if cx.model.threads.runnable_count() == 0 {

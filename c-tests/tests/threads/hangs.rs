@@ -68,7 +68,7 @@ fn a_spin_that_nothing_can_end_is_a_livelock_with_its_place() {
 #[test]
 fn a_busy_thread_is_preempted_at_the_same_place_in_every_replay() {
     let program = Program::new("hangs/busy.c").flags(["-O2"]).build();
-    each(&["count", "sum", "hog", "timer"], |name| {
+    each(&["count", "sum", "hog", "timer", "spin"], |name| {
         for level in 0..3 {
             let rounds = || run_with(&program, &seed_of(0x09, 1, level)).arg(name).output();
             let first = rounds();

@@ -9,7 +9,7 @@ use core::ops::Range;
 use unthread_engine::model::{NEVER, OpKind, Resumed, ThreadId, WaitQueue};
 
 use crate::cx::Cx;
-use crate::sched::{hooks, mappings, me, op, step};
+use crate::sched::{hooks, mappings, me, op, step, time};
 use crate::sys::user::User;
 use crate::{io, race, signal};
 
@@ -129,6 +129,18 @@ pub fn recheck_when_idle(cx: &mut Cx, deadline: u64) -> bool {
         has_woken = true;
     }
     has_woken
+}
+
+/// Lets time pass while no thread can run. A spinner only seems idle, so the processor clocks go on, and their timers.
+pub fn skip_to(cx: &mut Cx, deadline: u64) {
+    // Without a timer, seeds and files from before computing took time keep the clocks that they had.
+    if !cx.spinners.waiting.iter().any(|spinner| spinner.spin.rechecks_often || cx.model.has_alarms()) {
+        return time::skip_to(cx, deadline);
+    }
+    for spinner in &cx.spinners.waiting {
+        cx.tasks[spinner.thread].busy_time += deadline.saturating_sub(cx.model.now());
+    }
+    cx.model.skip_to(deadline);
 }
 
 /// Returns when the running thread may go round its loop again. Says if that is only for a recheck.
