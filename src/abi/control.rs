@@ -48,7 +48,7 @@ fn ensure_started() -> bool {
             !dormant
         }
         // The loader clears the main thread's TLS once, which may be after our first call.
-        STARTED if arch::thread_pointer() == FIRST_THREAD.get() && !sched::is_standing_aside() => {
+        STARTED if arch::thread_pointer() == FIRST_THREAD.get() && !sched::is_bypassed() => {
             arch::set_controlled(true);
             true
         }

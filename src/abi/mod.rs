@@ -35,7 +35,7 @@ use crate::sys::user::User;
 
 type Time = User<libc::timespec>;
 
-/// The patience of a timed form. As in glibc, no time means no limit.
+/// The timeout of a timed call. As in glibc, no time means no limit.
 fn until(cx: &Cx, clock: libc::clockid_t, time: Time) -> Timeout {
     let Some(time) = time.read_if_given() else { return Timeout::ENDLESS };
     crate::sched::time::deadline(cx, clock, time).map_or(Timeout::Malformed, Timeout::Until)

@@ -64,7 +64,7 @@ pub fn conclude(cx: &mut Cx, status: u8) {
     }
     // A schedule that nobody followed has to be noticed.
     if config::job().is_some_and(|job| matches!(job.plan, Plan::Follow(_))) {
-        step::begun_strategy(cx);
+        step::strategy_or_begin(cx);
     }
     snapshot::before_first_choice(cx);
     if let Err(reason) = publish_facts(cx)

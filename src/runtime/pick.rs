@@ -24,7 +24,7 @@ pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
         deadlock::cycle(cx, &cycle);
     }
     while let Some(idle) = cx.model.idle() {
-        get_past(cx, idle);
+        end_idleness(cx, idle);
     }
     if step::is_past_step_limit(cx) {
         deadlock::step_limit(cx);
@@ -33,7 +33,7 @@ pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
 }
 
 #[inline(never)]
-fn get_past(cx: &mut Cx, idle: Idle) {
+fn end_idleness(cx: &mut Cx, idle: Idle) {
     match idle {
         Idle::Alarm => {
             while let Some(alarm) = cx.model.take_rung_alarm() {

@@ -36,9 +36,9 @@ pub fn prepare(cx: &mut Cx) {
     arch::detect_features();
     channel::attach();
     config::read();
-    if let Err(misfit) = glibc::inspect() {
+    if let Err(mismatch) = glibc::inspect() {
         let report =
-            format!("unsupported: glibc {:?} does not fit: {misfit:?} is missing or different", glibc::version());
+            format!("unsupported: glibc {:?} does not fit: {mismatch:?} is missing or different", glibc::version());
         end::stop_at_start(Stop::Unsupported, Report::new(report));
     }
     main_stack::find();
@@ -137,7 +137,7 @@ pub fn after_fork(cx: &mut Cx, process: Vec<u32>) {
     race::acquire_everything(cx);
     if step::has_begun(cx) {
         open_log(cx);
-        let (strategy, threads) = step::begun_strategy(cx);
+        let (strategy, threads) = step::strategy_or_begin(cx);
         strategy.forked(threads, config::process());
     }
 }

@@ -61,7 +61,7 @@ pub fn create(
     if !MULTITHREADED.get() {
         prepare_for_threads(cx, &attributes);
     }
-    step::begun_strategy(cx);
+    step::strategy_or_begin(cx);
     let (stack, memory) = match attributes.supplied_stack {
         Some(range) => (Stack::supplied(range).ok_or(libc::EINVAL)?, Memory::Unknown),
         None => Stack::obtain(cx, attributes.stack_size, attributes.guard_size).ok_or(libc::EAGAIN)?,
@@ -89,7 +89,7 @@ pub fn create(
     handle.write(descriptor.0 as libc::pthread_t);
     race::spawned(cx, child, extent);
     patch::spawned(cx, routine.address());
-    let (strategy, threads) = step::begun_strategy(cx);
+    let (strategy, threads) = step::strategy_or_begin(cx);
     strategy.spawned(threads, child);
     step::point(cx, op(OpKind::Create, child.0.into()));
     Ok(())
@@ -110,12 +110,12 @@ extern "C" fn run() -> ! {
     glibc::begin_thread(cx.tasks[me()].memory);
     patch::begin_thread(cx);
     // SAFETY: `create` has stored the thread's start routine, and the other takes no arguments.
-    let (routine, attend) = unsafe {
-        (Callback::at(cx.model.threads[me()].routine as usize), Callback::at(attend_at_start as *const () as usize))
+    let (routine, handle_interruption) = unsafe {
+        (Callback::at(cx.model.threads[me()].routine as usize), Callback::at(deliver_at_start as *const () as usize))
     };
     let interrupted = arch::with_entry(outermost_entry(), || step::resumed(cx)) == Resumed::Interrupted;
     if interrupted || signal::is_pending_for_process(cx) {
-        arch::with_entry(outermost_entry(), || call_unwindable(cx, attend, [0; 3]));
+        arch::with_entry(outermost_entry(), || call_unwindable(cx, handle_interruption, [0; 3]));
     }
     if !cx.tasks[me()].exiting
         && let Some(result) = call_unwindable(cx, routine, [cx.tasks[me()].argument, 0, 0])
@@ -126,7 +126,7 @@ extern "C" fn run() -> ! {
     finish(cx)
 }
 
-extern "C" fn attend_at_start() {
+extern "C" fn deliver_at_start() {
     // SAFETY: `call_unwindable` has taken the key of its caller.
     let cx = &mut unsafe { Cx::enter() };
     signal::deliver(cx);

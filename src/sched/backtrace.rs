@@ -6,7 +6,7 @@ use core::ffi::{c_int, c_void};
 use unthread_engine::model::ThreadId;
 use unthread_engine::model::event::{Event, tag};
 
-use super::{entry, me, stand_aside, task, unwind};
+use super::{bypass_library, entry, me, task, unwind};
 use crate::cx::Cx;
 use crate::sys::arch::{self, Entry};
 use crate::sys::syscall::padded;
@@ -48,10 +48,10 @@ pub fn walk(entry: &Entry, mut visit: impl FnMut(Frame) -> bool) {
     let mut visit: Visit<'_> = &mut visit;
     let arguments = padded([each as *const () as usize, &raw mut visit as usize]);
     // The unwinder's own locks must not be steps.
-    let before = stand_aside(true);
+    let before = bypass_library(true);
     // SAFETY: the entry is live, and `visit` outlives the call.
     unsafe { arch::call_from(entry, _Unwind_Backtrace as *const () as usize, &arguments) };
-    stand_aside(before);
+    bypass_library(before);
 }
 
 /// Has the unwinder run its `pthread_once` routine, so that a later backtrace cannot change which steps an exception takes.

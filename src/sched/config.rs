@@ -153,9 +153,5 @@ pub fn how_to_repeat() -> String {
 
 /// One word for a POSIX shell.
 fn quote(word: &[u8]) -> String {
-    let word = String::from_utf8_lossy(word);
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+./:,@".contains(c)) {
-        return word.into_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
+    shlex::try_quote(&String::from_utf8_lossy(word)).expect("a C string has no zero byte").into_owned()
 }

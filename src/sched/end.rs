@@ -12,7 +12,7 @@ use unthread_engine::job::Record;
 use unthread_engine::model::event::Event;
 use unthread_engine::strategy::{Halt, OrHalt};
 
-use super::{channel, config, explain, hooks, me, stand_aside, step, upcalls};
+use super::{bypass_library, channel, config, explain, hooks, me, step, upcalls};
 use crate::cx::Cx;
 use crate::snapshot;
 use crate::sys::process_cell::ProcessCell;
@@ -30,7 +30,7 @@ pub fn has_ended() -> bool {
 /// Says whether the run had ended before.
 #[inline]
 pub fn mark_ended() -> bool {
-    stand_aside(true);
+    bypass_library(true);
     ENDED.replace(true)
 }
 
@@ -57,7 +57,7 @@ pub fn publish_facts(cx: &mut Cx) -> OrHalt<()> {
     if cx.model.threads.log.is_on() {
         cx.model.log_pending();
     }
-    let (strategy, threads) = step::begun_strategy(cx);
+    let (strategy, threads) = step::strategy_or_begin(cx);
     let feedback = strategy.finish(threads);
     let Some(header) = channel::header() else { return feedback.map(drop) };
     let threads = &mut cx.model.threads;

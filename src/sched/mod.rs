@@ -123,17 +123,17 @@ pub fn call_out<const N: usize>(_: &mut Cx, function: Callback, arguments: [usiz
 }
 
 #[unsafe(link_section = ".data.unthread_hot")]
-static STANDING_ASIDE: ProcessCell<bool> = ProcessCell::new(false);
+static IS_BYPASSED: ProcessCell<bool> = ProcessCell::new(false);
 
 /// Sends the running thread's calls to glibc, or takes them back. Gives the setting before.
 #[inline]
-pub fn stand_aside(aside: bool) -> bool {
-    STANDING_ASIDE.set(aside);
+pub fn bypass_library(bypassed: bool) -> bool {
+    IS_BYPASSED.set(bypassed);
     let before = !arch::is_controlled();
-    arch::set_controlled(!aside);
+    arch::set_controlled(!bypassed);
     before
 }
 
-pub fn is_standing_aside() -> bool {
-    STANDING_ASIDE.get()
+pub fn is_bypassed() -> bool {
+    IS_BYPASSED.get()
 }

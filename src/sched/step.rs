@@ -71,7 +71,7 @@ pub fn replace_strategy(cx: &mut Cx, strategy: Option<Box<dyn Strategy>>) -> Opt
 
 /// Like [`strategy`], but begins the strategy if the run has none yet.
 #[inline]
-pub fn begun_strategy(cx: &mut Cx) -> (&mut dyn Strategy, &mut Threads) {
+pub fn strategy_or_begin(cx: &mut Cx) -> (&mut dyn Strategy, &mut Threads) {
     if !has_begun(cx) {
         (upcalls::get().begin_choosing)(cx);
     }
@@ -116,7 +116,7 @@ pub fn wait(cx: &mut Cx, op: Op, wait_queue: WaitQueue, deadline: u64) -> Resume
 fn wait_again(cx: &mut Cx, wait_queue: WaitQueue, deadline: u64) -> Resumed {
     let op = cx.model.threads[me()].op;
     loop {
-        attend(cx, Interruptions::NONE);
+        handle_interruption(cx, Interruptions::NONE);
         match attempt(cx, op, wait_queue, deadline) {
             Resumed::Interrupted => {}
             resumed => return resumed,
@@ -139,7 +139,9 @@ pub fn wait_interruptibly(cx: &mut Cx, op: Op, wait_queue: WaitQueue, deadline: 
             Resumed::TimedOut => return Woken::TimedOut,
             Resumed::Interrupted => {
                 // A wait that could have ended anyway is not cut short.
-                if let Some(restart) = attend(cx, by).filter(|_| by.handlers && !cx.model.threads.is_open(wait_queue)) {
+                if let Some(restart) =
+                    handle_interruption(cx, by).filter(|_| by.handlers && !cx.model.threads.is_open(wait_queue))
+                {
                     return Woken::Handled { restart };
                 }
             }
@@ -156,7 +158,7 @@ pub fn cancellation_point(cx: &mut Cx, op: Op) {
 
 /// Deals with what interrupted the running thread. If handlers ran, says whether to restart a call.
 #[cold]
-pub fn attend(cx: &mut Cx, by: Interruptions) -> Option<bool> {
+pub fn handle_interruption(cx: &mut Cx, by: Interruptions) -> Option<bool> {
     let restart = (upcalls::get().deliver_signals)(cx);
     if !by.cancellation {
         cancel::act_if_asynchronous(cx);
@@ -170,18 +172,18 @@ pub fn choose(cx: &mut Cx, choice: ChoiceKind, options: u32) -> u32 {
     if options < 2 || end::has_ended() {
         return 0;
     }
-    begun_strategy(cx);
+    strategy_or_begin(cx);
     let answer = if hooks::is_set(hooks::GUIDED) {
         (upcalls::get().guided_choice)(cx, choice, options)
     } else {
-        let (strategy, threads) = begun_strategy(cx);
+        let (strategy, threads) = strategy_or_begin(cx);
         strategy.choose(threads, choice, options).unwrap_or_else(|halt| end::halt(cx, *halt))
     };
     cx.model.threads.log.push(Event::choice(me(), choice, options, answer));
     answer
 }
 
-/// One try at `op`. If it is interrupted, the caller has to [`attend`].
+/// One try at `op`. If it is interrupted, the caller has to [`handle_interruption`].
 #[inline(always)]
 pub fn attempt(cx: &mut Cx, op: Op, wait_queue: WaitQueue, deadline: u64) -> Resumed {
     cx.model.announce(op, wait_queue, deadline);

@@ -42,10 +42,10 @@ struct Region {
 #[derive(Clone, Copy)]
 struct Written {
     page: usize,
-    /// Its first contents: at `room`, or the page of zeros.
+    /// Its first contents: at `copy`, or the page of zeros.
     original: usize,
     blocks: Blocks,
-    room: usize,
+    copy: usize,
     /// The kernel writes it, so it must never be protected.
     pinned: bool,
 }
@@ -64,11 +64,11 @@ pub struct Pages {
     regions: OnceCell<Vec<Region>>,
     /// By address.
     stacks: FixedList<Stack>,
-    /// The first `live` are in use, and the others keep their rooms.
+    /// The first `live` are in use, and the others keep their copies.
     written: FixedList<Written>,
     live: Cell<usize>,
     restores: Cell<u64>,
-    rooms: Cell<usize>,
+    copies: Cell<usize>,
     /// The lowest page of the main stack. While it is read-only the stack cannot grow unseen.
     stack_floor: Cell<usize>,
     /// How often stacks have been unmapped to make room for others.
@@ -91,7 +91,7 @@ impl Pages {
             written: FixedList::with_capacity(CAPACITY),
             live: Cell::default(),
             restores: Cell::default(),
-            rooms: Cell::default(),
+            copies: Cell::default(),
             stack_floor: Cell::default(),
             stacks_replaced: Cell::default(),
             frozen: Frozen::default(),
@@ -110,7 +110,7 @@ impl Pages {
 
     #[inline]
     pub fn is_tracking(&self) -> bool {
-        self.rooms.get() != 0
+        self.copies.get() != 0
     }
 
     /// Starts to track the program's memory and the parts of ours in `own`. `pinned` is what the kernel writes unasked.
@@ -130,7 +130,7 @@ impl Pages {
         regions.extend(own.map(|range| Region { range, protection: READ_WRITE }));
         regions.sort_unstable_by_key(|region| region.range.start);
         self.regions.set(regions).ok()?;
-        self.rooms.set(address_space::map(WORKER_COPIES, CAPACITY * PAGE, READ_WRITE)?);
+        self.copies.set(address_space::map(WORKER_COPIES, CAPACITY * PAGE, READ_WRITE)?);
         // Pinned pages are left out from the start: the kernel may write them at any moment.
         let pinned = pinned.start & !(PAGE - 1)..pinned.end.next_multiple_of(PAGE);
         self.pinned.set((pinned.start, pinned.end));
@@ -217,22 +217,22 @@ impl Pages {
     fn remember(&self, page: usize, pinned: bool) -> Option<()> {
         let live = self.live.get();
         if live == self.written.items().len() {
-            let room = self.rooms.get() + live * PAGE;
-            self.written.push(Written { page, original: 0, blocks: Blocks::default(), room, pinned })?;
+            let copy = self.copies.get() + live * PAGE;
+            self.written.push(Written { page, original: 0, blocks: Blocks::default(), copy, pinned })?;
         }
         let entry = &self.written.items()[live];
-        let room = entry.get().room;
-        // SAFETY: the page is readable, and the room is this entry's own.
+        let copy = entry.get().copy;
+        // SAFETY: the page is readable, and the copy is this entry's own.
         let (original, blocks) = unsafe {
             let blocks = Blocks::of(&*(page as *const _));
             if blocks.are_all_zero() {
                 (ZEROS.0.as_ptr() as usize, blocks)
             } else {
-                (room as *mut u8).copy_from_nonoverlapping(page as *const u8, PAGE);
-                (room, blocks)
+                (copy as *mut u8).copy_from_nonoverlapping(page as *const u8, PAGE);
+                (copy, blocks)
             }
         };
-        entry.set(Written { page, original, blocks, room, pinned });
+        entry.set(Written { page, original, blocks, copy, pinned });
         self.live.set(live + 1);
         Some(())
     }

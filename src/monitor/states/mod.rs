@@ -122,7 +122,7 @@ fn steps(cx: &Cx) -> u64 {
 /// From here on the run has a log and a strategy, even if it never has a second thread.
 #[inline]
 fn begin(cx: &mut Cx) {
-    step::begun_strategy(cx);
+    step::strategy_or_begin(cx);
     refuse_in_predicate(cx);
 }
 

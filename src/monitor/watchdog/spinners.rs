@@ -163,7 +163,7 @@ pub fn block(cx: &mut Cx, spin: Spin) -> Option<Recheck> {
     // Whatever it has waited for was published by code that the race detector does not see.
     race::acquire_everything(cx);
     if resumed == Resumed::Interrupted {
-        step::attend(cx, step::Interruptions::NONE);
+        step::handle_interruption(cx, step::Interruptions::NONE);
         return None;
     }
     spinner.filter(|spinner| contents(&spinner.spin.loads).eq(spinner.seen.iter().copied()))?.recheck
@@ -183,6 +183,6 @@ pub fn stand_back(cx: &mut Cx) {
     cx.spinners.preempted.retain(|&(other, _)| other != wait_queue);
     cx.model.threads.free_wait_queue(wait_queue);
     if resumed == Resumed::Interrupted {
-        step::attend(cx, step::Interruptions::NONE);
+        step::handle_interruption(cx, step::Interruptions::NONE);
     }
 }

@@ -6,7 +6,7 @@ use unthread_engine::model::{Joinability, ThreadId};
 
 use crate::cx::Cx;
 use crate::runtime::start;
-use crate::sched::{me, stand_aside, step, tick};
+use crate::sched::{bypass_library, me, step, tick};
 use crate::sys::call::Call;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::{arch, dispatch, environment};
@@ -20,7 +20,7 @@ pub fn is_under_afl() -> bool {
     environment::raw("__AFL_SHM_ID").is_some()
 }
 
-/// Stands aside for the fork server, so that each child is the first process of a run, as it is in a replay.
+/// Lets the fork server bypass the library, so that each child is the first process of a run, as it is in a replay.
 #[inline]
 pub fn handle(call: &Call) -> Option<isize> {
     (call.int(0) == STATUS_PIPE && call.number == libc::SYS_write).then(|| greet(call))?
@@ -40,7 +40,7 @@ fn greet(call: &Call) -> Option<isize> {
         HAS_SERVER.set(true);
         tick::pause();
         dispatch::suspend_trapping();
-        stand_aside(true);
+        bypass_library(true);
         // SAFETY: the handler takes nothing, and the library is never unloaded.
         unsafe { __register_atfork(0, 0, enter_child, 0) };
     }
@@ -51,7 +51,7 @@ extern "C" fn enter_child() {
     static IS_CHILD: ProcessCell<bool> = ProcessCell::new(false);
     // The handler is called for the program's own forks too.
     if !IS_CHILD.replace(true) {
-        stand_aside(false);
+        bypass_library(false);
         dispatch::resume_trapping();
         tick::after_fork();
     }

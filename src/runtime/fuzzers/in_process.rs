@@ -7,6 +7,9 @@ use alloc::boxed::Box;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use object::NativeEndian;
+use object::elf::FileHeader64;
+use object::read::elf::NoteIterator;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::model::{NEVER, Op, OpKind};
@@ -20,8 +23,8 @@ use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 use crate::sys::{arch, modules};
 
-/// The note that the header's `unthread_run` leaves in its object file: sizes, type and padded name.
-const NOTE: &[u8] = b"\x09\0\0\0\0\0\0\0\x01\0\0\0Unthread\0\0\0\0";
+/// The owner of the ELF note that the header's `unthread_run` leaves in its object file.
+const NOTE_NAME: &[u8] = b"Unthread";
 /// Enough for a signal's frame and its handler.
 const LAUNCH_STACK: usize = 32 << 10;
 
@@ -50,7 +53,8 @@ pub fn is_marked() -> bool {
             let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as *const u8;
             // SAFETY: the notes of a loaded file are mapped.
             let notes = unsafe { core::slice::from_raw_parts(start, header.p_filesz as usize) };
-            is_marked |= notes.windows(NOTE.len()).step_by(4).any(|note| note == NOTE);
+            let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, header.p_align, notes);
+            is_marked |= notes.into_iter().flatten().map_while(Result::ok).any(|note| note.name() == NOTE_NAME);
         }
     });
     IS_MARKED.store(is_marked, Ordering::Relaxed);

@@ -25,7 +25,7 @@ const VFORK: usize = (libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD) as usi
 
 /// What the child of a `vfork` leaves for its parent, in memory that they share.
 #[repr(C)]
-struct Note {
+struct ChildWrites {
     is_written: bool,
     /// How many of `held` count; more than fit stands for all.
     held_count: usize,
@@ -33,8 +33,8 @@ struct Note {
     frames: [u8; 32 << 10],
 }
 
-/// In the child of a `vfork`: the address of its note, and the start and end of the frames that belong there.
-static NOTE: ProcessCell<Option<(usize, usize, usize)>> = ProcessCell::new(None);
+/// In the child of a `vfork`: the address of its buffer, and the start and end of the frames that belong there.
+static CHILD_WRITES: ProcessCell<Option<(usize, usize, usize)>> = ProcessCell::new(None);
 
 /// The path of the child that comes next.
 pub fn next_path() -> Vec<u32> {
@@ -49,7 +49,7 @@ pub fn born(cx: &mut Cx, held: Option<&[u32]>) {
 
 fn become_child(cx: &mut Cx) {
     let path = next_path();
-    NOTE.set(None);
+    CHILD_WRITES.set(None);
     tree::after_fork(cx);
     start::after_fork(cx, path);
     aio::forget_all(cx);
@@ -96,8 +96,8 @@ pub fn clone(cx: &mut Cx, call: &Call) -> isize {
     args[0] &= !(libc::CLONE_VM | libc::CLONE_SIGHAND) as usize;
     // A run in a worker gets a process of its own before there is anything to share with it.
     snapshot::admit(cx, libc::SYS_clone, &args);
-    let note = match shares_memory.then(map_note).transpose() {
-        Ok(note) => note,
+    let buffer = match shares_memory.then(map_child_writes).transpose() {
+        Ok(buffer) => buffer,
         Err(error) => return failure(error),
     };
     stack::before_fork(cx);
@@ -106,7 +106,7 @@ pub fn clone(cx: &mut Cx, call: &Call) -> isize {
     if pid == 0 {
         stack::after_fork(cx, true);
         become_child(cx);
-        NOTE.set(note.map(|note| (note, frames.start, frames.end)));
+        CHILD_WRITES.set(buffer.map(|buffer| (buffer, frames.start, frames.end)));
         if let (Origin::Trapped(context), 1..) = (call.origin, stack) {
             // SAFETY: the trapped call is under way, in this copy of the process too.
             (unsafe { SignalContext::at(context) }).set_stack(stack);
@@ -114,42 +114,42 @@ pub fn clone(cx: &mut Cx, call: &Call) -> isize {
         return 0;
     }
     // SAFETY: a mapping of this size that began as zeros, and that the child has done with.
-    let written = note.map(|note| unsafe { &*(note as *const Note) }).filter(|note| note.is_written);
+    let written = buffer.map(|buffer| unsafe { &*(buffer as *const ChildWrites) }).filter(|buffer| buffer.is_written);
     if pid > 0 {
-        born(cx, written.as_ref().and_then(|note| note.held.get(..note.held_count)));
+        born(cx, written.as_ref().and_then(|buffer| buffer.held.get(..buffer.held_count)));
     }
-    if let Some(note) = written {
+    if let Some(buffer) = written {
         // SAFETY: these are the caller's frames, which are suspended in this call.
-        (unsafe { User::at(frames.start) }).bytes_mut(frames.len()).copy_from_slice(&note.frames[..frames.len()]);
+        (unsafe { User::at(frames.start) }).bytes_mut(frames.len()).copy_from_slice(&buffer.frames[..frames.len()]);
     }
-    if let Some(note) = note {
-        // SAFETY: the note has been read.
-        unsafe { address_space::unmap(note..note + size_of::<Note>()) };
+    if let Some(buffer) = buffer {
+        // SAFETY: the buffer has been read.
+        unsafe { address_space::unmap(buffer..buffer + size_of::<ChildWrites>()) };
     }
     pid
 }
 
-fn map_note() -> Result<usize, c_int> {
+fn map_child_writes() -> Result<usize, c_int> {
     let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
     // SAFETY: without `MAP_FIXED` nothing is replaced.
-    check(unsafe { raw_syscall!(libc::SYS_mmap, 0, size_of::<Note>(), READ_WRITE, flags, -1isize, 0) })
+    check(unsafe { raw_syscall!(libc::SYS_mmap, 0, size_of::<ChildWrites>(), READ_WRITE, flags, -1isize, 0) })
 }
 
-/// The innermost frames of the program, as far as a note has room.
+/// The innermost frames of the program, as far as a buffer has room.
 fn frames_of_caller() -> Range<usize> {
     let (stack, bounds) = (entry().stack, task::running_stack());
     if bounds.contains(&stack) { stack..bounds.end.min(stack + (32 << 10)) } else { stack..stack }
 }
 
 /// The process is about to end or to be replaced. If it came from `vfork`, its parent is waiting for that.
-pub fn leave_note(cx: &mut Cx) {
-    let Some((address, start, end)) = NOTE.get() else { return };
-    // SAFETY: the mapping of a note, which the parent reads only after this process has ended or been replaced.
-    let note = unsafe { &mut *(address as *mut Note) };
+pub fn pass_writes_to_parent(cx: &mut Cx) {
+    let Some((address, start, end)) = CHILD_WRITES.get() else { return };
+    // SAFETY: the mapping of a buffer, which the parent reads only after this process has ended or been replaced.
+    let buffer = unsafe { &mut *(address as *mut ChildWrites) };
     let (frames, held) = (start..end, io::surviving_exec(cx));
-    note.held.iter_mut().zip(&held).for_each(|(slot, &id)| *slot = id);
-    note.held_count = if tree::has_had_children() { usize::MAX } else { held.len() };
+    buffer.held.iter_mut().zip(&held).for_each(|(slot, &id)| *slot = id);
+    buffer.held_count = if tree::has_had_children() { usize::MAX } else { held.len() };
     // SAFETY: as in `clone`.
-    note.frames[..frames.len()].copy_from_slice(unsafe { User::at(frames.start) }.bytes(frames.len()));
-    note.is_written = true;
+    buffer.frames[..frames.len()].copy_from_slice(unsafe { User::at(frames.start) }.bytes(frames.len()));
+    buffer.is_written = true;
 }

@@ -95,7 +95,7 @@ fn next_path(cx: &Cx) -> Vec<u32> {
 /// Calls `action`, which executes a program and so returns only if that fails, with the environment to give it.
 pub fn replace<R>(cx: &mut Cx, environment: usize, action: impl FnOnce(&mut Cx, usize) -> R) -> R {
     with_environment(environment, &next_path(cx), |environment| {
-        birth::leave_note(cx);
+        birth::pass_writes_to_parent(cx);
         signal::before_exec(cx);
         let error = action(cx, environment);
         signal::after_failed_exec(cx);

@@ -32,7 +32,7 @@ pub fn start(cx: &Cx, variable: Option<CString>) {
 /// The process is about to end.
 #[inline]
 pub fn before_exit(cx: &mut Cx) {
-    birth::leave_note(cx);
+    birth::pass_writes_to_parent(cx);
     robust::abandon_all(cx);
 }
 
