@@ -86,7 +86,8 @@ static void any_path(Path *path) {
 static void show_status(const struct stat *status) {
     printf(" mode=%o", status->st_mode);
     if (S_ISREG(status->st_mode)) printf(" size=%ld links=%lu", status->st_size, status->st_nlink);
-    if (status->st_mtime < 1000) printf(" mtime=%ld", status->st_mtime);
+    /* Natively a bind that fails moves the time of its directory. */
+    if (status->st_mtime < 1000 && !S_ISDIR(status->st_mode)) printf(" mtime=%ld", status->st_mtime);
 }
 
 static void show_contents(int fd) {
@@ -166,7 +167,7 @@ static void path_call(void) {
         ssize_t length = show("readlink", readlinkat(one.at, one.text, text, 3));
         return (void)printf(" %.*s", length < 0 ? 0 : (int)length, text);
     }
-    case 13: return (void)show("chmod", fchmodat(one.at, one.text, PICK(int, 0700, 0755, 0555), 0));
+    case 13: return (void)show("chmod", fchmodat(one.at, one.text, PICK(int, 0700, 0755, 0711), 0));
     case 14: return (void)show("utimens", utimensat(one.at, one.text, (struct timespec[]){{1, 0}, {below(1000), 0}}, nofollow));
     case 15:
         if (one.at == AT_FDCWD && below(2)) return (void)show("truncate", truncate(one.text, below(20)));
