@@ -81,20 +81,24 @@ fn a_worker_undoes_random_calls() {
 #[test]
 fn every_schedule_starts_from_the_same_files_and_ports() {
     let on_snapshot = ["older", "set_up_before", "shared_memory", "unix_sockets", "ports"];
-    each(&[&on_snapshot[..], &["existing", "fifo_and_watch", "children"]].concat(), |&test| {
-        let folder = fixture();
-        let before = described(folder.path());
-        for (runner, schedules) in
-            [("snapshot", if on_snapshot.contains(&test) { 400 } else { 12 }), ("fork", 6), ("exec", 3)]
-        {
-            let search = fuzz(leftovers(), schedules).options(["--isolation", "-j2", "--outcomes", "--runner", runner]);
-            let summary = search.arg(test).dir(&folder).passes();
-            assert_eq!(summary["outcomes"].as_array().map(Vec::len), Some(1), "{summary}");
-            assert_eq!(summary["warnings"], json!([]));
-            assert!(!on_snapshot.contains(&test) || summary["runner"] == runner, "{summary}");
-        }
-        assert_eq!(before, described(folder.path()));
-    });
+    each(
+        &[&on_snapshot[..], &["existing", "fifo_and_watch", "children", "datagrams", "record_locks"]].concat(),
+        |&test| {
+            let folder = fixture();
+            let before = described(folder.path());
+            for (runner, schedules) in
+                [("snapshot", if on_snapshot.contains(&test) { 400 } else { 12 }), ("fork", 6), ("exec", 3)]
+            {
+                let search =
+                    fuzz(leftovers(), schedules).options(["--isolation", "-j2", "--outcomes", "--runner", runner]);
+                let summary = search.arg(test).dir(&folder).passes();
+                assert_eq!(summary["outcomes"].as_array().map(Vec::len), Some(1), "{summary}");
+                assert_eq!(summary["warnings"], json!([]));
+                assert!(!on_snapshot.contains(&test) || summary["runner"] == runner, "{summary}");
+            }
+            assert_eq!(before, described(folder.path()));
+        },
+    );
     assert!(!Path::new("/dev/shm/unthread-leftover").exists());
 }
 

@@ -251,8 +251,13 @@ fn carry_out(cx: &mut Cx, request: Request) -> Result<usize> {
             FICLONE | FICLONERANGE => descriptors::write(cx, request, 0),
             _ => request.try_unchanged(cx),
         },
-        // Other workers must not see the lock.
+        // Other workers must not see a lock, and a later writer in this run has to.
         SYS_flock => claim::descriptor(cx, request, first as c_int).and_then(|_| request.try_unchanged(cx)),
+        SYS_fcntl
+            if matches!(second as c_int, F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW) =>
+        {
+            claim::descriptor(cx, request, first as c_int).and_then(|_| request.try_unchanged(cx))
+        }
         SYS_getdents64 | SYS_getdents => listing::read(cx, request),
         SYS_lseek => listing::seek(cx, request),
         SYS_getcwd if folder.has_files() => status::working_directory(request),

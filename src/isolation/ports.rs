@@ -1,6 +1,7 @@
 //! Ports. Sockets are the kernel's own, but each port that the program binds stands for another, which no other
 //! worker uses.
 
+use alloc::format;
 use core::ffi::c_int;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use core::ops::Range;
@@ -11,10 +12,10 @@ use unthread_engine::format::isolation::RESERVED_PORTS;
 use super::Request;
 use super::folder::Folder;
 use super::host::{self, Fd, Result};
-use super::records::Subject;
+use super::records::{Key, Subject};
 use super::sockets::Address;
 use crate::cx::Cx;
-use crate::sys::syscall::check;
+use crate::sys::syscall::{self, check};
 
 /// What the program gets when it asks for any port. They lie within the kernel's usual range.
 const SHOWN_PORTS: Range<u32> = 32_768..61_000;
@@ -98,6 +99,35 @@ pub fn destination(folder: &Folder, address: Address) -> Option<Address> {
     }
 }
 
+/// The record of a real port that is kept for `port`, which the run has yet to bind.
+fn awaited_key(port: u16) -> Key {
+    Subject::ShownPort.of_numbers(port.into(), 1)
+}
+
+fn has_datagram_socket(port: u16) -> bool {
+    let ending = format!(":{port:04X}");
+    [c"/proc/net/udp", c"/proc/net/udp6"].into_iter().any(|table| {
+        let table = syscall::read_file(table, 1 << 26).unwrap_or_default();
+        let mut rows = str::from_utf8(&table).unwrap_or_default().lines();
+        rows.any(|row| row.split_ascii_whitespace().nth(1).is_some_and(|local| local.ends_with(&ending)))
+    })
+}
+
+/// A datagram socket may connect to a port before the run binds it. None if an outside process has that port.
+pub fn awaited_destination(folder: &Folder, address: Address) -> Option<Address> {
+    let (_, port) = address.internet().filter(|&(host, port)| is_loopback(host) && port != 0)?;
+    if let Some(words) = folder.records.get(awaited_key(port)) {
+        return Some(address.with_port(words[REAL] as u16));
+    }
+    if folder.first_port == 0 || has_datagram_socket(port) {
+        return None;
+    }
+    let real = (folder.first_port..folder.first_port + RESERVED_PORTS).find(|&it| shown_port(folder, it).is_none())?;
+    folder.add(Subject::RealPort.of_numbers(real.into(), 0), &[port.into()]);
+    folder.add(awaited_key(port), &[real.into()]);
+    Some(address.with_port(real))
+}
+
 /// What the program sees for an address that the kernel gives.
 pub fn shown(folder: &Folder, address: Address) -> Address {
     let Some((host, real)) = address.internet().filter(|&(_, port)| port != 0) else { return address };
@@ -156,6 +186,9 @@ pub fn bind(cx: &mut Cx, request: Request, address: Address, wanted: u16) -> Res
         });
     }
     overlook_lingering(fd);
+    if let Some(words) = folder.records.get(awaited_key(wanted)) {
+        return bind_to(words[REAL] as u16).inspect(|_| pair(folder, wanted, &words));
+    }
     // Taking turns spreads the lingering connections, of which each port can have only so many.
     let turn = folder.shared.ports_tried.fetch_add(1, Relaxed) as u16 % RESERVED_PORTS;
     let reserved = (0..RESERVED_PORTS).map(|index| folder.first_port + (turn + index) % RESERVED_PORTS);

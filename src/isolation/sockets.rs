@@ -206,7 +206,13 @@ fn destination(folder: &Folder, given: Address) -> Result<Destination> {
 pub fn connect(cx: &mut Cx, request: Request) -> Result<usize> {
     let Some(given) = Address::given(request.args[1], request.args[2]) else { return request.try_unchanged(cx) };
     request.admit_early(cx);
-    let to = destination(request.folder, given)?;
+    let mut to = destination(request.folder, given)?;
+    if to.is_outside
+        && !host::is_stream(request.args[0] as c_int)
+        && let Some(address) = ports::awaited_destination(request.folder, given)
+    {
+        (to.address, to.is_outside) = (address, false);
+    }
     let call = request.with(1, to.address.address()).with(2, to.address.length());
     if !to.is_outside {
         return call.try_privately(cx);

@@ -126,6 +126,22 @@ static void ports(void) {
     printf("%d\n", ntohs(address.sin_port));
 }
 
+/* One datagram socket connects before the other is bound. */
+static void datagrams(void) {
+    struct sockaddr_in one = {.sin_family = AF_INET, .sin_port = htons(18428), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    int sender = socket(AF_INET, SOCK_DGRAM, 0), receiver = socket(AF_INET, SOCK_DGRAM, 0);
+    char byte;
+    first_choice();
+    assert(connect(sender, (void *)&one, sizeof one) == 0 && bind(receiver, (void *)&one, sizeof one) == 0);
+    assert(write(sender, "x", 1) == 1 && recv(receiver, &byte, 1, MSG_DONTWAIT) == 1);
+}
+
+static void record_locks(void) {
+    first_choice();
+    assert(fcntl(open("old", O_RDONLY), F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) == 0);
+    assert(fcntl(open("old", O_RDWR), F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 && errno == EAGAIN);
+}
+
 static void *feed(void *unused) {
     append("fifo", "fed");
     return unused;
@@ -190,5 +206,6 @@ int main(int argc, char **argv) {
 #define TEST(name) if (argc > 1 && strcmp(argv[1], #name) == 0) return name(), 0;
     TEST(age) TEST(mtime) TEST(older) TEST(existing) TEST(set_up_before) TEST(shared_memory) TEST(unix_sockets)
     TEST(ports) TEST(fifo_and_watch) TEST(children) TEST(endless) TEST(stuck) TEST(outside) TEST(order)
+    TEST(datagrams) TEST(record_locks)
     return 2;
 }

@@ -30,7 +30,7 @@ enum { CALLS = 150, FILES = 4, SOCKETS = 6, PORTS = 3 };
 
 static uint64_t state;
 static char start[PATH_MAX], top[PATH_MAX + 64];
-static int files[FILES], sockets[SOCKETS];
+static int names_files, files[FILES], sockets[SOCKETS];
 static in_port_t ports[PORTS];
 
 static unsigned below(unsigned bound) {
@@ -52,6 +52,8 @@ static const char *within_top(const char *path) {
 static const char *name_of(int fd) {
     static char target[PATH_MAX];
     char link[32];
+    struct stat status;
+    if (!names_files && fstat(fd, &status) == 0 && !S_ISDIR(status.st_mode)) return NULL;
     sprintf(link, "/proc/self/fd/%d", fd);
     ssize_t length = readlink(link, target, sizeof target - 1);
     target[length < 0 ? 0 : length] = 0;
@@ -245,16 +247,17 @@ static int may_reach(const Address *wanted) {
     return wanted->any.sa_family != AF_INET;
 }
 
-/* A port that the kernel has just chosen stays free for long enough. */
-static void choose_ports(int type) {
-    int held[PORTS];
-    for (int i = 0; i < PORTS; i++) {
-        Address address = {.inet = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)}};
-        assert(bind(held[i] = socket(AF_INET, type, 0), &address.any, sizeof address.inet) == 0);
-        assert(getsockname(held[i], &address.any, &(socklen_t){sizeof address}) == 0);
-        ports[i] = address.inet.sin_port;
-    }
-    for (int i = 0; i < PORTS; i++) close(held[i]);
+static int can_bind(int type, in_port_t port) {
+    Address address = {.inet = {.sin_family = AF_INET, .sin_port = port, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, type, 0), is_bound = bind(fd, &address.any, sizeof address.inet) == 0;
+    close(fd);
+    return is_bound;
+}
+
+/* Free ports below those that the kernel gives to other sockets. */
+static void choose_ports(void) {
+    for (int i = 0, port = 20000 + getpid() % 4000 * PORTS; i < PORTS; port++)
+        if (can_bind(SOCK_STREAM, htons(port)) && can_bind(SOCK_DGRAM, htons(port))) ports[i++] = htons(port);
 }
 
 static void socket_call(int family, int type) {
@@ -304,7 +307,6 @@ static void make_calls(int starts_thread) {
     for (int i = 0; i < CALLS + CALLS / 2; i++) {
         pthread_t thread;
         if (starts_thread && i == thread_at) pthread_create(&thread, NULL, nothing, NULL), pthread_join(thread, NULL);
-        if (i == CALLS) choose_ports(type);
         if (!getcwd(directory, sizeof directory) || !within_top(directory)) assert(chdir(top) == 0);
         printf("%d:", i);
         if (i >= CALLS) socket_call(family, type);
@@ -319,6 +321,9 @@ static void make_calls(int starts_thread) {
 int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     assert(getcwd(start, sizeof start));
+    /* One seed is for a search. There a file that is open at the snapshot loses its name once any run has removed it. */
+    names_files = argc > 3;
+    if (strcmp(argv[1], "calls") == 0) choose_ports();
     for (int i = 2; i < argc; i++) {
         state = strtoull(argv[i], NULL, 10) * 0x9e3779b97f4a7c15u + strlen(argv[1]);
         sprintf(top, "%s/%.20s/top", start, argv[i]);
