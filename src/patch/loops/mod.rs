@@ -70,6 +70,9 @@ struct Thread {
     rounds_in_slice: u64,
     /// Its preemptions since that step.
     slices: u64,
+    /// The step at which the thread was last switched to, and its rounds since then.
+    turn: u64,
+    rounds_in_turn: u64,
     /// The rounds since the thread last called the library or the kernel, and hashes of its state during those.
     undisturbed_rounds: u64,
     samples: Set<u64>,
@@ -180,6 +183,21 @@ fn count_rounds(cx: &mut Cx, instruction: u64) {
         if cx.model.next_deadline() != NEVER {
             channel::note(fact::COUNTED_ROUNDS);
         }
+        end_long_turn(cx, period);
+    }
+}
+
+/// A thread that computes between its steps has no time slices, and could starve the others for a whole phase.
+fn end_long_turn(cx: &mut Cx, rounds: u64) {
+    let turn = cx.model.threads.steps - cx.model.threads.steps_in_a_row();
+    let thread = running(cx);
+    let earlier = if core::mem::replace(&mut thread.turn, turn) == turn { thread.rounds_in_turn } else { 0 };
+    thread.rounds_in_turn = earlier + rounds;
+    let is_long = thread.rounds_in_turn > OPTIONAL_PREEMPTIONS * TIME_SLICE;
+    if is_long && !cx.switching.marks_steps && cx.model.threads.runnable_count() > 0 {
+        running(cx).rounds_in_turn = 0;
+        channel::note(fact::COUNTED_ROUNDS);
+        spinners::stand_back(cx);
     }
 }
 
