@@ -29,7 +29,9 @@ def resident_bytes(pid: int) -> int:
     """The memory of a process and its descendants. A page that several share counts once."""
     total = 0
     with suppress(OSError):
-        rollup = re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)
+        rollup = re.search(
+            r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE
+        )
         total += int(rollup[1]) * 1024 if rollup else 0
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             total += sum(resident_bytes(int(child)) for child in children.read_text().split())

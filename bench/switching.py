@@ -35,7 +35,9 @@ def median_schedules(program: Path, *options: str) -> float:
         limits = ["-n", str(MOST_SCHEDULES), "--time", f"{MOST_SECONDS}s", "--no-shrink"]
         search: Words = [UNTHREAD, "fuzz", "-j1", "--json", "--seed", f"5eeded090000{bits[:19]}0"]
         failures = timed([*search, *limits, *options, "--", program], statuses=(0, 1)).json()
-        return int(failures["failures"][0]["found_after"]) if failures["failures"] else MOST_SCHEDULES
+        return (
+            int(failures["failures"][0]["found_after"]) if failures["failures"] else MOST_SCHEDULES
+        )
 
     return statistics.median(map(campaign, range(CAMPAIGNS)))
 
@@ -50,7 +52,9 @@ def is_memory_level(source: Path) -> bool:
 
 def bugs() -> Iterator[Figure]:
     sources = [*(CASES / "bugs").glob("*.c*"), *(CASES / "hard").glob("*.c*")]
-    sources += [CASES / "unmodified" / f"{name}.c" for name in ("hazard_no_recheck", "ring_index_past_end")]
+    sources += [
+        CASES / "unmodified" / f"{name}.c" for name in ("hazard_no_recheck", "ring_index_past_end")
+    ]
     for source in sorted(sources):
         flags = ["-std=c++20"] if source.suffix == ".cpp" else []
         plain = build(source, *flags)
