@@ -94,12 +94,10 @@ pub fn can_precede_snapshot(cx: &Cx, number: c_long, args: &[usize; 6]) -> bool 
 }
 
 fn can_map_before_snapshot(args: &[usize; 6]) -> bool {
-    /// Only a sanitizer's shadow is larger. Once that exists, the worker's own `memcpy` would run the sanitizer's code.
-    const LARGEST_WRITABLE: usize = 1 << 40;
     let (is_writable, flags) = (args[2] as c_int & PROT_WRITE != 0, args[3] as c_int);
     // No restore could put shared memory back, and anonymous memory may be made writable later.
     let is_shared_memory = flags & MAP_SHARED != 0 && (is_writable || flags & MAP_ANONYMOUS != 0);
-    !(is_shared_memory || flags & MAP_GROWSDOWN != 0 || is_writable && args[1] > LARGEST_WRITABLE)
+    !is_shared_memory && flags & MAP_GROWSDOWN == 0
 }
 
 /// Whether these pages are the program's, from before the snapshot.

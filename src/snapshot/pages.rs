@@ -20,6 +20,9 @@ const CAPACITY: usize = 1 << 18;
 /// Protecting a page and taking its fault again costs about as much as comparing it this many times.
 const IDLE_RUNS: u64 = 256;
 
+/// Only a sanitizer's shadow memory is larger. Its runtime would check the `memcpy` of a restore, and object.
+const LARGEST_REGION: usize = 1 << 40;
+
 #[repr(align(4096))]
 struct ZeroPage([u8; PAGE]);
 static ZEROS: ZeroPage = ZeroPage([0; PAGE]);
@@ -122,7 +125,7 @@ impl Pages {
                 self.stack_floor.set(mapping.range.start);
             }
             if mapping.protection & libc::PROT_WRITE != 0 && !address_space::ALL.contains(&mapping.range.start) {
-                (!mapping.shared).then_some(())?;
+                (!mapping.shared && mapping.range.len() <= LARGEST_REGION).then_some(())?;
                 regions.push(Region { range: mapping.range, protection: mapping.protection });
             }
         }

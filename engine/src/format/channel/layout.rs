@@ -82,7 +82,7 @@ impl Slot {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::SLOT_REPORT_OFFSET;
+    use crate::format::SLOT_REPORT_OFFSET;
     use super::*;
 
     #[test]
