@@ -130,6 +130,8 @@ pub fn seal_run_heap() -> Range<usize> {
     let heap = unsafe { &mut *RUN.as_ptr() };
     let used = heap.start + PAGE..heap.next;
     heap.next = heap.next.next_multiple_of(PAGE);
+    // A run that took a free block would have to restore its page; new blocks need no restore.
+    heap.free = [null_mut(); CLASSES];
     used
 }
 
