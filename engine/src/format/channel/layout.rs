@@ -82,8 +82,8 @@ impl Slot {
 mod tests {
     use proptest::prelude::*;
 
-    use crate::format::SLOT_REPORT_OFFSET;
     use super::*;
+    use crate::format::channel::SLOT_REPORT_OFFSET;
 
     #[test]
     fn without_a_limit_every_slot_is_whole() {
