@@ -36,7 +36,7 @@ stage() {
 
     bin/unthread manuals "$1/share"
     install -D -m 644 LICENSE "$1/share/doc/unthread/copyright"
-    find README.md docs -type f -exec install -D -m 644 {} "$1/share/doc/unthread/{}" \;
+    find README.md CHANGELOG.md docs -type f -exec install -D -m 644 {} "$1/share/doc/unthread/{}" \;
 }
 
 case $action in

@@ -17,7 +17,7 @@ use unthread_engine::format::isolation::Allotment;
 use unthread_engine::format::report::{Report, Role};
 
 use super::host::{self, Fd, Result};
-use super::records::{self, Key, Record, Records, Subject};
+use super::records::{Key, Record, Records, Subject};
 use crate::cx::Cx;
 use crate::sched::{channel, end, explain, me};
 use crate::sys::address_space::{self, ISOLATION_STATE};
@@ -52,15 +52,20 @@ impl Folder {
         let path = host::read_link(&host::descriptor_path(directory.0))?;
         let [files, removed] = [&b"files"[..], b"removed"].map(|name| host::join(&path, name));
         let state = host::open_at(directory.0, b"state", libc::O_RDWR | libc::O_CREAT)?;
-        if host::status_of(state.0)?.st_size == 0 {
+        let is_new = host::status_of(state.0)?.st_size == 0;
+        let size = size_of::<Shared>().min(syscall::file_size_limit());
+        if is_new {
             host::set_mode(directory.0, b"state", 0o600)?;
             [&files, &removed].into_iter().try_for_each(|path| host::make_directory(path))?;
-            host::plain(libc::SYS_ftruncate, [state.0 as isize, size_of::<Shared>() as isize, 0])?;
+            host::plain(libc::SYS_ftruncate, [state.0 as isize, size as isize, 0])?;
         }
         let address =
             address_space::map_shared(ISOLATION_STATE, size_of::<Shared>(), state.0, 0).ok_or(libc::ENOMEM)?;
         // SAFETY: the mapping has this size and stays for good, and any bytes are valid atomics.
         let shared = unsafe { &*(address as *const Shared) };
+        if is_new {
+            shared.records.shorten(size_of::<Shared>() - size);
+        }
         let (epoch, first_port) = (allotment.epoch, allotment.first_port);
         Ok(Box::leak(Box::new(Folder { path, files, removed, epoch, first_port, shared, records: &shared.records })))
     }
@@ -89,7 +94,7 @@ impl Folder {
         self.records.add(key, words).unwrap_or_else(|| {
             // SAFETY: this never returns, so no caller uses the state again.
             let cx = &mut unsafe { Cx::enter() };
-            refuse(cx, format_args!("the run has made over {} files and ports", records::CAPACITY / 2))
+            refuse(cx, format_args!("the run has made over {} files and ports", self.records.capacity() / 2))
         })
     }
 

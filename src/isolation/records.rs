@@ -70,11 +70,22 @@ pub struct Records {
     count: AtomicU32,
     /// How many records every run starts with.
     committed: AtomicU32,
+    /// How many records at the end have no file behind them, because of `ulimit -f`.
+    unbacked: AtomicU32,
     newest: [AtomicU32; BUCKETS],
     records: [Record; CAPACITY],
 }
 
 impl Records {
+    pub fn capacity(&self) -> usize {
+        CAPACITY - self.unbacked.load(Relaxed) as usize
+    }
+
+    /// Gives up the records in the table's last `bytes`.
+    pub fn shorten(&self, bytes: usize) {
+        self.unbacked.store(bytes.div_ceil(size_of::<Record>()).min(CAPACITY) as u32, Relaxed);
+    }
+
     fn bucket(&self, key: Key) -> &AtomicU32 {
         &self.newest[key.0 as usize % BUCKETS]
     }
@@ -105,8 +116,9 @@ impl Records {
 
     /// None if the table is full.
     pub fn add(&self, key: Key, words: &[i64]) -> Option<&Record> {
-        let index = self.count.fetch_add(1, Relaxed);
-        let record = self.records.get(index as usize)?;
+        let has_room = |count: u32| ((count as usize) < self.capacity()).then_some(count + 1);
+        let index = self.count.fetch_update(Relaxed, Relaxed, has_room).ok()?;
+        let record = &self.records[index as usize];
         record.key.store(key.0, Relaxed);
         record.words.iter().enumerate().for_each(|(at, word)| word.store(words.get(at).map_or(0, |&it| it), Relaxed));
         _ = self.bucket(key).fetch_update(AcqRel, Acquire, |older| {

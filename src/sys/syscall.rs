@@ -125,6 +125,14 @@ pub fn is_terminal(fd: c_int) -> bool {
     unsafe { raw_syscall!(libc::SYS_ioctl, fd, libc::TCGETS, settings.as_mut_ptr()) == 0 }
 }
 
+/// The size beyond which making a file larger raises `SIGXFSZ`.
+pub fn file_size_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: 0 };
+    // SAFETY: the kernel writes one `rlimit`.
+    unsafe { raw_syscall!(libc::SYS_getrlimit, libc::RLIMIT_FSIZE, &raw mut limit) };
+    limit.rlim_cur as usize
+}
+
 pub fn process_id() -> c_int {
     // SAFETY: no pointers.
     unsafe { raw_syscall!(libc::SYS_getpid) as c_int }
