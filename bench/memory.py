@@ -32,7 +32,7 @@ def stack() -> Iterator[Figure]:
     ours, peer = side_by_side(
         lambda: schedules_a_second([program], "--time", "2s"), shuttle_counter
     )
-    yield Figure("lock-free stack", ours, "schedules/s", "Shuttle's counter", peer, at_least=0.6)
+    yield Figure("lock-free stack", ours, "schedules/s", "Shuttle's counter", peer, at_least=1)
 
 
 def compare_pigz(name: str, size: int, *options: str) -> Iterator[Figure]:

@@ -30,11 +30,11 @@ def schedules() -> Iterator[Figure]:
     counter = build("examples/counter.c", "-DNDEBUG")
     exec_loop = build("bench/programs/exec_loop.c")
     ours, peer, native = side_by_side(
-        lambda: schedules_a_second([counter], "--time", "2s"),
+        lambda: schedules_a_second([counter], "--time", "2s", "--switch", "calls"),
         shuttle_counter,
         lambda: 1000 / timed([exec_loop, "1000", counter]).cpu_seconds,
     )
-    yield Figure("counter", ours, "schedules/s", "Shuttle", peer, at_least=3)
+    yield Figure("counter", ours, "schedules/s", "Shuttle", peer, at_least=4)
     yield Figure("counter", ours, "schedules/s", "glibc exec loop", native, at_least=250)
     for runner in ("fork", "exec"):
         rate = schedules_a_second([counter], "--time", "1s", "--runner", runner)
