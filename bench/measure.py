@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import tempfile
@@ -129,6 +130,15 @@ def schedules_a_second(program: Words, *options: str, command: str = "fuzz") -> 
     search: Words = [UNTHREAD, command, "-j1", "--json", *options, "--", *program]
     usage = timed(search, statuses=(0, 1, 3))
     return int(usage.json()["schedules"]) / usage.cpu_seconds
+
+
+def pigz_command() -> Words:
+    """Writes a text of random words, the same each time, and gives the command that compresses it."""
+    chance = random.Random(0)
+    words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(5000)]
+    text = WORK / "words.txt"
+    text.write_text(" ".join(chance.choices(words, k=4_000_000)))
+    return ["pigz", "-p4", "-c", text]
 
 
 def shuttle(*arguments: str) -> float:

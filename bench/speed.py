@@ -6,10 +6,10 @@ from pathlib import Path
 
 from measure import (
     UNTHREAD,
-    WORK,
     Figure,
     Words,
     build,
+    pigz_command,
     schedules_a_second,
     shuttle,
     shuttle_counter,
@@ -73,11 +73,7 @@ def threads() -> Iterator[Figure]:
 
 
 def real_program() -> Iterator[Figure]:
-    chance = random.Random(0)
-    words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(5000)]
-    text = WORK / "words.txt"
-    text.write_text(" ".join(chance.choices(words, k=4_000_000)))
-    pigz: Words = ["pigz", "-p4", "-c", text]
+    pigz = pigz_command()
     seeds = iter(SEEDS)
     ours, native = side_by_side(
         lambda: timed(controlled(next(seeds), *pigz)).cpu_seconds,

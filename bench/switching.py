@@ -1,7 +1,6 @@
 """What switching inside an unmodified binary finds, and what it costs."""
 
 import hashlib
-import random
 import statistics
 import sys
 from collections.abc import Iterator
@@ -10,10 +9,10 @@ from pathlib import Path
 from measure import (
     ROOT,
     UNTHREAD,
-    WORK,
     Figure,
     Words,
     build,
+    pigz_command,
     schedules_a_second,
     side_by_side,
     timed,
@@ -78,11 +77,7 @@ def rates() -> Iterator[Figure]:
 
 
 def real_programs() -> Iterator[Figure]:
-    chance = random.Random(0)
-    words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(5000)]
-    text = WORK / "words.txt"
-    text.write_text(" ".join(chance.choices(words, k=4_000_000)))
-    pigz: Words = ["pigz", "-p4", "-c", text]
+    pigz = pigz_command()
     default, accesses, native = side_by_side(
         lambda: timed([UNTHREAD, "run", "--", *pigz]).cpu_seconds,
         lambda: timed([UNTHREAD, "run", "--switch", "accesses", "--", *pigz]).cpu_seconds,
