@@ -43,8 +43,8 @@ fn prepared(seeds: &[String]) -> TempDir {
 
 /// Checks that `isolated` gives the native output of the random calls, and changes no file.
 fn check_random_calls(seeds: &[String], isolated: impl Fn(&Path) -> String) {
-    let native = command(random_calls()).arg("calls").args(seeds).dir(prepared(seeds)).output();
-    let folder = prepared(seeds);
+    let (native_folder, folder) = (prepared(seeds), prepared(seeds));
+    let native = command(random_calls()).arg("calls").args(seeds).dir(native_folder.path()).output();
     let describe = || command(random_calls()).arg("describe").args(seeds).dir(&folder).output().stdout;
     let (before, found) = (describe(), isolated(folder.path()));
     let mut seed = "";
