@@ -6,12 +6,12 @@ use unthread_engine::mix;
 use unthread_engine::model::{DeepState, Probes};
 
 use super::memory_changes;
-use crate::sched::program_state;
+use crate::sched::{entry, program_state, task};
 use crate::sys::call::Call;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::{glibc, main_stack};
 
-pub const PROBES: Probes = Probes { output, locals, deep_state, is_fixed };
+pub const PROBES: Probes = Probes { output, locals, deep_state, is_fixed, call_site };
 
 /// How much of a stack is compared at each visit to a loop. The rest is once that much has repeated.
 const LOCALS_SIZE: usize = 16 << 10;
@@ -40,6 +40,11 @@ fn locals() -> u64 {
 fn deep_state() -> DeepState {
     let other_locals = program_state::other_locals(LOCALS_SIZE) ^ program_state::thread_locals();
     DeepState { other_locals, memory_changes: memory_changes::of_running_thread() }
+}
+
+fn call_site() -> [u64; 2] {
+    let entry = entry();
+    [entry.return_address, task::running_stack().end.wrapping_sub(entry.stack)].map(|word| word as u64)
 }
 
 fn is_fixed(address: u64) -> bool {

@@ -19,13 +19,46 @@ pub enum ChoiceKind {
     Value,
     /// Which thread a signal for the process lands on.
     SignalTarget,
+    /// Whether a read or a write moves fewer bytes than it could, and how many.
+    ShortIo,
+    /// Whether a wait ends with `EINTR`.
+    Interrupt,
+    /// In which order `epoll_wait` gives its events, and whether it leaves some for later.
+    EventOrder,
+    /// Whether a call fails for lack of threads, processes, descriptors or disk space.
+    Resource,
+    /// Whether a request for memory fails.
+    Allocation,
 }
 
 impl ChoiceKind {
-    pub const ALL: [ChoiceKind; 6] = {
+    pub const ALL: [ChoiceKind; 11] = {
         use ChoiceKind::*;
-        [Waiter, Spurious, WeakFailure, Store, Value, SignalTarget]
+        [
+            Waiter,
+            Spurious,
+            WeakFailure,
+            Store,
+            Value,
+            SignalTarget,
+            ShortIo,
+            Interrupt,
+            EventOrder,
+            Resource,
+            Allocation,
+        ]
     };
+
+    /// The kinds that are asked only where `--faults` names them.
+    pub const FAULTS: [ChoiceKind; 5] = {
+        use ChoiceKind::*;
+        [ShortIo, Interrupt, EventOrder, Resource, Allocation]
+    };
+
+    #[inline]
+    pub fn is_fault(self) -> bool {
+        ChoiceKind::FAULTS.contains(&self)
+    }
 
     /// The name in schedule files and traces; it never changes.
     pub const fn name(self) -> &'static str {
@@ -36,6 +69,11 @@ impl ChoiceKind {
             ChoiceKind::Store => "stale",
             ChoiceKind::Value => "value",
             ChoiceKind::SignalTarget => "signal-target",
+            ChoiceKind::ShortIo => "short-io",
+            ChoiceKind::Interrupt => "interrupt",
+            ChoiceKind::EventOrder => "event-order",
+            ChoiceKind::Resource => "resource",
+            ChoiceKind::Allocation => "allocation",
         }
     }
 }

@@ -52,6 +52,9 @@ pub mod tag {
     pub const SWITCH_SITE: u8 = 10;
     /// The instruction `object` is not in that list, and one of its accesses was not ordered with another thread's.
     pub const SHARED_SITE: u8 = 11;
+    /// Up to three return addresses of a call that got a fault of this `kind` of choice, innermost first. After the last
+    /// such event, a remark has the name of the call, a space, and what the call did.
+    pub const FAULT: u8 = 12;
     /// `thread` could run, and was held back for `object` nanoseconds: by an early timeout if `kind` is 1, and otherwise
     /// by a busy wait or by starvation.
     pub const DELAY: u8 = 16;

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::SwitchLevel;
+use super::{Faults, SwitchLevel};
 
 /// A slack that lets any timer fire at any time.
 pub const ANY_SLACK: u64 = u64::MAX;
@@ -50,6 +50,7 @@ pub struct Settings {
     pub switch: Option<SwitchLevel>,
     /// Whether changes to files, and ports, are private to the run.
     pub isolation: bool,
+    pub faults: Faults,
 }
 
 impl Default for Settings {
@@ -65,13 +66,14 @@ impl Default for Settings {
             cpus: 4,
             switch: None,
             isolation: false,
+            faults: Faults::NONE,
         }
     }
 }
 
 impl Settings {
     /// Each setting's name, as in flags and schedule files, and its variable.
-    pub const NAMES: [(&str, &str); 9] = [
+    pub const NAMES: [(&str, &str); 10] = [
         ("slack", "UNTHREAD_SLACK"),
         ("spurious", "UNTHREAD_SPURIOUS"),
         ("strict", "UNTHREAD_STRICT"),
@@ -81,6 +83,7 @@ impl Settings {
         ("cpus", "UNTHREAD_CPUS"),
         ("switch", "UNTHREAD_SWITCH"),
         ("isolation", "UNTHREAD_ISOLATION"),
+        ("faults", "UNTHREAD_FAULTS"),
     ];
 
     /// Changes the setting `name`. An error says what it takes.
@@ -96,6 +99,7 @@ impl Settings {
             "spurious" => self.spurious = parse_switch(&value)?,
             "strict" => self.strict = parse_switch(&value)?,
             "isolation" => self.isolation = parse_switch(&value)?,
+            "faults" => self.faults = value.parse()?,
             "races" => self.races = parse_switch(&value)?,
             "memory-model" if value == "c11" => self.memory_model = MemoryModel::C11,
             "memory-model" if value == "sc" => self.memory_model = MemoryModel::Sc,
@@ -116,7 +120,7 @@ impl Settings {
     }
 
     /// The values in the order of [`Settings::NAMES`], as [`Settings::set`] takes them.
-    pub fn values(&self) -> [String; 9] {
+    pub fn values(&self) -> [String; 10] {
         [
             match self.slack {
                 ANY_SLACK => "any".into(),
@@ -130,6 +134,7 @@ impl Settings {
             self.cpus.to_string(),
             self.switch.map_or("auto", SwitchLevel::name).into(),
             self.isolation.to_string(),
+            self.faults.to_string(),
         ]
     }
 

@@ -113,6 +113,8 @@ pub struct Probes {
     pub deep_state: fn() -> DeepState,
     /// Whether the object at an address has that address in every schedule, as statics do and heap blocks do not.
     pub is_fixed: fn(u64) -> bool,
+    /// The return address of the call that is being served, and how many bytes deep in its stack that call is.
+    pub call_site: fn() -> [u64; 2],
 }
 
 /// Hashes that are compared between two rounds of one thread.
@@ -464,7 +466,13 @@ impl Threads {
             last_contended: None,
             jump_horizon: 0,
             has_per_wait_candidates: false,
-            probes: Probes { output: || 0, locals: || 0, deep_state: DeepState::default, is_fixed: |_| false },
+            probes: Probes {
+                output: || 0,
+                locals: || 0,
+                deep_state: DeepState::default,
+                is_fixed: |_| false,
+                call_site: || [0; 2],
+            },
         };
         threads.all.push(Thread::new(ThreadId::MAIN, 0, 0, 0));
         for open in [true, false, true] {

@@ -16,6 +16,8 @@ pub type Source = Box<dyn FnMut() -> OrHalt<Option<u8>>>;
 
 /// Bytes from this one up cause a spurious event, so that random ones seldom do.
 const SPURIOUS: u32 = 0xe0;
+/// Bytes from this one up cause a fault.
+const FAULT: u32 = 0xf0;
 /// Up to this many threads are counted in the order of their creation, which a mutation elsewhere leaves alone.
 const ORDERED_THREADS: u32 = 256;
 
@@ -60,6 +62,9 @@ impl Strategy for Entropy {
         Ok(match choice {
             ChoiceKind::Spurious if threads.candidate_count() == 0 => 0,
             ChoiceKind::Spurious | ChoiceKind::WeakFailure => u32::from(self.number(options)? >= SPURIOUS),
+            _ if choice.is_fault() => {
+                self.number(options)?.checked_sub(FAULT).map_or(0, |rank| 1 + rank % (options - 1))
+            }
             _ => self.number(options)? % options,
         })
     }

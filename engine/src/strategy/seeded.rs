@@ -5,6 +5,7 @@
 //! handles what all policies share: timers, yields, the other kinds of choice, and fairness.
 
 mod classes;
+mod injector;
 mod parking;
 mod pct;
 mod policy;
@@ -19,6 +20,7 @@ mod walk;
 
 use alloc::boxed::Box;
 
+pub use injector::{FaultSite, FaultSummary, Injector};
 pub(crate) use parking::Parking;
 pub use recipe::{Family, Recipe, Scale, at_level, level_of};
 pub(crate) use rng::{Probability, Rng};

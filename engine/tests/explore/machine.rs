@@ -148,8 +148,13 @@ pub fn run(program: &Program, strategy: &mut dyn Strategy, inspect: impl FnOnce(
     threads.log = LOG.take();
     threads.log.rewind();
     let locals = if machine.base == HEAP { locals::<0> as fn() -> u64 } else { locals::<1> };
-    threads.probes =
-        Probes { output: || OUTPUT.get(), locals, deep_state: Default::default, is_fixed: |address| address < HEAP };
+    threads.probes = Probes {
+        output: || OUTPUT.get(),
+        locals,
+        deep_state: Default::default,
+        is_fixed: |address| address < HEAP,
+        ..threads.probes
+    };
     machine.strategy.begin(threads);
     let mut ending = loop {
         if let Err(ending) = machine.step() {

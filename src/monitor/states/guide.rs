@@ -7,7 +7,7 @@ use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::mix;
 use unthread_engine::model::settings::ANY_SLACK;
-use unthread_engine::model::{ChoiceKind, ThreadId};
+use unthread_engine::model::{ChoiceKind, EXPLORED_FAULTS, ThreadId};
 use unthread_engine::strategy::states::notes::{self, Identity, StateDump, Traits, flag};
 use unthread_engine::strategy::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
 
@@ -29,6 +29,8 @@ pub struct Guide {
     choices: u32,
     /// A run has at most one spurious wake-up or failure, so that no loop consists of them.
     was_spurious: bool,
+    /// How many faults the run has had.
+    faults: u8,
     /// A hash of the choices that came before anything was observed, since nothing else shows their effect.
     history: u64,
     traits: Traits,
@@ -42,6 +44,7 @@ impl Guide {
         next: 0,
         choices: 0,
         was_spurious: false,
+        faults: 0,
         history: 0,
         traits: Traits { enabled: 0, weak: 0, strong: 0, inert: 0, flags: 0, readings: alloc::vec::Vec::new() },
         aliases: Aliases::new(),
@@ -79,7 +82,9 @@ pub fn pick(cx: &mut Cx) -> ThreadId {
 /// The search's answer to a choice.
 pub fn choose(cx: &mut Cx, choice: ChoiceKind, options: u32) -> u32 {
     let is_spurious = matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
-    let answer = if is_spurious && cx.guide.was_spurious { 0 } else { answer(cx, options) };
+    let is_past_bound = is_spurious && cx.guide.was_spurious || choice.is_fault() && cx.guide.faults == EXPLORED_FAULTS;
+    let answer = if is_past_bound { 0 } else { answer(cx, options) };
+    cx.guide.faults += u8::from(choice.is_fault() && answer != 0);
     cx.guide.was_spurious |= is_spurious && answer == 1;
     answer
 }
@@ -189,8 +194,8 @@ fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
     let mut identity = identity::describe(cx, traits);
     let history = if observed::has_begun(cx) { 0 } else { cx.guide.history };
     let exiting = cx.checking.exiting.is_some();
-    identity.fingerprint =
-        identity.fingerprint.and(history ^ u64::from(cx.guide.was_spurious) ^ u64::from(exiting) << 1);
+    let spent = u64::from(cx.guide.was_spurious) ^ u64::from(cx.guide.faults) << 2;
+    identity.fingerprint = identity.fingerprint.and(history ^ spent ^ u64::from(exiting) << 1);
     identity
 }
 

@@ -39,6 +39,7 @@ impl fmt::Display for Schedule {
             let is_implied = match name {
                 "switch" => self.switching == Switching::default(),
                 "isolation" => !settings.isolation,
+                "faults" => !settings.faults.any(),
                 _ => false,
             };
             if !is_implied {

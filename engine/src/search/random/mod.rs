@@ -2,6 +2,7 @@
 
 mod corpus;
 mod distinct;
+mod fault_sweep;
 mod length_estimate;
 mod levels;
 mod portfolio;

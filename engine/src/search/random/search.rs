@@ -7,6 +7,7 @@ use rand_chacha::rand_core::{Rng as _, SeedableRng};
 
 use super::corpus::Corpus;
 use super::distinct::DistinctSampler;
+use super::fault_sweep::FaultSweep;
 use super::length_estimate::LengthEstimate;
 use super::levels::LevelMix;
 use super::portfolio::{Portfolio, StrategyKind};
@@ -40,6 +41,7 @@ pub struct RandomSearch {
     /// By level, since the runs of each have their own steps.
     learners: [Learner; 3],
     sampler: DistinctSampler,
+    faults: FaultSweep,
 }
 
 /// The search at one level.
@@ -75,6 +77,7 @@ impl RandomSearch {
             level: SwitchLevel::Calls,
             learners: SwitchLevel::ALL.map(|_| Learner::new(&spec, phase)),
             sampler: DistinctSampler::default(),
+            faults: FaultSweep::new(phase),
         }
     }
 }
@@ -193,6 +196,12 @@ impl Search for RandomSearch {
             if let Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, .. }) = &mut job.plan {
                 *seed = at_level(*seed, self.level);
             }
+            // A mutation of an earlier run needs the seed of that run, and so has its faults.
+            if let Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, watch: Watch::Nothing | Watch::Profile, .. }) =
+                &mut job.plan
+            {
+                self.faults.aim(seed);
+            }
         } else {
             return false;
         }
@@ -201,6 +210,7 @@ impl Search for RandomSearch {
 
     fn digest(&mut self, job: &Job, run: &Run<'_>) {
         let is_new = self.learners[self.level as usize].digest(job, run, &mut self.sampler);
+        self.faults.digest(Summary::from(run.facts.feedback).faults);
         self.mix.reward(self.level, run.facts.flags, is_new);
     }
 

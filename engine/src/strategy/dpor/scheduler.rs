@@ -19,7 +19,7 @@ use crate::format::ending::Stop;
 use crate::format::facts::Feedback;
 use crate::format::report::{Annotation, Report, Role};
 use crate::mix;
-use crate::model::{ChoiceKind, NEVER, Op, OpKind, Space, ThreadId, Threads};
+use crate::model::{ChoiceKind, EXPLORED_FAULTS, NEVER, Op, OpKind, Space, ThreadId, Threads};
 use crate::strategy::{Halt, OrHalt, Strategy};
 
 pub(crate) fn process_hash(path: &[u32]) -> u64 {
@@ -49,6 +49,7 @@ pub(crate) struct DporScheduler<'plan> {
     eligible_timers: SmallVec<[ThreadId; 4]>,
     preemptions: u32,
     was_spurious: bool,
+    faults: u8,
     outcome: Flags,
 }
 
@@ -74,6 +75,7 @@ impl<'plan> DporScheduler<'plan> {
             eligible_timers: SmallVec::new(),
             preemptions: 0,
             was_spurious: false,
+            faults: 0,
             outcome: 0,
         }
     }
@@ -457,7 +459,8 @@ impl Strategy for DporScheduler<'_> {
             self.end(threads, outcome::CUT);
             return Ok(0);
         }
-        let options = if is_spurious && self.was_spurious { 1 } else { options };
+        let is_past_bound = is_spurious && self.was_spurious || choice.is_fault() && self.faults == EXPLORED_FAULTS;
+        let options = if is_past_bound { 1 } else { options };
         let answer = match self.action() {
             Action::Answer(known) if (known.choice, known.options) == (choice, options) => known.answer,
             Action::Answer(_) | Action::Repeat { .. } => {
@@ -471,6 +474,7 @@ impl Strategy for DporScheduler<'_> {
             }
         };
         self.was_spurious |= is_spurious && answer != 0;
+        self.faults += u8::from(choice.is_fault() && answer != 0);
         if self.step.is_some() {
             threads.log.note(Note::Answered(Answer { choice, options, answer }).encode());
         }

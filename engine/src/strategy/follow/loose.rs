@@ -193,7 +193,8 @@ impl Strategy for Loose<'_> {
     }
 
     fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
-        if let Some(random) = self.straying() {
+        // A run near an outline keeps the faults of the outline, and gets no others.
+        if let Some(random) = self.straying().filter(|_| !choice.is_fault()) {
             return Ok(random.choose(threads, choice, options));
         }
         if let Some(preempter) = self.preempter.as_mut().filter(|_| choice == ChoiceKind::Waiter) {

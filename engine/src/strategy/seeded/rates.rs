@@ -52,7 +52,7 @@ impl Rates {
             // Most bugs of ordering need the oldest store, however many came after it.
             ChoiceKind::Store if rng.one_in(2) => others as u32,
             ChoiceKind::Store => 1 + rng.below(others) as u32,
-            ChoiceKind::Waiter | ChoiceKind::Value | ChoiceKind::SignalTarget => rng.below(others + 1) as u32,
+            _ => rng.below(others + 1) as u32,
         }
     }
 }

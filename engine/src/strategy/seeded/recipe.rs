@@ -114,14 +114,14 @@ pub struct Scale {
 
 /// Five bits of exponent and three of mantissa, rounded up. Zero is kept for "unknown".
 #[inline]
-fn compress(count: u64) -> u8 {
+pub(super) fn compress(count: u64) -> u8 {
     let below = count.clamp(1, expand(u8::MAX)) - 1;
     let shift = (below | 8).ilog2() - 3;
     (u64::from(shift) * 8 + (below >> shift) + 1) as u8
 }
 
 #[inline]
-fn expand(code: u8) -> u64 {
+pub(super) fn expand(code: u8) -> u64 {
     match (code >> 3, u64::from(code & 7)) {
         (0, mantissa) => mantissa,
         (exponent, mantissa) => (8 + mantissa) << (exponent - 1),
@@ -139,6 +139,7 @@ pub struct Recipe {
     pub(super) first_phase: u64,
     pub(super) target: StallTarget,
     pub(super) rng: Rng,
+    pub(super) seed: Seed,
 }
 
 impl Recipe {
@@ -161,12 +162,13 @@ impl Recipe {
                 first_phase: at_least.max(2 * scale.length + 64),
                 target,
                 rng,
+                seed,
             };
         }
         let length = rng.among(&[8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096]);
         let places = rng.among(&[6, 12, 24, 64]);
         let first_phase = at_least.max(rng.among(&[1 << 12, 1 << 12, 1 << 13, 1 << 16]));
-        Recipe { is_released, family, scale: Scale { length, places }, first_phase, target, rng }
+        Recipe { is_released, family, scale: Scale { length, places }, first_phase, target, rng, seed }
     }
 }
 

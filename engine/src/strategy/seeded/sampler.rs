@@ -12,7 +12,7 @@ use super::rates::Rates;
 use super::stall::{Stall, StallTarget};
 use super::trace::{Summary, Trace};
 use super::walk::Walk;
-use super::{Family, Parking, Probability, Recipe, Rng, Scale, pos};
+use super::{Family, Injector, Parking, Probability, Recipe, Rng, Scale, pos};
 use crate::format::facts::Feedback;
 use crate::mix;
 use crate::model::{ChoiceKind, ThreadId, Threads};
@@ -96,13 +96,14 @@ pub struct Sampler<G> {
     deferred_timers: Parking,
     held: Parking,
     trace: Trace,
+    injector: Injector,
     pub guide: G,
 }
 
 impl<G: Guide> Sampler<G> {
     #[inline]
     pub fn new(recipe: Recipe, guide: G) -> Sampler<G> {
-        let Recipe { is_released, family, scale, first_phase, target, mut rng } = recipe;
+        let Recipe { is_released, family, scale, first_phase, target, mut rng, seed } = recipe;
         let mut context = Context { rates: Rates::draw(&mut rng), rng, contested: 0 };
         Sampler {
             is_released,
@@ -121,6 +122,7 @@ impl<G: Guide> Sampler<G> {
             deferred_timers: Parking::default(),
             held: Parking::default(),
             trace: Trace::default(),
+            injector: Injector::new(seed),
             guide,
         }
     }
@@ -313,19 +315,25 @@ impl<G: Guide> Strategy for Sampler<G> {
     }
 
     fn choose(&mut self, threads: &mut Threads, choice: ChoiceKind, options: u32) -> OrHalt<u32> {
-        let answer = self.context.rates.answer(threads, &mut self.context.rng, choice, options);
+        let answer = if choice.is_fault() {
+            self.injector.answer((threads.probes.call_site)(), options)
+        } else {
+            self.context.rates.answer(threads, &mut self.context.rng, choice, options)
+        };
         self.trace.answer(&threads[threads.current()], answer);
         Ok(answer)
     }
 
     fn finish(&mut self, _threads: &mut Threads) -> OrHalt<Feedback> {
         let (fingerprint, contested) = (self.trace.fingerprint, self.context.contested);
-        Ok(Summary { fingerprint, contested, places: self.places(), has_stalled: self.has_stalled() }.into())
+        let faults = self.injector.summary();
+        Ok(Summary { fingerprint, contested, places: self.places(), has_stalled: self.has_stalled(), faults }.into())
     }
 
     fn forked(&mut self, _threads: &mut Threads, process: &[u32]) {
         let entropy = process.iter().fold(self.context.rng.word(), |state, &rank| mix(state, rank.into()));
         self.context.rng = Rng::new(entropy);
         self.trace = Trace::default();
+        self.injector.forked(process);
     }
 }

@@ -3,6 +3,7 @@
 //! Each step that can race adds a hash of itself and of the write that it follows on its object.
 //! The sum is the same for all runs with the same reads-from relation and order of writes.
 
+use super::FaultSummary;
 use crate::Map;
 use crate::format::facts::Feedback;
 use crate::mix;
@@ -22,19 +23,25 @@ pub struct Summary {
     pub places: u64,
     /// Whether a policy that stalls one class has met it.
     pub has_stalled: bool,
+    pub faults: FaultSummary,
 }
 
 impl From<Feedback> for Summary {
     #[inline]
-    fn from([fingerprint, contested, places, has_stalled]: Feedback) -> Summary {
-        Summary { fingerprint, contested, places, has_stalled: has_stalled != 0 }
+    fn from([fingerprint, contested, places, rest]: Feedback) -> Summary {
+        Summary { fingerprint, contested, places, has_stalled: rest & 1 != 0, faults: FaultSummary::unpack(rest >> 1) }
     }
 }
 
 impl From<Summary> for Feedback {
     #[inline]
     fn from(summary: Summary) -> Feedback {
-        [summary.fingerprint, summary.contested, summary.places, summary.has_stalled.into()]
+        [
+            summary.fingerprint,
+            summary.contested,
+            summary.places,
+            u64::from(summary.has_stalled) | summary.faults.pack() << 1,
+        ]
     }
 }
 
