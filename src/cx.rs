@@ -62,6 +62,7 @@ parts! {
     outside,
     allowances,
     descriptors,
+    interests,
     // monitor
     checking,
     awaits,

@@ -7,6 +7,7 @@ mod attempts;
 mod batches;
 mod closing;
 pub mod emulated;
+pub mod faults;
 mod file_locks;
 mod futexes;
 pub mod kernel;
@@ -51,6 +52,7 @@ run_state! {
 
 process_state! {
     descriptors: table::Table = table::Table::NEW,
+    interests: faults::Interests = faults::Interests::new(),
 }
 
 pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared};
@@ -139,7 +141,13 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     }
     // What the step before this call woke has had its turn.
     let woke_before = cx.model.woke_another().then_some(cx.model.threads.steps);
-    let result = if has_too_many_vectors(call) { failure(libc::EINVAL) } else { handler(cx, call) };
+    let result = if has_too_many_vectors(call) {
+        failure(libc::EINVAL)
+    } else if crate::sched::faults::any() {
+        faults::around(cx, call, handler)
+    } else {
+        handler(cx, call)
+    };
     closing::release(cx);
     if woke_before != Some(cx.model.threads.steps) {
         step::after_release(cx);

@@ -63,6 +63,8 @@ pub struct Description {
     pub standard: bool,
     /// Whether a lock on its file has been asked for through it.
     pub may_hold_lock: bool,
+    /// Whether the program has peeked at its input, or asked how much there is. Only a run with faults notes this.
+    pub is_inspected: bool,
 }
 
 pub struct Table {
@@ -208,8 +210,16 @@ pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
     }
     point(cx, fd, id);
     let descriptors = SmallVec::from_slice(&[fd]);
-    let description =
-        Description { id, kind, descriptors, peer: None, is_shared: false, standard: false, may_hold_lock: false };
+    let description = Description {
+        id,
+        kind,
+        descriptors,
+        peer: None,
+        is_shared: false,
+        standard: false,
+        may_hold_lock: false,
+        is_inspected: false,
+    };
     cx.descriptors.descriptions.entry(id).or_insert(description)
 }
 

@@ -50,7 +50,7 @@ fn flags_index(call: &Call) -> Option<usize> {
     }
 }
 
-fn flags(call: &Call) -> c_int {
+pub fn flags(call: &Call) -> c_int {
     match (call.number, flags_index(call)) {
         (libc::SYS_preadv2 | libc::SYS_pwritev2, _) if call.int(5) & libc::RWF_NOWAIT != 0 => MSG_DONTWAIT,
         (_, index) => index.map_or(0, |index| call.int(index)),

@@ -344,6 +344,9 @@ fn wait(
     mut awaited: Awaited,
     options: WaitOptions,
 ) -> Result<isize, c_int> {
+    if options.deadline > cx.model.now() && super::faults::interrupts(cx, call, options.restarts) {
+        return Err(EINTR);
+    }
     let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
     if scope == WaitScope::Outside {
         outside::note_input();

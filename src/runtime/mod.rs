@@ -4,6 +4,7 @@ pub mod aio;
 pub mod clock;
 pub mod entropy;
 pub mod exit;
+pub mod faults;
 pub mod finalisers;
 pub mod fuzzers;
 pub mod handler;
@@ -37,6 +38,7 @@ static UPCALLS: Upcalls = Upcalls {
     after_pick: pick::after_pick,
     guided_choice: states::guided_choice,
     deliver_signals: signal::deliver,
+    ask_with_handler: faults::ask_with_handler,
     signal_pending: io::signal_pending,
     continued: fuzzers::continued,
     outside_may_act: pick::outside_may_act,

@@ -78,6 +78,7 @@ pub fn take_control(cx: &mut Cx) {
     }
     race::attach(cx);
     let private_folder = isolation::start(cx, !debugger::forbids_signals(cx));
+    super::faults::start();
     worker::start();
     process::start(cx, private_folder);
     arch::set_controlled(true);

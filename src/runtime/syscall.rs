@@ -1,6 +1,6 @@
 //! Every system call of the program comes here, whether from a function of ours or trapped.
 
-use super::{clock, fuzzers, process, thread_calls};
+use super::{clock, faults, fuzzers, process, thread_calls};
 use crate::cx::Cx;
 use crate::io;
 use crate::io::kernel::{self, to_kernel_unscheduled};
@@ -33,7 +33,8 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
     probes::watch(call);
     patch::before_call(cx, call);
     buffers::before(cx, call);
-    let handled = fuzzers::handle(call).or_else(|| match row.family {
+    io::faults::watch(cx, call);
+    let handled = fuzzers::handle(call).or_else(|| faults::refusal(cx, call)).or_else(|| match row.family {
         Family::Thread => thread_calls::handle(cx, call),
         Family::Clock => clock::handle(cx, call),
         Family::Signal => signal::calls::handle(cx, call),

@@ -62,6 +62,9 @@ pub fn create(
         prepare_for_threads(cx, &attributes);
     }
     step::strategy_or_begin(cx);
+    if super::faults::fails_thread(cx, attributes.returns_int) {
+        return Err(libc::EAGAIN);
+    }
     let (stack, memory) = match attributes.supplied_stack {
         Some(range) => (Stack::supplied(range).ok_or(libc::EINVAL)?, Memory::Unknown),
         None => Stack::obtain(cx, attributes.stack_size, attributes.guard_size).ok_or(libc::EAGAIN)?,

@@ -6,6 +6,7 @@ pub mod channel;
 pub mod config;
 pub mod end;
 pub mod explain;
+pub mod faults;
 pub mod hooks;
 pub mod mappings;
 pub mod program_state;

@@ -127,6 +127,9 @@ pub fn sleep_until(cx: &mut Cx, deadline: u64) -> Result<(), c_int> {
         cx.model.mark_spin();
         return Ok(());
     }
+    if super::faults::interrupts(cx, "nanosleep", false) {
+        return Err(libc::EINTR);
+    }
     match step::wait_interruptibly(cx, op(OpKind::Sleep, 0), WaitQueue::CLOSED, deadline, Interruptions::ALL) {
         Woken::Ready | Woken::TimedOut => Ok(()),
         Woken::Handled { .. } => Err(libc::EINTR),

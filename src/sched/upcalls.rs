@@ -2,12 +2,16 @@
 //!
 //! Each is behind a test that an ordinary step fails, so the indirect call costs such a step nothing.
 
+use core::ffi::c_int;
+
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::model::{ChoiceKind, ThreadId};
 
 use crate::cx::Cx;
 use crate::sys::process_cell::ProcessCell;
+
+type AskWithHandler = fn(&mut Cx, ChoiceKind, u32, bool) -> Option<(u32, c_int)>;
 
 pub struct Upcalls {
     /// Makes the run's strategy, at its first choice.
@@ -20,6 +24,8 @@ pub struct Upcalls {
     pub guided_choice: fn(&mut Cx, ChoiceKind, u32) -> u32,
     /// A wait was interrupted: runs signal handlers. If any ran, says whether the call is to restart.
     pub deliver_signals: fn(&mut Cx) -> Option<bool>,
+    /// Asks for a fault that needs a signal handler: see `runtime::faults::ask_with_handler`.
+    pub ask_with_handler: AskWithHandler,
     /// A signal has become pending, which a signalfd may show.
     pub signal_pending: fn(&mut Cx),
     /// The process was stopped by a signal, and has been continued.

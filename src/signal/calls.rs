@@ -185,6 +185,9 @@ fn await_signal(cx: &mut Cx, call: &Call) -> Result<c_int, c_int> {
             cx.model.mark_no_progress();
             return Err(EAGAIN);
         }
+        if crate::sched::faults::interrupts(cx, "sigtimedwait", false) {
+            return Err(EINTR);
+        }
         let wait_queue = cx.model.threads.new_wait_queue(false);
         cx.tasks[me()].signals.awaited = Some((set, wait_queue));
         let woken = step::wait_interruptibly(cx, op(OpKind::SignalWait, 0), wait_queue, deadline, Interruptions::ALL);

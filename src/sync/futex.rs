@@ -89,6 +89,9 @@ pub(super) fn wait(cx: &mut Cx, word: User<u32>, expected: u32, mask: u32, deadl
             race::acquire(cx, word.key());
             return Err(EAGAIN);
         }
+        if deadline > cx.model.now() && crate::sched::faults::interrupts(cx, "futex", deadline == NEVER) {
+            return Err(EINTR);
+        }
         let waiters = cx.model.waiter_list(word.key());
         let private_queue = cx.model.add_waiter(waiters, mask);
         let woken = step::wait_interruptibly(

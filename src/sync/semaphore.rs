@@ -1,14 +1,14 @@
 //! Unnamed semaphores. The value is where glibc keeps it.
 
-use unthread_engine::model::{Illegal, OpKind, SemaphoreId, SyncError};
+use unthread_engine::model::{ChoiceKind, Illegal, NEVER, OpKind, SemaphoreId, SyncError};
 
 use super::{DESTROYED, Timeout};
 use crate::cx::Cx;
-use crate::race;
 use crate::sched::step::{self, Interruptions, Woken};
-use crate::sched::{cancel, op};
+use crate::sched::{cancel, faults, op};
 use crate::sys::layout;
 use crate::sys::user::User;
+use crate::{race, signal};
 
 pub type Semaphore = User<libc::sem_t>;
 
@@ -39,8 +39,22 @@ pub fn looks_shared(semaphore: Semaphore) -> bool {
     semaphore.field::<i32>(layout::SEMAPHORE_SHARED).read() == layout::FUTEX_SHARED
 }
 
+/// Whether a fault ends the wait. The value is read in a step of its own, so that `explore` orders that with the posts.
+#[cold]
+fn is_interrupted(cx: &mut Cx, semaphore: Semaphore, deadline: u64) -> bool {
+    if !signal::has_handlers(cx) {
+        return false;
+    }
+    step::point(cx, op(OpKind::SemValue, semaphore.key()));
+    let function = if deadline == NEVER { "sem_wait" } else { "sem_timedwait" };
+    stored(semaphore).read() == 0 && deadline > cx.model.now() && faults::interrupts(cx, function, deadline == NEVER)
+}
+
 pub fn wait(cx: &mut Cx, semaphore: Semaphore, timeout: Timeout) -> Result<(), SyncError> {
     match timeout {
+        Timeout::Until(deadline) if faults::is_on(ChoiceKind::Interrupt) && is_interrupted(cx, semaphore, deadline) => {
+            return Err(SyncError::Interrupted);
+        }
         Timeout::Until(deadline) => loop {
             let id = identify(cx, semaphore)?;
             let wait_queue = cx.model.semaphore_wait_queue(id);

@@ -1,4 +1,5 @@
-//! The default search on hard bugs, and the fuzzers.
+//! The default search on hard bugs, injected faults, and the fuzzers.
 
+mod faults;
 mod fuzzers;
 mod hard;

@@ -61,6 +61,8 @@ pub mod fact {
     pub const NEEDS_EARLY_SNAPSHOT: u32 = 1 << 9;
     /// The program registered a temporal property.
     pub const PROPERTIES: u32 = 1 << 12;
+    /// Some call could have had one of the faults that the settings allow.
+    pub const COULD_FAULT: u32 = 1 << 19;
     /// The run changed files, which isolation kept private.
     pub const CHANGED_FILES: u32 = 1 << 20;
     /// An isolated run sent something to a process that is not part of it.

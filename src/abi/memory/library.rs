@@ -1,8 +1,8 @@
 //! The allocator, and `memcpy` and its kin.
 //!
 //! Every program pays for these exports, and so does our own code, so each is a test and a jump to the next
-//! library's function. An allocation is looked at only in an instrumented program, and a string function
-//! only when instrumented code or the library of `std::string` calls it, or an executable under `explore`.
+//! library's function. An allocation is looked at only in an instrumented program or for a fault, and a string
+//! function only when instrumented code or the library of `std::string` calls it, or an executable under `explore`.
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
@@ -14,8 +14,10 @@ use crate::cx::Cx;
 use crate::monitor::states;
 use crate::patch::{freed, sharing};
 use crate::race::{self, access, heap, prebuilt};
+use crate::runtime::faults;
 use crate::sched::call_out;
 use crate::sys::arch::{self, route_shim};
+use crate::sys::real::set_errno;
 use crate::sys::user::{Callback, User};
 
 /// The function of this name that the program would have without us.
@@ -87,9 +89,9 @@ macro_rules! replace {
     };
 }
 
-macro_rules! if_instrumented {
+macro_rules! if_instrumented_or_failing {
     ($checked:path, $next:path) => {
-        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED)
+        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED, or faults::FAILS_ALLOCATIONS)
     };
 }
 
@@ -105,9 +107,14 @@ macro_rules! if_caller_is_instrumented {
     };
 }
 
-fn allocates(cx: &mut Cx, allocate: impl FnOnce(&mut Cx) -> usize, size: usize) -> usize {
-    let block = allocate(cx);
-    heap::allocated(cx, block, size)
+/// Whether a fault makes `function` return null.
+fn runs_out(cx: &mut Cx, function: &str, size: usize) -> bool {
+    (size != 0 && faults::fails_allocation(cx, function, "returns NULL")).then(|| set_errno(libc::ENOMEM)).is_some()
+}
+
+fn allocates(cx: &mut Cx, function: &str, allocate: impl FnOnce(&mut Cx) -> usize, size: usize) -> usize {
+    let block = if runs_out(cx, function, size) { 0 } else { allocate(cx) };
+    if race::is_instrumented() { heap::allocated(cx, block, size) } else { block }
 }
 
 fn uses(cx: &mut Cx, address: usize, size: usize, kind: Kind) {
@@ -180,18 +187,27 @@ replace! {
             0
         }
     }
-    if_instrumented {
-        fn malloc(size) { allocates(cx, forward, size) }
-        fn calloc(count, size) { allocates(cx, forward, count.wrapping_mul(size)) }
-        fn realloc(block, size) { heap::reallocate(cx, block, size, [&malloc::NEXT, &NEXT, &free::NEXT].map(Next::function)) }
-        fn memalign(alignment, size) { allocates(cx, forward, size) }
-        fn aligned_alloc(alignment, size) { allocates(cx, forward, size) }
-        fn valloc(size) { allocates(cx, forward, size) }
-        fn pvalloc(size) { allocates(cx, forward, size.wrapping_add(crate::sys::PAGE - 1) & !(crate::sys::PAGE - 1)) }
+    if_instrumented_or_failing {
+        fn malloc(size) { allocates(cx, "malloc", forward, size) }
+        fn calloc(count, size) { allocates(cx, "calloc", forward, count.wrapping_mul(size)) }
+        fn realloc(block, size) {
+            if runs_out(cx, "realloc", size) {
+                0
+            } else if race::is_instrumented() {
+                heap::reallocate(cx, block, size, [&malloc::NEXT, &NEXT, &free::NEXT].map(Next::function))
+            } else {
+                forward(cx)
+            }
+        }
+        fn memalign(alignment, size) { allocates(cx, "memalign", forward, size) }
+        fn aligned_alloc(alignment, size) { allocates(cx, "aligned_alloc", forward, size) }
+        fn valloc(size) { allocates(cx, "valloc", forward, size) }
+        fn pvalloc(size) { allocates(cx, "pvalloc", forward, size.wrapping_add(crate::sys::PAGE - 1) & !(crate::sys::PAGE - 1)) }
         fn malloc_usable_size(block) { heap::size_of(cx, block).unwrap_or_else(|| forward(cx)) }
         fn posix_memalign(result, alignment, size) {
-            let error = forward(cx);
-            if error as c_int == 0 {
+            let fails = size != 0 && faults::fails_allocation(cx, "posix_memalign", "returns ENOMEM");
+            let error = if fails { libc::ENOMEM as usize } else { forward(cx) };
+            if error as c_int == 0 && race::is_instrumented() {
                 // SAFETY: the program has passed it, and the allocator has written it.
                 heap::allocated(cx, unsafe { User::at(result) }.read(), size);
             }

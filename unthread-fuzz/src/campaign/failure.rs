@@ -146,6 +146,7 @@ impl Campaign {
             steps: facts.steps,
             preemptions: 0,
             signature: signature(ending, facts.signature),
+            faults: Vec::new(),
         };
         self.publish(failure, None);
     }
@@ -227,6 +228,7 @@ impl Failure {
             steps: steps.steps() as u64,
             preemptions: steps.preemptions() as u64,
             signature: signature(ending, run.facts.signature),
+            faults: explain::faults_of(run),
         }
     }
 }

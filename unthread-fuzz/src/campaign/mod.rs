@@ -360,8 +360,14 @@ impl Campaign {
         // A run that is killed never reports how many threads it had.
         let has_timeout = self.state().failures.iter().any(|failure| failure.kind == "timeout");
         let was_killed = has_timeout || signals::received().is_some();
-        if schedules > 0 && self.threads() < 2 && !was_killed && !matches!(self.mode, Mode::Suite) {
+        if schedules == 0 || was_killed || matches!(self.mode, Mode::Suite) || self.flags() & fact::COULD_FAULT != 0 {
+            return;
+        }
+        if self.threads() < 2 {
             self.warn("the program never had two threads, so there was no order of threads to vary");
+        }
+        if self.target.settings.faults.any() {
+            self.warn(format!("no call could have a fault with --faults {}", self.target.settings.faults));
         }
     }
 }

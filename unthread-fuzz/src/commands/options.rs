@@ -64,6 +64,10 @@ pub struct SettingsArgs {
     /// Where threads of an unmodified binary may switch: calls, atomics, accesses or auto [default: auto]
     #[arg(long, value_name = "LEVEL", value_parser = setting("switch"), help_heading = "Settings")]
     switch: Option<String>,
+    /// Unusual results that calls may give: some of short-io, interrupt, event-order, resource and allocation, with
+    /// commas between them, or all [default: none]
+    #[arg(long, value_name = "LIST", value_parser = setting("faults"), help_heading = "Settings")]
+    faults: Option<String>,
     /// Overlook the data races that this file names, in ThreadSanitizer's format
     #[arg(long, value_name = "FILE", help_heading = "Settings")]
     pub suppressions: Option<PathBuf>,
@@ -113,6 +117,7 @@ impl SettingsArgs {
             ("cpus", self.cpus.as_deref()),
             ("isolation", off(self.no_isolation).or(self.isolation.then_some("true"))),
             ("switch", self.switch.as_deref()),
+            ("faults", self.faults.as_deref()),
         ];
         for (name, value) in flags {
             value.map_or(Ok(()), |value| settings.set(name, value)).map_err(Error::msg)?;

@@ -5,6 +5,7 @@ pub mod debugger;
 mod delay;
 mod excerpt;
 mod failed_check;
+mod faults;
 mod guess;
 mod pair;
 mod remedy;
@@ -25,6 +26,7 @@ use unthread_engine::strategy::follow;
 
 use self::annotated::AnnotatedTrace;
 use self::delay::Delay;
+pub use self::faults::{Fault, faults_of};
 pub use self::report::{Diagnostic, headline};
 use self::trial::{TrialRun, Trials, fails_alike};
 use crate::launch::signals::Interrupted;

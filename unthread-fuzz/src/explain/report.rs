@@ -16,7 +16,7 @@ use super::delay::Delay;
 use super::excerpt::{SourceLabel, excerpt_at, excerpts, line_of_text};
 use super::failed_check::{self, checks_of};
 use super::pair::Pair;
-use super::{remedy, step_table};
+use super::{faults, remedy, step_table};
 use crate::launch::{Recording, Target};
 use crate::symbols::{Frame, debug_information_hint};
 use crate::terminal::{counted, printable};
@@ -25,6 +25,7 @@ use crate::terminal::{counted, printable};
 const WIDTH: usize = 160;
 const MOST_ANNOTATIONS: usize = 16;
 const MOST_OTHER_CHECKS: usize = 4;
+const MOST_FAULTS: usize = 6;
 const MOST_CALLS: usize = 8;
 const OUTPUT_LINES: usize = 8;
 const OUTPUT_WIDTH: usize = 400;
@@ -102,6 +103,7 @@ impl Diagnostic {
             Some((delay, trace))
         });
         diagnostic.add_failure(target, failure, culprit, delay);
+        diagnostic.add_faults(failure, &traces);
         if let Some((pair, passing)) = decision
             && let Some(trace) = traces.iter().find(|trace| trace.process == pair.process)
             && let Some(other_run) =
@@ -212,6 +214,28 @@ impl Diagnostic {
             group = group.element(line_of_text(&format!("and {more} more, which a replay prints")));
         }
         self.sections.push(Section { group, lines: Vec::new() });
+    }
+
+    fn add_faults(&mut self, failure: &Recording, traces: &[AnnotatedTrace]) {
+        let all = faults::with_calls(failure, traces);
+        // The latest faults are nearest to the failure.
+        let shown = &all[all.len().saturating_sub(MOST_FAULTS)..];
+        let (mut marks, mut stacks) = (Vec::new(), Vec::new());
+        for (fault, calls) in shown {
+            let label = format!("in thread {}, `{}` {}", fault.thread, fault.call, fault.result);
+            marks.push(SourceLabel { frame: calls[0].clone(), label, primary: true, context: (0, 1) });
+            stacks.extend(
+                (calls.len() > 1).then(|| line_of_text(&format!("`{}` is called in {}", fault.call, chain(calls)))),
+            );
+        }
+        if !all.is_empty() {
+            let rest =
+                if shown.len() < all.len() { "; these are the last, and `unthread trace` lists all" } else { "" };
+            let title = format!("this run has {}{rest}", counted(all.len() as u64, "injected fault"));
+            let group = Level::NOTE.primary_title(title).elements(excerpts(&marks)).elements(stacks);
+            self.sections.push(Section { group, lines: Vec::new() });
+            self.frames.extend(marks.into_iter().map(|mark| mark.frame));
+        }
     }
 
     /// Gives the indices of the pair's steps in the failing run.

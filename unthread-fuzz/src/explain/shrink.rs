@@ -14,6 +14,7 @@ use unthread_engine::model::{ChoiceKind, SwitchLevel, Switching};
 use unthread_engine::strategy::follow::{Outline, ProcessOutline, Progress, SplitMix};
 
 use super::delay::round_up;
+use super::faults;
 use super::trial::{TrialRun, Trials, fails_alike};
 use crate::launch::signals::Interrupted;
 
@@ -44,7 +45,7 @@ pub struct Cost {
     level: SwitchLevel,
     /// Preemptions and oddities.
     perturbations: usize,
-    /// Early timers, spurious wake-ups and failures, and stale reads.
+    /// Early timers, spurious wake-ups and failures, stale reads and faults.
     oddities: usize,
     /// Context switches, and yields after which the same thread runs on.
     switches: usize,
@@ -69,7 +70,9 @@ impl Cost {
                 self.steps += 1;
                 self.deviations += has(flag::DEVIATES);
             } else if event.tag == tag::CHOICE && event.second != 0 {
-                let odd = ChoiceKind::ALL.get(usize::from(event.kind)).is_some_and(|&choice| is_odd(choice));
+                let odd = ChoiceKind::ALL
+                    .get(usize::from(event.kind))
+                    .is_some_and(|&choice| is_odd(choice) || choice.is_fault());
                 self.perturbations += usize::from(odd);
                 self.oddities += usize::from(odd);
                 self.deviations += 1;
@@ -161,6 +164,7 @@ impl Shrinker<'_> {
             for part in 0..self.outline.parts.len() {
                 self.drop_ranges(part)?;
                 self.clear_replies(part)?;
+                self.drop_faults(part)?;
                 self.edit_turns(part)?;
             }
             self.attempt(Outline { polite: true, ..self.outline.clone() })?;
@@ -298,6 +302,18 @@ impl Shrinker<'_> {
                 }
             }
             size = (size / 2).min(count(&self.outline));
+        }
+        Ok(())
+    }
+
+    fn drop_faults(&mut self, part: usize) -> Result<()> {
+        for index in (0..self.outline.parts.get(part).map_or(0, |outline| outline.replies.len())).rev() {
+            let candidates = self.outline.parts.get(part).map(|outline| faults::without_retry(outline, index));
+            for candidate in candidates.into_iter().flatten() {
+                if self.attempt_edit(part, |process_outline| Some(candidate).map(|edited| *process_outline = edited))? {
+                    break;
+                }
+            }
         }
         Ok(())
     }

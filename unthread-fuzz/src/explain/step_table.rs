@@ -19,12 +19,13 @@ const LAST_STEPS: usize = 3;
 /// A wider cell pushes its own row out of line, and not all the others.
 const WIDEST_CELL: usize = 60;
 
-/// Whether the step is a perturbation: a preemption, an interruption, an early timer, a spurious result or a stale
-/// load.
+/// Whether the step is a perturbation: a preemption, an interruption, an early timer, a spurious result, a stale
+/// load or a fault.
 pub fn is_perturbation(step: &Step) -> bool {
     step.has(flag::PREEMPTS | flag::EARLY | flag::INTERRUPTED)
         || [ChoiceKind::Spurious, ChoiceKind::WeakFailure, ChoiceKind::Store]
             .into_iter()
+            .chain(ChoiceKind::FAULTS)
             .any(|asked| step.answers(asked))
 }
 

@@ -1,6 +1,7 @@
 //! What qualifies the verdict of an exhaustive search, even a complete one.
 
 use serde_json::Value;
+use unthread_engine::model::EXPLORED_FAULTS;
 use unthread_engine::model::settings::format_duration;
 
 use crate::campaign::Campaign;
@@ -29,6 +30,10 @@ impl Caveats {
 
 pub fn spurious_bound(campaign: &Campaign) -> &'static str {
     if campaign.target().settings.spurious { "at most one spurious wake-up a run" } else { "no spurious wake-ups" }
+}
+
+pub fn faults_bound(campaign: &Campaign) -> String {
+    format!("at most {EXPLORED_FAULTS} injected faults a run ({})", campaign.target().settings.faults)
 }
 
 pub fn slack_bound(slack: u64) -> String {

@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use unthread_engine::model::settings::Settings;
 
 pub use self::merge::{Merged, Saved, merge, parse};
+use crate::explain::Fault;
 use crate::files;
 use crate::launch::{RunnerKind, Target};
 use crate::shard::Shard;
@@ -70,6 +71,9 @@ pub struct Failure {
     pub preemptions: u64,
     /// The same for the same failure of one build, whatever the schedule.
     pub signature: String,
+    /// The injected faults of the saved run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<Fault>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

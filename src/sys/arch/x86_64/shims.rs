@@ -45,6 +45,12 @@ macro_rules! forward_shim {
             $checked, $next, $route, flag = sym $flag, other = sym $other, third = sym $third
         )
     };
+    ($checked:path, $next:path, $route:path, if $flag:path, or $other:path) => {
+        $crate::sys::arch::forward_shim!(
+            @after ["movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {other}]", "jne {checked}"],
+            $checked, $next, $route, flag = sym $flag, other = sym $other
+        )
+    };
     ($checked:path, $next:path, $route:path, if_called_from_instrumented_code_or $code:path) => {
         $crate::sys::arch::forward_shim!(
             @after [

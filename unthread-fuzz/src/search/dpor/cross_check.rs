@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use unthread_engine::job::{Job, Record};
-use unthread_engine::model::ChoiceKind;
 use unthread_engine::model::event::{Event, tag};
+use unthread_engine::model::{ChoiceKind, EXPLORED_FAULTS};
 use unthread_engine::search::random::{Spec, StrategyName};
 use unthread_engine::server::protocol::{Batch, Found, SearchSpec};
 
@@ -49,14 +49,16 @@ fn sample(campaign: &Campaign, handle: &mut WorkerHandle<'_>) -> Result<bool> {
     Ok(campaign.failures() > known)
 }
 
-/// The search leaves out runs with a second spurious wake-up, and says so.
+/// The search leaves out runs with a second spurious wake-up or too many faults, and says so.
 fn is_within_bounds(campaign: &Campaign, found: &Found) -> Result<bool> {
     let run = campaign.target().record(&Job { plan: found.job.plan.clone(), record: Record::Steps })?;
-    let is_spurious = |event: &&Event| {
-        let choice = ChoiceKind::ALL.get(usize::from(event.kind));
-        event.tag == tag::CHOICE
-            && event.second != 0
-            && matches!(choice, Some(ChoiceKind::Spurious | ChoiceKind::WeakFailure))
+    let is_spurious = |choice: ChoiceKind| matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
+    let count = |events: &[Event], is_counted: fn(ChoiceKind) -> bool| {
+        let unusual = events.iter().filter(|event| event.tag == tag::CHOICE && event.second != 0);
+        unusual.filter(|event| ChoiceKind::ALL.get(usize::from(event.kind)).copied().is_some_and(is_counted)).count()
     };
-    Ok(run.processes.iter().all(|process| process.events.iter().filter(is_spurious).count() <= 1))
+    Ok(run.processes.iter().all(|process| {
+        count(&process.events, is_spurious) <= 1
+            && count(&process.events, ChoiceKind::is_fault) <= EXPLORED_FAULTS.into()
+    }))
 }

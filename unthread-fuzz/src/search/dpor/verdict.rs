@@ -9,7 +9,7 @@ use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, WORKING_ROU
 use super::pass::{Pass, estimate};
 use super::{finer_rules, shared_sites};
 use crate::campaign::{Campaign, Verdict};
-use crate::search::caveats::{Caveats, not_covered, slack_bound, spurious_bound};
+use crate::search::caveats::{Caveats, faults_bound, not_covered, slack_bound, spurious_bound};
 use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::terminal::{counted, number};
 
@@ -131,6 +131,7 @@ fn scheduling_points(campaign: &Campaign, pass: &Pass) -> (&'static str, String)
 fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> Caveats {
     let mut bounds = Caveats::default();
     bounds.add("spurious", true, spurious_bound(campaign));
+    bounds.add("faults", campaign.target().settings.faults.any(), faults_bound(campaign));
     let spins = match rules.spins {
         Some(rounds) => format!("a loop that waits let the others run after {}", counted(rounds.into(), "round")),
         None => "a loop whose rounds changed nothing was taken to wait for the others".into(),

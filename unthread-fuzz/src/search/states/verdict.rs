@@ -7,7 +7,7 @@ use unthread_engine::search::states::{Counts, Divergence, Limit, Options, Outcom
 use unthread_engine::strategy::states::MAX_THREADS;
 
 use crate::campaign::{self, Campaign};
-use crate::search::caveats::{Caveats, not_covered, slack_bound, spurious_bound};
+use crate::search::caveats::{Caveats, faults_bound, not_covered, slack_bound, spurious_bound};
 use crate::terminal::{counted, number};
 
 /// A warning lists this many observed values.
@@ -125,6 +125,7 @@ fn proved(options: &Options) -> String {
 fn bounds(campaign: &Campaign, verdict: &Verdict) -> Caveats {
     let (rules, mut bounds) = (verdict.rules, Caveats::default());
     bounds.add("spurious", true, spurious_bound(campaign));
+    bounds.add("faults", campaign.target().settings.faults.any(), faults_bound(campaign));
     bounds.add("symmetry", rules.symmetry, "threads with one routine and argument as interchangeable");
     let slack = format!("{} (see --slack any)", slack_bound(rules.slack));
     bounds.add("slack", verdict.withheld_timeouts && rules.slack != ANY_SLACK, slack);
