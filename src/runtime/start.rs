@@ -43,6 +43,7 @@ pub fn prepare(cx: &mut Cx) {
     }
     main_stack::find();
     backtrace::prepare();
+    super::faults::start();
 
     begin_run(cx);
     crate::sys::real::set_errno(errno);
@@ -78,7 +79,6 @@ pub fn take_control(cx: &mut Cx) {
     }
     race::attach(cx);
     let private_folder = isolation::start(cx, !debugger::forbids_signals(cx));
-    super::faults::start();
     worker::start();
     process::start(cx, private_folder);
     arch::set_controlled(true);
@@ -161,6 +161,7 @@ extern "C" fn run_main() -> ! {
     // SAFETY: the first frame of its stack; no frame of the library is below it.
     let cx = &mut unsafe { Cx::enter() };
     glibc::buffer_stdout(stdout_buffer);
+    super::faults::begin();
     snapshot::before_main(cx);
     arch::forget_entry();
     let status = unwind::call_unwindable(cx, MAIN.get(), ARGUMENTS.get());

@@ -22,6 +22,9 @@ const STACK_DEPTH: usize = 24;
 #[unsafe(link_section = ".data.unthread_hot")]
 pub static ENABLED: ProcessCell<Faults> = ProcessCell::new(Faults::NONE);
 
+/// Whether `main` has begun. Before that a program has no way to handle an error, as when a C++ global allocates.
+pub static HAS_BEGUN: ProcessCell<bool> = ProcessCell::new(false);
+
 #[inline]
 pub fn any() -> bool {
     ENABLED.get().any()
@@ -34,7 +37,7 @@ pub fn is_on(kind: ChoiceKind) -> bool {
 
 /// Which of `variants` faults the running call gets, if any.
 pub fn ask(cx: &mut Cx, kind: ChoiceKind, variants: u32) -> Option<u32> {
-    if !is_on(kind) {
+    if !is_on(kind) || !HAS_BEGUN.get() {
         return None;
     }
     let answer = step::choose(cx, kind, variants + 1);

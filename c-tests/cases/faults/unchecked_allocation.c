@@ -5,6 +5,9 @@
 
 static void *volatile kept;
 
+/* Nothing fails before main. */
+__attribute__((constructor)) static void set_up(void) { *(char *)(kept = malloc(1)) = 0; }
+
 static int is_checked(const char *unchecked, const char *function) {
 #ifdef FIXED
     return unchecked && function;

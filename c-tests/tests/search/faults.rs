@@ -93,6 +93,21 @@ fn only_the_highest_bytes_of_entropy_are_faults() {
 }
 
 #[test]
+fn a_call_of_unthread_run_has_faults_and_its_caller_has_none() {
+    let text = "#include <stdlib.h>\n#include <unthread.h>\n\
+        void *volatile block;\n\
+        static void body(void *failed) { *(int *)failed = !(block = malloc(1)); }\n\
+        int main(void) {\n\
+            int failed;\n\
+            unthread_run(body, &failed, (const unsigned char *)\"\\xff\\xff\", 2);\n\
+            return !(block = malloc(1)) + 2 * failed;\n\
+        }\n";
+    let program = command(Program::from_text("in_process.c", text).linked().build());
+    program.output().assert_status(0);
+    program.env("UNTHREAD_FAULTS", "allocation").output().assert_status(2);
+}
+
+#[test]
 fn a_fault_in_a_child_is_found() {
     let line = format!("{}; exit $?", built("rest_is_not_sent").display());
     let failure = fuzz("sh", 200).args(["-c", &line]).options(["--faults", "short-io"]).search();

@@ -9,7 +9,7 @@ use unthread_engine::model::ChoiceKind;
 
 pub use self::handlers::ask_with_handler;
 use crate::cx::Cx;
-use crate::sched::faults::{self, ENABLED};
+use crate::sched::faults::{self, ENABLED, HAS_BEGUN};
 use crate::sched::{backtrace, config, entry};
 use crate::snapshot;
 use crate::sys::call::Call;
@@ -52,6 +52,14 @@ pub fn start() {
     extents.into_iter().for_each(|(cell, range)| cell.set(range.map_or((0, 0), |range| (range.start, range.end))));
     ENABLED.set(enabled);
     FAILS_ALLOCATIONS.set(enabled.has(ChoiceKind::Allocation));
+}
+
+/// The program's `main`, or the body of `unthread_run`, is about to be called.
+#[inline]
+pub fn begin() {
+    if faults::any() {
+        HAS_BEGUN.set(true);
+    }
 }
 
 fn function_at(start: *const c_void) -> Option<Range<usize>> {

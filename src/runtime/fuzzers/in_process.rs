@@ -114,6 +114,7 @@ fn enter() -> Cx {
         start::begin_run(cx);
     } else {
         start::prepare(cx);
+        crate::runtime::faults::begin();
         coverage::join_libfuzzer();
         leftovers::prepare();
         handlers::wrap();
