@@ -9,6 +9,7 @@ mod portfolio;
 mod profile;
 mod search;
 mod spec;
+mod streak;
 mod sweep;
 #[cfg(test)]
 mod tests;

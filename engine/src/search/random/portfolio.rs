@@ -7,6 +7,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use super::StrategyName;
+use super::streak::Streaks;
 use crate::strategy::guided::Pace;
 use crate::strategy::seeded::Family;
 
@@ -65,8 +66,7 @@ struct Arm {
 #[derive(Debug)]
 pub struct Portfolio {
     arms: Vec<Arm>,
-    /// Advances by the golden ratio, so that even a few runs are divided as the weights say.
-    phase: u32,
+    streaks: Streaks,
     latest: usize,
     runs: u64,
     next_review: u64,
@@ -86,15 +86,17 @@ impl Portfolio {
         let kinds: Vec<_> = single.map_or_else(|| mixed.collect(), |kind| [(kind, 1)].into());
         let arms = kinds.into_iter().map(|(kind, base)| Arm { kind, base, rate: FULL, runs: 0, bound: 0 }).collect();
         let recent = alloc::vec![0; RECENT].into();
-        let mut portfolio = Portfolio { arms, phase, latest: 0, runs: 0, next_review: 0, last_discovery: 0, recent };
+        let streaks = Streaks::new(phase);
+        let mut portfolio = Portfolio { arms, streaks, latest: 0, runs: 0, next_review: 0, last_discovery: 0, recent };
         portfolio.review();
         portfolio
     }
 
     #[inline]
     pub fn next(&mut self) -> StrategyKind {
-        self.phase = self.phase.wrapping_add(0x9e37_79b9);
-        self.latest = self.arms.iter().filter(|arm| arm.bound < self.phase).count();
+        if let Some(point) = self.streaks.draw() {
+            self.latest = self.arms.iter().filter(|arm| arm.bound < point).count();
+        }
         self.arms[self.latest].kind
     }
 
@@ -123,11 +125,16 @@ impl Portfolio {
         self.last_discovery = self.runs;
     }
 
+    #[inline]
+    pub fn is_saturated(&self) -> bool {
+        is_saturated(self.runs, self.last_discovery)
+    }
+
     #[cold]
     fn review(&mut self) {
         self.next_review =
             self.runs + (self.runs / 16).clamp(*RUNS_BETWEEN_REVIEWS.start(), *RUNS_BETWEEN_REVIEWS.end());
-        let is_saturated = is_saturated(self.runs, self.last_discovery);
+        let is_saturated = self.is_saturated();
         let weight = |arm: &Arm| {
             let is_guided = !matches!(arm.kind, StrategyKind::Seeded(_));
             let floor = if is_saturated && is_guided { SATURATED_FLOOR } else { FLOOR };

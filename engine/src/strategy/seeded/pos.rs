@@ -33,10 +33,10 @@ pub fn redraw_conflicting(threads: &mut Threads, picked: ThreadId, context: &mut
         return;
     }
     let (mut conflicting, mut count) = ([picked; EXACT], 0);
-    threads.candidates().for_each(|id| {
+    for id in (0..threads.candidate_count()).map(|rank| threads.candidate(rank)) {
         conflicting[count % EXACT] = id;
         count += usize::from(is_conflicting(threads, id));
-    });
+    }
     for &id in &conflicting[..count] {
         rank(threads, id, context);
     }
