@@ -41,11 +41,23 @@ static void *churn(void *unused) {
     return unused;
 }
 
+/* Natively this block is unmapped, and the copy crashes. */
+static void *copy_large(void *unused) {
+    char *volatile block = malloc(256 << 10), line[64];
+    volatile size_t length = sizeof line;
+    free(block);
+    memcpy(line, block + 5000, length);
+    return line[0] ? NULL : unused;
+}
+
+static void *nothing(void *unused) { return unused; }
+
 int main(int argc, char **argv) {
     assert(argc == 2);
     current = calloc(1, sizeof *current);
     if (!strcmp(argv[1], "write")) together(close_session, count_request, NULL);
     if (!strcmp(argv[1], "lock")) together(close_session, lock_session, NULL);
     if (!strcmp(argv[1], "twice")) together(close_session, close_session, NULL);
+    if (!strcmp(argv[1], "large")) together(copy_large, nothing, NULL);
     if (!strcmp(argv[1], "churn")) together(churn, churn, NULL);
 }

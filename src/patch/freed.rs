@@ -27,6 +27,8 @@ pub static HOLDS_FREED: ProcessCell<bool> = ProcessCell::new(false);
 const OVERHEAD: u64 = 128;
 /// Vector code may read past the end of its own block, or before its start, within a wider aligned piece.
 const WIDEST_CHECKED: u64 = 16;
+/// Natively a block of this size is unmapped when it is freed, so that even a use within glibc crashes.
+const UNMAPPED_NATIVELY: u64 = 128 << 10;
 
 struct Block {
     size: u64,
@@ -74,7 +76,7 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
         stop(cx, "double free", "frees {} again".into(), address);
     }
     sharing::freeing(cx, address, size.min(QUARANTINE), site - 1);
-    if size > QUARANTINE / 2 {
+    if size > QUARANTINE / 4 * 3 {
         sharing::forget(cx, address, size);
         call_out(cx, free, [block]);
         return;
@@ -84,6 +86,9 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
     cx.quarantine.oldest_first.push_back(address);
     cx.quarantine.bytes += size + OVERHEAD;
     hooks::set(hooks::FREED, true);
+    if size >= UNMAPPED_NATIVELY {
+        sharing::watch_buffers();
+    }
     while let Some((address, size)) = cx.quarantine.evict() {
         sharing::forget(cx, address, size);
         call_out(cx, free, [address as usize]);
@@ -93,9 +98,16 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
 /// The access is about to happen.
 #[inline]
 pub fn check(cx: &mut Cx, Access { kind, address, size, .. }: Access) {
+    if size <= WIDEST_CHECKED || kind != Kind::Read {
+        check_bytes(cx, kind, address, size);
+    }
+}
+
+/// Like [`check`], for bytes that are all in use.
+#[inline]
+pub fn check_bytes(cx: &mut Cx, kind: Kind, address: u64, size: u64) {
     if let Some(block) = cx.quarantine.containing(address)
         && size != 0
-        && (size <= WIDEST_CHECKED || kind != Kind::Read)
     {
         let verb = match kind {
             Kind::Read => "reads",

@@ -32,6 +32,7 @@ pub fn watch_buffers() {
 
 /// One of glibc's functions reads or writes a buffer for the program.
 pub fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
+    freed::check_bytes(cx, if kind == cell::Kind::Read { Kind::Read } else { Kind::Write }, address, size);
     if cx.switching.finds_sharing {
         record(cx, address, size.min(QUARANTINE), kind, IN_GLIBC);
     }

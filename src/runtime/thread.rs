@@ -43,6 +43,7 @@ static MULTITHREADED: ProcessCell<bool> = ProcessCell::new(false);
 fn prepare_for_threads(cx: &mut Cx, attributes: &Attributes) {
     MULTITHREADED.set(true);
     glibc::become_multithreaded();
+    glibc::keep_large_blocks_in_heap();
     glibc::load_unwinder();
     finalisers::survey();
     if attributes.supplied_stack.is_none() {

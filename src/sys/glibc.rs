@@ -168,6 +168,20 @@ pub fn become_multithreaded() {
     }
 }
 
+/// Has glibc serve blocks of up to 1 MiB from its heap, since mapping one costs as much as several short runs.
+/// Any process is in that state once it has freed such a block, unless it has set a threshold of its own.
+pub fn keep_large_blocks_in_heap() {
+    unsafe extern "C" {
+        safe fn __libc_malloc(size: usize) -> *mut c_void;
+        fn __libc_free(block: *mut c_void);
+    }
+    // The first block is mapped, and freeing it raises the threshold. The second grows the heap.
+    for _ in 0..2 {
+        // SAFETY: the block is glibc's, and is freed once.
+        unsafe { __libc_free(__libc_malloc(1 << 20)) };
+    }
+}
+
 /// Loads the unwinder now, which `pthread_exit` would otherwise do in every run.
 pub fn load_unwinder() {
     if let Ok(load) = symbol(c"__libc_unwind_link_get") {

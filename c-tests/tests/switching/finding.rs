@@ -89,6 +89,8 @@ fn uses_of_freed_memory_are_reported() {
         assert_has(failure.text("message"), &["free(session);"]);
         failure.assert_replays();
     });
+    let large = fuzz(&program, 100).arg("large").finds("memory");
+    assert_has(large.text("message"), &["use after free", "reads 64 bytes at offset 5000"]);
     fuzz(&program, 10).arg("churn").options(["--switch", "accesses"]).passes();
 }
 

@@ -167,7 +167,7 @@ fn searches(cx: &mut Cx, start: usize, found: usize, size: impl FnOnce(&mut Cx) 
 }
 
 unsafe extern "C" {
-    fn __libc_free();
+    fn __libc_free(block: *mut core::ffi::c_void);
 }
 
 const NO_LIMIT: usize = isize::MAX as usize;
