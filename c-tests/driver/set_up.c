@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <assert.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
@@ -16,6 +17,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <x86intrin.h>
@@ -100,6 +102,45 @@ static void use_port(void) {
     assert(sendto(socket(AF_INET, SOCK_DGRAM, 0), "x", 1, 0, (struct sockaddr *)&address, sizeof address) == 1);
 }
 
+/* Only some schedules leave a byte, a count or a connection behind. */
+static void open_queues(void) {
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    file = socket(AF_INET, SOCK_STREAM, 0), counter = eventfd(0, 0);
+    assert(pipe(ends) == 0 && bind(file, (struct sockaddr *)&address, sizeof address) == 0 && listen(file, 4) == 0);
+    assert(getsockname(file, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0);
+}
+
+static void use_queues(void) {
+    assert(poll((struct pollfd[]){{file, POLLIN, 0}, {counter, POLLIN, 0}, {ends[0], POLLIN, 0}}, 3, 0) == 0);
+    assert(connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&address, sizeof address) == 0);
+    assert(write(ends[1], "x", 1) == 1 && eventfd_write(counter, 1) == 0);
+    unsigned left = __rdtsc() / 128 % 4;
+    assert(left == 1 || accept(file, NULL, NULL) >= 0);
+    assert(left == 2 || read(ends[0], &(char){0}, 1) == 1);
+    assert(left == 3 || eventfd_read(counter, &(eventfd_t){0}) == 0);
+}
+
+static void open_one_shot(void) {
+    poller = epoll_create1(0), counter = eventfd(0, 0);
+    assert(epoll_ctl(poller, EPOLL_CTL_ADD, counter, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {0}}) == 0);
+}
+
+static void use_one_shot(void) {
+    assert(eventfd_write(counter, 1) == 0 && epoll_wait(poller, &(struct epoll_event){0}, 1, 0) == 1);
+    assert(eventfd_read(counter, &(eventfd_t){0}) == 0);
+}
+
+/* As Rust's runtime does with its signal stack. */
+static void map_guarded(void) {
+    large = mmap(NULL, 3 << 12, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert(mprotect(large, 1 << 12, PROT_NONE) == 0);
+}
+
+static void unmap_guarded(void) {
+    assert(large[1 << 12]++ == 0 && syscall(SYS_statx, 0, NULL, 0, 0, NULL) < 0 && errno == EFAULT);
+    assert(munmap(large, 3 << 12) == 0 && open("/proc/self/cgroup", O_RDONLY) >= 0);
+}
+
 static void share_page(void) {
     large = mmap(NULL, 4096, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert(mprotect(large, 4096, PROT_READ | PROT_WRITE) == 0);
@@ -123,6 +164,8 @@ static const struct {
     {"file", open_file, use_file}, {"pipe", open_pipe, use_pipe}, {"loop", open_loop, use_loop},
     {"heap", fill_heap, use_heap}, {"pid", learn_pid, use_pid},   {"fork", learn_pid, fork_with_pid},
     {"port", open_port, use_port}, {"page", share_page, use_page},
+    {"queues", open_queues, use_queues}, {"one_shot", open_one_shot, use_one_shot},
+    {"guard", map_guarded, unmap_guarded},
 };
 
 static void *nothing(void *arg) { return arg; }

@@ -109,7 +109,10 @@ fn describe(cx: &Cx, id: ThreadId, attributes: *mut pthread_attr_t) -> c_int {
         libc::pthread_attr_setguardsize(attributes, guard);
         libc::pthread_attr_setdetachstate(attributes, detached.into());
         libc::pthread_attr_setschedpolicy(attributes, task.policy);
-        libc::pthread_attr_setschedparam(attributes, &raw const parameters);
+        // Zero is the default, and glibc's check of a priority takes two system calls.
+        if task.priority != 0 {
+            libc::pthread_attr_setschedparam(attributes, &raw const parameters);
+        }
         libc::pthread_attr_setaffinity_np(attributes, processors.len(), processors.as_ptr().cast())
     }
 }

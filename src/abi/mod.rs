@@ -23,6 +23,7 @@ mod process;
 mod rwlock;
 mod semaphore;
 mod signal;
+mod stepless;
 mod stream;
 mod thread;
 mod time;

@@ -99,12 +99,6 @@ pub fn posix_message(cx: &mut Cx, call: &Call) -> isize {
     result
 }
 
-fn is_fifo(call: &Call) -> bool {
-    let path = user::text_if_readable(call.args[1]);
-    let private = path.and_then(|path| isolation::locate(call.int(0), path));
-    probe::is_fifo(call.int(0), private.as_ref().map_or(call.args[1], |path| path.as_ptr() as usize))
-}
-
 /// `openat`, which for a FIFO waits until its other end is open.
 pub fn open(cx: &mut Cx, call: &Call) -> isize {
     const NEVER_WAITS: c_int = libc::O_NONBLOCK | libc::O_RDWR | libc::O_DIRECTORY | libc::O_EXCL | libc::O_PATH;
@@ -115,7 +109,8 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
     // These two folders hold devices, and names for pipes that are open already.
     let path = user::text_if_readable(call.args[1]).unwrap_or_default();
     let is_special = path.starts_with(b"/dev/") || path.starts_with(b"/proc/");
-    if flags & NEVER_WAITS != 0 || !is_fifo(call) || (is_special && flags & libc::O_WRONLY != 0) {
+    if flags & NEVER_WAITS != 0 || !isolation::is_fifo(call.int(0), path) || (is_special && flags & libc::O_WRONLY != 0)
+    {
         let fd = if is_special { to_kernel_unscheduled(cx, call) } else { to_kernel(cx, call) };
         table::forget(cx, fd as c_int);
         waiting::changed(cx, Change::Conditions);

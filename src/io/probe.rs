@@ -5,6 +5,7 @@ use core::ffi::{c_int, c_short};
 use libc::pollfd;
 
 use crate::sys::syscall::{self, check, real_time};
+pub use crate::sys::syscall::{socket_option as option, status_flags};
 
 pub fn watch(fd: c_int, events: c_short) -> pollfd {
     pollfd { fd, events, revents: 0 }
@@ -26,12 +27,6 @@ pub fn becomes_ready(fd: c_int, events: c_short, patience: u64) -> bool {
     }
 }
 
-/// The access mode and status flags; None if `fd` is not open.
-pub fn status_flags(fd: c_int) -> Option<c_int> {
-    // SAFETY: no pointers.
-    check(unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFL) }).ok().map(|flags| flags as c_int)
-}
-
 pub fn is_open_for_reading(fd: c_int) -> bool {
     status_flags(fd).is_some_and(|flags| flags & libc::O_ACCMODE != libc::O_WRONLY && flags & libc::O_PATH == 0)
 }
@@ -41,8 +36,7 @@ pub fn is_blocking(fd: c_int) -> bool {
 }
 
 pub fn survives_exec(fd: c_int) -> bool {
-    // SAFETY: no pointers.
-    unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFD) == 0 }
+    syscall::descriptor_flags(fd) == 0
 }
 
 /// The answer to an `ioctl` that counts queued bytes; zero if there is none.
@@ -51,15 +45,6 @@ pub fn queued(fd: c_int, request: libc::Ioctl) -> c_int {
     // SAFETY: these requests write one `int`.
     unsafe { raw_syscall!(libc::SYS_ioctl, fd, request, &raw mut count) };
     count
-}
-
-/// A socket option that is made of `N` integers; zeros if there is none.
-pub fn option<const N: usize>(fd: c_int, level: c_int, name: c_int) -> [c_int; N] {
-    let mut value = [0; N];
-    let mut length = size_of_val(&value) as libc::socklen_t;
-    // SAFETY: the kernel writes at most `length` bytes.
-    unsafe { raw_syscall!(libc::SYS_getsockopt, fd, level, name, value.as_mut_ptr(), &raw mut length) };
-    value
 }
 
 /// For a terminal whose reads return without input, which `poll` does not tell: after how many nanoseconds they do.
@@ -86,15 +71,6 @@ pub fn status(fd: c_int) -> Option<libc::stat> {
 /// The device and the inode.
 pub fn file_identity(fd: c_int) -> Option<(u64, u64)> {
     status(fd).map(|status| (status.st_dev, status.st_ino))
-}
-
-pub fn is_fifo(directory: c_int, path: usize) -> bool {
-    // SAFETY: zeros are a valid `stat`, which the kernel fills in; it checks the path's address itself.
-    unsafe {
-        let mut status: libc::stat = core::mem::zeroed();
-        raw_syscall!(libc::SYS_newfstatat, directory, path, &raw mut status, 0) == 0
-            && status.st_mode & libc::S_IFMT == libc::S_IFIFO
-    }
 }
 
 /// Whether somebody has opened the FIFO `fd` for writing since we opened it for reading.

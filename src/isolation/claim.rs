@@ -182,14 +182,18 @@ fn copy_file(cx: &mut Cx, folder: &Folder, path: &[u8], real: &stat, contents: C
             }
         }
         // A file that is about to be removed or emptied needs only its name.
-        _ => host::make_node(&private, real),
+        kind => {
+            if kind == libc::S_IFIFO {
+                folder.note(Subject::AnyFifo.key());
+            }
+            host::make_node(&private, real)
+        }
     }
 }
 
 /// Makes `fd` a descriptor for the private file at `path`, unless the process was given it for writing.
 pub fn reopen(cx: &mut Cx, request: Request, fd: c_int, path: &[u8]) -> Result<()> {
-    let control = |command: c_int| host::plain(libc::SYS_fcntl, [fd as isize, command as isize, 0]);
-    let (flags, closes_on_exec) = (control(libc::F_GETFL)? as c_int, control(libc::F_GETFD)? != 0);
+    let (flags, closes_on_exec) = (syscall::status_flags(fd).ok_or(libc::EBADF)?, syscall::descriptor_flags(fd) != 0);
     let is_plain = matches!(host::file_type(&host::status_of(fd)?), libc::S_IFREG | libc::S_IFDIR);
     if flags & libc::O_ACCMODE != libc::O_RDONLY || !is_plain {
         return Ok(());
@@ -213,7 +217,7 @@ pub fn descriptor(cx: &mut Cx, request: Request, fd: c_int) -> Result<Option<Ino
     if Inode::of(&status).words(folder).is_some() {
         return Ok(Some(Inode::of(&status)));
     }
-    let flags = host::plain(libc::SYS_fcntl, [fd as isize, libc::F_GETFL as isize, 0])? as c_int;
+    let flags = syscall::status_flags(fd).ok_or(libc::EBADF)?;
     let is_plain = matches!(host::file_type(&status), libc::S_IFREG | libc::S_IFDIR);
     let at = resolve::descriptor(folder, fd).ok().filter(|at| !at.is_kernel_file());
     let Some(mut at) = at.filter(|_| is_plain && flags & libc::O_ACCMODE == libc::O_RDONLY) else { return Ok(None) };

@@ -12,6 +12,7 @@ use super::listing::Listing;
 use super::{Request, limit};
 use crate::cx::Cx;
 use crate::sched::channel;
+use crate::sys::syscall;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -109,9 +110,7 @@ pub fn map(cx: &mut Cx, request: Request) -> Result<usize> {
         return request.try_unchanged(cx);
     };
     // `mprotect` can allow writes later, if the descriptor does.
-    let access =
-        host::plain(libc::SYS_fcntl, [fd as c_int as isize, libc::F_GETFL as isize, 0])? as c_int & libc::O_ACCMODE;
-    if access == libc::O_RDWR {
+    if syscall::status_flags(fd as c_int).ok_or(libc::EBADF)? & libc::O_ACCMODE == libc::O_RDWR {
         inode.mark(request.folder, MAPPED);
     }
     let address = request.try_privately(cx)?;

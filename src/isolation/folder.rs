@@ -53,7 +53,7 @@ impl Folder {
         let [files, removed] = [&b"files"[..], b"removed"].map(|name| host::join(&path, name));
         let state = host::open_at(directory.0, b"state", libc::O_RDWR | libc::O_CREAT)?;
         let is_new = host::status_of(state.0)?.st_size == 0;
-        let size = size_of::<Shared>().min(syscall::file_size_limit());
+        let size = size_of::<Shared>().min(syscall::limit(libc::RLIMIT_FSIZE));
         if is_new {
             host::set_mode(directory.0, b"state", 0o600)?;
             [&files, &removed].into_iter().try_for_each(|path| host::make_directory(path))?;

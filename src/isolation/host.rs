@@ -179,12 +179,7 @@ pub fn change_directory(path: &[u8]) -> Result<()> {
 }
 
 pub fn is_stream(socket: c_int) -> bool {
-    let (mut kind, mut length) = (0 as c_int, size_of::<c_int>() as libc::socklen_t);
-    // SAFETY: the kernel writes one integer and its length.
-    unsafe {
-        raw_syscall!(libc::SYS_getsockopt, socket, libc::SOL_SOCKET, libc::SO_TYPE, &raw mut kind, &raw mut length)
-    };
-    kind == libc::SOCK_STREAM
+    syscall::socket_option(socket, libc::SOL_SOCKET, libc::SO_TYPE) == [libc::SOCK_STREAM]
 }
 
 pub struct DirectoryEntry {

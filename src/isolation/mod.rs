@@ -40,7 +40,7 @@ use crate::sched::{channel, config, end};
 use crate::snapshot;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::{check, failure};
-use crate::sys::syscalls::{self, Arg, PathArg, PathUse};
+use crate::sys::syscalls::{self, Arg, Effect, PathArg, PathUse};
 use crate::sys::user::{self, User};
 use crate::sys::{dispatch, environment};
 
@@ -199,6 +199,17 @@ pub fn locate(directory: c_int, path: &[u8]) -> Option<CString> {
     }
 }
 
+/// Whether what the program calls `path` is a FIFO.
+pub fn is_fifo(directory: c_int, path: &[u8]) -> bool {
+    let is_fifo_at = |path| host::status_at(directory, path, 0).is_ok_and(|it| host::file_type(&it) == libc::S_IFIFO);
+    let Some(folder) = FOLDER.get().filter(|folder| folder.has_files()) else { return is_fifo_at(path) };
+    match resolve::path(folder, directory, path, LastLink::Follow) {
+        Ok(at) if at.side == Side::Private && !folder.records.has(Subject::AnyFifo.key()) => false,
+        Ok(at) => is_fifo_at(&at.host(folder)),
+        Err(_) => false,
+    }
+}
+
 /// Turns a socket address that the kernel has given the library into the one that the program knows.
 pub fn shown_address(real: &[u8]) -> Option<Vec<u8>> {
     Some(sockets::shown(FOLDER.get()?, sockets::Address::new(real)).bytes().into())
@@ -293,6 +304,12 @@ fn by_table(cx: &mut Cx, request: Request) -> Result<usize> {
     let Some(path) = paths.next() else {
         return match row.positions(Arg::AddressOut).next() {
             Some(index) => sockets::receive_address(cx, request, index),
+            None if matches!(row.effect, Effect::NewDescriptor | Effect::NewPair(_)) => {
+                let result = request.try_unchanged(cx)?;
+                let made = snapshot::descriptors_made(row, &request.args, result);
+                made.into_iter().for_each(|fd| descriptors::set_kind(cx, fd, Kind::Other));
+                Ok(result)
+            }
             None => request.try_unchanged(cx),
         };
     };

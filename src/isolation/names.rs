@@ -51,8 +51,10 @@ pub fn finish_new(cx: &Cx, folder: &Folder, parent: Inode, made: &stat) {
 pub fn create(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
     let (folder, mut at) = (request.folder, request.resolve(path, LastLink::Keep)?);
     let parent = prepare_new(cx, folder, &mut at)?;
-    if matches!(request.number, libc::SYS_symlink | libc::SYS_symlinkat) {
-        folder.note(Subject::AnySymlink.key());
+    match request.number {
+        libc::SYS_symlink | libc::SYS_symlinkat => folder.note(Subject::AnySymlink.key()),
+        libc::SYS_mknod | libc::SYS_mknodat => folder.note(Subject::AnyFifo.key()),
+        _ => {}
     }
     request.with_path(path, &at.argument(folder)).try_privately(cx)?;
     finish_new(cx, folder, parent, &host::status(&at.host(folder))?);
@@ -257,7 +259,7 @@ pub fn open(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
         host::status(&host::join(host::split(&at.host(folder)).0, b"."))?;
         return Err(libc::EISDIR);
     }
-    let found = match at.side {
+    let mut found = match at.side {
         _ if !writes && !creates => None,
         Side::Nameless => host::status_at(AT_FDCWD, &at.path, 0).ok(),
         _ => look(folder, &at)?,
@@ -317,9 +319,12 @@ pub fn open(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
         if truncated.is_some() {
             super::note_change();
         }
-        if host::file_type(&status) == libc::S_IFREG {
-            descriptors::set_kind(cx, fd, Kind::Private(Inode::of(&status)));
-        }
+        found = Some(status);
+    }
+    if let Some(status) = found.filter(|it| host::file_type(it) == libc::S_IFREG)
+        && Inode::of(&status).words(folder).is_some()
+    {
+        descriptors::set_kind(cx, fd, Kind::Private(Inode::of(&status)));
     }
     Ok(fd as usize)
 }

@@ -21,6 +21,7 @@ pub enum Subject {
     /// Something in the run's view of the files differs from the real one.
     AnyFile,
     AnySymlink,
+    AnyFifo,
     WorkingDirectory,
     /// A path that the private tree answers for, with all below it.
     Claimed,

@@ -22,7 +22,7 @@ use crate::sched::{channel, end};
 use crate::snapshot;
 use crate::sys::arch::{self, SignalContext};
 use crate::sys::process_cell::ProcessCell;
-use crate::sys::{PAGE, modules};
+use crate::sys::{PAGE, heap, modules};
 
 /// The library is built on these, or they take the place of something that it is built on. Their calls are
 /// scheduling points already, or are atomic by contract.
@@ -40,6 +40,9 @@ const LEFT_ALONE: [&str; 12] = [
     "libclang_rt",
     "vgpreload",
 ];
+
+/// About how many bytes the decoder allocates when it starts.
+const DECODER_TABLES: usize = 400 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -96,6 +99,9 @@ pub fn patch(cx: &mut Cx, most: impl FnOnce() -> Probes) {
 pub fn follow_loader(cx: &mut Cx) {
     if probes() == Probes::None || LISTED.swap(modules::fingerprint(), Relaxed) == LISTED.load(Relaxed) {
         return;
+    }
+    if FILES.get().is_empty() {
+        heap::prefault_run_heap(DECODER_TABLES);
     }
     function::build_decoder_tables();
     if race::is_instrumented() {

@@ -15,6 +15,7 @@ use crate::sched::end::{flush_streams, halt, has_ended, mark_ended, publish_fact
 use crate::sched::{call_out, channel, config, explain, op, step};
 use crate::snapshot;
 use crate::sys::syscall;
+use crate::sys::user::Callback;
 
 /// `exit`, and return from `main`.
 pub fn exit(cx: &mut Cx, status: c_int) -> ! {
@@ -26,8 +27,13 @@ pub fn exit(cx: &mut Cx, status: c_int) -> ! {
         after_exit_handlers(cx, status);
     }
     libc_locks::before_exit_handlers(cx);
-    call_out(cx, real!(exit), [status as usize]);
+    call_out(cx, glibcs_exit(), [status as usize]);
     unreachable!("exit returned")
+}
+
+/// A worker asks before its snapshot, so that no run has to look the function up.
+pub fn glibcs_exit() -> Callback {
+    real!(exit)
 }
 
 /// Lets other threads run before the process ends.

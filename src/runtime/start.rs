@@ -45,6 +45,8 @@ pub fn prepare(cx: &mut Cx) {
     backtrace::prepare();
     super::faults::start();
 
+    // Every run writes the model, so a snapshot has to restore each of its pages.
+    crate::sys::heap::begin_run_heap_page();
     begin_run(cx);
     crate::sys::real::set_errno(errno);
 }
@@ -85,7 +87,7 @@ pub fn take_control(cx: &mut Cx) {
 }
 
 /// Begins the strategy. Everything up to here is the same in every run, so a worker takes its snapshot now at the latest.
-#[cold]
+#[inline(never)]
 pub fn begin_choosing(cx: &mut Cx) {
     snapshot::before_first_choice(cx);
     let strategy = match config::source() {

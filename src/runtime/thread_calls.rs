@@ -113,12 +113,9 @@ fn set_nice(cx: &mut Cx, thread: ThreadId, nice: c_int) -> Result<(), c_int> {
         return Ok(());
     }
     let may_be_favoured = || {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: the kernel writes one `rlimit`.
-        unsafe {
-            raw_syscall!(libc::SYS_getrlimit, libc::RLIMIT_NICE, &raw mut limit);
-            raw_syscall!(libc::SYS_geteuid) == 0 || (20 - nice) as u64 <= limit.rlim_cur
-        }
+        // SAFETY: no pointers.
+        let is_root = unsafe { raw_syscall!(libc::SYS_geteuid) } == 0;
+        is_root || (20 - nice) as usize <= crate::sys::syscall::limit(libc::RLIMIT_NICE)
     };
     let checked = || if nice > old || may_be_favoured() { Ok(()) } else { Err(libc::EACCES) };
     apply_if_alone(cx, libc::SYS_setpriority, libc::PRIO_PROCESS as usize, nice).unwrap_or_else(checked)?;

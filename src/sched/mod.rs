@@ -88,6 +88,7 @@ pub fn begin_run(cx: &mut Cx) {
     *cx.model = LateModel { model: MaybeUninit::new(Model::new(config::settings())), is_set: true };
     step::set_step_limit(cx, config::settings().max_steps);
     cx.tasks.reserve_usual();
+    cx.stacks.reserve_usual();
     cx.tasks.add(Descriptor::running());
 }
 

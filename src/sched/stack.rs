@@ -43,6 +43,11 @@ pub struct Stacks {
 
 impl Stacks {
     pub const NEW: Stacks = Stacks { next: STACKS.start, made: 0, spare: Vec::new(), early: Vec::new() };
+
+    /// Puts the list that every run changes beside the model, so that a restore has one page fewer.
+    pub fn reserve_usual(&mut self) {
+        self.spare.reserve(PREPARED);
+    }
 }
 
 impl Stack {

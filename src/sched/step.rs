@@ -172,11 +172,10 @@ pub fn choose(cx: &mut Cx, choice: ChoiceKind, options: u32) -> u32 {
     if options < 2 || end::has_ended() {
         return 0;
     }
-    strategy_or_begin(cx);
+    let (strategy, threads) = strategy_or_begin(cx);
     let answer = if hooks::is_set(hooks::GUIDED) {
         (upcalls::get().guided_choice)(cx, choice, options)
     } else {
-        let (strategy, threads) = strategy_or_begin(cx);
         strategy.choose(threads, choice, options).unwrap_or_else(|halt| end::halt(cx, *halt))
     };
     cx.model.threads.log.push(Event::choice(me(), choice, options, answer));

@@ -27,6 +27,10 @@ pub enum Verdict {
 /// Devices that nobody can tell have been written.
 const SINKS: [&[u8]; 2] = [b"/dev/null", b"/dev/zero"];
 
+/// Files in `/proc/self` that say nothing of a worker. Runtimes read them to count the processors, or to find themselves.
+const SAME_IN_WORKER: [&[u8]; 8] =
+    [b"cgroup", b"cpuset", b"mountinfo", b"mounts", b"exe", b"cmdline", b"auxv", b"limits"];
+
 fn undoable_if(condition: bool) -> Verdict {
     if condition { Verdict::Undoable } else { Verdict::Lasting }
 }
@@ -46,8 +50,8 @@ fn judge_open(path: usize, flags: c_int) -> Verdict {
         |wanted: &dyn Fn(&[u8]) -> bool| user::is_readable(path, 1) && wanted(unsafe { User::<u8>::at(path) }.text());
     let reads_only = flags & (O_ACCMODE | O_CREAT | O_TRUNC) == O_RDONLY;
     // What the kernel says of this process would show the worker.
-    let about_us =
-        is(&|path| path.starts_with(b"/proc/self/") || path.starts_with(b"/dev/fd") || path.starts_with(b"/dev/std"));
+    let shows_worker = |path: &[u8]| path.strip_prefix(b"/proc/self/").is_some_and(|it| !SAME_IN_WORKER.contains(&it));
+    let about_us = is(&|path| shows_worker(path) || path.starts_with(b"/dev/fd") || path.starts_with(b"/dev/std"));
     undoable_if((reads_only && !about_us) || is(&|path| SINKS.contains(&path)))
 }
 
@@ -105,8 +109,8 @@ fn is_snapshot_memory(undo: &Undo, worker: &Worker, start: usize, length: usize)
     start.is_multiple_of(PAGE)
         && length > 0
         && !address_space::ALL.contains(&start)
-        && worker.pages.tracks(start)
-        && worker.pages.tracks(start.saturating_add(length - 1))
+        && worker.pages.holds_data(start)
+        && worker.pages.holds_data(start.saturating_add(length - 1))
         && !undo.overlaps(start, length)
 }
 
@@ -160,6 +164,12 @@ fn judge_mapping(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
         SYS_mremap => undoable_if(undo.has_mapped(args[0], args[1]) && args[3] as c_int & !MREMAP_MAYMOVE == 0),
         _ => undoable_if(undo.has_mapped(args[0], args[1])),
     }
+}
+
+/// Whether an `EFAULT` may be our doing. It is not where every pointer is null, as when Rust asks whether `statx` exists.
+pub fn may_meet_protected_page(number: c_long, args: &[usize; 6]) -> bool {
+    let kinds = syscalls::describe(number, args).args;
+    kinds.into_iter().zip(args).any(|(kind, &argument)| !matches!(kind, Arg::Int | Arg::Fd) && argument != 0)
 }
 
 /// Makes writable what the kernel may write for this call, since it takes no fault that we could absorb.

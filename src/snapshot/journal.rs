@@ -1,10 +1,13 @@
 //! Making the prefix's pipes, sockets, eventfds and epoll sets again, after a run has used them.
 //!
 //! A spare descriptor cannot preserve such an object, as it does a file: the spare would keep a pipe from
-//! ever reaching its end. So the calls that made the objects are written down, and repeated.
+//! ever reaching its end. So the calls that made the objects are written down, and repeated. That is
+//! needless after a run that has only passed data through the objects, and left none in them.
 
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_long};
+
+use smallvec::SmallVec;
 
 use crate::sys::arch;
 use crate::sys::syscall::{self, check};
@@ -31,6 +34,8 @@ pub struct Journal {
     open: Vec<c_int>,
     /// All that the journal has ever had, and so overwrites when it is repeated.
     used: Vec<c_int>,
+    /// Whether an object has state that moving data changes, and that `poll` does not show.
+    has_hidden_state: bool,
 }
 
 impl Journal {
@@ -49,6 +54,13 @@ impl Journal {
 
     pub fn overwrites(&self, fd: c_int) -> bool {
         self.used.contains(&fd)
+    }
+
+    /// Whether no object holds data, a connection, an event or an error.
+    pub fn is_idle(&self) -> bool {
+        let watch = |&fd| libc::pollfd { fd, events: libc::POLLIN | libc::POLLPRI, revents: 0 };
+        let mut watched: SmallVec<[_; 8]> = self.open.iter().map(watch).collect();
+        !self.has_hidden_state && syscall::poll(&mut watched, 0) == Ok(0)
     }
 
     /// Whether repeating this call would give the same object, whatever the rest of the machine does.
@@ -74,6 +86,10 @@ impl Journal {
         if number == libc::SYS_bind {
             return;
         }
+        // SAFETY: the kernel has just accepted the event.
+        let event = (number == libc::SYS_epoll_ctl && args[1] as c_int != libc::EPOLL_CTL_DEL)
+            .then(|| unsafe { User::<u32>::at(args[3]) }.read());
+        self.has_hidden_state |= event.is_some_and(|events| events & libc::EPOLLONESHOT as u32 != 0);
         let mut buffers = Vec::new();
         row.buffers(args, None, |buffer| {
             let index = args.iter().position(|&argument| argument == buffer.address);
@@ -137,23 +153,34 @@ impl Journal {
     }
 }
 
+/// Whether all that the call does to an object is to put data into it, or to take data or a connection out.
+#[allow(non_upper_case_globals)]
+pub fn only_moves_data(number: c_long, args: &[usize; 6]) -> bool {
+    use libc::*;
+    // A destination may bind the socket, and `MSG_MORE` leaves data in the sender.
+    let is_plain_send = |destination: usize, flags: usize| destination == 0 && flags as c_int & MSG_MORE == 0;
+    match number {
+        SYS_read | SYS_readv | SYS_preadv2 | SYS_recvfrom | SYS_recvmsg => true,
+        SYS_write | SYS_writev | SYS_pwritev2 | SYS_accept | SYS_accept4 | SYS_epoll_wait => true,
+        SYS_sendto => is_plain_send(args[4], args[3]),
+        // SAFETY: the program has passed it to the system call.
+        SYS_sendmsg => is_plain_send(unsafe { User::<msghdr>::at(args[1]) }.read().msg_name as usize, args[2]),
+        _ => false,
+    }
+}
+
 /// The descriptors that a call has made, if it has succeeded with `result`.
-pub fn descriptors_made(row: &Syscall, args: &[usize; 6], result: usize) -> smallvec::SmallVec<[c_int; 2]> {
+pub fn descriptors_made(row: &Syscall, args: &[usize; 6], result: usize) -> SmallVec<[c_int; 2]> {
     match row.effect {
         Effect::Opens | Effect::NewDescriptor | Effect::Duplicates => smallvec::smallvec![result as c_int],
         // SAFETY: the kernel has just written the two descriptors there.
         Effect::NewPair(at) => unsafe { User::<[c_int; 2]>::at(args[usize::from(at)]) }.read().into(),
-        _ => smallvec::SmallVec::new(),
+        _ => SmallVec::new(),
     }
 }
 
 fn is_internet(fd: c_int) -> bool {
-    let (mut family, mut length) = (0 as c_int, size_of::<c_int>() as libc::socklen_t);
-    // SAFETY: the kernel writes at most `length` bytes.
-    unsafe {
-        raw_syscall!(libc::SYS_getsockopt, fd, libc::SOL_SOCKET, libc::SO_DOMAIN, &raw mut family, &raw mut length)
-    };
-    matches!(family, libc::AF_INET | libc::AF_INET6)
+    matches!(syscall::socket_option(fd, libc::SOL_SOCKET, libc::SO_DOMAIN), [libc::AF_INET | libc::AF_INET6])
 }
 
 #[cfg(test)]

@@ -27,6 +27,7 @@ use core::sync::atomic::compiler_fence;
 use unthread_engine::format::ending::Ending;
 
 use self::calls::Verdict;
+pub use self::journal::descriptors_made;
 use self::output::Output;
 use self::pages::Fault;
 pub use self::pages::Pages;
@@ -274,8 +275,9 @@ pub fn completed(cx: &mut Cx, number: c_long, args: &[usize; 6], result: isize) 
     match (syscall::check(result), worker.phase.get()) {
         (Ok(result), Phase::Prefix) => worker.on_own_heap(|| cx.undo.prefix.note(number, args, result)),
         (Ok(result), _) => worker.on_own_heap(|| cx.undo.note(number, args, result)),
-        // The kernel may have met a page that we protect.
-        (Err(libc::EFAULT), Phase::InProcess) => worker.abandon_run(None),
+        (Err(libc::EFAULT), Phase::InProcess) if calls::may_meet_protected_page(number, args) => {
+            worker.abandon_run(None)
+        }
         (Err(_), _) => {}
     }
 }

@@ -18,7 +18,7 @@ use crate::sys::{PAGE, main_stack};
 /// The most pages that runs may write between them; a run that needs more is made in a fork.
 const CAPACITY: usize = 1 << 18;
 /// Protecting a page and taking its fault again costs about as much as comparing it this many times.
-const IDLE_RUNS: u64 = 256;
+const IDLE_RUNS: u64 = 512;
 
 /// Only a sanitizer's shadow memory is larger. Its runtime would check the `memcpy` of a restore, and object.
 const LARGEST_REGION: usize = 1 << 40;
@@ -65,6 +65,8 @@ struct Stack {
 pub struct Pages {
     /// The memory of the snapshot, by address.
     regions: OnceCell<Vec<Region>>,
+    /// Its anonymous memory that cannot be written, such as the guard page of a stack.
+    guards: OnceCell<Vec<Range<usize>>>,
     /// By address.
     stacks: FixedList<Stack>,
     /// The first `live` are in use, and the others keep their copies.
@@ -90,6 +92,7 @@ impl Pages {
     pub fn new() -> Pages {
         Pages {
             regions: OnceCell::new(),
+            guards: OnceCell::new(),
             stacks: FixedList::with_capacity(CAPACITY),
             written: FixedList::with_capacity(CAPACITY),
             live: Cell::default(),
@@ -119,7 +122,7 @@ impl Pages {
     /// Starts to track the program's memory and the parts of ours in `own`. `pinned` is what the kernel writes unasked.
     pub fn track(&self, own: &[Range<usize>], pinned: Range<usize>) -> Option<()> {
         self.grow_main_stack()?;
-        let mut regions = Vec::new();
+        let (mut regions, mut guards) = (Vec::new(), Vec::new());
         for mapping in address_space::mappings()? {
             if mapping.is_main_stack {
                 self.stack_floor.set(mapping.range.start);
@@ -127,12 +130,15 @@ impl Pages {
             if mapping.protection & libc::PROT_WRITE != 0 && !address_space::ALL.contains(&mapping.range.start) {
                 (!mapping.shared && mapping.range.len() <= LARGEST_REGION).then_some(())?;
                 regions.push(Region { range: mapping.range, protection: mapping.protection });
+            } else if mapping.is_anonymous && mapping.protection & libc::PROT_EXEC == 0 {
+                guards.push(mapping.range);
             }
         }
         let own = own.iter().map(|range| range.start..range.end.next_multiple_of(PAGE));
         regions.extend(own.map(|range| Region { range, protection: READ_WRITE }));
         regions.sort_unstable_by_key(|region| region.range.start);
         self.regions.set(regions).ok()?;
+        self.guards.set(guards).ok()?;
         self.copies.set(address_space::map(WORKER_COPIES, CAPACITY * PAGE, READ_WRITE)?);
         // Pinned pages are left out from the start: the kernel may write them at any moment.
         let pinned = pinned.start & !(PAGE - 1)..pinned.end.next_multiple_of(PAGE);
@@ -180,6 +186,11 @@ impl Pages {
 
     pub fn tracks(&self, address: usize) -> bool {
         self.protection_of(address).is_some()
+    }
+
+    /// Whether the snapshot has data or a guard at `address`, and not a file's code or constants.
+    pub fn holds_data(&self, address: usize) -> bool {
+        self.tracks(address) || self.guards.get().into_iter().flatten().any(|guard| guard.contains(&address))
     }
 
     pub fn may_be_frozen(&self, address: usize) -> bool {
@@ -253,9 +264,16 @@ impl Pages {
     /// Puts every page back as it first was.
     #[inline]
     pub fn restore(&self) {
-        for written in self.live().iter().map(Cell::as_ptr) {
+        let restore = |written: &Cell<Written>| {
+            let written = written.as_ptr();
             // SAFETY: no run is under way, and the page is writable, so no fault handler can touch the entry meanwhile.
             unsafe { arch::restore_page((*written).page, (*written).original, &mut (*written).blocks) };
+        };
+        // The pages seldom all fit in the cache, but those that the last restore ended with are still there.
+        if self.restores.get().is_multiple_of(2) {
+            self.live().iter().for_each(restore);
+        } else {
+            self.live().iter().rev().for_each(restore);
         }
         self.restores.update(|restores| restores + 1);
         if self.restores.get().is_multiple_of(IDLE_RUNS) {

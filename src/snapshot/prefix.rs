@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_long};
 
-use super::journal::{Journal, descriptors_made};
+use super::journal::{Journal, descriptors_made, only_moves_data};
 use crate::sys::syscall::{self, check};
 use crate::sys::syscalls::{self, Arg, Effect, Syscall};
 
@@ -12,9 +12,18 @@ struct File {
     fd: c_int,
     spare: c_int,
     descriptor_flags: c_int,
-    status_flags: isize,
+    status_flags: c_int,
     offset: isize,
     is_used: bool,
+}
+
+/// What a run has done to the journal's objects.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum JournalUse {
+    #[default]
+    Nothing,
+    MovedData,
+    Changed,
 }
 
 #[derive(Default)]
@@ -23,7 +32,9 @@ pub struct Prefix {
     opened: Vec<c_int>,
     files: Vec<File>,
     journal: Journal,
-    is_journal_used: bool,
+    journal_use: JournalUse,
+    /// [`Journal::is_idle`] at the snapshot.
+    was_journal_idle: bool,
     /// A run has copied the descriptor of a file, so any of its own may stand for that.
     is_file_duplicated: bool,
     /// The program has learnt something that a forked run would find untrue, such as its process id.
@@ -73,19 +84,19 @@ impl Prefix {
     /// Notes how each file stands at the snapshot. Spare descriptors are numbered from `first_spare`.
     /// False if something is open that a run could change unseen, and that cannot be put back.
     pub fn end(&mut self, first_spare: c_int) -> bool {
+        self.was_journal_idle = self.journal.is_idle();
         self.opened.sort_unstable();
         self.opened.dedup();
         for fd in core::mem::take(&mut self.opened) {
             // SAFETY: no pointers.
-            let (spare, status_flags, offset) = unsafe {
+            let (spare, offset) = unsafe {
                 (
                     check(raw_syscall!(libc::SYS_fcntl, fd, libc::F_DUPFD_CLOEXEC, first_spare)),
-                    raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFL),
                     raw_syscall!(libc::SYS_lseek, fd, 0, libc::SEEK_CUR),
                 )
             };
             // What cannot seek is a FIFO or a terminal.
-            let (Ok(spare), 0..) = (spare, offset) else { return false };
+            let (Ok(spare), Some(status_flags), 0..) = (spare, syscall::status_flags(fd), offset) else { return false };
             let descriptor_flags = syscall::descriptor_flags(fd);
             self.files.push(File { fd, spare: spare as c_int, descriptor_flags, status_flags, offset, is_used: false });
         }
@@ -119,10 +130,15 @@ impl Prefix {
         }
         let may_name_a_port =
             || row.args.iter().any(|kind| matches!(kind, Arg::Address | Arg::Message(_) | Arg::Messages(_)));
-        self.is_journal_used |= may_name_a_port() && self.journal.has_ports();
+        if may_name_a_port() && self.journal.has_ports() {
+            self.journal_use = self.journal_use.max(JournalUse::MovedData);
+        }
         let mut is_on_file = self.is_file_duplicated;
         for fd in descriptors(row, args) {
-            self.is_journal_used |= self.journal.holds(fd);
+            if self.journal.holds(fd) {
+                let kind = if only_moves_data(number, args) { JournalUse::MovedData } else { JournalUse::Changed };
+                self.journal_use = self.journal_use.max(kind);
+            }
             if let Some(file) = self.files.iter_mut().find(|file| file.fd == fd) {
                 (file.is_used, is_on_file) = (true, true);
                 self.is_file_duplicated |= row.effect == Effect::Duplicates;
@@ -138,7 +154,7 @@ impl Prefix {
 
     #[inline]
     pub fn is_untouched(&self) -> bool {
-        !self.is_journal_used && self.files.iter().all(|file| !file.is_used)
+        self.journal_use == JournalUse::Nothing && self.files.iter().all(|file| !file.is_used)
     }
 
     /// Puts back what the run has used, once the run's own descriptors are closed.
@@ -150,7 +166,12 @@ impl Prefix {
     #[inline(never)]
     fn restore_used(&mut self) -> Result<(), c_int> {
         self.is_file_duplicated = false;
-        if core::mem::take(&mut self.is_journal_used) {
+        let is_as_before = match core::mem::take(&mut self.journal_use) {
+            JournalUse::Nothing => true,
+            JournalUse::MovedData => self.was_journal_idle && self.journal.is_idle(),
+            JournalUse::Changed => false,
+        };
+        if !is_as_before {
             for file in self.files.iter_mut().filter(|file| self.journal.overwrites(file.fd)) {
                 syscall::close(file.fd);
                 file.is_used = true;

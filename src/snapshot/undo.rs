@@ -138,7 +138,9 @@ impl Undo {
 
     #[inline]
     pub fn apply(&mut self) {
-        self.apply_but_heap();
+        if !self.is_empty() {
+            self.apply_but_heap();
+        }
         if !self.heap_end.is_empty() {
             self.move_heap_end(self.heap_end.start);
         }

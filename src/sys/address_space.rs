@@ -88,6 +88,7 @@ pub struct Mapping {
     pub protection: c_int,
     pub shared: bool,
     pub is_main_stack: bool,
+    pub is_anonymous: bool,
     /// A hash of the device and the inode, and where in that file the mapping begins.
     pub file: u64,
     pub offset: u64,
@@ -108,6 +109,7 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
         range: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
         protection: bits.iter().filter(|(letter, _)| access.contains(*letter)).map(|(_, bit)| bit).sum(),
         shared: access.ends_with('s'),
+        is_anonymous: inode == 0,
         is_main_stack: inode == 0 && line.ends_with(b"[stack]"),
         file: device.bytes().fold(inode, |hash, byte| unthread_engine::mix(hash, byte.into())),
         offset: u64::from_str_radix(offset, 16).ok()?,

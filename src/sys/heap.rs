@@ -127,12 +127,24 @@ impl Heap {
 /// The part of the run's heap that is in use, after which later blocks start on a new page.
 pub fn seal_run_heap() -> Range<usize> {
     // SAFETY: nothing is being allocated, so this is the only reference.
-    let heap = unsafe { &mut *RUN.as_ptr() };
+    let heap = unsafe { &*RUN.as_ptr() };
     let used = heap.start + PAGE..heap.next;
-    heap.next = heap.next.next_multiple_of(PAGE);
     // A run that took a free block would have to restore its page; new blocks need no restore.
-    heap.free = [null_mut(); CLASSES];
+    begin_run_heap_page();
     used
+}
+
+/// Has the run heap's next blocks share a page, where they fit in one.
+pub fn begin_run_heap_page() {
+    // SAFETY: as in `seal_run_heap`.
+    let heap = unsafe { &mut *RUN.as_ptr() };
+    (heap.next, heap.free) = (heap.next.next_multiple_of(PAGE), [null_mut(); CLASSES]);
+}
+
+/// Has the kernel provide the run heap's next `length` bytes at once, which is faster than a fault for each page.
+pub fn prefault_run_heap(length: usize) {
+    // SAFETY: as in `seal_run_heap`, and the call changes no contents. Kernels before 5.14 refuse it.
+    unsafe { raw_syscall!(libc::SYS_madvise, (*RUN.as_ptr()).next & !(PAGE - 1), length, libc::MADV_POPULATE_WRITE) };
 }
 
 /// The end of all that any run has allocated.

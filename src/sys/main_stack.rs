@@ -18,10 +18,7 @@ pub fn find() {
 }
 
 fn limit() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the kernel writes one `rlimit`.
-    unsafe { raw_syscall!(libc::SYS_getrlimit, libc::RLIMIT_STACK, &raw mut limit) };
-    limit.rlim_cur.min(1 << 36) as usize
+    super::syscall::limit(libc::RLIMIT_STACK).min(1 << 36)
 }
 
 /// The pages that the frames may take under the present limit, which also covers the arguments and the environment.

@@ -53,6 +53,21 @@ pub fn descriptor_flags(fd: c_int) -> c_int {
     unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFD) }.max(0) as c_int
 }
 
+/// The access mode and the status flags; None if `fd` is not open.
+pub fn status_flags(fd: c_int) -> Option<c_int> {
+    // SAFETY: no pointers.
+    check(unsafe { raw_syscall!(libc::SYS_fcntl, fd, libc::F_GETFL) }).ok().map(|flags| flags as c_int)
+}
+
+/// A socket option that is made of `N` integers; zeros if there is none.
+pub fn socket_option<const N: usize>(fd: c_int, level: c_int, name: c_int) -> [c_int; N] {
+    let mut value = [0; N];
+    let mut length = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes.
+    unsafe { raw_syscall!(libc::SYS_getsockopt, fd, level, name, value.as_mut_ptr(), &raw mut length) };
+    value
+}
+
 /// Makes `target` another descriptor for `fd`, with these [`descriptor_flags`].
 pub fn duplicate_onto(fd: c_int, target: c_int, flags: c_int) -> Result<(), c_int> {
     let flags = if flags & libc::FD_CLOEXEC == 0 { 0 } else { libc::O_CLOEXEC };
@@ -125,11 +140,11 @@ pub fn is_terminal(fd: c_int) -> bool {
     unsafe { raw_syscall!(libc::SYS_ioctl, fd, libc::TCGETS, settings.as_mut_ptr()) == 0 }
 }
 
-/// The size beyond which making a file larger raises `SIGXFSZ`.
-pub fn file_size_limit() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: 0 };
+/// The soft limit on a resource, such as `RLIMIT_STACK`.
+pub fn limit(resource: libc::__rlimit_resource_t) -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
     // SAFETY: the kernel writes one `rlimit`.
-    unsafe { raw_syscall!(libc::SYS_getrlimit, libc::RLIMIT_FSIZE, &raw mut limit) };
+    unsafe { raw_syscall!(libc::SYS_getrlimit, resource, &raw mut limit) };
     limit.rlim_cur as usize
 }
 

@@ -25,7 +25,7 @@ fn every_schedule_starts_from_the_same_state() {
 #[test]
 fn the_set_up_runs_once_and_every_schedule_finds_what_it_left() {
     let program = Program::new("driver/set_up.c").build();
-    each(&["file", "pipe", "loop", "heap", "pid", "port"], |kind| {
+    each(&["file", "pipe", "loop", "heap", "pid", "port", "queues", "one_shot", "guard"], |kind| {
         let result = fuzz(&program, 100).arg(kind).options(["--outcomes", "-j1"]).passes();
         assert_eq!((&result["runner"], &result["warnings"]), (&json!("snapshot"), &json!([])), "{kind}");
         assert_eq!(crate::texts(&result["outcomes"], "stdout").len(), 1, "{kind}");

@@ -1,5 +1,6 @@
 //! Making a run in a fork of the worker.
 
+use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -116,16 +117,15 @@ fn has_ended(child: c_int) -> bool {
 
 /// Waits once, reads what the two streams have, and says whether there may be more.
 fn collect(cx: &mut Cx, polled: &mut [libc::pollfd], timeout: u64) -> bool {
-    let mut buffer = core::mem::MaybeUninit::<[u8; 1 << 16]>::uninit();
     polled.iter_mut().for_each(|entry| entry.revents = 0);
     let mut more = syscall::poll(polled, timeout).is_err();
     for (stream, entry) in polled.iter_mut().take(2).enumerate().filter(|(_, entry)| entry.revents != 0) {
+        // On the stack, each page of so large a buffer would be probed, and so copied after each fork.
+        let mut buffer = Vec::<u8>::with_capacity(if entry.revents & libc::POLLIN == 0 { 1 } else { 1 << 16 });
         // SAFETY: the kernel writes within the buffer, and only the bytes that it wrote are read.
         unsafe {
-            match raw_syscall!(libc::SYS_read, entry.fd, buffer.as_mut_ptr(), size_of_val(&buffer)) {
-                length @ 1.. => {
-                    cx.output.append(stream, core::slice::from_raw_parts(buffer.as_ptr().cast(), length as usize))
-                }
+            match raw_syscall!(libc::SYS_read, entry.fd, buffer.as_mut_ptr(), buffer.capacity()) {
+                length @ 1.. => cx.output.append(stream, core::slice::from_raw_parts(buffer.as_ptr(), length as usize)),
                 _ => entry.fd = -1,
             }
         }

@@ -57,6 +57,7 @@ pub fn begin(cx: &mut Cx, worker: &'static Worker) {
     signal::catch_broken_pipes(cx);
     patch::before_snapshot(cx);
     glibc::clock_function();
+    crate::runtime::exit::glibcs_exit();
     // SAFETY: zero only asks. glibc remembers the answer, so no run asks while the heap is larger for another's sake.
     unsafe { libc::sbrk(0) };
     arch::detect_vectors();
@@ -181,7 +182,7 @@ impl Server {
     }
 
     /// After each run, once its descriptors are closed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn restore_files(&mut self) {
         if let Some(Err(error)) = self.files.as_mut().filter(|files| files.has_changed()).map(Baseline::restore) {
             give_up(&mut self.cx, error);

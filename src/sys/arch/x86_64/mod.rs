@@ -31,4 +31,10 @@ pub use word::*;
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
 
 // The statics that a usual run writes are put in this section, so that a snapshot has one page of them to restore.
-core::arch::global_asm!(".pushsection .data.unthread_hot, \"aw\", @progbits", ".balign 4096", ".popsection");
+// Zeros fill the rest of the page, since those are the quickest to check.
+core::arch::global_asm!(
+    ".pushsection .data.unthread_hot, \"aw\", @progbits",
+    ".subsection 1",
+    ".balign 4096",
+    ".popsection"
+);

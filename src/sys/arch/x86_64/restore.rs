@@ -6,8 +6,7 @@ use core::arch::x86_64::*;
 
 use crate::sys::PAGE;
 
-type Block = [__m256i; 8];
-const BLOCK: usize = size_of::<Block>();
+const BLOCK: usize = 256;
 
 /// A bit for each block of a page.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +51,12 @@ fn offsets(mut blocks: u16) -> impl Iterator<Item = usize> {
 pub unsafe fn restore_page(page: usize, original: usize, blocks: &mut Blocks) {
     // SAFETY: the caller's promise, and the processor has been asked.
     unsafe {
-        if !super::has_avx2() || !restore_hot(page, original, *blocks) {
+        let is_done = if super::has_avx512() {
+            restore_hot_avx512(page, original, *blocks)
+        } else {
+            super::has_avx2() && restore_hot_avx2(page, original, *blocks)
+        };
+        if !is_done {
             blocks.hot |= restore_all(page, original);
         }
     }
@@ -74,31 +78,45 @@ unsafe fn restore_all(page: usize, original: usize) -> u16 {
     })
 }
 
-/// Says whether that was all.
-#[target_feature(enable = "avx2")]
-unsafe fn restore_hot(page: usize, original: usize, Blocks { zero, hot }: Blocks) -> bool {
-    // SAFETY: every address below is that of a block within one of the two pages.
-    let read = |address: usize| unsafe { (address as *const Block).read() };
-    let union = |[a, b, c, d, e, f, g, h]: Block| {
-        let or = |one, other| _mm256_or_si256(one, other);
-        or(or(or(or(a, b), c), d), or(or(or(e, f), g), h))
-    };
-    let mut difference = _mm256_setzero_si256();
-    for offset in offsets(!hot & zero) {
-        difference = _mm256_or_si256(difference, union(read(page + offset)));
-    }
-    for offset in offsets(!hot & !zero) {
-        let (is, was) = (read(page + offset), read(original + offset));
-        difference =
-            _mm256_or_si256(difference, union(core::array::from_fn(|lane| _mm256_xor_si256(is[lane], was[lane]))));
-    }
-    let write = |offset: usize, block: Block| {
-        for (lane, value) in block.into_iter().enumerate() {
-            // SAFETY: as above, and the caller's promise. Volatile, or the loop would become a call.
-            unsafe { ((page + offset) as *mut __m256i).add(lane).write_volatile(value) };
+/// Defines a function that restores the hot blocks with one kind of vector, and says whether that was all.
+macro_rules! restore_hot {
+    ($name:ident, $feature:literal, $vector:ty, $zero:expr, $or:expr, $xor:expr, $is_zero:expr) => {
+        #[target_feature(enable = $feature)]
+        unsafe fn $name(page: usize, original: usize, Blocks { zero, hot }: Blocks) -> bool {
+            type Block = [$vector; BLOCK / size_of::<$vector>()];
+            // SAFETY: every address below is that of a block within one of the two pages.
+            let read = |address: usize| unsafe { (address as *const Block).read() };
+            let union = |block: Block| block.into_iter().fold($zero, |one, other| $or(one, other));
+            let mut difference = $zero;
+            for offset in offsets(!hot & zero) {
+                difference = $or(difference, union(read(page + offset)));
+            }
+            for offset in offsets(!hot & !zero) {
+                let (is, was) = (read(page + offset), read(original + offset));
+                difference = $or(difference, union(core::array::from_fn(|lane| $xor(is[lane], was[lane]))));
+            }
+            let write = |offset: usize, block: Block| {
+                for (lane, value) in block.into_iter().enumerate() {
+                    // SAFETY: as above, and the caller's promise. Volatile, or the loop would become a call.
+                    unsafe { ((page + offset) as *mut $vector).add(lane).write_volatile(value) };
+                }
+            };
+            offsets(hot & zero).for_each(|offset| write(offset, [$zero; _]));
+            offsets(hot & !zero).for_each(|offset| write(offset, read(original + offset)));
+            $is_zero(difference)
         }
     };
-    offsets(hot & zero).for_each(|offset| write(offset, [_mm256_setzero_si256(); _]));
-    offsets(hot & !zero).for_each(|offset| write(offset, read(original + offset)));
-    _mm256_testz_si256(difference, difference) != 0
 }
+
+restore_hot!(restore_hot_avx2, "avx2", __m256i, _mm256_setzero_si256(), _mm256_or_si256, _mm256_xor_si256, |all| {
+    _mm256_testz_si256(all, all) != 0
+});
+restore_hot!(
+    restore_hot_avx512,
+    "avx512f",
+    __m512i,
+    _mm512_setzero_si512(),
+    _mm512_or_si512,
+    _mm512_xor_si512,
+    |all| { _mm512_test_epi64_mask(all, all) == 0 }
+);

@@ -35,6 +35,11 @@ pub(super) fn has_avx2() -> bool {
     WIDEST.get() >= Width::Avx2
 }
 
+#[inline(always)]
+pub(super) fn has_avx512() -> bool {
+    WIDEST.get() == Width::Avx512
+}
+
 /// A cache line.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
