@@ -25,6 +25,10 @@ pub fn nanoseconds(seconds: i64, fraction: i64) -> i64 {
 /// Moves a real time to before the run's start, and keeps the order of any two. A recent file keeps its age.
 fn before_start(folder: &Folder, real: i64) -> i64 {
     let (last_second, age) = (START_DATE as i64 - SECOND, (folder.epoch as i64).saturating_sub(real));
+    // An archive or a package has given such a time, and caches such as Python's bytecode compare it exactly.
+    if age > DAY && real % SECOND == 0 {
+        return real;
+    }
     if age < 0 {
         let ahead = i128::from(age).abs();
         return last_second + (ahead * i128::from(SECOND) / (ahead + i128::from(DAY))) as i64;
