@@ -1,7 +1,8 @@
 //! Shares the runs of a search among the levels at which threads switch.
 //!
 //! More scheduling points reach more bugs, and make each one less likely. So the calls keep more than half of the
-//! runs. A finer level loses most of its share while its runs show nothing new, since they also cost more.
+//! runs, until theirs have long shown nothing new. A finer level loses most of its share while its runs show nothing
+//! new, since they also cost more.
 
 use crate::format::channel::fact;
 use crate::format::seed::Seed;
@@ -16,6 +17,11 @@ const FULL: u32 = 1 << 16;
 const FLOOR: u32 = FULL / 4;
 /// A rate is a moving average over about two to this power of the level's runs.
 const MEMORY: u32 = 10;
+/// The calls are exhausted after this many times the runs that their last new one took, or that `GRACE` runs took.
+const EXHAUSTED_AFTER: u64 = 16;
+const GRACE: u64 = 16;
+/// The new runs of finer levels then count so many times.
+const BOOST: u32 = 4;
 
 #[derive(Debug)]
 pub struct LevelMix {
@@ -24,13 +30,16 @@ pub struct LevelMix {
     facts: u32,
     /// By level: how many of its runs are new.
     rates: [u32; 3],
+    /// The runs at calls so far, and up to the last new one.
+    call_runs: u64,
+    last_new_call_run: u64,
     /// Advances by the golden ratio, so that even a few runs are divided as the weights say.
     phase: u32,
 }
 
 impl LevelMix {
     pub fn new(fixed: Option<SwitchLevel>) -> LevelMix {
-        LevelMix { fixed, facts: 0, rates: [FULL; 3], phase: 0 }
+        LevelMix { fixed, facts: 0, rates: [FULL; 3], call_runs: 0, last_new_call_run: GRACE, phase: 0 }
     }
 
     /// The level at which a given seed will run.
@@ -44,7 +53,8 @@ impl LevelMix {
         if self.fixed.is_some() || !has_finer_level || self.facts & fact::MARKS_STEPS != 0 {
             return self.fixed.unwrap_or_default();
         }
-        let weight = |level: SwitchLevel| SHARES[level as usize] * self.rates[level as usize].max(FLOOR);
+        let boost = if self.call_runs / EXHAUSTED_AFTER > self.last_new_call_run { BOOST } else { 1 };
+        let weight = |level: SwitchLevel| SHARES[level as usize] * (boost * self.rates[level as usize]).max(FLOOR);
         let calls = SHARES[SwitchLevel::Calls as usize] * FULL;
         // Without a locked instruction, that level would only repeat the calls.
         let atomics = if self.facts & fact::LOCKED_STEP != 0 { weight(SwitchLevel::Atomics) } else { 0 };
@@ -61,6 +71,12 @@ impl LevelMix {
     #[inline]
     pub fn reward(&mut self, level: SwitchLevel, facts: u32, was_new: bool) {
         self.facts |= facts;
+        if level == SwitchLevel::Calls {
+            self.call_runs += 1;
+            if was_new {
+                self.last_new_call_run = self.call_runs.max(GRACE);
+            }
+        }
         let rate = &mut self.rates[level as usize];
         *rate = *rate - rate.div_ceil(1 << MEMORY) + if was_new { FULL >> MEMORY } else { 0 };
     }
@@ -71,11 +87,11 @@ mod tests {
     use super::*;
 
     /// The percentage of each level in a search whose runs all have these facts.
-    fn shares(fixed: Option<SwitchLevel>, facts: u32, are_new: bool) -> [u32; 3] {
+    fn shares(fixed: Option<SwitchLevel>, facts: u32, are_new: [bool; 3]) -> [u32; 3] {
         let (mut mix, mut counts) = (LevelMix::new(fixed), [0; 3]);
         for _ in 0..100_000 {
             let level = mix.next();
-            mix.reward(level, facts, are_new);
+            mix.reward(level, facts, are_new[level as usize]);
             counts[level as usize] += 1;
         }
         counts.map(|count| (count + 500) / 1_000)
@@ -83,16 +99,21 @@ mod tests {
 
     #[test]
     fn calls_keep_more_than_half_and_finer_levels_get_what_they_can_use() {
-        assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, true), [52, 16, 32]);
-        assert_eq!(shares(None, fact::PROBED, true), [62, 0, 38]);
-        assert_eq!(shares(None, fact::INSTRUMENTED | fact::LOCKED_STEP, true), [76, 24, 0]);
-        assert!(shares(None, fact::PROBED, false)[2] < 16);
+        assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, [true; 3]), [52, 16, 32]);
+        assert_eq!(shares(None, fact::PROBED, [true; 3]), [62, 0, 38]);
+        assert_eq!(shares(None, fact::INSTRUMENTED | fact::LOCKED_STEP, [true; 3]), [76, 24, 0]);
+        assert!(shares(None, fact::PROBED, [false; 3])[2] < 16);
+    }
+
+    #[test]
+    fn calls_that_show_nothing_new_leave_most_runs_to_the_levels_that_do() {
+        assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, [false, true, true]), [21, 26, 52]);
     }
 
     #[test]
     fn a_program_without_probes_or_with_its_own_steps_stays_at_calls_unless_told() {
-        assert_eq!(shares(None, 0, true), [100, 0, 0]);
-        assert_eq!(shares(None, fact::PROBED | fact::MARKS_STEPS, true), [100, 0, 0]);
-        assert_eq!(shares(Some(SwitchLevel::Atomics), fact::MARKS_STEPS, true), [0, 100, 0]);
+        assert_eq!(shares(None, 0, [true; 3]), [100, 0, 0]);
+        assert_eq!(shares(None, fact::PROBED | fact::MARKS_STEPS, [true; 3]), [100, 0, 0]);
+        assert_eq!(shares(Some(SwitchLevel::Atomics), fact::MARKS_STEPS, [true; 3]), [0, 100, 0]);
     }
 }

@@ -34,7 +34,8 @@ const OUTPUT_SAMPLE: usize = 64;
 
 pub struct RandomSearch {
     opening: IntoIter<Seed>,
-    random: Option<ChaCha8Rng>,
+    /// By level, so that a search of all levels makes the very runs at calls that `--switch calls` makes.
+    random: Option<[ChaCha8Rng; 3]>,
     mix: LevelMix,
     /// The level of the latest run.
     level: SwitchLevel,
@@ -63,13 +64,16 @@ struct Learner {
 impl RandomSearch {
     pub fn new(spec: Spec) -> RandomSearch {
         let mut random = spec.seed.map(|seed| {
-            let mut key = [0; 32];
-            key[..16].copy_from_slice(&seed.0);
-            let mut random = ChaCha8Rng::from_seed(key);
-            random.set_stream(spec.stream());
-            random
+            SwitchLevel::ALL.map(|level| {
+                let mut key = [0; 32];
+                key[..16].copy_from_slice(&seed.0);
+                key[16] = level as u8;
+                let mut random = ChaCha8Rng::from_seed(key);
+                random.set_stream(spec.stream());
+                random
+            })
         });
-        let phase = random.as_mut().map_or(0, |random| random.next_u32());
+        let phase = random.as_mut().map_or(0, |random| random[0].next_u32());
         RandomSearch {
             opening: spec.opening().into_iter(),
             random,
@@ -190,8 +194,9 @@ impl Search for RandomSearch {
             self.level = self.mix.level_of(seed);
             job.plan = Plan::Seed(seed);
         } else if let Some(random) = &mut self.random {
-            let bits = Seed::from_words([random.next_u64(), random.next_u64()]);
             self.level = self.mix.next();
+            let random = &mut random[self.level as usize];
+            let bits = Seed::from_words([random.next_u64(), random.next_u64()]);
             job.plan = self.learners[self.level as usize].plan(bits);
             if let Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, .. }) = &mut job.plan {
                 *seed = at_level(*seed, self.level);

@@ -7,6 +7,7 @@ use crate::format::channel::fact;
 use crate::format::seed::Seed;
 use crate::job::Job;
 use crate::job::{Plan, Record};
+use crate::model::SwitchLevel;
 use crate::search::Search;
 use crate::strategy::guided::Steering;
 use crate::strategy::seeded::simulator::{Do, Program, Simulation, histogram, marks};
@@ -155,4 +156,17 @@ fn a_polling_loop_does_not_make_runs_ever_longer() {
         let steps: u64 = runs(spec(strategy, 6), &program).skip(1_000).take(500).map(|(_, run)| run.facts.steps).sum();
         assert!(steps / 500 < 300, "{strategy}: {}", steps / 500);
     }
+}
+
+#[test]
+fn a_search_of_all_levels_makes_the_runs_of_a_search_at_calls() {
+    let (program, spec) = (two_writers(), spec(StrategyName::Auto, 1));
+    let at_calls = |spec| {
+        let runs = runs_with(spec, &program, fact::PROBED | fact::LOCKED_STEP).take(400);
+        Vec::from_iter(
+            runs.filter(|(plan, _)| plan.switching(None).level == SwitchLevel::Calls).map(|(_, run)| run.story),
+        )
+    };
+    let (mixed, alone) = (at_calls(spec.clone()), at_calls(Spec { level: Some(SwitchLevel::Calls), ..spec }));
+    assert!((201..400).contains(&mixed.len()) && alone.starts_with(&mixed));
 }
