@@ -21,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 GLIB = """1bit-mutex 642026 asyncqueue atomic bitlock cancellable cond mainloop mutex once onceinit private rec-mutex
 rwlock slice-concurrent spawn-multithreaded task thread thread-pool threadtests"""
 GOOD = {"passed", "single-threaded", "skipped"}
+PROCESS_CALLS = ["fork", "vfork", "clone", "clone3", "execve"]
 # A first run goes on past the budget, so this is the time that a suite may take beyond its budget.
 OVERTIME_SECONDS = 1800
 
@@ -61,8 +62,7 @@ def search(suite: str, paths: list[Path], seconds: int, options: list[str]) -> l
         for path in paths
     ]
     variables = dict.fromkeys(["HOME", "TMPDIR", "TEST_TMPDIR"], str(folder))
-    # leveldb's db_test would run its benchmarks before every test.
-    variables |= {"PATH": os.defpath, "BENCHMARK_FILTER": "none"}
+    variables["PATH"] = os.defpath
     with (folder / "reports.txt").open("w") as reports:
         finished = subprocess.run(
             [
@@ -96,6 +96,23 @@ def search(suite: str, paths: list[Path], seconds: int, options: list[str]) -> l
     return tests
 
 
+def describe_runners(tests: list[dict[str, Any]]) -> str:
+    """How many of the searched tests that start no process stay on the snapshot runner."""
+    causes: Counter[str] = Counter()
+    for test in tests:
+        if test["result"] == "passed" and test["schedules"] > 1:
+            call = re.match(r"the call of (\S+)", test["runner_reason"] or "")
+            causes[call[1] if call else test["runner"]] += 1
+    with_processes = sum(causes.pop(call, 0) for call in PROCESS_CALLS)
+    searched, staying = causes.total(), causes.pop("snapshot", 0)
+    others = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
+    return (
+        f"{staying} of {searched} searched tests stay on the snapshot runner"
+        f" ({staying / max(searched, 1):.0%}), not counting {with_processes} that start a process"
+        + (f"; the others: {others}" if others else "")
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `unthread test`."
@@ -105,6 +122,7 @@ def main() -> int:
     )
     parser.add_argument("--suite", action="append", help="only this suite; may be repeated")
     parser.add_argument("--seconds", type=int, default=300, help="the budget of each suite")
+    parser.add_argument("--results", type=Path, help="a folder for each suite's results, as JSON")
     arguments, options = parser.parse_known_args()
     suites, expected = targets(arguments.built.resolve()), expectations()
     if unknown := set(arguments.suite or []) - suites.keys():
@@ -112,6 +130,9 @@ def main() -> int:
     surprises = 0
     for suite in arguments.suite or suites:
         tests = search(suite, suites[suite], arguments.seconds, options)
+        if arguments.results:
+            arguments.results.mkdir(parents=True, exist_ok=True)
+            (arguments.results / f"{suite}.json").write_text(json.dumps(tests, indent=1))
         for test in tests:
             # The name of a Rust binary has a hash, which differs between builds.
             name = re.sub(r"-[0-9a-f]{16}/", "/", test["name"])
@@ -124,6 +145,7 @@ def main() -> int:
         ).items():
             print(f"{suite}: {count} skipped: {why}")
             surprises += "budget" in why
+        print(f"{suite}: {describe_runners(tests)}")
         counts = ", ".join(
             f"{count} {result}"
             for result, count in Counter(it["result"] for it in tests).most_common()

@@ -86,6 +86,8 @@ fn a_hanging_test_times_out_and_does_not_starve_the_others() {
     let output = test(folder.path()).args(["-j1", "--time", "2s", "--timeout", "2500ms"]).env("PIPE", pipe).output();
     assert_results(output.assert_status(1), &[("hangs", "fails-natively"), ("buggy", "failed")]);
     assert_eq!(failure(&output, "hangs").text("kind"), "timeout");
+    // One timeout under Unthread, and one natively.
+    assert!(entry(&output, "hangs")["seconds"].as_f64() < Some(3.0 * 2.5), "{output}");
     failure(&output, "buggy").assert_replays();
 }
 
@@ -139,7 +141,8 @@ fn meson_gives_folders_variables_and_expected_failures() {
 fn an_instrumented_cargo_project_shows_its_race() {
     let project = scratch();
     command("cp").arg("-rT").arg(source("suite/cargo")).arg(project.path()).output().assert_status(0);
-    let output = test(project.path()).arg("--instrument").env("CARGO_TARGET_DIR", project.path().join("t")).output();
+    let search = test(project.path()).arg("--instrument").env("FROM_CONFIGURATION", "inherited");
+    let output = search.env("CARGO_TARGET_DIR", project.path().join("t")).output();
     assert_results(
         output.assert_status(1),
         &[

@@ -53,6 +53,15 @@ fn tests_are_listed_and_chosen_by_a_part_of_their_name() {
 }
 
 #[test]
+fn benchmarks_beside_the_tests_are_left_out_with_a_warning() {
+    let program = Program::new("suite/benchmarks.cpp").flags(["-O0", "-lgtest", "-lbenchmark"]).build();
+    let output = test(&program).output();
+    assert_results(output.assert_status(0), &[("Beside.Passes", "single-threaded")]);
+    output.assert_stderr_has("are left out; set BENCHMARK_FILTER");
+    test(&program).env("BENCHMARK_FILTER", ".").output().assert_status(2).assert_stderr_has("crashed with signal 6");
+}
+
+#[test]
 fn an_unknown_program_is_one_test_and_gets_no_options() {
     let output = test(plain()).output();
     assert_results(output.assert_status(0), &[("plain", "passed")]);

@@ -10,6 +10,7 @@ mod tests;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+pub use self::plain::is_expected_failure;
 use super::ending::Ending;
 use super::facts::Facts;
 use crate::{Set, mix};

@@ -108,6 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         schedules: args.schedules,
         jobs: args.jobs.unwrap_or_else(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u32)),
         timeout: args.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        may_extend_timeout: args.timeout.is_none(),
         runner: args.runner,
         shrink: !args.no_shrink,
         out: args.out.clone(),

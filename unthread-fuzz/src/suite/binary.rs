@@ -20,9 +20,13 @@ const SIGNATURES: [(Framework, &[&str]); 6] = [
     (GLib, &["\0g_test_run\0", "\0g_test_run_suite\0"]),
 ];
 
+const GOOGLE_BENCHMARK: [&str; 2] = ["N9benchmark22RunSpecifiedBenchmarks", "N9benchmark8internal9BenchmarkE"];
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Binary {
     pub framework: Option<Framework>,
+    /// Besides its tests it has benchmarks of Google Benchmark, which its `main` may run whatever test is chosen.
+    pub has_benchmarks: bool,
     /// The program is linked with libunthread, as an instrumented one is, so it cannot run natively.
     pub is_linked: bool,
 }
@@ -39,6 +43,7 @@ impl Binary {
         let has = |text: &str| [".dynstr", ".strtab", ".rodata"].iter().any(|name| section_has(name, text));
         let framework = SIGNATURES.into_iter().find(|(_, texts)| texts.iter().any(|text| has(text)));
         let framework = framework.map(|(found, _)| if found == Catch3 && has(CATCH2_LISTING) { Catch2 } else { found });
-        Some(Binary { framework, is_linked: section_has(".dynstr", "libunthread.so") })
+        let has_benchmarks = framework.is_some() && GOOGLE_BENCHMARK.iter().any(|text| has(text));
+        Some(Binary { framework, has_benchmarks, is_linked: section_has(".dynstr", "libunthread.so") })
     }
 }

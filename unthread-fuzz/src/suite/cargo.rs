@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use cargo_config2::Config;
 use serde::Deserialize;
 use unthread_engine::format::ending::Ending;
 
@@ -60,22 +61,34 @@ pub fn add(suite: &mut Suite, folder: &Path, options: &FindOptions) -> Result<()
     let lines = run.stdout.split(|&byte| byte == b'\n');
     let messages: Vec<Message> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
 
+    let configuration = Config::load_with_cwd(folder).context("cannot read Cargo's configuration")?;
+
     let mut binaries: Vec<_> = messages.iter().filter(|message| message.profile.test).collect();
     // Cargo reports them in the order in which they are finished.
     binaries.sort_by_key(|binary| (&binary.manifest_path, &binary.target.kind, &binary.target.name));
     for binary in binaries {
         let Some(executable) = &binary.executable else { continue };
-        let environment = environment(binary, executable, &messages)?;
+        let environment = environment(binary, executable, &messages, &configuration)?;
         let (name, words) = (binary.target.name.clone(), vec![executable.into()]);
         suite.tests.push(Test { name, words, environment, ..Test::default() });
     }
     Ok(())
 }
 
-/// The package's folder, and the variables through which a test finds the files that Cargo built for it.
-fn environment(binary: &Message, executable: &Path, messages: &[Message]) -> Result<Environment> {
+/// The package's folder, the configuration's variables, and those through which a test finds the files that Cargo built.
+fn environment(
+    binary: &Message,
+    executable: &Path,
+    messages: &[Message],
+    configuration: &Config,
+) -> Result<Environment> {
     let package = binary.manifest_path.parent().context("Cargo names no package for a test")?;
     let mut environment = Environment { directory: Some(package.into()), ..Environment::default() };
+    for (name, variable) in &configuration.env {
+        if variable.force || env::var_os(name).is_none() {
+            environment.set(name, &variable.value);
+        }
+    }
     environment.set("CARGO_MANIFEST_DIR", package);
     for message in messages.iter().filter(|message| message.package_id == binary.package_id) {
         message.out_dir.iter().for_each(|directory| environment.set("OUT_DIR", directory));

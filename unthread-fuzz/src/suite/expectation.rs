@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use regex_lite::Regex;
+use unthread_engine::format::checks::is_expected_failure;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::server::protocol::Finished;
 
@@ -46,7 +47,7 @@ impl Expectation {
             Ending::Exited(status) if !self.is_skip(ending, &output) => status,
             _ => return (ending, None),
         };
-        let is_tap_failure = |line: &&str| line.starts_with("not ok") && !line.to_uppercase().contains("# TODO");
+        let is_tap_failure = |line: &&str| line.starts_with("not ok") && !is_expected_failure(line);
         let complaint = if let Some(pattern) = self.fail_patterns.iter().find(|pattern| pattern.is_match(&output)) {
             Some(format!("the output matches `{pattern}`, which fails the test"))
         } else if let Some(line) = output.lines().find(is_tap_failure).filter(|_| self.is_tap) {

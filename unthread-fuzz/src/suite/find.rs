@@ -17,6 +17,8 @@ use crate::terminal::printable;
 
 /// How far below a source folder its build folder may be: `out/build/debug` is three levels down.
 const BUILD_FOLDER_DEPTH: usize = 3;
+/// The pattern for the names of the benchmarks that Google Benchmark is to run.
+const BENCHMARK_FILTER: &str = "BENCHMARK_FILTER";
 
 pub struct FindOptions {
     /// Real time for listing the tests of one binary.
@@ -87,6 +89,14 @@ impl Suite {
                 test.binary = *binaries
                     .entry(program.clone())
                     .or_insert_with(|| Binary::read(program.as_ref()).unwrap_or_default());
+            }
+            if test.binary.has_benchmarks && test.environment.get(BENCHMARK_FILTER).is_none() {
+                test.environment.set(BENCHMARK_FILTER, "^$");
+                let program = printable(&test.words[0].to_string_lossy());
+                let warning = format!("the benchmarks in {program} are left out; set {BENCHMARK_FILTER}=. to run them");
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
             }
             if test.binary.framework == Some(Framework::GLib) && test.expectation.is_tap {
                 // GLib's exit status says the same as its TAP output, and is quicker to check.

@@ -108,9 +108,9 @@ impl Framework {
     fn selection(self, name: &str, all: &BTreeSet<String>) -> Vec<String> {
         match self {
             GoogleTest => vec![format!("--gtest_filter={name}")],
-            Catch2 => vec![escaped(name, "\\,[]~\"-")],
+            Catch2 => vec![catch_pattern(name)],
             // Without the options, a test that skips itself fails, and generators differ from run to run.
-            Catch3 => vec![escaped(name, "\\,[]~\"-"), "--allow-running-no-tests".into(), "--rng-seed=1".into()],
+            Catch3 => vec![catch_pattern(name), "--allow-running-no-tests".into(), "--rng-seed=1".into()],
             Doctest => vec![format!("--dt-test-case={}", escaped(name, "\\,")), "--dt-case-sensitive".into()],
             Boost => vec![format!("--run_test={name}")],
             // `-p` also runs the tests that lie one level below the path.
@@ -151,6 +151,12 @@ fn arguments(whole: &Test, options: &[impl AsRef<str>]) -> Vec<OsString> {
 
 fn escaped(name: &str, special: &str) -> String {
     name.chars().flat_map(|letter| special.contains(letter).then_some('\\').into_iter().chain([letter])).collect()
+}
+
+/// Catch2 takes `exclude:` for a negation even when it is escaped, but only in lower case, and names match in any case.
+fn catch_pattern(name: &str) -> String {
+    let name = name.strip_prefix("exclude:").map_or(name.into(), |rest| format!("Exclude:{rest}"));
+    escaped(&name, "\\,[]~\"-")
 }
 
 /// A suite is a line such as `Queue.`, and its tests follow, indented. A comment may give a parameter.
@@ -257,6 +263,7 @@ mod tests {
         let xml = "<MatchingTests>\n<TestCase><Name>a&lt;b> &amp;lt;</Name><ClassName/></TestCase></MatchingTests>";
         assert_eq!(catch3_names(xml).unwrap(), ["a<b> &lt;"]);
         assert_eq!(Catch2.selection("-a, [b]", &BTreeSet::new()), [r"\-a\, \[b\]"]);
+        assert_eq!(Catch2.selection("exclude:a", &BTreeSet::new()), ["Exclude:a"]);
     }
 
     #[test]

@@ -81,6 +81,8 @@ pub struct Options<'a> {
     pub jobs: u32,
     /// Real time for one run.
     pub timeout: Duration,
+    /// Whether a test that is long natively gets more. Not if the user has given the timeout.
+    pub may_extend_timeout: bool,
     pub runner: RunnerKind,
     pub shrink: bool,
     /// Holds a folder of saved schedules for each test that has failed.

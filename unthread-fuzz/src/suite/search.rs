@@ -35,12 +35,14 @@ const PROBE_TIME: Duration = Duration::from_secs(2);
 /// A test shows no new schedules once it has had so many, and `STALE_FACTOR` times as many as at the last new one.
 const FEWEST_SCHEDULES: u64 = 1_000;
 const STALE_FACTOR: u64 = 20;
+/// A run may take so many times as long as the test does natively, since one processor runs all threads, with probes.
+const SLOWDOWN: u32 = 10;
 
 /// What a test needs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     FirstRun,
-    /// The first run timed out, perhaps only because the machine was overloaded.
+    /// The first run timed out, perhaps only because the machine was overloaded or the test is long.
     RepeatTimeout,
     Search,
     Finished,
@@ -55,6 +57,16 @@ pub struct Slice {
     pub least_total: Duration,
 }
 
+/// How a test does without Unthread.
+#[derive(Clone)]
+enum Natively {
+    CannotRun,
+    /// In this time.
+    Passes(Duration),
+    /// With its ending, as the end of a sentence.
+    Fails(String),
+}
+
 pub struct TestSearch<'a> {
     pub test: &'a Test,
     options: &'a Options<'a>,
@@ -65,6 +77,11 @@ pub struct TestSearch<'a> {
     /// The saved schedules that have not been searched near yet.
     saved: Vec<(PathBuf, Schedule)>,
     first_seed: Seed,
+    /// The first run, if it timed out, and the file of the schedule that it followed.
+    timed_out: Option<(Target, Recording, Option<PathBuf>)>,
+    natively: Option<Natively>,
+    /// Real time for one run.
+    timeout: Duration,
     /// The runner that the next slice starts with.
     runner: RunnerKind,
     /// How long the first run took.
@@ -89,6 +106,9 @@ impl<'a> TestSearch<'a> {
             saved: saved::schedules(&folder)?.into_iter().map(read).collect::<Result<_>>()?,
             folder,
             first_seed: random_seed(StrategyName::Auto),
+            timed_out: None,
+            natively: None,
+            timeout: options.timeout,
             runner: options.runner,
             run_time: Duration::ZERO,
             counter: Mutex::default(),
@@ -162,11 +182,21 @@ impl<'a> TestSearch<'a> {
         if self.test.expectation.judges_runs() {
             target.property = Some(self.test.expectation.clone());
         }
-        Ok(Target { environment: self.test.environment.clone(), timeout: self.options.timeout, ..target })
+        Ok(Target { environment: self.test.environment.clone(), timeout: self.timeout, ..target })
     }
 
     /// Replays the saved schedules and runs one new one, each in a fresh process.
     fn run_first(&mut self) -> Result<()> {
+        if let Some((target, run, saved)) = self.timed_out.take() {
+            match self.natively()? {
+                // A repeat would only cost a third timeout.
+                Natively::Fails(_) => return self.report_first_failure(&target, run, saved),
+                Natively::Passes(time) if self.options.may_extend_timeout => {
+                    self.timeout = self.timeout.max(time * SLOWDOWN);
+                }
+                _ => {}
+            }
+        }
         for (path, schedule) in self.saved.clone() {
             let target = self.target(Some(&schedule))?;
             let follow = |plan| target.record(&Job { plan: Plan::Follow(plan), record: Record::Report });
@@ -189,7 +219,8 @@ impl<'a> TestSearch<'a> {
             return Ok(());
         }
         if self.stage == Stage::RepeatTimeout {
-            self.warnings.push("its first run timed out beside other tests, and passed when it was repeated".into());
+            let how = if self.timeout > self.options.timeout { "with more time" } else { "without other tests" };
+            self.warnings.push(format!("its first run timed out, and passed when it was repeated {how}"));
         }
         match has_choices {
             true => (self.stage, self.result.result) = (Stage::Search, TestOutcome::Passed),
@@ -228,7 +259,7 @@ impl<'a> TestSearch<'a> {
             let reason = "it starts a program that cannot be controlled, such as a static or setuid one";
             self.finish(TestOutcome::Unsupported, Some(reason.into()));
         } else if ending == Ending::TimedOut && self.stage == Stage::FirstRun {
-            self.stage = Stage::RepeatTimeout;
+            (self.stage, self.timed_out) = (Stage::RepeatTimeout, Some((target.clone(), run, saved)));
         } else if ending.is_failure() {
             self.report_first_failure(target, run, saved)?;
         } else {
@@ -246,14 +277,12 @@ impl<'a> TestSearch<'a> {
         let mut note = None;
         if let Some(tried) = self.fails_in_every_schedule(target, &run)? {
             let every = format!("the test failed in every schedule tried ({})", number(tried));
-            let native = (!self.test.binary.is_linked).then(|| self.test.run_natively(self.options.timeout));
-            note = Some(match native.transpose()? {
-                None => format!("{every}; it is linked with Unthread, so it cannot be run natively to compare"),
-                Some(native) if self.test.expectation.passes(&native) => {
-                    format!("{every}, but passed when it was run once natively")
+            note = Some(match self.natively()? {
+                Natively::CannotRun => {
+                    format!("{every}; it is linked with Unthread, so it cannot be run natively to compare")
                 }
-                Some(native) => {
-                    let ending = describe(&native).lines().next().unwrap_or_default().to_owned();
+                Natively::Passes(_) => format!("{every}, but passed when it was run once natively"),
+                Natively::Fails(ending) => {
                     self.add_note(&format!("{every}, and it fails natively too: without Unthread it {ending}"));
                     self.result.result = TestOutcome::FailsNatively;
                     return Ok(());
@@ -261,7 +290,7 @@ impl<'a> TestSearch<'a> {
             });
         }
         if run.facts.ending == Ending::TimedOut {
-            // The run has been repeated already, and has no end to shrink towards.
+            // The timeout has been confirmed already, and the run has no end to shrink towards.
         } else if saved.is_some() && target.record(&run.job)?.facts.ending == run.facts.ending {
             let message = explain::investigate(target, &run, self.options.runner).message();
             self.fail(vec![Failure { message, ..as_found() }]);
@@ -279,6 +308,20 @@ impl<'a> TestSearch<'a> {
         }
         note.inspect(|note| self.add_note(note));
         Ok(())
+    }
+
+    /// Runs the test natively, at most once.
+    fn natively(&mut self) -> Result<Natively> {
+        let started = Instant::now();
+        let natively = match self.natively.take() {
+            Some(known) => known,
+            None if self.test.binary.is_linked => Natively::CannotRun,
+            None => match self.test.run_natively(self.options.timeout)? {
+                run if self.test.expectation.passes(&run) => Natively::Passes(started.elapsed()),
+                run => Natively::Fails(describe(&run).lines().next().unwrap_or_default().into()),
+            },
+        };
+        Ok(self.natively.insert(natively).clone())
     }
 
     /// Whether another schedule could differ from this run.
@@ -346,6 +389,7 @@ impl<'a> TestSearch<'a> {
         let before = self.result.schedules;
         self.result.schedules += summary.schedules;
         self.result.runner = Some(summary.runner);
+        self.result.runner_reason = summary.extra.get("runner_reason").and_then(|it| Some(it.as_str()?.into()));
         if summary.runner == RunnerKind::Exec && summary.schedules > 0 {
             // The faster runners have failed on this program, and would do so again.
             self.runner = RunnerKind::Exec;

@@ -54,6 +54,8 @@ pub struct TestResult {
     pub distinct_schedules: u64,
     /// `None` if the test never ran under Unthread.
     pub runner: Option<RunnerKind>,
+    /// The call that made most schedules need a fork.
+    pub runner_reason: Option<String>,
     pub seconds: f64,
     /// Whether the test's program was built to have its data races reported.
     pub instrumented: bool,
@@ -98,6 +100,7 @@ impl TestResult {
             schedules: 0,
             distinct_schedules: 0,
             runner: None,
+            runner_reason: None,
             seconds: 0.0,
             instrumented: false,
             failures: Vec::new(),

@@ -19,6 +19,9 @@ fn relaxed_flag_publishes_nothing() {
 fn environment() {
     assert!(std::path::Path::new("Cargo.toml").exists());
     assert_eq!(std::env::var("FROM_SCRIPT").unwrap(), "yes");
+    assert_eq!(std::env::var("FROM_CONFIGURATION").unwrap(), "forced");
+    assert_eq!(std::env::var("SOURCES").unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
+    assert_ne!(std::env::var("PATH").unwrap(), "not forced");
     assert_eq!(std::env::var("CARGO_MANIFEST_DIR").unwrap(), env!("CARGO_MANIFEST_DIR"));
 }
 

@@ -48,11 +48,16 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
     tokens.filter(|token| token.len() > 2 && token.chars().all(char::is_alphabetic))
 }
 
+/// Whether a line has the Test Anything Protocol's directive for an expected failure: `# TODO`, in any case.
+pub fn is_expected_failure(line: &str) -> bool {
+    let is_todo = |rest: &str| rest.trim_start().get(..4).is_some_and(|word| word.eq_ignore_ascii_case("todo"));
+    line.match_indices('#').any(|(at, _)| !line[..at].ends_with('\\') && is_todo(&line[at + 1..]))
+}
+
 fn verdict(line: &str) -> Option<FailedCheck> {
     let start = line.trim_start_matches(|character: char| !character.is_alphanumeric());
     let begins_with = |verdict: &&str| start.get(..verdict.len()).is_some_and(|it| it.eq_ignore_ascii_case(verdict));
-    // The Test Anything Protocol marks an expected failure with TODO.
-    (VERDICTS.iter().any(begins_with) && !line.contains("# TODO")).then(|| FailedCheck::new(one_line([line]), None))
+    (VERDICTS.iter().any(begins_with) && !is_expected_failure(line)).then(|| FailedCheck::new(one_line([line]), None))
 }
 
 fn located_failure(line: &str) -> Option<FailedCheck> {

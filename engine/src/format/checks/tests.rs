@@ -93,7 +93,7 @@ fn python_unittest() {
 fn a_program_that_checks_by_itself() {
     let located = "net.c:40: connect failed, retrying\nfailover.c:7: started\nt.c:80: Failure: total == 2\n";
     assert_eq!(read(FAILED, located, ""), ["t.c:80 Failure: total == 2", "net.c:40 connect failed, retrying"]);
-    let verdicts = "not ok 1 later # TODO\n[FAIL] the queue is empty\n1 test failed\n";
+    let verdicts = "not ok 1 later # TODO\nnot ok 2 #todo soon\n[FAIL] the queue is empty\n1 test failed\n";
     assert_eq!(read(FAILED, verdicts, ""), ["[FAIL] the queue is empty"]);
     assert_eq!(read(FAILED, "starting\nlost an update\n\n", ""), ["lost an update"]);
     assert!(read(FAILED, "abab 12\n", "").is_empty());
