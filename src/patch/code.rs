@@ -14,7 +14,7 @@ use unthread_rewriter::patcher::Probes;
 
 use super::file::{File, Forbidden, Loaded};
 use super::order;
-use super::{breakpoints, forked, hook};
+use super::{breakpoints, forked, hook, sharing};
 use crate::cx::Cx;
 use crate::monitor::debugger;
 use crate::race;
@@ -124,6 +124,7 @@ pub fn follow_loader(cx: &mut Cx) {
         }
         STAGE.set(Stage::Forbidden);
     }
+    sharing::watch_buffers(cx);
     if is_left_to_debugger() {
         debugger::offer_probe_hook(cx, arch::probe_hook(breakpoints::on_breakpoint));
     }

@@ -4,10 +4,12 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Annotation, Object, Report, Role};
 use unthread_engine::job::Record;
+use unthread_engine::memory::cell;
 use unthread_engine::memory::heap::QUARANTINE;
 use unthread_engine::model::{OpKind, ThreadId};
 use unthread_rewriter::probe::Kind;
@@ -15,7 +17,9 @@ use unthread_rewriter::probe::Kind;
 use super::accesses::Access;
 use super::{code, sharing};
 use crate::cx::Cx;
+use crate::race::prebuilt::STRING_CODE;
 use crate::sched::{backtrace, call_out, config, end, entry, explain, hooks, me, op, step};
+use crate::sys::arch;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 
@@ -87,12 +91,25 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
     cx.quarantine.bytes += size + OVERHEAD;
     hooks::set(hooks::FREED, true);
     if size >= UNMAPPED_NATIVELY {
-        sharing::watch_buffers();
+        watch_string_functions();
     }
     while let Some((address, size)) = cx.quarantine.evict() {
         sharing::forget(cx, address, size);
         call_out(cx, free, [address as usize]);
     }
+}
+
+/// Has the executable's calls of `memcpy` and its kin come to [`check_buffer`], unless our own code is in that file.
+fn watch_string_functions() {
+    if let Some(file) = code::file_at(code::MAIN.get() as u64).filter(|_| arch::linked_code().is_empty()) {
+        STRING_CODE[0].store(file.extent.start as u64, Relaxed);
+        STRING_CODE[1].store(file.extent.len() as u64, Relaxed);
+    }
+}
+
+/// One of those functions is about to read or write a buffer.
+pub fn check_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
+    check_bytes(cx, if kind == cell::Kind::Read { Kind::Read } else { Kind::Write }, address, size);
 }
 
 /// The access is about to happen.
@@ -105,7 +122,7 @@ pub fn check(cx: &mut Cx, Access { kind, address, size, .. }: Access) {
 
 /// Like [`check`], for bytes that are all in use.
 #[inline]
-pub fn check_bytes(cx: &mut Cx, kind: Kind, address: u64, size: u64) {
+fn check_bytes(cx: &mut Cx, kind: Kind, address: u64, size: u64) {
     if let Some(block) = cx.quarantine.containing(address)
         && size != 0
     {

@@ -3,9 +3,7 @@
 //! The order of two accesses matters only if they conflict and no step orders them. A run of the search looks at
 //! every access, and logs the instructions of such pairs. The search then starts again with those in its list.
 
-use core::sync::atomic::Ordering::Relaxed;
-
-use unthread_engine::format::channel::fact;
+use unthread_engine::format::channel::{fact, option};
 use unthread_engine::memory::cell;
 use unthread_engine::memory::heap::QUARANTINE;
 use unthread_engine::model::event::{Event, tag};
@@ -15,24 +13,20 @@ use super::accesses::{self, Access};
 use super::{code, freed};
 use crate::cx::Cx;
 use crate::race;
-use crate::race::prebuilt::STRING_CODE;
 use crate::sched::{channel, me};
-use crate::sys::arch;
 
 /// Stands for the instruction of an access within glibc, which can be no scheduling point.
 const IN_GLIBC: u64 = 1;
 
-/// Has the executable's calls of `memcpy` and its kin come to [`on_buffer`], unless our own code is in that file.
-pub fn watch_buffers() {
-    if let Some(file) = code::file_at(code::MAIN.get() as u64).filter(|_| arch::linked_code().is_empty()) {
-        STRING_CODE[0].store(file.extent.start as u64, Relaxed);
-        STRING_CODE[1].store(file.extent.len() as u64, Relaxed);
+/// If the driver asks for that, has the buffers that the patched files pass to glibc come to [`on_buffer`].
+pub fn watch_buffers(cx: &mut Cx) {
+    if channel::has_option(option::WATCHES_BUFFERS) && !race::is_instrumented() {
+        race::unordered::watch_buffers(cx, |address| code::file_at(address).is_some(), on_buffer);
     }
 }
 
 /// One of glibc's functions reads or writes a buffer for the program.
-pub fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
-    freed::check_bytes(cx, if kind == cell::Kind::Read { Kind::Read } else { Kind::Write }, address, size);
+fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
     if cx.switching.finds_sharing {
         record(cx, address, size.min(QUARANTINE), kind, IN_GLIBC);
     }

@@ -1,4 +1,4 @@
-//! The memory that instrumented code hands to `read`, `write` and the other functions that are just a system call.
+//! The memory that the program hands to `read`, `write` and the other functions that are just a system call.
 //!
 //! Input is read before the call releases anything, and output is written after the call has acquired.
 
@@ -34,17 +34,22 @@ fn check(cx: &mut Cx, call: &Call, result: Option<usize>, kind: Kind) {
     let Some(state) = cx.race.observing().filter(|_| !call.is_trapped() && call.number != libc::SYS_futex) else {
         return;
     };
-    if !state.is_called_directly() || state.running().ignoring != 0 {
+    let watcher = super::unordered::buffer_watcher();
+    if watcher.is_none() && !state.is_called_directly() || state.running().ignoring != 0 {
         return;
     }
     let our_frames = state.running().stack.start..entry().stack as u64;
     call.describe().buffers(&call.args, result, |buffer| {
         // The kernel changes only a part of what it updates, such as the `revents` of a `pollfd`.
         let is_wanted = (buffer.access == Access::Write) == (kind == Kind::Write);
-        let address = buffer.address as u64;
-        if let Some(state) = cx.race.observing().filter(|_| is_wanted && !our_frames.contains(&address)) {
-            let stack_id = state.stack_of_call();
-            super::access::check(cx, address, buffer.length.min(LONGEST) as u64, kind, stack_id);
+        let (address, size) = (buffer.address as u64, buffer.length.min(LONGEST) as u64);
+        match (cx.race.observing().filter(|_| is_wanted && !our_frames.contains(&address)), watcher) {
+            (None, _) => {}
+            (Some(_), Some(watcher)) => watcher(cx, address, size, kind),
+            (Some(state), None) => {
+                let stack_id = state.stack_of_call();
+                super::access::check(cx, address, size, kind, stack_id);
+            }
         }
     });
 }

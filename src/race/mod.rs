@@ -168,7 +168,7 @@ fn survey_modules(cx: &mut Cx) {
         let modules = modules::list();
         prebuilt::survey(cx);
         suppress::resolve(cx, &modules);
-        interceptors::install(cx, &modules);
+        interceptors::install(cx, &modules, |file| file.is_instrumented());
     }
 }
 

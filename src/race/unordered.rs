@@ -5,8 +5,27 @@ use alloc::vec::Vec;
 use unthread_engine::memory::cell::Kind;
 use unthread_engine::memory::stack_depot::StackId;
 
-use super::State;
+use super::{State, interceptors};
 use crate::cx::Cx;
+use crate::sys::modules;
+use crate::sys::process_cell::ProcessCell;
+
+/// Takes the address and the size of a buffer that glibc or the kernel reads or writes for the program.
+pub type OnBuffer = fn(&mut Cx, u64, u64, Kind);
+
+static ON_BUFFER: ProcessCell<Option<OnBuffer>> = ProcessCell::new(None);
+
+/// Shows `on_buffer` the buffers of system calls, and of the calls of glibc in each file whose start `is_watched`.
+pub fn watch_buffers(cx: &mut Cx, is_watched: fn(u64) -> bool, on_buffer: OnBuffer) {
+    ON_BUFFER.set(Some(on_buffer));
+    interceptors::install(cx, &modules::list(), |file| is_watched(file.extent.start as u64));
+}
+
+/// What takes buffers in place of the check for races.
+#[inline]
+pub(super) fn buffer_watcher() -> Option<OnBuffer> {
+    ON_BUFFER.get().filter(|_| !super::is_instrumented())
+}
 
 /// Keeps track of the order between threads from here on. No race is reported.
 pub fn start(cx: &mut Cx) {

@@ -46,7 +46,14 @@ fn a_search_that_could_not_see_all_the_code_is_not_complete() {
 
 #[test]
 fn threads_that_race_within_glibc_are_not_proved() {
-    let program = optimised("switching/copies.c");
-    assert_eq!(explore(&program).arg("locked").passes()["complete"], true);
-    assert_eq!(explore(&program).arg("racing").search().assert_status(3).json()["limits"], json!(["unprobed"]));
+    let library = Program::new("switching/copies.c").flags(["-O2", "-shared", "-fPIC"]).build();
+    // The second program's `main` is the library's.
+    let linked = Program::from_text("empty.c", "int unused;").flags([library.to_str().unwrap()]).build();
+    each(&[optimised("switching/copies.c"), linked], |program| {
+        for function in ["memset", "snprintf", "read"] {
+            assert_eq!(explore(program).args([function, "locked"]).passes()["complete"], true);
+            let racing = explore(program).args([function, "racing"]).search();
+            assert_eq!(racing.assert_status(3).json()["limits"], json!(["unprobed"]));
+        }
+    });
 }

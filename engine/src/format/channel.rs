@@ -37,6 +37,8 @@ pub mod option {
     pub const QUIET: u32 = 1;
     /// It is a search, so nobody will send the first process a signal.
     pub const UNATTENDED: u32 = 1 << 1;
+    /// The runs belong to a search of all schedules, which has to see the buffers that the program passes to glibc.
+    pub const WATCHES_BUFFERS: u32 = 1 << 2;
 }
 
 /// Bits of [`Facts::flags`].

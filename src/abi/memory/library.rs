@@ -2,7 +2,8 @@
 //!
 //! Every program pays for these exports, and so does our own code, so each is a test and a jump to the next
 //! library's function. An allocation is looked at only in an instrumented program or for a fault, and a string
-//! function only when instrumented code or the library of `std::string` calls it, or an executable under `explore`.
+//! function only when instrumented code or the library of `std::string` calls it, or an executable that has freed
+//! a large block.
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
@@ -12,7 +13,7 @@ use unthread_engine::memory::cell::Kind;
 
 use crate::cx::Cx;
 use crate::monitor::states;
-use crate::patch::{freed, sharing};
+use crate::patch::freed;
 use crate::race::{self, access, heap, prebuilt};
 use crate::runtime::faults;
 use crate::sched::call_out;
@@ -118,8 +119,8 @@ fn allocates(cx: &mut Cx, function: &str, allocate: impl FnOnce(&mut Cx) -> usiz
 }
 
 fn uses(cx: &mut Cx, address: usize, size: usize, kind: Kind) {
-    let record = if race::is_instrumented() { access::for_caller } else { sharing::on_buffer };
-    record(cx, address as u64, size as u64, kind);
+    let check = if race::is_instrumented() { access::for_caller } else { freed::check_buffer };
+    check(cx, address as u64, size as u64, kind);
 }
 
 fn reads(cx: &mut Cx, address: usize, size: usize) {

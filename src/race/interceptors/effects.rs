@@ -8,7 +8,7 @@ use unthread_engine::memory::conversions::{self, Precision, Printed, Scanned, WI
 
 use crate::cx::Cx;
 use crate::race::buffers::LONGEST;
-use crate::race::{access, libc_locks};
+use crate::race::{access, libc_locks, unordered};
 use crate::sched::call_out;
 use crate::sys::arch::{ThunkFrame, VaList};
 use crate::sys::glibc;
@@ -163,6 +163,9 @@ pub fn apply(cx: &mut Cx, frame: &ThunkFrame, effects: &[Effect], function: Call
             Effect::Print(format) | Effect::Scan(format) if words.get(format) == 0 => {}
             Effect::Print(format) => print(cx, words.pointer(format), words.pointer(format + 1).read()),
             Effect::Scan(format) => scan(cx, words.pointer(format), kept?, words.get(RESULT) as c_int),
+            // No step shows these locks to a search of schedules, so they must not hide the accesses around them.
+            Effect::Stream(_) | Effect::Stdin | Effect::Stdout | Effect::Lock(_) | Effect::Register(_)
+                if unordered::buffer_watcher().is_some() => {}
             Effect::Stream(index) => libc_locks::hold_stream(cx, words.get(index)),
             Effect::Stdin => libc_locks::hold_stream(cx, glibc::standard_streams()[0]),
             Effect::Stdout => libc_locks::hold_stream(cx, glibc::standard_streams()[1]),
@@ -191,7 +194,7 @@ pub fn va_list_form(name: &CStr, effects: &[Effect]) -> Option<CString> {
 }
 
 fn check(cx: &mut Cx, start: User<u8>, size: usize, kind: Kind) {
-    access::in_library_call(cx, start.key(), size.min(LONGEST) as u64, kind);
+    unordered::buffer_watcher().unwrap_or(access::in_library_call)(cx, start.key(), size.min(LONGEST) as u64, kind);
 }
 
 /// The bytes of a string with its terminator, or of its first `limit` characters.

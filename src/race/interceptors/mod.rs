@@ -1,7 +1,8 @@
 //! The buffers and the locks of glibc's functions.
 //!
-//! Exporting some hundreds of functions would slow every program. So once instrumented code is loaded, the files'
-//! imports of the functions in [`table`] are redirected to thunks, which apply the [`effects`] of the function's row.
+//! Exporting some hundreds of functions would slow every program. So once instrumented code is loaded, or under
+//! `explore`, the files' imports of the functions in [`table`] are redirected to thunks, which apply the [`effects`] of
+//! the function's row.
 
 mod effects;
 pub mod imports;
@@ -17,18 +18,20 @@ use unthread_engine::format::report::Module;
 
 use self::effects::Effect;
 use self::imports::{Import, Imports};
-use self::table::TABLE;
+use self::table::{EXPORTED, TABLE};
 use crate::cx::Cx;
 use crate::sched::{end, entry};
 use crate::sys::arch::{self, ThunkFrame, ThunkResult};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
 
-/// The number of names in the table. Each has a thunk.
-const THUNKS: usize = {
+/// Each name in the tables has a thunk.
+const THUNKS: usize = count_names(TABLE) + count_names(EXPORTED);
+
+const fn count_names(table: &[(&str, &[Effect])]) -> usize {
     let (mut count, mut row) = (0, 0);
-    while row < TABLE.len() {
-        let mut names = TABLE[row].0.as_bytes();
+    while row < table.len() {
+        let mut names = table[row].0.as_bytes();
         while let [first, rest @ ..] = names {
             count += (*first == b' ') as usize;
             names = rest;
@@ -36,7 +39,7 @@ const THUNKS: usize = {
         (count, row) = (count + 1, row + 1);
     }
     count
-};
+}
 
 /// By thunk: the function that the program has imported. Threads that are not under control read it too.
 static TARGETS: [AtomicUsize; THUNKS] = [const { AtomicUsize::new(0) }; THUNKS];
@@ -73,12 +76,13 @@ struct Row {
     effects: &'static [Effect],
 }
 
-/// Redirects the imports of the loaded files, where that is not done yet.
-pub fn install(cx: &mut Cx, modules: &[Module]) {
-    let names = TABLE.iter().flat_map(|&(names, effects)| names.split(' ').map(move |name| (name.as_bytes(), effects)));
+/// Redirects the imports of the loaded files that are wanted, where that is not done yet.
+pub fn install(cx: &mut Cx, modules: &[Module], is_wanted: impl Fn(&Imports<'_>) -> bool) {
+    let table = TABLE.iter().chain(if super::is_instrumented() { &[] } else { EXPORTED });
+    let names = table.flat_map(|&(names, effects)| names.split(' ').map(move |name| (name.as_bytes(), effects)));
     let rows: Map<_, _> = names.enumerate().map(|(thunk, (name, effects))| (name, Row { thunk, effects })).collect();
     // SAFETY: no other thread runs, and so none unloads a file, until this function returns.
-    for file in unsafe { Imports::of_all() }.into_iter().filter(Imports::is_instrumented) {
+    for file in unsafe { Imports::of_all() }.into_iter().filter(is_wanted) {
         let change = |import: &Import<'_>| {
             let row = *rows.get(import.name.to_bytes()).filter(|_| !import.is_defined_here)?;
             is_intercepted(&file, import, row, modules)
@@ -87,7 +91,7 @@ pub fn install(cx: &mut Cx, modules: &[Module]) {
         let changes: Vec<_> = file.list.iter().filter_map(change).collect();
         // SAFETY: a thunk passes its arguments on to the function that the slot stands for.
         if !unsafe { file.redirect(&changes) } {
-            end::unsupported(cx, "an instrumented program that may not call `mprotect`");
+            end::unsupported(cx, "checking the calls of glibc in a program that may not call `mprotect`");
         }
     }
 }

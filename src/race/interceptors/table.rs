@@ -270,3 +270,20 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("__register_atfork", &[Register(FORK_HANDLERS)]),
     ("fork", &[Lock(FORK_HANDLERS)]),
 ];
+
+/// The functions that the library exports. Those exports check only the calls of instrumented code.
+#[rustfmt::skip]
+pub const EXPORTED: &[(&str, &[Effect])] = &[
+    ("memcpy memmove mempcpy __memcpy_chk __memmove_chk", &[Read(1, Length(2)), Write(0, Length(2))]),
+    ("memset __memset_chk", &[Write(0, Length(2))]),
+    ("bzero explicit_bzero", &[Write(0, Length(1))]),
+    ("memcmp bcmp", &[Read(0, Length(2)), Read(1, Length(2))]),
+    ("memchr", &[Read(0, Length(2))]),
+    ("strlen strchr strrchr strdup", &[Read(0, Text)]),
+    ("strnlen strndup", &[Read(0, TextUpTo(1))]),
+    ("strcmp", &[Read(0, Text), Read(1, Text)]),
+    ("strncmp", &[Read(0, TextUpTo(2)), Read(1, TextUpTo(2))]),
+    ("strcpy stpcpy strcat __strcpy_chk __strcat_chk", &[Read(1, Text), Call(Always), Write(0, Text)]),
+    ("strncpy __strncpy_chk", &[Read(1, TextUpTo(2)), Write(0, Length(2))]),
+    ("strncat", &[Read(1, TextUpTo(2)), Call(Always), Write(0, Text)]),
+];

@@ -9,6 +9,7 @@ use unthread_engine::model::settings::{MemoryModel, Settings};
 
 use super::options::{ProgramArgs, SearchArgs, search_settings};
 use crate::campaign::{Campaign, Mode};
+use crate::launch::Target;
 use crate::search::{ExhaustiveOptions, dpor, states};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -88,7 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         graph: args.graph,
     };
     let mode = Mode::Exhaustive { allows_deadlocks: options.no_deadlocks };
-    let campaign = Campaign::new(target.clone(), &options.search, mode)?;
+    let campaign = Campaign::new(Target { watches_buffers: true, ..target.clone() }, &options.search, mode)?;
     match campaign.run(|campaign| dpor::search(campaign, &options)) {
         Err(error) if error.is::<dpor::ObservesState>() => states::explore(target, &options),
         concluded => concluded?.finish(),
