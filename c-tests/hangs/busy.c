@@ -49,6 +49,28 @@ static void *hog(void *unused) {
     return unused;
 }
 
+// There is no loop, and 2^60 calls would never end.
+__attribute__((noinline, optimize("no-optimize-sibling-calls"))) static void descend(int depth) {
+    rounds++;
+    if (depth == 0 || stop) return;
+    descend(depth - 1);
+    descend(depth - 1);
+}
+
+static void *recurse(void *unused) {
+    descend(60);
+    return unused;
+}
+
+// A round is 1,000 instructions.
+static void *stride(void *unused) {
+    while (!stop) {
+        __asm__ volatile(".rept 1000; inc %%eax; .endr" ::: "rax", "cc");
+        rounds++;
+    }
+    return unused;
+}
+
 static void ring(int number) { stop = number; }
 
 int main(int argc, char **argv) {
@@ -65,7 +87,12 @@ int main(int argc, char **argv) {
     } else if (strcmp(argv[1], "cycles") == 0) {
         join(spawn(wait_for_cycles, NULL));
     } else {
-        pthread_t worker = spawn(strcmp(argv[1], "sum") == 0 ? sum : strcmp(argv[1], "hog") == 0 ? hog : count, NULL);
+        void *(*work)(void *) = count;
+        if (strcmp(argv[1], "sum") == 0) work = sum;
+        if (strcmp(argv[1], "hog") == 0) work = hog;
+        if (strcmp(argv[1], "recurse") == 0) work = recurse;
+        if (strcmp(argv[1], "stride") == 0) work = stride;
+        pthread_t worker = spawn(work, NULL);
         usleep(2000);
         while (atomic_exchange(&lock, 1)) {
         }

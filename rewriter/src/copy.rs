@@ -1,6 +1,6 @@
 //! Writes the probed copies of a function.
 //!
-//! The *light* copy has probes at loops and at locked instructions. The *full* copy has one at every plain access
+//! The *light* copy has probes at loops, calls and locked instructions. The *full* copy has one at every plain access
 //! too. A word of the running thread's TLS selects the copy at each entry, so a run chooses without changing code.
 //!
 //! A probe is a countdown or a test in line. Its rare branch leads to a stub after the copies:
@@ -44,6 +44,8 @@ const DECREMENT_ECX: &[u8] = &[0x8d, 0x49, 0xff];
 
 /// Instructions on a word in memory: the opcode, and the register field of the byte after it.
 const DECREMENT: [u8; 2] = [0xff, 1];
+const SUBTRACT_BYTE: [u8; 2] = [0x83, 5];
+const SUBTRACT: [u8; 2] = [0x81, 5];
 const COMPARE_WITH_BYTE: [u8; 2] = [0x83, 7];
 const LOAD_ECX: [u8; 2] = [0x8b, 1];
 const STORE_ECX: [u8; 2] = [0x89, 1];
@@ -51,8 +53,10 @@ const STORE_ECX: [u8; 2] = [0x89, 1];
 /// The words that each thread has for the probes, as offsets from its thread pointer.
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadWords {
-    /// How many more rounds of loops pass before one calls the hook.
-    pub rounds_left: i32,
+    /// For how many more nanoseconds rounds of loops pass before one calls the hook.
+    pub round_time_left: i32,
+    /// The same for calls.
+    pub call_time_left: i32,
     /// Unless it is zero, locked instructions call the hook.
     pub probes_locked: i32,
     /// Unless it is zero, the thread runs the full copies.
@@ -240,11 +244,30 @@ impl Writer<'_> {
         self.put_open_jump(JUMP)
     }
 
+    /// Takes `time` off the thread's word, and writes an open jump that is taken if less was left.
+    fn put_charge(&mut self, offset: i32, time: u16, live_flags: u8) -> usize {
+        let word = Word::OfThread(offset);
+        match i8::try_from(time) {
+            // A subtraction would change flags that the code still needs. Such loops are rare, and short.
+            _ if live_flags != 0 => return self.put_countdown(word, live_flags),
+            Ok(time) => {
+                self.put_on_word(SUBTRACT_BYTE, word);
+                self.put(&time.to_le_bytes());
+            }
+            Err(_) => {
+                self.put_on_word(SUBTRACT, word);
+                self.put(&u32::from(time).to_le_bytes());
+            }
+        }
+        self.put_open_jump(JUMP_IF_NEGATIVE)
+    }
+
     fn put_probe(&mut self, instruction: &Instruction, operand: Operand, is_full: bool) {
         let (words, live_flags) = (self.layout.thread_words, instruction.live_flags);
         let mut countdown = instruction.address;
         let jump_end = match (operand.kind(), self.layout.countdowns) {
-            (Kind::Loop, _) => self.put_countdown(Word::OfThread(words.rounds_left), live_flags),
+            (Kind::Loop, _) => self.put_charge(words.round_time_left, instruction.round_time, live_flags),
+            (Kind::Call, _) => self.put_charge(words.call_time_left, instruction.call_time, live_flags),
             (Kind::Locked, _) => self.put_test(words.probes_locked, live_flags),
             (_, Some(first)) if is_full => {
                 countdown = first + u64::from(self.countdowns) * WORD_SIZE;
@@ -269,6 +292,9 @@ impl Writer<'_> {
             let probes = self.code.len() as u32;
             if instruction.counts_round {
                 self.put_probe(instruction, Operand::LOOP, is_full);
+            }
+            if instruction.call_time != 0 {
+                self.put_probe(instruction, Operand::CALL, is_full);
             }
             // A string move reads its second operand before it writes its first.
             for operand in instruction.accesses.into_iter().rev().flatten() {

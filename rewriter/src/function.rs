@@ -5,6 +5,7 @@ use core::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
+use crate::cost;
 use crate::image::Image;
 use crate::instruction::{self, ALL_FLAGS, Flow, FrameUse, Instruction};
 use crate::module::Module;
@@ -89,6 +90,7 @@ impl<'a> Function<'a> {
         function.link_jumps(module)?;
         function.find_orphans()?;
         function.find_live_flags(module);
+        cost::estimate(&mut function.instructions);
         function.claim_padding(bytes);
         Ok(function)
     }

@@ -57,6 +57,9 @@ pub struct Instruction {
     /// Control can come here from outside the function's own jumps.
     pub is_entry: bool,
     pub counts_round: bool,
+    /// The nanoseconds that are charged here for a round, and for the way to a call or a return. Zero is no charge.
+    pub round_time: u16,
+    pub call_time: u16,
     pub accesses: [Option<Operand>; 2],
 }
 
@@ -94,6 +97,8 @@ impl Instruction {
             is_padding: matches!(decoded.mnemonic(), Mnemonic::Nop | Mnemonic::Int3 | Mnemonic::Ud2),
             is_entry: false,
             counts_round: false,
+            round_time: 0,
+            call_time: 0,
             accesses: [None; 2],
         })
     }

@@ -16,6 +16,7 @@
 extern crate alloc;
 
 pub mod copy;
+mod cost;
 pub mod function;
 pub mod image;
 mod instruction;

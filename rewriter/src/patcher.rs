@@ -22,7 +22,7 @@ use crate::module::Module;
 
 pub const PAGE: u64 = 4096;
 /// The most that the new code has been seen to need for a byte of the old is about half of these.
-const LIGHT_GROWTH: u64 = 6;
+const LIGHT_GROWTH: u64 = 10;
 const FULL_GROWTH: u64 = 32;
 const SMALLEST_AREA: u64 = 64 << 10;
 const LARGEST_AREA: u64 = 512 << 20;

@@ -16,6 +16,8 @@ pub enum Kind {
     Modify,
     /// An atomic read-modify-write.
     Locked,
+    /// A call, or the end of a long function. It only counts time.
+    Call,
 }
 
 /// The encodings of the registers that string instructions and stack frames use.
@@ -47,6 +49,7 @@ impl Operand {
     pub const REPEATED: u8 = 4;
     pub const LOOP: Operand =
         Operand { displacement: 0, base: register::NONE, index: register::NONE, details: 0, size: 0 };
+    pub const CALL: Operand = Operand { details: (Kind::Call as u8) << 4, ..Operand::LOOP };
 
     #[inline]
     pub fn kind(self) -> Kind {
@@ -55,7 +58,8 @@ impl Operand {
             1 => Kind::Read,
             2 => Kind::Write,
             3 => Kind::Modify,
-            _ => Kind::Locked,
+            4 => Kind::Locked,
+            _ => Kind::Call,
         }
     }
 

@@ -6,6 +6,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
+use unthread_engine::format::channel::option;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Annotation, Object, Report, Role};
 use unthread_engine::job::Record;
@@ -18,7 +19,7 @@ use super::accesses::Access;
 use super::{code, sharing};
 use crate::cx::Cx;
 use crate::race::prebuilt::STRING_CODE;
-use crate::sched::{backtrace, call_out, config, end, entry, explain, hooks, me, op, step};
+use crate::sched::{backtrace, call_out, channel, config, end, entry, explain, hooks, me, op, step};
 use crate::sys::arch;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
@@ -33,6 +34,8 @@ const OVERHEAD: u64 = 128;
 const WIDEST_CHECKED: u64 = 16;
 /// Natively a block of this size is unmapped when it is freed, so that even a use within glibc crashes.
 const UNMAPPED_NATIVELY: u64 = 128 << 10;
+/// Unwinding costs many times what `free` does, so a run that is expected to pass gives up on it after so many.
+const STACKS_IN_A_SHORT_LOG: u64 = 50_000;
 
 struct Block {
     size: u64,
@@ -46,10 +49,12 @@ pub struct Quarantine {
     blocks: BTreeMap<u64, Block>,
     oldest_first: VecDeque<u64>,
     bytes: u64,
+    frees: u64,
 }
 
 impl Quarantine {
-    pub const NEW: Quarantine = Quarantine { blocks: BTreeMap::new(), oldest_first: VecDeque::new(), bytes: 0 };
+    pub const NEW: Quarantine =
+        Quarantine { blocks: BTreeMap::new(), oldest_first: VecDeque::new(), bytes: 0, frees: 0 };
 
     #[inline]
     fn containing(&self, address: u64) -> Option<u64> {
@@ -85,7 +90,9 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
         call_out(cx, free, [block]);
         return;
     }
-    let stack = if config::record() >= Record::Report { backtrace::of(cx, me()) } else { Vec::new() };
+    cx.quarantine.frees += 1;
+    let is_long = cx.quarantine.frees > STACKS_IN_A_SHORT_LOG && channel::has_option(option::SHORT_LOG);
+    let stack = if config::record() >= Record::Report && !is_long { backtrace::of(cx, me()) } else { Vec::new() };
     cx.quarantine.blocks.insert(address, Block { size, thread: me(), site, stack });
     cx.quarantine.oldest_first.push_back(address);
     cx.quarantine.bytes += size + OVERHEAD;

@@ -17,14 +17,19 @@ pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
         // SAFETY: a plain access has a countdown of its own, in its file's mapping.
         unsafe { Countdown::reset(probe.countdown(at)) }
     });
-    if kind == Kind::Loop {
-        loops::call_after(loops::LONG_PERIOD);
+    match kind {
+        Kind::Loop => loops::call_after(loops::LONG_PERIOD),
+        Kind::Call => loops::count_calls_for(loops::LONG_PERIOD),
+        _ => {}
     }
     if !arch::is_controlled() {
         return;
     }
     // SAFETY: probes are only in the program's code, and the thread is under control.
     let cx = &mut unsafe { Cx::enter() };
+    if kind == Kind::Call {
+        return frame.enter(instruction, || loops::on_calls(cx));
+    }
     let (address, size) = probe.access(at, &frame.registers);
     let access = Access { kind, address, size, instruction };
     if kind == Kind::Loop || !race::is_instrumented() {

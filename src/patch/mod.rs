@@ -131,7 +131,6 @@ pub fn begin_choosing(cx: &mut Cx) {
         freed::HOLDS_FREED.set(true);
         if cx.switching.finds_sharing {
             race::unordered::start(cx);
-            sharing::watch_buffers();
         }
     }
     // A process that makes one run has only the probes of that run.
@@ -152,7 +151,7 @@ pub fn log_switching(cx: &mut Cx) {
 /// Selects the probes of the running thread.
 #[inline]
 pub fn begin_thread(cx: &mut Cx) {
-    loops::begin_thread();
+    loops::begin_thread(cx);
     select_probes(cx.switching.level);
 }
 

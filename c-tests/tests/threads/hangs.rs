@@ -68,7 +68,7 @@ fn a_spin_that_nothing_can_end_is_a_livelock_with_its_place() {
 #[test]
 fn a_busy_thread_is_preempted_at_the_same_place_in_every_replay() {
     let program = Program::new("hangs/busy.c").flags(["-O2"]).build();
-    each(&["count", "sum", "hog", "timer", "spin"], |name| {
+    each(&["count", "sum", "hog", "recurse", "timer", "spin"], |name| {
         for level in 0..3 {
             let rounds = || run_with(&program, &seed_of(0x09, 1, level)).arg(name).output();
             let first = rounds();
@@ -96,9 +96,18 @@ fn a_loop_whose_progress_no_probe_shows_is_no_livelock() {
 fn computing_takes_virtual_time() {
     let program = Program::new("cases/verdicts/stress_for_a_while.c").flags(["-O2"]).build();
     let output = run_with(&program, &seed_of(0x09, 1, 0)).output();
-    // 0.2 s, at 50,000 ns for each round.
+    // 0.2 s, at 100,000 ns for each round.
     let rounds: u32 = output.assert_status(0).stdout.trim().parse().unwrap();
-    assert!((3_000..5_000).contains(&rounds), "{output}");
+    assert!((1_500..2_500).contains(&rounds), "{output}");
+}
+
+#[test]
+fn a_long_round_takes_more_virtual_time_than_a_short_one() {
+    let program = Program::new("hangs/busy.c").flags(["-O2"]).build();
+    let output = run_with(&program, &seed_of(0x09, 1, 0)).arg("stride").output();
+    // 2 ms and at most the 4 ms of a turn, at 250 ns for each round.
+    let rounds: u32 = output.assert_status(0).stdout.trim().parse().unwrap();
+    assert!((7_000..30_000).contains(&rounds), "{output}");
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub type Hit = (Kind, u64, u64, u64);
 
 thread_local! {
     /// In the order of [`ThreadWords`].
-    pub static WORDS: [Cell<i32>; 3] = const { [const { Cell::new(0) }; 3] };
+    pub static WORDS: [Cell<i32>; 4] = const { [const { Cell::new(0) }; 4] };
     static HITS: RefCell<Vec<Hit>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -112,7 +112,12 @@ fn thread_words() -> ThreadWords {
     // SAFETY: the first word of a thread's descriptor points to it.
     unsafe { asm!("mov {}, fs:[0]", out(reg) thread_pointer) };
     let first = WORDS.with(|words| words.as_ptr() as u64).wrapping_sub(thread_pointer) as i32;
-    ThreadWords { rounds_left: first, probes_locked: first + 4, probes_plain: first + 8 }
+    ThreadWords {
+        round_time_left: first,
+        call_time_left: first + 4,
+        probes_locked: first + 8,
+        probes_plain: first + 12,
+    }
 }
 
 /// Keeps the flags and the general registers, which are all that the tests' functions use.
@@ -146,6 +151,7 @@ extern "C" fn note(registers: &[u64; 16], return_address: u64) {
         let probe = (at as *const Probe).read_unaligned();
         match probe.kind() {
             Kind::Loop => WORDS.with(|words| words[0].set(0)),
+            Kind::Call => WORDS.with(|words| words[1].set(0)),
             Kind::Locked => {}
             _ => (probe.countdown(at) as *mut i32).write(0),
         }

@@ -5,7 +5,8 @@ use unthread_rewriter::probe::Kind;
 use crate::loaded::{Loaded, WORDS};
 
 fn select(locked: bool, plain: bool) {
-    WORDS.with(|words| words.iter().zip([false, locked, plain]).for_each(|(word, value)| word.set(value.into())));
+    WORDS
+        .with(|words| words.iter().zip([false, false, locked, plain]).for_each(|(word, value)| word.set(value.into())));
 }
 
 #[test]
@@ -35,6 +36,25 @@ fn the_threads_words_select_the_probes_and_each_names_its_access() {
     select(true, true);
     let all = [round, read(16), modify, round, read(8), modify, locked, (Kind::Write, 25, at, 3)];
     assert_eq!(loaded.call(&mut data).1, all);
+}
+
+#[test]
+fn rounds_and_calls_are_charged_for_the_shortest_way_to_them() {
+    let increments = |count: usize| [0x48, 0xff, 0xc0].repeat(count);
+    // mov ecx, 10; 37 increments; jz over the next 20; dec ecx; jnz to the first increment
+    let round = [increments(37), vec![0x74, 60], increments(20), vec![0xff, 0xc9, 0x0f, 0x85]].concat();
+    let back = (-(round.len() as i32 + 4)).to_le_bytes();
+    // 28 increments; call the next function; ret
+    let caller = [&[0xb9, 10, 0, 0, 0], &round[..], &back, &increments(28), &[0xe8, 1, 0, 0, 0, 0xc3]].concat();
+    // add rax, [rdi]; 998 increments; ret
+    let callee = [vec![0x48, 0x03, 0x07], increments(998), vec![0xc3]].concat();
+    let loaded = Loaded::new(&[&caller, &callee]);
+    assert_eq!(loaded.patch(Probes::Full).left_alone, 0);
+    select(false, false);
+    WORDS.with(|words| words[..2].iter().for_each(|word| word.set(1_000)));
+    assert_eq!(loaded.call(&mut [0]).1, []);
+    let spent = WORDS.with(|words| [0, 1].map(|index| 1_000 - words[index].get()));
+    assert_eq!(spent, [10 * 40 / 4, (40 + 28 + 1 + 16) / 4 + 1_000 / 4]);
 }
 
 /// Instructions that use only rax, rdx, the flags, the red zone and the 32 bytes at rdi; and whether each accesses those.
@@ -128,7 +148,7 @@ proptest! {
             select(true, plain);
             let (patched, hits) = loaded.call(&mut actual);
             prop_assert_eq!((patched, actual), (result, expected));
-            let probed = hits.iter().filter(|hit| hit.0 != Kind::Loop).count() as u64;
+            let probed = hits.iter().filter(|hit| !matches!(hit.0, Kind::Loop | Kind::Call)).count() as u64;
             prop_assert!(!plain || probed == accesses, "{probed} of {accesses}");
         }
     }

@@ -110,7 +110,8 @@ impl Watch {
         }
         // The thread may have been interrupted while it judged the samples.
         let mut samples = self.samples.try_borrow_mut().ok()?;
-        let activity = (arch::with_probe_words(|words| words.rounds_left.get()), program_state::system_calls());
+        let time_left = arch::with_probe_words(|words| words.round_time_left.get() ^ words.call_time_left.get() << 16);
+        let activity = (time_left, program_state::system_calls());
         // A debugger may keep a thread at one place for any time.
         if self.activity.replace(activity) != activity || quiet == 0 || hooks::is_set(hooks::DEBUGGER) {
             samples.clear();

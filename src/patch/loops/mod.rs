@@ -1,7 +1,8 @@
-//! What the probes at the heads of loops do: charge time for computing, preempt a busy thread, and find a spin.
+//! What the probes at loops and calls do: charge time for computing, preempt a busy thread, and find a spin.
 //!
-//! Each thread counts its rounds down, and calls [`on_probe`] when the count runs out. The count is the same in every
-//! replay, and so is all that is decided here.
+//! Each round of a loop and each call takes the estimated time of its instructions off a count of the thread's. The
+//! thread calls [`on_probe`] or [`on_calls`] when that runs out. The counts are the same in every replay, and so is all
+//! that is decided here. All times in this file are such estimates, in nanoseconds.
 
 mod trace;
 
@@ -22,27 +23,24 @@ use crate::sched::{channel, hooks, me, op, program_state, step, time};
 use crate::sys::arch::{self, ProbeFrame};
 use crate::{race, signal};
 
-/// What a round costs in virtual time, in nanoseconds: about as much as in a short loop on a real processor.
-const ROUND_TIME: u64 = 1;
-
-/// The rounds from one call to the next: few just after a step, when a spin is likely to begin, and then many.
-/// Both have many divisors, so that calls meet a spin with inner loops at the same place each time.
+/// The time from one call of the hook to the next: short just after a step, when a spin is likely to begin, and then
+/// long. Both have many divisors, so that the hook tends to meet a spin with inner loops at the same place.
 const SHORT_PERIOD: u64 = 840;
 pub const LONG_PERIOD: u64 = 18 * SHORT_PERIOD;
 
-/// The rounds without a step after which a thread is preempted, if computing takes time in the run;
+/// The time without a step after which a thread is preempted, if computing takes time in the run;
 const TIME_SLICE: u64 = 8 * LONG_PERIOD;
 /// in the search of schedules, where each preemption is one more step to order;
 const EXHAUSTIVE_TIME_SLICE: u64 = 16_000_000;
 /// and otherwise, for the first time in a row. Seeds and files from before there was preemption keep their runs up to this bound.
-const LONGEST_TIME_SLICE: u64 = 250_000_000;
+const LONGEST_TIME_SLICE: u64 = 500_000_000;
 
 /// A strategy may let a preempted thread go on, so that a short computation can end before any other step. But a slice
 /// costs as much as many steps, so after this many slices in a row the thread has to stand back.
 const OPTIONAL_PREEMPTIONS: u64 = 32;
 
-/// A spin in instrumented code takes a step of its own within this many rounds.
-const INSTRUMENTED_ROUNDS: u64 = 65_536;
+/// A spin in instrumented code takes a step of its own within this time.
+const INSTRUMENTED_TIME: u64 = 65_536;
 /// How many bytes of the stack a sample covers, and how many samples a thread keeps.
 const SAMPLE_DEPTH: usize = 256;
 const MOST_SAMPLES: usize = 4_096;
@@ -50,7 +48,7 @@ const MOST_SAMPLES: usize = 4_096;
 const LONGEST_BACKOFF: u32 = 1_024;
 
 pub struct Loops {
-    /// Whether rounds count for time and preemption. They do from a point in the run that is the same in every replay.
+    /// Whether computing counts for time and preemption. It does from a point in the run that is the same in every replay.
     is_counting: bool,
     threads: Vec<Thread>,
     sites: Option<Map<u64, Site>>,
@@ -66,15 +64,15 @@ struct Thread {
     /// The thread's steps and the program's system calls at the latest call from the thread.
     steps: u64,
     system_calls: u64,
-    /// The rounds since its latest step. Steps at probes do not count, or they would keep a busy thread running.
-    rounds_in_slice: u64,
+    /// Its time since its latest step. Steps at probes do not count, or they would keep a busy thread running.
+    time_in_slice: u64,
     /// Its preemptions since that step.
     slices: u64,
-    /// The step at which the thread was last switched to, and its rounds since then.
+    /// The step at which the thread was last switched to, and its time since then.
     turn: u64,
-    rounds_in_turn: u64,
-    /// The rounds since the thread last called the library or the kernel, and hashes of its state during those.
-    undisturbed_rounds: u64,
+    time_in_turn: u64,
+    /// Its time in loops since it last called the library or the kernel, and hashes of its state during that.
+    undisturbed_time: u64,
     samples: Set<u64>,
 }
 
@@ -87,11 +85,11 @@ struct Site {
     has_spun: bool,
 }
 
-/// Starts the count of rounds afresh, with the thread that is the only one so far.
+/// Starts the counts afresh, with the thread that is the only one so far.
 #[inline]
 pub fn begin_counting(cx: &mut Cx) {
     *cx.loops = Loops { is_counting: true, ..Loops::NEW };
-    begin_thread();
+    begin_thread(cx);
 }
 
 #[inline]
@@ -100,13 +98,26 @@ pub fn is_counting(cx: &Cx) -> bool {
 }
 
 #[inline]
-pub fn begin_thread() {
+pub fn begin_thread(cx: &Cx) {
     call_after(SHORT_PERIOD);
+    count_calls_for(call_period(cx));
 }
 
 #[inline]
-pub fn call_after(rounds: u64) {
-    arch::with_probe_words(|words| words.rounds_left.set(rounds as i32 - 1));
+pub fn call_after(time: u64) {
+    arch::with_probe_words(|words| words.round_time_left.set(time as i32 - 1));
+}
+
+#[inline]
+pub fn count_calls_for(time: u64) {
+    arch::with_probe_words(|words| words.call_time_left.set(time as i32 - 1));
+}
+
+/// The hook leaves bytes on the stack that make a thread's states seem to differ. So where computing takes no time, as
+/// in an exhaustive search, calls come to the hook only often enough to preempt a thread.
+#[inline]
+fn call_period(cx: &Cx) -> u64 {
+    if cx.switching.compute_time { LONG_PERIOD } else { EXHAUSTIVE_TIME_SLICE / 4 }
 }
 
 /// Whether every probe is to call [`on_probe`].
@@ -147,7 +158,45 @@ fn site(cx: &mut Cx, instruction: u64) -> &mut Site {
     cx.loops.sites.get_or_insert_default().entry(instruction).or_default()
 }
 
+/// The running thread's calls have used up a period.
+#[inline(never)]
+pub fn on_calls(cx: &mut Cx) {
+    let mut period = call_period(cx);
+    // Which functions of an instrumented program have probes depends on the settings, and a trace needs time to stand still.
+    if !race::is_instrumented() && !is_tracing(cx) {
+        catch_up(cx);
+        if is_slice_over(cx) {
+            end_time_slice(cx);
+            // The next slice ends at another place, since the thread may hold a spin lock at this one.
+            period += running(cx).slices % SHORT_PERIOD;
+        }
+        charge(cx, period);
+    }
+    count_calls_for(period);
+}
+
 fn count_rounds(cx: &mut Cx, instruction: u64) {
+    catch_up(cx);
+    let undisturbed_time = running(cx).undisturbed_time;
+    let mut period = if undisturbed_time < 4 * SHORT_PERIOD { SHORT_PERIOD } else { LONG_PERIOD };
+    if is_slice_over(cx) {
+        end_time_slice(cx);
+        // As in `on_calls`.
+        period += running(cx).slices % SHORT_PERIOD;
+    } else if undisturbed_time > if race::is_instrumented() { INSTRUMENTED_TIME } else { 0 }
+        && repeats(cx)
+        && is_worth_tracing(site(cx, instruction))
+    {
+        let compares_memory = !site(cx, instruction).has_spun;
+        return begin_trace(cx, Trace::new(cx, instruction, undisturbed_time / 16, compares_memory));
+    }
+    running(cx).undisturbed_time += period;
+    call_after(period);
+    charge(cx, period);
+}
+
+/// Takes note of the steps and system calls since the running thread was last here.
+fn catch_up(cx: &mut Cx) {
     let (steps, latest) = (cx.model.threads[me()].steps, cx.model.threads[me()].op.kind);
     let thread = running(cx);
     let has_stepped = core::mem::replace(&mut thread.steps, steps) != steps;
@@ -155,31 +204,22 @@ fn count_rounds(cx: &mut Cx, instruction: u64) {
     let has_called = has_stepped && (latest.space() != Space::Memory || race::is_instrumented());
     let calls = program_state::system_calls();
     if core::mem::replace(&mut thread.system_calls, calls) != calls || has_called {
-        thread.undisturbed_rounds = 0;
+        thread.undisturbed_time = 0;
         thread.samples.clear();
     }
     if has_called {
-        (thread.rounds_in_slice, thread.slices) = (0, 0);
+        (thread.time_in_slice, thread.slices) = (0, 0);
     }
-    let (undisturbed_rounds, rounds_in_slice) = (thread.undisturbed_rounds, thread.rounds_in_slice);
-    let mut period = if undisturbed_rounds < 4 * SHORT_PERIOD { SHORT_PERIOD } else { LONG_PERIOD };
-    if cx.loops.is_counting && rounds_in_slice >= time_slice(cx) {
-        end_time_slice(cx);
-        // The next slice ends at another place in the loop, since the thread may hold a spin lock at this one.
-        period += 1;
-    } else if undisturbed_rounds > if race::is_instrumented() { INSTRUMENTED_ROUNDS } else { 0 }
-        && repeats(cx)
-        && is_worth_tracing(site(cx, instruction))
-    {
-        let compares_memory = !site(cx, instruction).has_spun;
-        return begin_trace(cx, Trace::new(cx, instruction, undisturbed_rounds / 16, compares_memory));
-    }
-    let thread = running(cx);
-    thread.undisturbed_rounds += period;
-    thread.rounds_in_slice += period;
-    call_after(period);
+}
+
+fn is_slice_over(cx: &mut Cx) -> bool {
+    cx.loops.is_counting && running(cx).time_in_slice >= time_slice(cx)
+}
+
+fn charge(cx: &mut Cx, period: u64) {
+    running(cx).time_in_slice += period;
     if cx.switching.compute_time {
-        time::spend(cx, period * ROUND_TIME);
+        time::spend(cx, period);
         if cx.model.next_deadline() != NEVER {
             channel::note(fact::COUNTED_ROUNDS);
         }
@@ -188,14 +228,14 @@ fn count_rounds(cx: &mut Cx, instruction: u64) {
 }
 
 /// A thread that computes between its steps has no time slices, and could starve the others for a whole phase.
-fn end_long_turn(cx: &mut Cx, rounds: u64) {
+fn end_long_turn(cx: &mut Cx, period: u64) {
     let turn = cx.model.threads.steps - cx.model.threads.steps_in_a_row();
     let thread = running(cx);
-    let earlier = if core::mem::replace(&mut thread.turn, turn) == turn { thread.rounds_in_turn } else { 0 };
-    thread.rounds_in_turn = earlier + rounds;
-    let is_long = thread.rounds_in_turn > OPTIONAL_PREEMPTIONS * TIME_SLICE;
+    let earlier = if core::mem::replace(&mut thread.turn, turn) == turn { thread.time_in_turn } else { 0 };
+    thread.time_in_turn = earlier + period;
+    let is_long = thread.time_in_turn > OPTIONAL_PREEMPTIONS * TIME_SLICE;
     if is_long && !cx.switching.marks_steps && cx.model.threads.runnable_count() > 0 {
-        running(cx).rounds_in_turn = 0;
+        running(cx).time_in_turn = 0;
         channel::note(fact::COUNTED_ROUNDS);
         spinners::stand_back(cx);
     }
@@ -215,13 +255,13 @@ fn time_slice(cx: &mut Cx) -> u64 {
 
 /// Preempts the running thread, if anything else could happen.
 fn end_time_slice(cx: &mut Cx) {
-    let rounds = core::mem::take(&mut running(cx).rounds_in_slice);
+    let computed = core::mem::take(&mut running(cx).time_in_slice);
     signal::timers::resume_idle(cx);
     let may_wake_another = hooks::is_set(hooks::IO | hooks::SPINNERS | hooks::CHECKING | hooks::SIGNAL);
     if may_wake_another || cx.model.has_alarms() || watchdog::holds_others_up(cx) {
         if !cx.switching.compute_time {
             // Otherwise a thread that works until a sleeper stops it would never end.
-            time::spend(cx, rounds * ROUND_TIME);
+            time::spend(cx, computed);
         }
         channel::note(fact::COUNTED_ROUNDS);
         let is_overdue = running(cx).slices > OPTIONAL_PREEMPTIONS && time_slice(cx) == TIME_SLICE;

@@ -24,8 +24,10 @@ use crate::sys::process_cell::ProcessCell;
 #[derive(Clone, Default)]
 #[repr(C)]
 pub struct ProbeWords {
-    /// How many more rounds of loops pass before one calls the hook.
-    pub rounds_left: Cell<i32>,
+    /// For how many more nanoseconds rounds of loops pass before one calls the hook.
+    pub round_time_left: Cell<i32>,
+    /// The same for calls.
+    pub call_time_left: Cell<i32>,
     /// Unless it is zero, locked instructions call the hook.
     pub probes_locked: Cell<u32>,
     /// Unless it is zero, the thread runs the copies that probe plain accesses.
@@ -69,12 +71,14 @@ pub fn with_probe_words<R>(body: impl FnOnce(&ProbeWords) -> R) -> R {
 pub fn without_probes<R>(body: impl FnOnce() -> R) -> R {
     let swap = |other: &ProbeWords| {
         with_probe_words(|words| {
-            words.rounds_left.swap(&other.rounds_left);
+            words.round_time_left.swap(&other.round_time_left);
+            words.call_time_left.swap(&other.call_time_left);
             words.probes_locked.swap(&other.probes_locked);
             words.probes_plain.swap(&other.probes_plain);
         })
     };
-    let saved = ProbeWords { rounds_left: i32::MAX.into(), ..ProbeWords::default() };
+    let saved =
+        ProbeWords { round_time_left: i32::MAX.into(), call_time_left: i32::MAX.into(), ..ProbeWords::default() };
     swap(&saved);
     let result = body();
     swap(&saved);
@@ -94,7 +98,8 @@ pub fn own_tls(thread_pointer: usize) -> [Range<usize>; 3] {
 pub fn probe_word_offsets() -> ThreadWords {
     let offset = |field: usize| words_offset().wrapping_add(field) as i32;
     ThreadWords {
-        rounds_left: offset(core::mem::offset_of!(ProbeWords, rounds_left)),
+        round_time_left: offset(core::mem::offset_of!(ProbeWords, round_time_left)),
+        call_time_left: offset(core::mem::offset_of!(ProbeWords, call_time_left)),
         probes_locked: offset(core::mem::offset_of!(ProbeWords, probes_locked)),
         probes_plain: offset(core::mem::offset_of!(ProbeWords, probes_plain)),
     }
