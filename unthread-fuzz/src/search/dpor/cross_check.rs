@@ -49,8 +49,12 @@ fn sample(campaign: &Campaign, handle: &mut WorkerHandle<'_>) -> Result<bool> {
     Ok(campaign.failures() > known)
 }
 
-/// The search leaves out runs with a second spurious wake-up or too many faults, and says so.
+/// The search leaves out runs with a second spurious wake-up or too many faults, and says so. It also leaves out the
+/// idle rounds of loops, with which an unfair schedule can reach a low limit on steps.
 fn is_within_bounds(campaign: &Campaign, found: &Found) -> Result<bool> {
+    if (1..=found.facts.steps).contains(&campaign.target().settings.max_steps) {
+        return Ok(false);
+    }
     let run = campaign.target().record(&Job { plan: found.job.plan.clone(), record: Record::Steps })?;
     let is_spurious = |choice: ChoiceKind| matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
     let count = |events: &[Event], is_counted: fn(ChoiceKind) -> bool| {
