@@ -46,6 +46,8 @@ parts! {
     inputs,
     stacks,
     mappings,
+    // processes
+    tree,
     // isolation
     isolation,
     // race
@@ -60,7 +62,7 @@ parts! {
     kept,
     stepless_calls,
     outside,
-    allowances,
+    locking,
     descriptors,
     interests,
     // monitor
@@ -72,6 +74,7 @@ parts! {
     observed,
     properties,
     spinners,
+    lock_cycle,
     memory_changes,
     polling,
     verbose,
@@ -85,6 +88,8 @@ parts! {
     // runtime
     requests,
     last_gone,
+    has_just_woken,
+    waits_for_one_child,
 }
 
 /// Storage for parts of the state, which are reached only through a [`Cx`].

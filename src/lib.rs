@@ -21,6 +21,8 @@ mod snapshot;
 
 mod sched;
 
+mod processes;
+
 mod isolation;
 
 mod race;

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::facts::Facts;
 use crate::format::report::Report;
+use crate::format::schedule::ALL_PROCESSES;
 use crate::format::seed::Seed;
 use crate::model::event::Event;
 use crate::model::{SwitchLevel, Switching};
+use crate::strategy::processes::ProcessPlan;
 use crate::strategy::{Strategy, dpor, follow, guided, seeded, states};
 
 /// Where a run's choices come from.
@@ -37,6 +39,21 @@ impl Plan {
             Plan::Explore(plan) => plan.strategy(process),
             Plan::States(_) => Box::new(crate::strategy::Unpreempted),
         }
+    }
+
+    /// Where the order of the processes comes from.
+    pub fn for_processes(&self) -> ProcessPlan<'_> {
+        let followed = match self {
+            Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, .. }) => return ProcessPlan::Seed(*seed),
+            Plan::Explore(plan) => return ProcessPlan::Deviations(&plan.deviations),
+            Plan::Follow(follow::Plan::Strict(schedule)) => schedule.part(ALL_PROCESSES).map(ProcessPlan::Strict),
+            Plan::Follow(follow::Plan::Loose(outline)) => {
+                let part = outline.parts.iter().find(|part| part.process == ALL_PROCESSES);
+                part.map(|part| ProcessPlan::Loose(outline, part))
+            }
+            Plan::States(_) => None,
+        };
+        followed.unwrap_or(ProcessPlan::Unpreempted)
     }
 
     /// Where the run's threads may switch, given what `--switch` says. That overrides a seed, and limits a schedule.

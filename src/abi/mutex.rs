@@ -69,7 +69,7 @@ fn initialise_shared(cx: &mut Cx, mutex: Mutex, mut attributes: libc::pthread_mu
 
 fn lock_until(cx: &mut Cx, mutex: Mutex, clock: clockid_t, time: Time) -> c_int {
     if is_shared(cx, mutex) {
-        return shared::call(cx, real!(pthread_mutex_clocklock), [mutex.address(), clock as usize, time.address()]);
+        return shared::lock(cx, real!(pthread_mutex_clocklock), [mutex.address(), clock as usize, time.address()]);
     }
     if is_waitable(clock) { lock_code(mutex::lock(cx, mutex, until(cx, clock, time)), subject(mutex)) } else { EINVAL }
 }
@@ -92,14 +92,14 @@ export! {
 
     fn pthread_mutex_destroy | __pthread_mutex_destroy(mutex: Mutex) -> c_int {
         if is_shared(cx, mutex) {
-            return shared::call(cx, real!(pthread_mutex_destroy), [mutex.address()]);
+            return shared::destroy(cx, mutex).unwrap_or_else(|error| code(Err(error), subject(mutex)));
         }
         code(mutex::destroy(cx, mutex), subject(mutex))
     }
 
     fn pthread_mutex_lock | __pthread_mutex_lock(mutex: Mutex) -> c_int {
         if is_shared(cx, mutex) {
-            return shared::call(cx, real!(pthread_mutex_lock), [mutex.address()]);
+            return shared::lock(cx, real!(pthread_mutex_lock), [mutex.address()]);
         }
         lock_code(mutex::lock(cx, mutex, Timeout::ENDLESS), subject(mutex))
     }
@@ -121,7 +121,7 @@ export! {
 
     fn pthread_mutex_unlock | __pthread_mutex_unlock(mutex: Mutex) -> c_int {
         if is_shared(cx, mutex) {
-            return shared::call(cx, real!(pthread_mutex_unlock), [mutex.address()]);
+            return shared::unlock(cx, mutex).unwrap_or_else(|error| code(Err(error), subject(mutex)));
         }
         code(mutex::unlock(cx, mutex), subject(mutex))
     }

@@ -59,7 +59,7 @@ fn spawning(cx: &mut Cx, variables: usize, spawn: impl FnOnce(&mut Cx, usize) ->
     if dispatch::is_trapping() {
         return spawn(cx, variables);
     }
-    exec::with_environment(variables, &birth::next_path(), |variables| {
+    exec::with_environment(variables, &birth::next_path(), None, |variables| {
         birth::born(cx, None);
         signal::before_exec(cx);
         let result = spawn(cx, variables);

@@ -13,11 +13,11 @@ use super::table::{self, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
 use super::{order, probe, procfs, transfer};
 use crate::cx::Cx;
-use crate::isolation;
 use crate::sched::time;
 use crate::sys::call::Call;
 use crate::sys::syscall::{failure, timespec};
 use crate::sys::user;
+use crate::{isolation, processes};
 
 /// Repeats `attempt` until it has a result. Such a call orders accesses as a lock does.
 pub fn until(
@@ -40,6 +40,15 @@ fn unless_busy(cx: &mut Cx, number: c_long, args: [usize; 6], busy: c_int) -> Op
     Some(kernel::call(cx, number, args)).filter(|&result| result != failure(busy) && result != failure(libc::EINTR))
 }
 
+/// An object without a key is known only to relatives. `number` gets its status, at the argument `index`.
+fn system_v_source(number: c_long, first: [usize; 3], index: usize) -> WakeSource {
+    let (mut status, mut args) = ([1 as c_int; 64], crate::sys::syscall::padded(first));
+    args[index] = status.as_mut_ptr() as usize;
+    // SAFETY: the kernel writes a structure that is smaller than the buffer, and that begins with the key.
+    let is_known = processes::is_member() && unsafe { crate::sys::arch::syscall(number, args) } == 0;
+    if is_known && status[0] == libc::IPC_PRIVATE { WakeSource::Relatives } else { WakeSource::None }
+}
+
 pub fn system_v_message(cx: &mut Cx, call: &Call) -> isize {
     let (purpose, flags, busy) = if call.number == libc::SYS_msgrcv {
         ("for a message", 4, libc::ENOMSG)
@@ -49,7 +58,8 @@ pub fn system_v_message(cx: &mut Cx, call: &Call) -> isize {
     let Call { number, args, .. } = call.with(flags, (call.int(flags) | IPC_NOWAIT) as usize);
     let retried = if call.int(flags) & IPC_NOWAIT == 0 { busy } else { libc::EINTR };
     let attempt = move |cx: &mut Cx| unless_busy(cx, number, args, retried);
-    let result = until(cx, call, purpose, WakeSource::None, WaitOptions::ENDLESS.unrestarted(), attempt);
+    let source = system_v_source(libc::SYS_msgctl, [args[0], libc::IPC_STAT as usize, 0], 2);
+    let result = until(cx, call, purpose, source, WaitOptions::ENDLESS.unrestarted(), attempt);
     if result == failure(busy) {
         super::found_nothing(cx, call, WaitScope::Inside);
     }
@@ -76,7 +86,7 @@ pub fn system_v_semaphore(cx: &mut Cx, call: &Call) -> isize {
         cx,
         call,
         "for a System V semaphore",
-        WakeSource::None,
+        system_v_source(libc::SYS_semctl, [set, 0, libc::IPC_STAT as usize], 3),
         WaitOptions { cancellable: false, ..WaitOptions::until(deadline).unrestarted() },
         attempt,
     )
@@ -119,7 +129,9 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
     let mut args = call.args;
     args[2] |= libc::O_NONBLOCK as usize;
     let purpose = "for the other end of a FIFO to be opened";
-    let result = until(cx, call, purpose, WakeSource::None, WaitOptions::ENDLESS, move |cx: &mut Cx| {
+    let is_private = processes::is_member() && !is_special && isolation::locate(call.int(0), path).is_some();
+    let source = if is_private { WakeSource::Relatives } else { WakeSource::None };
+    let result = until(cx, call, purpose, source.clone(), WaitOptions::ENDLESS, move |cx: &mut Cx| {
         unless_busy(cx, libc::SYS_openat, args, libc::ENXIO)
     });
     let fd = result as c_int;
@@ -127,13 +139,15 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
         return result;
     }
     table::forget(cx, fd);
+    if is_private {
+        table::mark_of_the_run(cx, fd);
+    }
     transfer::set_status_flags(cx, fd, flags);
     if flags & libc::O_WRONLY != 0 {
         return result;
     }
-    let met = until(cx, call, purpose, WakeSource::None, WaitOptions::ENDLESS, move |_| {
-        probe::has_had_writer(fd).then_some(result)
-    });
+    let met =
+        until(cx, call, purpose, source, WaitOptions::ENDLESS, move |_| probe::has_had_writer(fd).then_some(result));
     if met < 0 {
         kernel::call(cx, libc::SYS_close, [fd as usize, 0, 0, 0, 0, 0]);
     }

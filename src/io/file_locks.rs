@@ -8,10 +8,14 @@ use libc::EAGAIN;
 
 use super::table::{self, WaitScope};
 use super::waiting::{WaitOptions, WakeSource};
-use super::{attempts, kernel, outside, probe, tree};
+use super::{attempts, kernel, outside, probe};
 use crate::cx::Cx;
+use crate::processes::{self, relatives, turns};
 use crate::sys::call::Call;
 use crate::sys::syscall::{self, failure};
+
+/// A holder that has its lock through a higher descriptor is not found, and so counts as outside the run.
+const MOST_DESCRIPTORS: c_int = 256;
 
 /// A lock that a thread waits for.
 #[derive(Clone, Copy)]
@@ -44,6 +48,11 @@ pub fn lock(cx: &mut Cx, call: &Call) -> isize {
     let attempt = move |cx: &mut Cx| {
         let result = kernel::call(cx, try_lock.number, try_lock.args);
         if waits && result == failure(EAGAIN) {
+            if request.is_record_lock()
+                && request.holder(cx).is_some_and(|pid| turns::closes_record_lock_cycle(cx, pid))
+            {
+                return Some(failure(libc::EDEADLK));
+            }
             // The lock may have passed to another process since the last attempt.
             outside::note_wait(request.scope(cx));
             return None;
@@ -59,23 +68,54 @@ pub fn lock(cx: &mut Cx, call: &Call) -> isize {
 }
 
 impl Request {
-    /// Inside if this process holds a lock that is in the way. A relative may share that lock, and release it.
+    /// Finding the holder is slow, so among several processes that waits until none of them can go on.
     pub fn scope(&self, cx: &Cx) -> WaitScope {
-        let is_ours = !tree::has_relatives() && self.is_blocked_by_us(cx) == Some(true);
-        if is_ours { WaitScope::Inside } else { WaitScope::Outside }
+        let is_ours = || self.is_blocked_by_us(cx) == Some(true);
+        match (processes::has_others(cx), turns::stalled_for(cx)) {
+            _ if relatives::has_uncontrolled(cx) => WaitScope::Outside,
+            (false, _) if is_ours() => WaitScope::Inside,
+            (true, None) => WaitScope::Open,
+            (true, Some(_)) if self.holder(cx).is_some() || is_ours() => relatives::scope(cx),
+            _ => WaitScope::Outside,
+        }
+    }
+
+    pub fn is_record_lock(&self) -> bool {
+        self.owner == Owner::Process
+    }
+
+    /// The process of the run that has taken a lock which is in the way.
+    pub fn holder(&self, cx: &Cx) -> Option<c_int> {
+        let is_member = |&pid: &c_int| processes::name_of(cx, pid).is_some();
+        if let Some(pid) = self.conflict().map(|conflict| conflict.l_pid).filter(|&pid| pid > 0) {
+            return Some(pid).filter(is_member);
+        }
+        turns::stalled_for(cx)?;
+        let (_, inode) = probe::file_identity(self.fd)?;
+        let mut members = processes::others(cx);
+        members.find(|&pid| {
+            let is_in_the_way = |line: &str| {
+                let is_alike =
+                    parse_lock(line).is_some_and(|(owner, _)| (owner == Owner::Flock) == self.range.is_none());
+                is_alike && line.contains(&format!(":{inode} "))
+            };
+            (0..MOST_DESCRIPTORS).any(|fd| describe(pid, fd).lines().any(is_in_the_way))
+        })
+    }
+
+    /// A lock of `fcntl` that is in the way.
+    fn conflict(&self) -> Option<libc::flock> {
+        let (mut range, query) = (self.range?, if self.is_record_lock() { libc::F_GETLK } else { libc::F_OFD_GETLK });
+        // SAFETY: the kernel updates one `flock`.
+        unsafe { raw_syscall!(libc::SYS_fcntl, self.fd, query, &raw mut range) };
+        Some(range).filter(|range| c_int::from(range.l_type) != libc::F_UNLCK)
     }
 
     fn is_blocked_by_us(&self, cx: &Cx) -> Option<bool> {
         let (waiter, file) = (cx.descriptors.known(self.fd)?.id, probe::file_identity(self.fd)?);
-        let conflict = match self.range {
-            None => (0, None),
-            Some(mut range) => {
-                let query = if self.owner == Owner::Process { libc::F_GETLK } else { libc::F_OFD_GETLK };
-                // SAFETY: the kernel updates one `flock`.
-                unsafe { raw_syscall!(libc::SYS_fcntl, self.fd, query, &raw mut range) };
-                (range.l_start, (range.l_len != 0).then(|| range.l_start.saturating_add(range.l_len - 1)))
-            }
-        };
+        let conflict = self.conflict().map_or((0, None), |range| {
+            (range.l_start, (range.l_len != 0).then(|| range.l_start.saturating_add(range.l_len - 1)))
+        });
         let mut holders = cx.descriptors.all().filter(|it| it.may_hold_lock);
         Some(holders.any(|holder| {
             let is_in_the_way = |(owner, range): (Owner, Range)| {
@@ -83,7 +123,8 @@ impl Request {
                 !is_own && (owner == Owner::Flock) == (self.owner == Owner::Flock) && range == conflict
             };
             let fd = holder.descriptors[0];
-            probe::file_identity(fd) == Some(file) && describe(fd).lines().filter_map(parse_lock).any(is_in_the_way)
+            probe::file_identity(fd) == Some(file)
+                && describe(syscall::process_id(), fd).lines().filter_map(parse_lock).any(is_in_the_way)
         }))
     }
 }
@@ -92,8 +133,8 @@ impl Request {
 type Range = (i64, Option<i64>);
 
 /// What the kernel says of a descriptor, which includes the locks that were taken through it.
-fn describe(fd: c_int) -> alloc::string::String {
-    let path = CString::new(format!("/proc/self/fdinfo/{fd}")).unwrap_or_default();
+fn describe(pid: c_int, fd: c_int) -> alloc::string::String {
+    let path = CString::new(format!("/proc/{pid}/fdinfo/{fd}")).unwrap_or_default();
     alloc::string::String::from_utf8(syscall::read_file(&path, 1 << 20).unwrap_or_default()).unwrap_or_default()
 }
 

@@ -6,6 +6,7 @@ use unthread_engine::model::NEVER;
 
 use crate::cx::Cx;
 use crate::isolation::{self, Scope};
+use crate::processes::{self, lifetime, turns};
 use crate::sched::{mappings, me, task, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
@@ -50,14 +51,17 @@ fn call_directly(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks, sc
             break result;
         }
     };
+    let limit = if ticks == Ticks::HeldBackWithLimit { patience(cx) } else { None };
     let result = match ticks {
+        Ticks::Harmless if number == libc::SYS_ioctl => signal::with_job_control_mask(cx, make),
         Ticks::Harmless => make(),
-        Ticks::HeldBack => signal::without_needless_interruptions(cx, || tick::held_back(number, None, make)),
-        Ticks::HeldBackWithLimit => {
-            let limit = patience(cx);
-            signal::without_needless_interruptions(cx, || tick::held_back(number, limit, make))
-        }
+        Ticks::HeldBack | Ticks::HeldBackWithLimit => signal::without_needless_interruptions(cx, || {
+            signal::with_job_control_mask(cx, || tick::held_back(number, limit, make))
+        }),
     };
+    if processes::is_member() {
+        tell_other_processes(cx, number, &args, result);
+    }
     snapshot::completed(cx, number, &args, result);
     if let Ok(address) = check(result) {
         note_mapping(cx, number, &args, address);
@@ -65,23 +69,41 @@ fn call_directly(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks, sc
     result
 }
 
+#[allow(non_upper_case_globals)]
+fn tell_other_processes(cx: &mut Cx, number: c_long, args: &[usize; 6], result: isize) {
+    use libc::*;
+    let (first, second) = (args[0] as c_int, args[1] as c_int);
+    match number {
+        // The caller knows whose turn it is.
+        SYS_clone => {}
+        SYS_kill | SYS_tkill | SYS_rt_sigqueueinfo if result == 0 && second != 0 => {
+            lifetime::after_signal(cx, Some(first).filter(|&pid| pid > 0));
+        }
+        SYS_tgkill | SYS_rt_tgsigqueueinfo if result == 0 => lifetime::after_signal(cx, Some(first)),
+        SYS_pidfd_send_signal if result == 0 => lifetime::after_signal(cx, None),
+        SYS_pidfd_open if result >= 0 => super::opened_process(cx, result as c_int, first),
+        _ => turns::reclaim_token(cx),
+    }
+}
+
 fn note_mapping(cx: &mut Cx, number: c_long, args: &[usize; 6], result: usize) {
     match number {
         libc::SYS_mmap => race::remapped(cx, result..result + args[1]),
         libc::SYS_munmap => race::remapped(cx, args[0]..args[0] + args[1]),
         libc::SYS_mremap => race::remapped(cx, result..result + args[2]),
-        libc::SYS_shmat | libc::SYS_shmdt => {}
+        libc::SYS_shmat | libc::SYS_shmdt | libc::SYS_brk => {}
         _ => return,
     }
     let is_shared = number == libc::SYS_shmat || (number == libc::SYS_mmap && args[3] & libc::MAP_SHARED as usize != 0);
-    mappings::changed(cx, is_shared);
+    mappings::changed(cx, is_shared, number == libc::SYS_shmat || args[2] & libc::PROT_WRITE as usize != 0);
 }
 
 /// How long the running thread may wait in the kernel before the run is no longer what the program would do.
 pub fn patience(cx: &mut Cx) -> Option<u64> {
     let sleep = cx.model.next_deadline().saturating_sub(cx.model.now());
     let has_sleepers = task::living(cx).into_iter().any(|id| id != me() && cx.model.threads[id].deadline != NEVER);
-    if cx.model.threads.alive() > 1 && (cx.model.threads.runnable_count() > 0 || super::awaits_outside(cx)) {
+    let holds_threads = |cx: &mut Cx| cx.model.threads.runnable_count() > 0 || super::awaits_outside(cx);
+    if cx.model.threads.alive() > 1 && holds_threads(cx) || processes::is_contended() {
         Some(PATIENCE)
     } else if has_sleepers {
         Some(sleep.clamp(PATIENCE, LONGEST_PATIENCE))

@@ -1,4 +1,4 @@
-//! TCP between two ends in this process. The kernel holds bytes back for a while, to gather or to pace
+//! TCP between two ends in the run. The kernel holds bytes back for a while, to gather or to pace
 //! them; here they are made to arrive within the step that sent them, as those of a pipe do.
 
 use core::ffi::{c_int, c_short};
@@ -16,6 +16,7 @@ pub const LONGEST_DELAY: u64 = 500_000_000;
 /// Counts the bytes that are not yet acknowledged.
 const UNACKNOWLEDGED: libc::Ioctl = libc::TIOCOUTQ;
 const UNSENT: libc::Ioctl = 0x894b;
+const ON: [u8; 4] = (1 as c_int).to_ne_bytes();
 
 fn set_option(fd: c_int, name: c_int, value: &[u8]) {
     // SAFETY: the kernel reads within the slice.
@@ -65,6 +66,10 @@ pub fn has_arrivals(cx: &mut Cx, fd: c_int) -> bool {
 
 /// After anything has happened to the end `id`: has each end see what the other has sent.
 pub fn deliver(cx: &mut Cx, id: Id) {
+    if let Some(fd) = cx.descriptors.get(id).filter(|it| is_related_tcp(it)).map(|it| it.descriptors[0]) {
+        acknowledge(fd);
+        return send_held_back(fd);
+    }
     let Some(this) = cx.descriptors.get(id).filter(|description| is_inside_tcp(description)) else { return };
     let fd = this.descriptors[0];
     match this.peer.and_then(|it| cx.descriptors.get(it)).map(|peer| peer.descriptors[0]) {
@@ -77,21 +82,37 @@ pub fn deliver(cx: &mut Cx, id: Id) {
     }
 }
 
+fn acknowledge(fd: c_int) {
+    set_option(fd, libc::TCP_QUICKACK, &ON);
+}
+
+fn send_held_back(fd: c_int) {
+    if probe::queued(fd, UNSENT) > 0 {
+        let [chosen] = probe::option(fd, IPPROTO_TCP, TCP_NODELAY);
+        set_option(fd, TCP_NODELAY, &ON);
+        set_option(fd, TCP_NODELAY, &chosen.to_ne_bytes());
+    }
+}
+
+/// Whether it is one end of a connection whose other end another process of the run may hold.
+fn is_related_tcp(description: &Description) -> bool {
+    let is_shared_pair = description.peer.is_some() && description.is_shared && !description.is_foreign;
+    matches!(&description.kind, Kind::Socket(socket) if socket.is_tcp && (socket.related_peer.is_some() || is_shared_pair))
+}
+
+pub fn has_connections(cx: &Cx) -> bool {
+    cx.descriptors.all().any(|description| is_related_tcp(description) || is_inside_tcp(description))
+}
+
 fn push(sender: c_int, receiver: c_int) {
-    let on = (1 as c_int).to_ne_bytes();
     let mut before = 0;
     loop {
         let pending = probe::queued(sender, UNACKNOWLEDGED);
         if pending == 0 || pending == core::mem::replace(&mut before, pending) {
             break;
         }
-        set_option(receiver, libc::TCP_QUICKACK, &on);
-        if probe::queued(sender, UNSENT) > 0 {
-            // Setting this sends what has been held back.
-            let [chosen] = probe::option(sender, IPPROTO_TCP, TCP_NODELAY);
-            set_option(sender, TCP_NODELAY, &on);
-            set_option(sender, TCP_NODELAY, &chosen.to_ne_bytes());
-        }
+        acknowledge(receiver);
+        send_held_back(sender);
     }
     if before > 0 && probe::queued(sender, UNSENT) > 0 && probe::queued(receiver, libc::FIONREAD) == 0 {
         await_readiness(receiver, POLLIN);

@@ -10,10 +10,12 @@ pub mod emulated;
 pub mod faults;
 mod file_locks;
 mod futexes;
+pub mod inheritance;
 pub mod kernel;
 mod loopback;
 mod multiplex;
 mod order;
+pub mod order_of_processes;
 mod outside;
 mod probe;
 pub mod procfs;
@@ -23,17 +25,17 @@ mod sockets;
 mod table;
 mod timer;
 mod transfer;
-pub mod tree;
+
 mod waiting;
 
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-use unthread_engine::model::OpKind;
+use unthread_engine::model::{OpKind, ThreadId};
 
 use self::kernel::to_kernel;
 use self::sockets::Socket;
-use self::table::{Id, Kind, WaitScope};
+use self::table::{Kind, WaitScope};
 use self::waiting::Change;
 use crate::cx::Cx;
 use crate::sched::{cancel, op, step};
@@ -47,7 +49,8 @@ run_state! {
     /// The count of steps at the latest trapped call, and how many such calls there have been since that step.
     stepless_calls: (u64, u32) = (0, 0),
     outside: outside::Outside = outside::Outside::NEW,
-    allowances: tree::Allowances = tree::Allowances::NEW,
+    /// The threads that are locking a mutex which processes share, each with that mutex.
+    locking: Vec<(ThreadId, usize)> = Vec::new(),
 }
 
 process_state! {
@@ -55,8 +58,8 @@ process_state! {
     interests: faults::Interests = faults::Interests::new(),
 }
 
-pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared};
-pub use self::outside::{awaits_outside, between_steps, idle, note_polling};
+pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared, while_locking};
+pub use self::outside::{awaits_outside, between_steps, idle, note_polling, watch_for_all};
 pub use self::signals::signal_pending;
 pub use self::timer::expire;
 pub use self::waiting::{Condition, WaitOptions, WakeSource, describe_wait, for_condition, wake_futex};
@@ -165,6 +168,7 @@ fn before_trapped_call(cx: &mut Cx, call: &Call) {
     if cx.stepless_calls.1 >= CALLS_PER_YIELD && cx.model.threads.alive() > 1 {
         step::give_way(cx);
     }
+    order_of_processes::before_call(cx, call);
     if cancel::is_due(cx) && call.describe().is_cancellation_point() && cancel::is_in_cancellable_trap(cx, call) {
         cancel::act(cx);
     }
@@ -268,31 +272,24 @@ fn scope_may_have_widened(cx: &Cx) {
     }
 }
 
-fn mark_shared(cx: &mut Cx, id: Id) {
-    table::mark_shared(cx, id);
-    scope_may_have_widened(cx);
+/// This process is about to have a child, which may address its sockets and wake its threads.
+pub fn before_fork(cx: &mut Cx) {
+    sockets::publish_names(cx);
+    futexes::register_waits(cx);
 }
 
-/// The descriptions that a program started by exec would hold, for [`passed_on`] in the parent.
-pub fn surviving_exec(cx: &mut Cx) -> Vec<u32> {
-    let survives =
-        |description: &&table::Description| description.descriptors.iter().any(|&fd| probe::survives_exec(fd));
-    cx.descriptors.all().filter(survives).map(|description| description.id.0).collect()
-}
-
-/// A child holds these descriptions, or with None all of them.
-pub fn passed_on(cx: &mut Cx, held: Option<&[u32]>) {
-    sockets::note_external_write(cx);
-    match held {
-        Some(held) => held.iter().for_each(|&id| table::mark_shared(cx, Id(id))),
-        None => cx.descriptors.all_mut().for_each(|description| description.is_shared = true),
+/// The program has opened a descriptor for the process `pid`.
+pub fn opened_process(cx: &mut Cx, fd: c_int, pid: c_int) {
+    table::forget(cx, fd);
+    if crate::processes::has_others(cx) && crate::processes::name_of(cx, pid).is_some() {
+        table::mark_of_the_run(cx, fd);
     }
-    scope_may_have_widened(cx);
 }
 
 /// In the child of a `fork`.
 pub fn after_fork(cx: &mut Cx) {
     waiting::forget_others(cx);
     closing::after_fork(cx);
-    passed_on(cx, None);
+    cx.locking.clear();
+    inheritance::passed_on(cx, None);
 }

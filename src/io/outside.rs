@@ -7,10 +7,12 @@ use libc::pollfd;
 use unthread_engine::format::channel::fact;
 use unthread_engine::model::{NEVER, ThreadId};
 
+use super::loopback;
 use super::table::WaitScope;
-use super::waiting::{self, Awaited, WakeSource};
-use super::{loopback, probe, tree};
+use super::waiting::{self, Awaited, Condition, WakeSource};
 use crate::cx::Cx;
+use crate::processes::relatives;
+use crate::processes::turns::{self, TICK};
 use crate::sched::{channel, end, hooks, me, time};
 use crate::signal;
 use crate::sys::dispatch;
@@ -22,8 +24,6 @@ const STEPS_PER_POLL: u32 = 256;
 /// A real wait polls at intervals, which double from the shortest to the longest.
 const SHORTEST_INTERVAL: u64 = MILLISECOND / 10;
 const LONGEST_INTERVAL: u64 = 20 * MILLISECOND;
-/// Real time reaches the virtual clock in whole ticks, so that short waits leave no trace on the schedule.
-const TICK: u64 = 50 * MILLISECOND;
 /// A thread that found nothing outside counts as polling for this many of its steps.
 const POLLING_STEPS: u64 = 32;
 /// While a thread is polling, up to this much of each sleep takes real time.
@@ -74,7 +74,7 @@ pub fn note_polling(cx: &mut Cx) {
     hooks::set(hooks::IO, true);
 }
 
-fn is_polled(cx: &mut Cx) -> bool {
+pub(super) fn is_polled(cx: &mut Cx) -> bool {
     let pollers = &mut cx.outside.pollers;
     pollers.retain(|&(id, steps)| {
         !cx.model.threads[id].finished && cx.model.threads[id].steps.abs_diff(steps) <= POLLING_STEPS
@@ -92,7 +92,7 @@ fn scope(cx: &mut Cx) -> WaitScope {
 
 /// Whether some thread waits for something outside the process, or polls it.
 pub fn awaits_outside(cx: &mut Cx) -> bool {
-    scope(cx) != WaitScope::Inside || is_polled(cx)
+    scope(cx) > WaitScope::Run || is_polled(cx) || crate::processes::is_contended()
 }
 
 /// Has [`between_steps`] called if a wait of this scope can end through an event that we do not see.
@@ -111,13 +111,13 @@ pub fn between_steps(cx: &mut Cx) {
     cx.outside.steps_since_poll = 0;
     let spinning_since = cx.outside.spinning_since.take();
     let is_real = scope(cx) == WaitScope::Outside;
-    if waiting::recheck_all(cx) || (is_real && tree::wait_until_children_block(cx, waiting::recheck_all)) {
+    if waiting::recheck_all(cx) {
         return;
     }
     if (is_real || is_polled(cx)) && cx.model.spins_in_a_row() >= STEPS_PER_POLL {
         if let Some((then, really_then)) = spinning_since {
             let ahead = (cx.model.now() - then).saturating_sub(real_time() - really_then);
-            wait_for_real(cx, ahead.min(POLLING_SLEEP), false, || false);
+            wait_for_real(cx, ahead.min(POLLING_SLEEP), |_| false);
         }
         cx.outside.spinning_since = Some((cx.model.now(), real_time()));
     }
@@ -127,13 +127,11 @@ pub fn between_steps(cx: &mut Cx) {
 /// No thread can run before `deadline`. Waits for real if something outside may change that.
 /// False means that time may be skipped to the deadline, or without one that this is a deadlock.
 pub fn idle(cx: &mut Cx, deadline: u64, signals_expected: bool) -> bool {
+    relatives::forget_ended(cx);
     let scope = scope(cx);
     // A change to an inside descriptor is noticed when it is made, as long as we see every call.
     let look = scope != WaitScope::Inside || deadline == NEVER || !dispatch::is_trapping();
-    if look
-        && (waiting::recheck_all(cx)
-            || (scope == WaitScope::Outside && tree::wait_until_children_block(cx, waiting::recheck_all)))
-    {
+    if look && waiting::recheck_all(cx) {
         return true;
     }
     let span = if deadline == NEVER { NEVER } else { deadline.saturating_sub(cx.model.now()) };
@@ -150,13 +148,40 @@ pub fn idle(cx: &mut Cx, deadline: u64, signals_expected: bool) -> bool {
     if is_polled(cx) {
         return wait_until(cx, deadline, span.min(POLLING_SLEEP));
     }
-    tree::before_skipping_time(cx, span, |cx, limit, is_safe| wait_for_real(cx, limit, false, is_safe))
+    let limit = span.min(relatives::real_sleep_left(cx));
+    limit > 0 && sleep_for_uncontrolled(cx, limit)
+}
+
+/// Keeps the clock from overtaking a descendant that runs in real time.
+fn sleep_for_uncontrolled(cx: &mut Cx, limit: u64) -> bool {
+    let start = real_time();
+    let happened = wait_for_real(cx, limit, |cx| relatives::real_sleep_left(cx) == 0);
+    relatives::spend_real_sleep(real_time() - start);
+    happened
+}
+
+/// No process of the run can go on. Waits in real time for a part of `span`, after which the others look again.
+pub fn watch_for_all(cx: &mut Cx, scope: WaitScope, span: u64) {
+    let stalled = turns::stalled_for(cx).unwrap_or(0);
+    if scope == WaitScope::Outside || stalled > loopback::LONGEST_DELAY {
+        note_input();
+    }
+    if scope == WaitScope::Open && span == NEVER && stalled >= SUSPICIOUS && turns::may_mention_stall(cx) {
+        mention_deadlock(cx);
+    }
+    let start = real_time();
+    RealWait::of_waiters(cx).listen(span.min((SHORTEST_INTERVAL + stalled / 8).min(LONGEST_INTERVAL)));
+    let waited = real_time() - start;
+    if scope != WaitScope::Outside && span != NEVER {
+        relatives::spend_real_sleep(waited);
+    }
+    turns::watched(cx, waited);
 }
 
 fn wait_until(cx: &mut Cx, deadline: u64, limit: u64) -> bool {
     note_input();
     let start = real_time();
-    let happened = wait_for_real(cx, limit.saturating_sub(cx.outside.unapplied), tree::counts_as_idle(limit), || false);
+    let happened = wait_for_real(cx, limit.saturating_sub(cx.outside.unapplied), |_| false);
     let unapplied = if happened { cx.outside.unapplied + (real_time() - start) } else { 0 };
     cx.outside.unapplied = unapplied % TICK;
     if unapplied >= TICK {
@@ -185,16 +210,16 @@ fn wait_for_other_processes(cx: &mut Cx) -> bool {
 /// A handler may end a wait that is otherwise a deadlock, as when that of `SIGCHLD` writes to the process's own pipe.
 fn wait_for_relatives(cx: &mut Cx) -> bool {
     let signals = signal::able_to_end_a_wait(cx);
-    let no_signal_can_come = || !tree::may_signal(signals);
+    let no_signal_can_come = |cx: &Cx| signals == 0 || !relatives::has_uncontrolled(cx);
     for limit in [SUSPICIOUS, NEVER] {
-        if no_signal_can_come() {
+        if no_signal_can_come(cx) {
             break;
         }
         if limit == NEVER {
             mention_deadlock(cx);
         }
         note_input();
-        if wait_for_real(cx, limit, true, no_signal_can_come) {
+        if wait_for_real(cx, limit, no_signal_can_come) {
             return true;
         }
     }
@@ -203,23 +228,21 @@ fn wait_for_relatives(cx: &mut Cx) -> bool {
 
 /// The network stack has timers of its own, and must not be the cause of a false deadlock.
 fn wait_for_bytes_in_flight(cx: &mut Cx) -> bool {
-    !waiting::is_empty(cx)
-        && loopback::has_bytes_in_flight(cx)
-        && wait_for_real(cx, loopback::LONGEST_DELAY, false, || false)
+    !waiting::is_empty(cx) && loopback::has_bytes_in_flight(cx) && wait_for_real(cx, loopback::LONGEST_DELAY, |_| false)
 }
 
 /// Says whether a thread can go on or a signal has come, before `limit` is up or `may_stop` holds.
-fn wait_for_real(cx: &mut Cx, limit: u64, is_idle: bool, mut may_stop: impl FnMut() -> bool) -> bool {
+fn wait_for_real(cx: &mut Cx, limit: u64, may_stop: impl Fn(&Cx) -> bool) -> bool {
     let start = real_time();
     let mut real_wait = RealWait::of_waiters(cx);
-    let _idle = (is_idle && real_wait.covers_all_waits).then(tree::IdleGuard::new);
-    let mut interval = if real_wait.covers_all_waits && is_idle { LONGEST_INTERVAL } else { SHORTEST_INTERVAL };
+    let mut interval = SHORTEST_INTERVAL;
     loop {
         let left = limit.saturating_sub(real_time() - start);
-        if hooks::is_set(hooks::SIGNAL) {
+        if hooks::is_set(hooks::SIGNAL | hooks::PROCESSES) {
             return true;
         }
-        if left == 0 || may_stop() {
+        relatives::forget_ended(cx);
+        if left == 0 || may_stop(cx) {
             return false;
         }
         real_wait.listen(interval.min(left));
@@ -230,41 +253,30 @@ fn wait_for_real(cx: &mut Cx, limit: u64, is_idle: bool, mut may_stop: impl FnMu
     }
 }
 
-/// All that the kernel can wake us for.
+/// What the kernel can wake us for. The other waits are polled.
 struct RealWait {
     watched: Vec<pollfd>,
-    /// The last this many of `watched` are our own descriptors for children.
-    children: usize,
+
     futex: Option<(usize, u32)>,
-    /// Whether the kernel wakes us for the end of every wait, so that no polling is needed.
-    covers_all_waits: bool,
 }
 
 impl RealWait {
     fn of_waiters(cx: &mut Cx) -> RealWait {
         let (mut watched, mut futexes) = (Vec::new(), Vec::new());
-        let (mut wants_child, mut covers_all_waits) = (false, true);
+
         for waiter in waiting::blocked(cx) {
             match &waiter.awaited {
                 Awaited::Descriptors(descriptors) if waiter.scope(cx) != WaitScope::Inside => {
                     watched.extend(descriptors)
                 }
-                Awaited::Descriptors(_) | Awaited::Done(_) => {}
-                Awaited::Condition(condition) => match &condition.wake_source {
-                    WakeSource::None | WakeSource::Descriptor(_) | WakeSource::FileLock(_) => covers_all_waits = false,
-                    WakeSource::Child => wants_child = true,
-                    WakeSource::Futexes(all) => {
-                        futexes.extend(all.iter().filter(|it| it.is_shared).map(|it| (it.address, it.expected)));
-                    }
-                },
+                Awaited::Condition(Condition { wake_source: WakeSource::Futexes(all), .. }) => {
+                    futexes.extend(all.iter().filter(|it| it.is_shared).map(|it| (it.address, it.expected)));
+                }
+                _ => {}
             }
         }
         // The kernel cannot wait for descriptors and a futex at once.
-        let futex = futexes.first().copied().filter(|_| watched.is_empty());
-        covers_all_waits &= futexes.len() <= usize::from(futex.is_some());
-        let children = if wants_child && futex.is_none() { tree::watch_children() } else { Vec::new() };
-        watched.extend(children.iter().map(|&fd| probe::watch(fd, libc::POLLIN)));
-        RealWait { watched, children: children.len(), futex, covers_all_waits }
+        RealWait { futex: futexes.first().copied().filter(|_| watched.is_empty()), watched }
     }
 
     fn listen(&mut self, interval: u64) {
@@ -275,16 +287,5 @@ impl RealWait {
             return;
         }
         let _ = syscall::poll(&mut self.watched, interval);
-        // An exited child's pidfd stays readable, so stop polling it.
-        for child in self.watched.iter_mut().rev().take(self.children).filter(|child| child.revents != 0) {
-            syscall::close(core::mem::replace(&mut child.fd, -1));
-        }
-    }
-}
-
-impl Drop for RealWait {
-    fn drop(&mut self) {
-        let children = self.watched.iter().rev().take(self.children);
-        children.filter(|child| child.fd >= 0).for_each(|child| syscall::close(child.fd));
     }
 }

@@ -3,9 +3,12 @@
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use core::ffi::{c_int, c_long, c_short};
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{EAGAIN, POLLIN, POLLOUT, SOL_SOCKET, msghdr};
 use smallvec::SmallVec;
+use unthread_engine::format::channel::{Header, fact};
+use unthread_engine::mix;
 use unthread_engine::model::NEVER;
 
 use super::kernel::{self, to_kernel};
@@ -14,7 +17,8 @@ use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
 use super::{loopback, order, outside, probe, transfer};
 use crate::cx::Cx;
 use crate::isolation;
-use crate::sched::time;
+use crate::processes::{self, relatives};
+use crate::sched::{channel, time};
 use crate::sys::call::Call;
 use crate::sys::syscall::{failure, process_id};
 use crate::sys::user::{self, User};
@@ -38,6 +42,8 @@ pub struct Socket {
     /// Whether it has exchanged data or connections with a socket of this process, and with any other socket.
     has_internal_peer: bool,
     has_external_peer: bool,
+    /// Who can end its waits, if it has exchanged data with a socket of another process of the run.
+    pub related_peer: Option<WaitScope>,
     /// Our own connections to this listener that are not yet accepted, with their names.
     pending_connections: VecDeque<(Id, Option<Name>)>,
 }
@@ -66,10 +72,41 @@ impl Socket {
             Socket { unpublished_since: Some(then), .. } if *then == cx.descriptors.external_writes => {
                 WaitScope::Inside
             }
+            Socket { related_peer: Some(scope), .. } => *scope,
+            Socket { name: Some(name), .. } if is_private() || relatives::is_socket_name_used(cx, name.hash()) => {
+                scope_of_names(cx)
+            }
             Socket { has_internal_peer: true, .. } => WaitScope::Open,
             _ => WaitScope::Outside,
         }
     }
+}
+
+impl Name {
+    fn hash(&self) -> u64 {
+        match self {
+            Name::Port(port) => (*port).into(),
+            Name::Path(path) => path.iter().map(|&byte| byte.into()).fold(0, mix),
+        }
+    }
+}
+
+/// Whether the names of sockets are known only to the processes of the run, of which there have been several.
+fn is_private() -> bool {
+    let has_talked = |header: &Header| header.flags.load(Relaxed) & fact::TALKED_OUTSIDE != 0;
+    processes::is_member() && isolation::is_on() && channel::header().is_some_and(|header| !has_talked(header))
+}
+
+/// Who can end a wait on a socket whose name another process of the run uses.
+fn scope_of_names(cx: &Cx) -> WaitScope {
+    relatives::scope(cx).max(if is_private() { WaitScope::Run } else { WaitScope::Open })
+}
+
+/// Tells the other processes of the run which names this one's sockets have.
+pub fn publish_names(cx: &mut Cx) {
+    let names: SmallVec<[u64; 4]> =
+        cx.descriptors.all_mut().filter_map(|it| as_socket(it)?.name.as_ref().map(Name::hash)).collect();
+    names.into_iter().for_each(|name| relatives::note_socket_name(cx, name));
 }
 
 fn socket(cx: &mut Cx, fd: c_int) -> Option<&mut Socket> {
@@ -86,6 +123,9 @@ fn learn_name(cx: &mut Cx, fd: c_int, chosen_by_kernel: bool) {
     if let Some(socket) = socket(cx, fd).filter(|socket| socket.name.is_none()) {
         socket.name = ask_name(libc::SYS_getsockname, fd);
         socket.unpublished_since = Some(external_writes).filter(|_| chosen_by_kernel && socket.name.is_some());
+        if let Some(name) = socket.name.as_ref().map(Name::hash) {
+            relatives::note_socket_name(cx, name);
+        }
     }
 }
 
@@ -167,8 +207,14 @@ fn note_destination(cx: &mut Cx, fd: c_int, name: Option<Name>) -> Option<Id> {
         }
         _ => None,
     });
+    let is_related = target.is_none() && name.is_some_and(|name| relatives::use_socket_name(cx, name.hash()));
+    let related_peer = is_related.then(|| scope_of_names(cx));
     let this = socket(cx, fd)?;
-    *(if target.is_some() { &mut this.has_internal_peer } else { &mut this.has_external_peer }) = true;
+    match related_peer {
+        Some(_) => this.related_peer = related_peer,
+        None if target.is_some() => this.has_internal_peer = true,
+        None => this.has_external_peer = true,
+    }
     target
 }
 
@@ -227,7 +273,7 @@ fn note_connection(cx: &mut Cx, call: &Call) {
     }
     let target = note_destination(cx, fd, name);
     if is_tcp && is_local {
-        loopback::finish_connecting(fd, target.is_some());
+        loopback::finish_connecting(fd, target.is_some() || socket(cx, fd).is_some_and(|it| it.related_peer.is_some()));
     }
     let Some(target) = target else { return };
     if is_connected && let Some(target) = cx.descriptors.get_mut(target).and_then(as_socket) {
@@ -276,6 +322,8 @@ fn note_acceptance(cx: &mut Cx, listener: c_int, fd: c_int) {
     };
     let kind = Kind::Socket(socket(cx, listener).map_or_else(|| Socket::inspect(fd), like));
     let accepted = table::add(cx, fd, kind).id;
+    let name = socket(cx, listener).and_then(|listener| listener.name.as_ref().map(Name::hash));
+    let related_peer = name.filter(|&name| relatives::is_socket_name_used(cx, name)).map(|_| scope_of_names(cx));
     let Some(listener) = socket(cx, listener) else { return };
     let position = if listener.is_unix {
         let [caller, _, _] = probe::option(fd, SOL_SOCKET, libc::SO_PEERCRED);
@@ -285,14 +333,17 @@ fn note_acceptance(cx: &mut Cx, listener: c_int, fd: c_int) {
         listener.pending_connections.iter().position(|(_, caller)| *caller == name)
     };
     let Some((caller, _)) = position.and_then(|position| listener.pending_connections.remove(position)) else {
-        listener.has_external_peer = true;
+        listener.has_external_peer |= related_peer.is_none();
+        socket(cx, fd).into_iter().for_each(|accepted| accepted.related_peer = related_peer);
         super::scope_may_have_widened(cx);
-        return outside::note_input();
+        return related_peer.map_or_else(outside::note_input, |_| loopback::disable_pacing(fd));
     };
     let is_tcp = listener.is_tcp;
     table::link(cx, caller, accepted);
-    if cx.descriptors.get(caller).is_none_or(|caller| caller.is_shared) {
-        table::mark_shared(cx, accepted);
+    match cx.descriptors.get(caller).map(|caller| (caller.is_shared, caller.is_foreign)) {
+        Some((false, _)) => {}
+        Some((true, false)) => table::mark_shared(cx, accepted),
+        Some((true, true)) | None => table::mark_foreign(cx, accepted),
     }
     if is_tcp {
         loopback::disable_pacing(fd);
@@ -307,9 +358,14 @@ pub fn before_send(cx: &mut Cx, call: &Call) {
         libc::SYS_sendmsg => {
             let message = call.pointer::<msghdr>(1).read();
             for fd in rights(&message) {
-                if let Some(sent) = cx.descriptors.known(fd) {
-                    super::mark_shared(cx, sent.id);
+                let Some(sent) = cx.descriptors.known(fd).map(|sent| sent.id) else { continue };
+                let stays_in_run = table::scope_of(cx, call.int(0)) <= WaitScope::Run && processes::has_others(cx);
+                if stays_in_run {
+                    table::mark_shared(cx, sent)
+                } else {
+                    table::mark_foreign(cx, sent)
                 }
+                super::scope_may_have_widened(cx);
             }
             (message.msg_name as usize, message.msg_namelen as usize)
         }

@@ -6,27 +6,18 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use smallvec::SmallVec;
+pub use unthread_engine::model::processes::WaitScope;
 
 use super::sockets::Socket;
 use super::timer::{self, Timer};
-use super::{probe, procfs, tree};
+use super::{probe, procfs};
 use crate::cx::Cx;
+use crate::processes::relatives;
 use crate::sys::syscall;
 
 /// Names an open file description. No id is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(pub u32);
-
-/// Who can end a wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WaitScope {
-    /// Only this process. Time may be skipped, and the wait can deadlock.
-    Inside,
-    /// This process usually does, but others could. Time may be skipped, but the wait is never a deadlock.
-    Open,
-    /// Other processes. The wait takes real time.
-    Outside,
-}
 
 pub enum Kind {
     /// Never blocks.
@@ -59,6 +50,8 @@ pub struct Description {
     pub peer: Option<Id>,
     /// Whether another process may hold either end.
     pub is_shared: bool,
+    /// Whether that process may be outside the run.
+    pub is_foreign: bool,
     /// One of the three streams that the process was started with.
     pub standard: bool,
     /// Whether a lock on its file has been asked for through it.
@@ -142,17 +135,18 @@ impl Description {
     }
 
     fn scope_within(&self, cx: &Cx, depth: u32) -> WaitScope {
+        let by_holders = || if self.is_shared { relatives::scope(cx) } else { WaitScope::Inside };
         match &self.kind {
             Kind::File | Kind::MemoryDevice | Kind::Random | Kind::Proc(_) | Kind::Timer(_) => WaitScope::Inside,
-            Kind::Signals(_) if tree::has_relatives() => WaitScope::Outside,
+            Kind::Signals(_) if relatives::has_uncontrolled(cx) => WaitScope::Outside,
             Kind::Signals(_) => WaitScope::Open,
-            _ if self.is_shared => WaitScope::Outside,
-            Kind::Socket(socket) if self.peer.is_none() => socket.scope(cx),
+            _ if self.is_foreign => WaitScope::Outside,
+            Kind::Socket(socket) if self.peer.is_none() => socket.scope(cx).max(by_holders()),
             Kind::Epoll(members) if depth > 0 => {
                 let members = members.iter().filter_map(|&id| cx.descriptors.get(id));
-                members.map(|member| member.scope_within(cx, depth - 1)).max().unwrap_or(WaitScope::Inside)
+                members.map(|member| member.scope_within(cx, depth - 1)).fold(by_holders(), WaitScope::max)
             }
-            _ => WaitScope::Inside,
+            _ => by_holders(),
         }
     }
 
@@ -194,7 +188,7 @@ pub fn find(cx: &mut Cx, fd: c_int) -> Option<Id> {
         _ => Kind::Other,
     };
     let description = add(cx, fd, kind);
-    description.is_shared = true;
+    (description.is_shared, description.is_foreign) = (true, true);
     description.standard = fd <= 2;
     Some(description.id)
 }
@@ -216,6 +210,7 @@ pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
         descriptors,
         peer: None,
         is_shared: false,
+        is_foreign: false,
         standard: false,
         may_hold_lock: false,
         is_inspected: false,
@@ -283,6 +278,20 @@ pub fn descriptors_within(cx: &Cx, first: u32, last: u32) -> Vec<c_int> {
 pub fn set_membership(cx: &mut Cx, epoll: Id, member: Id, is_member: bool) {
     if let Some(Kind::Epoll(members)) = cx.descriptors.get_mut(epoll).map(|epoll| &mut epoll.kind) {
         let _ = if is_member { members.insert(member) } else { members.remove(&member) };
+    }
+}
+
+/// A process outside the run may now hold this description.
+pub fn mark_foreign(cx: &mut Cx, id: Id) {
+    for id in [Some(id), cx.descriptors.get(id).and_then(|description| description.peer)].into_iter().flatten() {
+        cx.descriptors.get_mut(id).into_iter().for_each(|end| (end.is_shared, end.is_foreign) = (true, true));
+    }
+}
+
+/// Notes that only processes of the run can reach what `fd` is open on, although this process has not made it.
+pub fn mark_of_the_run(cx: &mut Cx, fd: c_int) {
+    if let Some(description) = find(cx, fd).and_then(|id| cx.descriptors.get_mut(id)) {
+        (description.is_foreign, description.standard) = (false, false);
     }
 }
 

@@ -35,6 +35,11 @@ impl Timer {
         }
     }
 
+    /// For [`adopt`] in the next program.
+    pub fn words(self) -> [u64; 3] {
+        [(self.clock == Clock::Date).into(), self.due, self.interval]
+    }
+
     fn setting(self, cx: &Cx) -> itimerspec {
         let (_, next) = self.progress(cx);
         let left = if next == NEVER { 0 } else { next - self.clock.peek(cx) };
@@ -67,6 +72,10 @@ pub fn create(cx: &mut Cx, call: &Call) -> isize {
         _ => return failure(EINVAL),
     };
     proxy::create(cx, call.int(1), Kind::Timer(Timer { clock, due: NEVER, interval: 0 }))
+}
+
+pub fn adopt(cx: &mut Cx, id: Id, [is_date, due, interval]: [u64; 3]) {
+    restart(cx, id, Timer { clock: if is_date != 0 { Clock::Date } else { Clock::Uptime }, due, interval });
 }
 
 pub fn get(cx: &mut Cx, call: &Call) -> Result<(), c_int> {

@@ -13,7 +13,7 @@ use super::{closing, emulated, loopback, order, outside, probe, procfs, signals,
 use crate::cx::Cx;
 use crate::sys::call::Call;
 use crate::sys::syscall::{check, failure};
-use crate::{signal, snapshot};
+use crate::{processes, signal, snapshot};
 
 /// How long a standard stream may stay full before we ask whether its reader is waiting for us.
 const STUCK: u64 = 200_000_000;
@@ -234,7 +234,9 @@ pub fn write(cx: &mut Cx, call: &Call) -> isize {
         Kind::File | Kind::MemoryDevice => to_kernel(cx, call),
         Kind::Proc(_) => procfs::write(cx, call),
         // A lone thread has nobody to give way to.
-        _ if description.standard && cx.model.threads.alive() == 1 => to_kernel_unscheduled(cx, call),
+        _ if description.standard && cx.model.threads.alive() == 1 && !processes::is_contended() => {
+            to_kernel_unscheduled(cx, call)
+        }
         Kind::Socket(socket) => {
             let is_tcp = socket.is_tcp;
             sockets::before_send(cx, call);
@@ -353,7 +355,7 @@ fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
             return failure(EAGAIN);
         }
         // Another process may take the input first, and a device may wait for more.
-        let may_wait = cx.descriptors.known(fd).is_some_and(|description| description.is_shared);
+        let may_wait = cx.descriptors.known(fd).is_some_and(|description| description.scope(cx) > WaitScope::Run);
         let ticks = if may_wait { Ticks::HeldBackWithLimit } else { Ticks::Harmless };
         kernel::call_with(cx, call.number, call.args, ticks)
     })

@@ -12,10 +12,12 @@ use smallvec::{SmallVec, smallvec};
 use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
 
 use super::table::{self, Description, Id, Kind, WaitScope};
-use super::{closing, file_locks, outside, probe, signals, tree};
+use super::{closing, file_locks, futexes, outside, probe, signals};
 use crate::cx::Cx;
+use crate::isolation;
+use crate::processes::{self, relatives, turns};
 use crate::sched::step::{self, Interruptions, Woken};
-use crate::sched::{cancel, me, op};
+use crate::sched::{cancel, config, me, op};
 use crate::sys::call::Call;
 use crate::sys::{dispatch, syscall};
 
@@ -24,6 +26,8 @@ use crate::sys::{dispatch, syscall};
 pub enum WakeSource {
     /// Something that the kernel does not announce, so we poll.
     None,
+    /// The same, on an object that only processes of the run can reach.
+    Relatives,
     Child,
     /// Whoever can make this descriptor ready.
     Descriptor(c_int),
@@ -38,6 +42,10 @@ pub struct Futex {
     pub expected: u32,
     /// Whether other processes see the word.
     pub is_shared: bool,
+    /// The file and the offset of such a word, as a hash.
+    pub key: u64,
+    /// Whether it is the word of a mutex.
+    pub is_mutex: bool,
 }
 
 impl WakeSource {
@@ -45,8 +53,13 @@ impl WakeSource {
         match self {
             WakeSource::Descriptor(fd) => cx.descriptors.known(*fd).map_or(WaitScope::Inside, |it| it.scope(cx)),
             WakeSource::FileLock(request) => request.scope(cx),
-            WakeSource::Futexes(futexes) if futexes.iter().all(|futex| !futex.is_shared) => WaitScope::Inside,
-            WakeSource::None | WakeSource::Child | WakeSource::Futexes(_) => WaitScope::Outside,
+            WakeSource::Futexes(all) => all.iter().map(|it| futexes::scope(cx, it)).max().unwrap_or_default(),
+            WakeSource::Child if processes::has_others(cx) => relatives::scope(cx),
+            WakeSource::Relatives => relatives::scope(cx),
+            WakeSource::None if isolation::is_on() && processes::has_others(cx) => {
+                relatives::scope(cx).max(WaitScope::Open)
+            }
+            WakeSource::None | WakeSource::Child => WaitScope::Outside,
         }
     }
 }
@@ -137,6 +150,17 @@ impl Waiter {
             Awaited::Descriptors(watched) => scope_of(cx, watched),
             Awaited::Condition(condition) => condition.wake_source.scope(cx),
             Awaited::Done(_) => WaitScope::Inside,
+        }
+    }
+
+    /// The process of the run that holds the lock which the thread waits for.
+    pub fn lock_holder(&self, cx: &Cx) -> Option<c_int> {
+        match &self.awaited {
+            Awaited::Condition(Condition { wake_source: WakeSource::FileLock(request), .. }) => request.holder(cx),
+            Awaited::Condition(Condition { wake_source: WakeSource::Futexes(all), .. }) => {
+                futexes::holder(cx, all.first()?)
+            }
+            _ => None,
         }
     }
 }
@@ -270,7 +294,13 @@ fn update(cx: &mut Cx, thread: ThreadId) -> bool {
 
 /// Looks at every wait, between steps. Says whether that let a thread go on.
 pub fn recheck_all(cx: &mut Cx) -> bool {
-    everyone(cx).into_iter().fold(false, |any, thread| update(cx, thread) | any)
+    recheck_where(cx, |_, _| true)
+}
+
+pub fn recheck_where(cx: &mut Cx, wanted: impl Fn(&Cx, &Waiter) -> bool) -> bool {
+    let mut threads = everyone(cx);
+    threads.retain(|thread| wanted(cx, &cx.waiters.by_thread[thread]));
+    threads.into_iter().fold(false, |any, thread| update(cx, thread) | any)
 }
 
 /// The running thread has changed something.
@@ -336,6 +366,15 @@ pub fn for_condition(cx: &mut Cx, call: &Call, mut condition: Condition, options
     })
 }
 
+/// Whether a thread that is about to wait for another process first holds up the other threads, until the other
+/// processes have got as far as they can. The seeds and files of release 0.1 depend on that.
+fn lets_children_go_first(cx: &Cx) -> bool {
+    processes::is_contended() && cx.model.threads.alive() > 1 && relatives::has_had_children() && {
+        let switching = config::job().map(|job| job.plan.switching(None)).unwrap_or_default();
+        !switching.compute_time && switching.sites.is_none()
+    }
+}
+
 fn wait(
     cx: &mut Cx,
     call: &Call,
@@ -350,14 +389,17 @@ fn wait(
     let result_of = |awaited: &Awaited| if let Awaited::Done(result) = *awaited { Some(result) } else { None };
     if scope == WaitScope::Outside {
         outside::note_input();
-        // A shared futex is as likely to be woken by one of our own threads as by a child.
-        let is_for_futex = matches!(awaited.topics(cx)[..], [Topic::Futex(_), ..]);
-        if !is_for_futex && tree::wait_until_children_block(cx, |cx| awaited.has_happened(cx)) {
+    }
+    let is_for_futex = matches!(awaited, Awaited::Condition(Condition { wake_source: WakeSource::Futexes(_), .. }));
+    let is_for_child = matches!(awaited, Awaited::Condition(Condition { wake_source: WakeSource::Child, .. }));
+    let op = op(if is_for_child { OpKind::WaitChild } else { OpKind::IoWait }, fd as u64).with(call.number as u64);
+    if scope != WaitScope::Inside && !is_for_futex && lets_children_go_first(cx) {
+        turns::defer(cx, op);
+        super::order_of_processes::recheck(cx);
+        if awaited.has_happened(cx) {
             return Ok(result_of(&awaited).unwrap_or(0));
         }
     }
-    let is_for_child = matches!(awaited, Awaited::Condition(Condition { wake_source: WakeSource::Child, .. }));
-    let op = op(if is_for_child { OpKind::WaitChild } else { OpKind::IoWait }, fd as u64).with(call.number as u64);
     let by = Interruptions { cancellation: options.cancellable, handlers: true };
     let wait_queue = cx.model.threads.new_wait_queue(false);
     // A signal handler may wait too, on top of the wait that it interrupted.
@@ -375,6 +417,10 @@ fn wait(
             woken => break woken,
         }
     };
+    // Another process may have spent its wake on this wait just as that ended otherwise.
+    if is_for_futex && woken != Woken::Cancelled {
+        has_happened(cx, me());
+    }
     let result = exchange(cx, outer).and_then(|waiter| result_of(&waiter.awaited));
     cx.model.threads.free_wait_queue(wait_queue);
     match (result, woken) {
@@ -409,7 +455,11 @@ pub fn describe_wait(cx: &Cx, thread: ThreadId) -> String {
         {
             return "waits for a lock on a file, which this process holds".into();
         }
-        Some(Awaited::Condition(condition)) => return format!("waits {}", condition.purpose),
+        Some(Awaited::Condition(condition)) => {
+            let holder = waiter.and_then(|waiter| processes::name_of(cx, waiter.lock_holder(cx)?));
+            let holder = holder.map(|holder| format!(", held by {holder}")).unwrap_or_default();
+            return format!("waits {}{holder}", condition.purpose);
+        }
         Some(Awaited::Done(_)) | None => return "is at a system call".into(),
     };
     let describe = |watch: &pollfd| {
@@ -428,6 +478,9 @@ pub fn describe_wait(cx: &Cx, thread: ThreadId) -> String {
     match scope_of(cx, watched) {
         _ if wishes.is_empty() => "waits for no descriptor at all".into(),
         WaitScope::Inside => format!("waits for {}, which only this process can provide", wishes.join(" or ")),
-        WaitScope::Open | WaitScope::Outside => format!("waits for {}", wishes.join(" or ")),
+        WaitScope::Run => {
+            format!("waits for {}, which only the processes listed here can provide", wishes.join(" or "))
+        }
+        _ => format!("waits for {}", wishes.join(" or ")),
     }
 }

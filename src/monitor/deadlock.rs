@@ -11,6 +11,7 @@ use unthread_engine::model::{Access, Illegal, Op, OpKind, Space, ThreadId};
 use super::watchdog;
 use crate::cx::Cx;
 use crate::io;
+use crate::processes::turns;
 use crate::sched::explain::{annotation, thread_name};
 use crate::sched::{config, end, me};
 
@@ -79,14 +80,35 @@ fn unfinished(cx: &Cx) -> impl Iterator<Item = ThreadId> {
     cx.model.threads.ids().filter(|&id| !cx.model.threads[id].finished)
 }
 
+/// Threads wait for each other. Returns if another process may yet kill this one.
 #[cold]
-pub fn cycle(cx: &mut Cx, threads: &[ThreadId]) -> ! {
+pub fn cycle(cx: &mut Cx, threads: Vec<ThreadId>) {
+    if !turns::tolerate_lock_cycle(cx) {
+        end::stop(cx, Stop::Deadlock, report_of_cycle(cx, &threads));
+    }
+    *cx.lock_cycle = threads;
+}
+
+/// No process of the run can go on. Each says what it waits for, and the last stops the run.
+#[cold]
+pub fn with_other_processes(cx: &mut Cx) -> ! {
+    if turns::has_other_witnesses(cx) {
+        end::testify(cx, report_of(cx, "deadlock: no thread can run", unfinished(cx)));
+        turns::call_next_witness(cx);
+    }
+    if !cx.lock_cycle.is_empty() {
+        end::stop(cx, Stop::Deadlock, report_of_cycle(cx, &cx.lock_cycle));
+    }
+    idle(cx)
+}
+
+fn report_of_cycle(cx: &Cx, threads: &[ThreadId]) -> Report {
     let headline = match threads.len() {
         1 => "deadlock: a thread waits for itself".into(),
         count => format!("deadlock: {count} threads wait for each other"),
     };
     let lowest = (0..threads.len()).min_by_key(|&index| cx.model.threads.path(threads[index])).unwrap_or(0);
-    end::stop(cx, Stop::Deadlock, report_of(cx, &headline, threads[lowest..].iter().chain(&threads[..lowest]).copied()))
+    report_of(cx, &headline, threads[lowest..].iter().chain(&threads[..lowest]).copied())
 }
 
 #[cold]

@@ -12,6 +12,8 @@ use alloc::vec::Vec;
 
 run_state! {
     #![unsafe(link_section = ".data.unthread_hot")]
+    /// Threads that wait for each other, in a process that another may yet kill.
+    lock_cycle: alloc::vec::Vec<unthread_engine::model::ThreadId> = alloc::vec::Vec::new(),
     checking: states::Checking = states::Checking::NEW,
     awaits: Vec<states::awaits::Await> = Vec::new(),
     claim: states::claim::Replay = states::claim::Replay::NEW,

@@ -13,7 +13,8 @@ use unthread_rewriter::probe::Kind;
 
 use super::{freed, sharing};
 use crate::cx::Cx;
-use crate::sched::{channel, entry, me, op, step, task};
+use crate::processes;
+use crate::sched::{channel, entry, mappings, me, op, step, task};
 use crate::sys::address_space::STACKS;
 use crate::sys::user::User;
 use crate::sys::{arch, main_stack};
@@ -127,10 +128,16 @@ pub fn on_access(cx: &mut Cx, access: Access, countdown: Option<Countdown>) {
         let end = if me() == ThreadId::MAIN { stack.end } else { cx.tasks[me()].descriptor.area().end };
         cx.visits.get_or_insert_default().count(access, countdown, stack.start as u64..end as u64)
     });
-    if is_point && cx.model.threads.alive() > 1 {
+    if is_point && (cx.model.threads.alive() > 1 || is_between_processes(cx, access)) {
         take_steps(cx, access);
     }
     freed::check(cx, access);
+}
+
+/// Whether another process could use this memory first.
+#[inline]
+pub fn is_between_processes(cx: &Cx, access: Access) -> bool {
+    processes::is_contended() && mappings::is_shared(cx, access.address as usize)
 }
 
 /// Returns when the access may happen.

@@ -25,10 +25,10 @@ use unthread_rewriter::patcher::Probes;
 
 use crate::cx::Cx;
 use crate::monitor::debugger;
-use crate::sched::{channel, config, end, tick};
+use crate::sched::{channel, config, end, mappings, step, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
-use crate::{race, snapshot};
+use crate::{processes, race, snapshot};
 
 run_state! {
     #![unsafe(link_section = ".data.unthread_hot")]
@@ -52,6 +52,8 @@ pub struct Chosen {
     marks_steps: bool,
     /// Whether a probe has been a scheduling point.
     has_stepped: bool,
+    /// Whether the process shares memory with others.
+    is_shared: bool,
 }
 
 impl Chosen {
@@ -63,6 +65,7 @@ impl Chosen {
         found: Vec::new(),
         marks_steps: false,
         has_stepped: false,
+        is_shared: false,
     };
 }
 
@@ -137,6 +140,20 @@ pub fn begin_choosing(cx: &mut Cx) {
     let probed = if code::is_forbidden() || race::is_instrumented() { 0 } else { fact::PROBED };
     channel::note(code::facts() | probed | if cx.switching.marks_steps { fact::MARKS_STEPS } else { 0 });
     begin_thread(cx);
+}
+
+/// A process that shares memory with others needs probes, even if it never has a second thread.
+pub fn begin_sharing(cx: &mut Cx) {
+    let is_first = mappings::any_shared_writable(cx) && processes::is_member() && !cx.switching.is_shared;
+    if is_first {
+        cx.switching.is_shared = true;
+        if !step::has_begun(cx) {
+            begin_choosing(cx);
+        }
+        let Chosen { level, compute_time, ref sites, .. } = *cx.switching;
+        let switching = Switching { level, compute_time, sites: sites.clone() };
+        processes::log::switching(cx, &switching);
+    }
 }
 
 /// Tells the log, which a schedule file is made from, where this run switches.

@@ -42,7 +42,7 @@ pub fn is_point(cx: &Cx, address: u64) -> bool {
 
 pub fn on_access(cx: &mut Cx, access: Access) {
     let is_point = is_point(cx, access.instruction);
-    if is_point && cx.model.threads.alive() > 1 {
+    if is_point && cx.model.threads.alive() > 1 || accesses::is_between_processes(cx, access) {
         accesses::take_steps(cx, access);
     }
     freed::check(cx, access);

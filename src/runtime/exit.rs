@@ -10,6 +10,7 @@ use unthread_engine::model::{Op, OpKind};
 use super::{finalisers, process};
 use crate::cx::Cx;
 use crate::monitor::{debugger, states};
+use crate::processes::lifetime;
 use crate::race::libc_locks;
 use crate::sched::end::{flush_streams, halt, has_ended, mark_ended, publish_facts};
 use crate::sched::{call_out, channel, config, explain, op, step};
@@ -85,5 +86,6 @@ pub fn conclude(cx: &mut Cx, status: u8) {
     if config::record() >= Record::Report && (step::has_begun(cx) || channel::is_root()) {
         channel::write_report(&explain::completed(cx, Report::default()), false);
     }
+    lifetime::leave(cx, Ending::Exited(status), 0);
     snapshot::run_ended(Ending::Exited(status));
 }

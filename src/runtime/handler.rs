@@ -120,6 +120,8 @@ extern "C" fn faulted(number: c_int, info: usize, context: SignalContext) {
 }
 
 extern "C" fn raised(_: c_int, info: usize, context: SignalContext) {
+    // The program's handler may not return, so the kernel may never restore the mask.
+    crate::sys::signal::exchange_mask(0);
     // SAFETY: glibc has sent the signal within a call of the program's.
     let cx = &mut unsafe { Cx::enter() };
     arch::with_entry(context.entry_after(), || {

@@ -21,6 +21,7 @@ use alloc::vec::Vec;
 use unthread_engine::model::WaitQueue;
 
 use crate::monitor::{debugger, states};
+use crate::processes::lifetime;
 use crate::sched::upcalls::Upcalls;
 use crate::sync::robust;
 use crate::{io, signal};
@@ -30,6 +31,10 @@ run_state! {
     requests: Vec<aio::Request> = Vec::new(),
     /// Where the main thread of `unthread_run` waits for the others, once it has called `pthread_exit`.
     last_gone: WaitQueue = WaitQueue::CLOSED,
+    /// Whether the process has taken a step for the end of a wait, which the thread has yet to take.
+    has_just_woken: bool = false,
+    /// Whether the only thread has announced a wait that comes to the same whenever it begins.
+    waits_for_one_child: bool = false,
 }
 
 static UPCALLS: Upcalls = Upcalls {
@@ -45,4 +50,5 @@ static UPCALLS: Upcalls = Upcalls {
     stopping: fuzzers::before_stop,
     dying: robust::abandon_all,
     failed: debugger::failed,
+    leaving: lifetime::leave,
 };

@@ -1,15 +1,17 @@
 //! The work around a pick that needs the layers above the scheduler.
 
-use unthread_engine::format::channel::option;
-use unthread_engine::model::{AlarmId, Idle, NEVER, OpKind, ThreadId};
+use unthread_engine::model::processes::WaitScope;
+use unthread_engine::model::{AlarmId, Idle, NEVER, OpKind, Resumed, ThreadId};
 
 use super::fuzzers;
+use super::process::order;
 use crate::cx::Cx;
-use crate::io::{self, tree};
+use crate::io;
 use crate::monitor::{deadlock, debugger, memory_changes, states, verbose, watchdog};
+use crate::processes::{self, relatives};
 use crate::race;
 use crate::sched::time::FIRST_IO_ALARM;
-use crate::sched::{backtrace, channel, hooks, step, task};
+use crate::sched::{backtrace, hooks, step, task};
 use crate::sys::signal::bit;
 use crate::{patch, signal};
 
@@ -21,7 +23,10 @@ pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
     if let Some(cycle) = cx.model.closed_cycle()
         && !states::tolerates_cycles(cx)
     {
-        deadlock::cycle(cx, &cycle);
+        deadlock::cycle(cx, cycle);
+    } else if !cx.lock_cycle.is_empty() {
+        let cycle = core::mem::take(&mut *cx.lock_cycle);
+        deadlock::cycle(cx, cycle);
     }
     while let Some(idle) = cx.model.idle() {
         end_idleness(cx, idle);
@@ -41,6 +46,13 @@ fn end_idleness(cx: &mut Cx, idle: Idle) {
             }
         }
         Idle::Until(deadline) if watchdog::spinners::recheck_when_idle(cx, deadline) => {}
+        Idle::Until(deadline) if order::waits_with_others(cx, deadline) && !signal::has_arrivals() => {
+            order::idle(cx, deadline, |cx| match expected_from_outside(cx, deadline) {
+                true if relatives::has_uncontrolled(cx) => WaitScope::Outside,
+                true => WaitScope::Attended,
+                false => WaitScope::Inside,
+            });
+        }
         Idle::Until(deadline) => {
             let waits_outside = |cx: &mut Cx| {
                 let signals_expected = expected_from_outside(cx, deadline);
@@ -88,7 +100,7 @@ fn before_pick(cx: &mut Cx) {
 
 /// Runs on the picked thread, before its operation happens.
 #[inline(never)]
-pub fn after_pick(cx: &mut Cx) {
+pub fn after_pick(cx: &mut Cx, resumed: Resumed) -> Resumed {
     if hooks::is_set(hooks::VERBOSE) {
         verbose::step(cx);
     }
@@ -107,6 +119,7 @@ pub fn after_pick(cx: &mut Cx) {
     if hooks::is_set(hooks::MEMORY_CHANGES) {
         memory_changes::after_pick(cx);
     }
+    if processes::is_contended() { order::after_pick(cx, resumed) } else { resumed }
 }
 
 fn ring(cx: &mut Cx, alarm: AlarmId) {
@@ -118,9 +131,8 @@ const FROM_PEOPLE: u64 = bit(libc::SIGINT) | bit(libc::SIGTERM) | bit(libc::SIGH
 
 /// Whether a thread waits for a signal that something outside the process may well send.
 fn expected_from_outside(cx: &mut Cx, deadline: u64) -> bool {
-    // In a search nobody is there to interrupt the first process.
-    let people = deadline == NEVER && !(channel::is_root() && channel::has_option(option::UNATTENDED));
-    if !tree::has_relatives() && !people {
+    let has_uncontrolled = relatives::has_uncontrolled(cx);
+    if !has_uncontrolled && deadline != NEVER {
         return false;
     }
     task::living(cx).into_iter().any(|id| {
@@ -129,7 +141,10 @@ fn expected_from_outside(cx: &mut Cx, deadline: u64) -> bool {
         if !(thread.op.kind == OpKind::SignalWait || sleeps_for_ever || watchdog::may_be_signalled(cx, id)) {
             return false;
         }
-        tree::has_relatives() || signal::wanted_by(cx, id) & FROM_PEOPLE != 0
+        // A shell that waits for its children has handlers for people too.
+        let wanted = signal::wanted_by(cx, id);
+        let is_for_children = wanted & bit(libc::SIGCHLD) != 0 && processes::has_children(cx);
+        has_uncontrolled || wanted & FROM_PEOPLE != 0 && !is_for_children
     })
 }
 

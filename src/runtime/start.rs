@@ -17,7 +17,7 @@ use super::{entropy, exit, fuzzers, handler, process, thread, worker};
 use crate::cx::Cx;
 use crate::monitor::{self, debugger, probes, states, watchdog};
 use crate::sched::config::{self, Source};
-use crate::sched::{self, backtrace, channel, end, hooks, me, step, tick, unwind, upcalls, virtual_inputs};
+use crate::sched::{self, backtrace, channel, end, hooks, me, step, tick, time, unwind, upcalls, virtual_inputs};
 use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
@@ -136,6 +136,8 @@ pub fn after_fork(cx: &mut Cx, process: Vec<u32>) {
     states::after_fork(cx);
     virtual_inputs::set_leader(cx, me());
     cx.model.drop_other_threads();
+    cx.lock_cycle.clear();
+    time::after_fork(cx);
     signal::after_fork(cx);
     race::acquire_everything(cx);
     if step::has_begun(cx) {

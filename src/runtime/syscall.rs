@@ -43,9 +43,13 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
         Family::Memory | Family::Kernel => None,
     });
     let result = handled.unwrap_or_else(|| {
+        io::order_of_processes::before_call(cx, call);
         let call = &thread_calls::with_real_ids(cx, *call);
         let result = io::procfs::handle(cx, call).unwrap_or_else(|| to_kernel_unscheduled(cx, call));
         watchdog::after_unmodelled_call(cx, call, result, cx.switching.compute_time);
+        if matches!(call.number, libc::SYS_mmap | libc::SYS_shmat) {
+            patch::begin_sharing(cx);
+        }
         result
     });
     buffers::after(cx, call, result);

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ffi::{c_int, c_void};
 
 use unthread_engine::model::ThreadId;
-use unthread_engine::model::event::{Event, tag};
+use unthread_engine::model::event::{Event, Log, tag};
 
 use super::{bypass_library, entry, me, task, unwind};
 use crate::cx::Cx;
@@ -82,9 +82,14 @@ pub fn of(cx: &Cx, thread: ThreadId) -> Vec<u64> {
 
 /// Logs the callers of the running step's site.
 pub fn log_step(cx: &mut Cx) {
+    log_callers(&mut cx.model.threads.log, me(), |address| address);
+}
+
+/// `shown` turns an address into the one that the log has.
+pub fn log_callers(log: &mut Log, thread: ThreadId, shown: impl Fn(u64) -> u64) {
     let stack = above(&entry(), STEP_DEPTH);
     for frames in stack.get(1..).unwrap_or_default().chunks(3) {
-        let frames = core::array::from_fn(|index| frames.get(index).copied().unwrap_or(0));
-        cx.model.threads.log.push(Event::new(tag::FRAMES, 0, me(), frames));
+        let frames = core::array::from_fn(|index| frames.get(index).map_or(0, |&address| shown(address)));
+        log.push(Event::new(tag::FRAMES, 0, thread, frames));
     }
 }

@@ -16,7 +16,7 @@ use unthread_engine::model::event::{Event, Log};
 
 use super::{config, end};
 use crate::snapshot;
-use crate::sys::address_space::{self, CHANNEL_HEADER, CHANNEL_JOB, CHANNEL_SLOT};
+use crate::sys::address_space::{self, CHANNEL_HEADER, CHANNEL_JOB, CHANNEL_PROCESS_LOG, CHANNEL_SLOT};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::{environment, syscall};
 
@@ -104,6 +104,44 @@ pub fn after_fork() {
     CHANNEL.taken.set(false);
 }
 
+/// The run is over, and the driver reads no more.
+pub fn detach() {
+    CHANNEL.header.set(None);
+}
+
+/// Tells the driver whether the run goes on although its first process has exited.
+pub fn set_outlives_root(goes_on: bool) {
+    if let Some(word) = header().map(|header| &header.outlives_root).filter(|it| it.swap(goes_on.into(), Relaxed) != 0)
+    {
+        syscall::wake_futex(word);
+    }
+}
+
+/// One more than the index of this process's slot, or zero if it has none.
+pub fn own_slot() -> u32 {
+    CHANNEL.mapped.get().filter(|_| CHANNEL.taken.get()).map_or(0, |slot| slot.index + 1)
+}
+
+/// The log of the order of processes, from the event `start` on. It has no room without a driver.
+///
+/// # Safety
+/// Nothing else may use that part meanwhile, in any process.
+pub unsafe fn process_log_from<'slot>(start: usize) -> &'slot mut [Event] {
+    static ADDRESS: ProcessCell<Option<usize>> = ProcessCell::new(None);
+    let Some(place) = header().map(|header| header.layout().slot(layout::PROCESS_LOG_SLOT)) else { return &mut [] };
+    ADDRESS.update(|address| address.or_else(|| map(CHANNEL_PROCESS_LOG, place.offset, place.size)));
+    let Some(address) = ADDRESS.get() else { return &mut [] };
+    let first = (address + place.log_offset() as usize) as *mut Event;
+    // SAFETY: the caller's promise; the mapping stays, and any bytes are valid events.
+    let log = unsafe { core::slice::from_raw_parts_mut(first, room_for_events(place.log_capacity())) };
+    log.get_mut(start..).unwrap_or_default()
+}
+
+#[inline]
+fn room_for_events(capacity: usize) -> usize {
+    if has_option(layout::option::SHORT_LOG) { SHORT_LOG.min(capacity) } else { capacity }
+}
+
 /// The area that holds the job, mapped for the caller to keep.
 pub fn job_area() -> Option<*mut [u8]> {
     let capacity = header()?.layout().job_capacity();
@@ -153,7 +191,7 @@ fn slot() -> Option<Slot> {
         taken.store(1, Relaxed);
         0
     } else {
-        taken.fetch_add(1, Relaxed)
+        core::iter::repeat_with(|| taken.fetch_add(1, Relaxed)).find(|&index| index != layout::PROCESS_LOG_SLOT)?
     };
     let address = map_slot(index)?;
     CHANNEL.taken.set(true);
@@ -190,7 +228,7 @@ pub unsafe fn log_at<'slot>(address: usize) -> &'slot mut [Event] {
 pub unsafe fn take_log(logs_steps: bool) -> Log {
     // SAFETY: the slot stays mapped while this process has it, and the caller's promise.
     let log = slot().map_or(&mut [][..], |slot| unsafe { log_at(slot.address) });
-    let room = if has_option(layout::option::SHORT_LOG) { SHORT_LOG.min(log.len()) } else { log.len() };
+    let room = room_for_events(log.len());
     Log::new(&mut log[..room], logs_steps)
 }
 

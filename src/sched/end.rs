@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use unthread_engine::format::channel::{fact, option};
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::{Report, Role};
+use unthread_engine::format::schedule::process_name;
 use unthread_engine::job::Record;
 use unthread_engine::model::event::Event;
 use unthread_engine::strategy::{Halt, OrHalt};
@@ -148,7 +149,21 @@ fn announce(cx: &mut Cx, culprit: bool, report: &Report) {
     }
 }
 
+/// Leaves this process's share of the report on a deadlock that another process will announce.
+pub fn testify(cx: &mut Cx, report: Report) {
+    mark_ended();
+    let _ = publish_facts(cx);
+    flush_streams(cx, |fd| syscall::file_type(fd) == Some(libc::S_IFREG));
+    let report = explain::completed(cx, report);
+    channel::write_report(&report, false);
+    if !channel::has_option(option::QUIET) {
+        say(cx, &format_args!("process {}: {report}", process_name(config::process())));
+    }
+}
+
 fn leave(stop: Stop) -> ! {
+    // SAFETY: this never returns, so no caller uses the state again.
+    (upcalls::get().leaving)(&mut unsafe { Cx::enter() }, Ending::Stopped(stop), 0);
     if let Some(header) = channel::header().filter(|_| !channel::is_root()) {
         let root = header.root_pid.load(Relaxed) as c_int;
         if root > 0 {
@@ -166,15 +181,18 @@ fn leave(stop: Stop) -> ! {
 #[cold]
 pub fn die(cx: &mut Cx, number: c_int, report: impl FnOnce(&mut Cx) -> Option<Report>) -> ! {
     snapshot::before_first_choice(cx);
+    let mut signature = 0;
     if !mark_ended() {
         (upcalls::get().dying)(cx);
         let _ = publish_facts(cx);
         if let Some(report) = report(cx).map(|report| explain::completed(cx, report)) {
             let first = channel::header().is_none_or(|header| header.culprit_slot.load(Relaxed) == 0);
-            announce(cx, first, &report);
+            signature = explain::signature(cx, &report);
+            announce(cx, first || channel::is_root(), &report);
             (upcalls::get().failed)(cx);
         }
     }
+    (upcalls::get().leaving)(cx, Ending::Signalled(number as u8), signature);
     snapshot::run_ended(Ending::Signalled(number as u8));
     crate::sys::signal::die_of(number)
 }

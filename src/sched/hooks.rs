@@ -14,6 +14,8 @@ pub const STACKS: u32 = 1 << 6;
 pub const FUZZER: u32 = 1 << 7;
 /// A search of states makes the picks and the choices.
 pub const GUIDED: u32 = 1 << 8;
+/// Another process could go on, so this one's steps are scheduling points for the processes.
+pub const PROCESSES: u32 = 1 << 9;
 /// Freed blocks are held back, so a step may use one.
 pub const FREED: u32 = 1 << 16;
 /// The search of schedules has asked what some thread changes.

@@ -218,10 +218,7 @@ fn proceed(cx: &mut Cx) -> Resumed {
 #[inline(always)]
 pub fn resumed(cx: &mut Cx) -> Resumed {
     let resumed = cx.scheduler.resumed;
-    if hooks::any() {
-        (upcalls::get().after_pick)(cx);
-    }
-    resumed
+    if hooks::any() { (upcalls::get().after_pick)(cx, resumed) } else { resumed }
 }
 
 /// Leaves the running thread, which has finished, for good.

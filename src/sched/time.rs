@@ -27,10 +27,13 @@ pub struct Clocks {
     /// Reads of a clock with no real step between them, and the count of steps at the latest.
     pub reads_in_a_row: u32,
     pub last_read_at: u64,
+    /// The thread that has made this process by `fork`, and its steps before that.
+    inherited_steps: (ThreadId, u64),
 }
 
 impl Clocks {
-    pub const NEW: Clocks = Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0 };
+    pub const NEW: Clocks =
+        Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0, inherited_steps: (ThreadId::MAIN, 0) };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +74,11 @@ impl Clock {
             Clock::Date => START_DATE.saturating_add(now),
             Clock::Uptime => START_UPTIME.saturating_add(now),
             Clock::Process => now - cx.clocks.idle,
-            Clock::Thread(id) => cx.tasks[id].busy_time + cx.model.threads[id].steps * STEP_TIME,
+            Clock::Thread(id) => {
+                let (forker, inherited) = cx.clocks.inherited_steps;
+                let steps = cx.model.threads[id].steps.saturating_sub(if id == forker { inherited } else { 0 });
+                cx.tasks[id].busy_time + steps * STEP_TIME
+            }
         }
     }
 
@@ -92,6 +99,22 @@ pub fn spend(cx: &mut Cx, nanoseconds: u64) {
 pub fn skip_to(cx: &mut Cx, deadline: u64) {
     cx.clocks.idle += deadline.saturating_sub(cx.model.now());
     cx.model.skip_to(deadline);
+}
+
+/// The processor clocks of a new process start at zero.
+pub fn after_fork(cx: &mut Cx) {
+    (cx.clocks.idle, cx.clocks.inherited_steps) = (cx.model.now(), (me(), cx.model.threads[me()].steps));
+    cx.tasks[me()].busy_time = 0;
+}
+
+/// The clocks that the next program goes on with.
+pub fn before_exec(cx: &Cx) -> [u64; 3] {
+    [cx.model.now(), Clock::Process.peek(cx), Clock::Thread(me()).peek(cx)]
+}
+
+pub fn after_exec(cx: &mut Cx, [now, process, thread]: [u64; 3]) {
+    cx.model.skip_to(now);
+    (cx.clocks.idle, cx.tasks[me()].busy_time) = (now.saturating_sub(process), thread);
 }
 
 /// A time in nanoseconds, with negative ones as zero. None if it is malformed.

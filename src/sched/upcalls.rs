@@ -4,9 +4,9 @@
 
 use core::ffi::c_int;
 
-use unthread_engine::format::ending::Stop;
+use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::Report;
-use unthread_engine::model::{ChoiceKind, ThreadId};
+use unthread_engine::model::{ChoiceKind, Resumed, ThreadId};
 
 use crate::cx::Cx;
 use crate::sys::process_cell::ProcessCell;
@@ -19,7 +19,7 @@ pub struct Upcalls {
     /// A hook is set, no thread can run, or the run may be stuck. Gives the pick if a search of states makes it.
     pub before_pick: fn(&mut Cx) -> Option<ThreadId>,
     /// A hook is set. Runs on the picked thread, before its operation happens.
-    pub after_pick: fn(&mut Cx),
+    pub after_pick: fn(&mut Cx, Resumed) -> Resumed,
     /// Answers a choice in place of the strategy, while `hooks::GUIDED` is set.
     pub guided_choice: fn(&mut Cx, ChoiceKind, u32) -> u32,
     /// A wait was interrupted: runs signal handlers. If any ran, says whether the call is to restart.
@@ -38,6 +38,8 @@ pub struct Upcalls {
     pub dying: fn(&mut Cx),
     /// The run has failed and been reported, and the process has yet to end.
     pub failed: fn(&mut Cx),
+    /// The last thing before the process ends by a stop or a signal. The number is the signature of a crash.
+    pub leaving: fn(&mut Cx, Ending, u64),
 }
 
 static TABLE: ProcessCell<Option<&Upcalls>> = ProcessCell::new(None);

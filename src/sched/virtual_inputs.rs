@@ -9,6 +9,7 @@ use unthread_engine::model::ThreadId;
 use super::{config, me};
 use crate::cx::Cx;
 use crate::snapshot;
+use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::{failure, process_id};
 use crate::sys::user::User;
 
@@ -16,6 +17,8 @@ use crate::sys::user::User;
 const FIRST_TID: c_int = 5_000_000;
 /// Each process of a run has its own range, since process-shared locks know their owners by these ids.
 const TIDS_PER_PROCESS: c_int = 1_000_000;
+
+static RANGE: ProcessCell<Option<usize>> = ProcessCell::new(None);
 
 pub struct Inputs {
     /// How many random words the program has drawn.
@@ -42,8 +45,19 @@ fn process_hash() -> u64 {
     config::process().iter().fold(0, |hash, &ordinal| mix(hash, ordinal.into()))
 }
 
+/// Gives this process a range of thread ids that no other living process of the run has.
+pub fn set_range_of_tids(range: usize) {
+    RANGE.set(Some(range));
+}
+
+/// The range that a thread's id is in. None for a real id.
+pub fn range_of_tid(tid: c_int) -> Option<usize> {
+    (tid >= FIRST_TID).then(|| ((tid - FIRST_TID) / TIDS_PER_PROCESS) as usize)
+}
+
+/// A process that does not know the others can only take a range at random.
 fn first_tid() -> c_int {
-    FIRST_TID + (process_hash() % 1_000) as c_int * TIDS_PER_PROCESS
+    FIRST_TID + RANGE.get().unwrap_or_else(|| process_hash() as usize % 1_000) as c_int * TIDS_PER_PROCESS
 }
 
 /// Every change comes through here, so a parent that has yet to pass its values on still has those from the creation.

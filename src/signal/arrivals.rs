@@ -3,29 +3,40 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
 
-use super::{send_to_process, send_to_thread};
+use super::{QUEUE_LIMIT, send_to_process, send_to_thread};
 use crate::cx::Cx;
 use crate::sched::{hooks, me};
 use crate::snapshot;
+use crate::sys::address_space::{self, ARRIVALS, READ_WRITE};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::signal::Info;
 
-/// More signals than this between two steps are lost.
-const CAPACITY: usize = 128;
+/// Another process may send many signals before this one has its turn. The kernel fills the pages as they are used.
+type Queue = [ProcessCell<Info>; QUEUE_LIMIT];
 
-static ARRIVALS: [ProcessCell<Info>; CAPACITY] = [const { ProcessCell::new(Info::new(0, 0)) }; CAPACITY];
+static QUEUE: ProcessCell<Option<&Queue>> = ProcessCell::new(None);
 
 static ARRIVED: AtomicUsize = AtomicUsize::new(0);
 
 static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
+pub(super) fn start() {
+    // SAFETY: a mapping of zeros, which are valid signals, that stays for good.
+    QUEUE.set(
+        address_space::map(ARRIVALS, size_of::<Queue>(), READ_WRITE)
+            .map(|address| unsafe { &*(address as *const Queue) }),
+    );
+}
+
 pub fn arrive(info: Info) {
     if snapshot::is_between_runs() {
         crate::sys::signal::die_of(info.number);
     }
-    let reserve = |arrived| (arrived - TAKEN.load(SeqCst) < CAPACITY).then_some(arrived + 1);
-    if let Ok(index) = ARRIVED.fetch_update(SeqCst, SeqCst, reserve) {
-        ARRIVALS[index % CAPACITY].set(info);
+    let reserve = |arrived| (arrived - TAKEN.load(SeqCst) < QUEUE_LIMIT).then_some(arrived + 1);
+    if let Some(queue) = QUEUE.get()
+        && let Ok(index) = ARRIVED.fetch_update(SeqCst, SeqCst, reserve)
+    {
+        queue[index % QUEUE_LIMIT].set(info);
     }
     hooks::set(hooks::SIGNAL, true);
 }
@@ -38,8 +49,8 @@ pub fn has_arrivals() -> bool {
 /// Makes the signals that have come from outside pending.
 pub fn take_arrivals(cx: &mut Cx) {
     hooks::set(hooks::SIGNAL, false);
-    while TAKEN.load(SeqCst) < ARRIVED.load(SeqCst) {
-        let info = ARRIVALS[TAKEN.load(SeqCst) % CAPACITY].get();
+    while let Some(queue) = QUEUE.get().filter(|_| TAKEN.load(SeqCst) < ARRIVED.load(SeqCst)) {
+        let info = queue[TAKEN.load(SeqCst) % QUEUE_LIMIT].get();
         TAKEN.fetch_add(1, SeqCst);
         // The kernel sends these to the thread whose write failed.
         let caused_by_a_call = matches!(info.number, libc::SIGPIPE | libc::SIGXFSZ) && !cx.model.threads[me()].finished;

@@ -8,12 +8,13 @@ use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
 use super::real::SET_IDS;
 use super::{UNBLOCKABLE, deliver, timers};
 use crate::cx::Cx;
-use crate::race;
+use crate::processes::turns::{self, Step};
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::{cancel, entry, me, op, time, virtual_inputs};
 use crate::sys::call::{Call, status};
 use crate::sys::signal::{Action, Info, LAST, bit};
 use crate::sys::syscall::{failure, process_id};
+use crate::{processes, race};
 
 const SI_USER: c_int = 0;
 pub const SI_TKILL: c_int = -6;
@@ -63,6 +64,16 @@ fn announce(cx: &mut Cx, call: &Call, kind: OpKind, number: c_int) {
     }
 }
 
+/// Another thread, or another process, may send a signal just before its handling changes.
+fn before_setup(cx: &mut Cx, call: &Call, number: c_int) {
+    if cx.model.threads.alive() > 1 {
+        announce(cx, call, OpKind::SignalSetup, number);
+    } else if processes::is_contended() && !call.is_trapped() {
+        turns::point(cx, Step::new(op(OpKind::SignalSetup, 0).with(number as u64), 0));
+        deliver::deliver_arrivals(cx);
+    }
+}
+
 /// A signal that this process sends.
 pub fn from_us(number: c_int, code: c_int) -> Info {
     // SAFETY: no pointers.
@@ -100,8 +111,8 @@ fn change_action(cx: &mut Cx, call: &Call) -> Result<(), c_int> {
     if !(1..=LAST).contains(&number) || call.args[3] != 8 || (new.is_some() && UNBLOCKABLE & bit(number) != 0) {
         return Err(EINVAL);
     }
-    if new.is_some() && cx.model.threads.alive() > 1 {
-        announce(cx, call, OpKind::SignalSetup, number);
+    if new.is_some() {
+        before_setup(cx, call, number);
     }
     call.pointer(2).write_if_given(super::action(cx, number));
     if let Some(new) = new {
@@ -114,8 +125,8 @@ fn change_action(cx: &mut Cx, call: &Call) -> Result<(), c_int> {
 fn change_mask(cx: &mut Cx, call: &Call) -> Result<(), c_int> {
     let given = call.pointer::<u64>(1).read_if_given();
     // A signal may land just before it is blocked, but only if the program handles any.
-    if given.is_some() && cx.model.threads.alive() > 1 && super::has_handlers(cx) {
-        announce(cx, call, OpKind::SignalSetup, 0);
+    if given.is_some() && (super::has_handlers(cx) || cx.model.threads.alive() == 1) {
+        before_setup(cx, call, 0);
     }
     let old = cx.tasks[me()].signals.mask;
     let new = match (given, call.int(0)) {

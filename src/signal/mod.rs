@@ -32,7 +32,10 @@ process_state! {
 
 pub use self::arrivals::{arrive, has_arrivals, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
-pub use self::real::{after_failed_exec, before_exec, catch_broken_pipes, start, without_needless_interruptions};
+pub use self::real::{
+    after_failed_exec, before_exec, catch_broken_pipes, catch_own_broken_pipes, start, with_job_control_mask,
+    without_needless_interruptions,
+};
 
 const FIRST_QUEUED: c_int = 32;
 /// As the kernel's default limit, roughly.
@@ -195,11 +198,11 @@ pub fn begin_run(cx: &mut Cx) {
     forget_run(cx);
 }
 
-/// So does the child of a `fork`, whose model goes on.
+/// So does the child of a `fork`, whose model goes on. Its parent may have sent it a signal already.
 pub fn after_fork(cx: &mut Cx) {
     cx.tasks[me()].signals.pending.clear();
     timers::delete_all(cx);
-    begin_run(cx);
+    forget_run(cx);
 }
 
 /// The signals that a thread would handle now, or waits for in `sigwait`.

@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use super::deliver::CRASHES;
 use super::{UNBLOCKABLE, action};
 use crate::cx::Cx;
+use crate::processes::{self, lifetime};
 use crate::sched::{me, task, tick};
 use crate::snapshot;
 use crate::sys::address_space::{self, READ_WRITE, SIGNAL_STACK};
@@ -48,7 +49,8 @@ fn install_ours(cx: &mut Cx, number: c_int, flags: u64) {
         flags: flags
             | u64::from((libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER | SA_RESTORER | restart) as u32),
         restorer: arch::unthread_signal_return as *const () as usize,
-        mask: 0,
+        // Nested handlers would queue the program's signals in reverse.
+        mask: if OURS & bit(number) == 0 { !OURS } else { 0 },
     };
     let old = exchange(number, Some(ours));
     let actions = &mut cx.actions;
@@ -66,6 +68,7 @@ fn each_in(set: u64) -> impl Iterator<Item = c_int> {
 /// Takes the signals that are always ours. `handler` gets those, and all that the program handles.
 pub fn start(cx: &mut Cx, handler: arch::Handler) {
     HANDLER.set(handler as usize);
+    super::arrivals::start();
     if let Some(start) = address_space::map(SIGNAL_STACK, STACK_SIZE, READ_WRITE) {
         let stack = libc::stack_t { ss_sp: start as *mut _, ss_flags: 0, ss_size: STACK_SIZE };
         // SAFETY: the mapping stays for good.
@@ -80,6 +83,15 @@ pub fn start(cx: &mut Cx, handler: arch::Handler) {
 /// A run from a snapshot can cause this one signal from the kernel, whatever action it has set.
 pub fn catch_broken_pipes(cx: &mut Cx) {
     install_ours(cx, libc::SIGPIPE, 0);
+}
+
+/// A process that the kernel kills cannot pass its turn on, and the others take a while to notice.
+pub fn catch_own_broken_pipes(cx: &mut Cx) {
+    let is_fatal =
+        |cx: &Cx| CAUGHT.get() & bit(libc::SIGPIPE) == 0 && action(cx, libc::SIGPIPE).handler == libc::SIG_DFL;
+    if processes::is_member() && is_fatal(cx) {
+        catch_broken_pipes(cx);
+    }
 }
 
 /// The action of a signal that the program has not set.
@@ -99,6 +111,9 @@ pub(super) fn follow(cx: &mut Cx, number: c_int, action: Action) {
     } else {
         set_plain(number, action.handler, child_flags);
     }
+    if number == libc::SIGPIPE {
+        catch_own_broken_pipes(cx);
+    }
 }
 
 /// Linux keeps a blocked signal pending even if it is ignored. But ignoring these three also changes what the kernel does.
@@ -115,10 +130,23 @@ pub fn without_needless_interruptions(cx: &Cx, call: impl FnOnce() -> isize) -> 
     let blocked = if cx.model.threads.alive() == 1 { cx.tasks[me()].signals.mask } else { 0 };
     let ignored = each_in(caught).filter(|&number| action(cx, number).ignores(number));
     let needless = ignored.fold(caught & blocked, |set, number| set | bit(number));
-    if needless == 0 {
+    with_blocked(needless, call)
+}
+
+/// The kernel lets a process in the background use its terminal if the calling thread blocks the signals for that.
+pub fn with_job_control_mask(cx: &Cx, call: impl FnOnce() -> isize) -> isize {
+    let blocked = cx.tasks[me()].signals.mask & (bit(libc::SIGTTIN) | bit(libc::SIGTTOU));
+    with_blocked(blocked, call)
+}
+
+fn with_blocked(signals: u64, call: impl FnOnce() -> isize) -> isize {
+    if signals == 0 {
         return call();
     }
-    let before = exchange_mask(needless);
+    let before = exchange_mask(signals);
+    if before & !signals != 0 {
+        exchange_mask(before | signals);
+    }
     let result = call();
     exchange_mask(before);
     result
@@ -159,7 +187,7 @@ pub(super) fn stop_process(cx: &mut Cx, number: c_int) {
     snapshot::admit(cx, libc::SYS_kill, &[0; 6]);
     let caught = CAUGHT.get() & bit(number) != 0;
     set_plain(number, libc::SIG_DFL, 0);
-    syscall::kill(syscall::process_id(), number);
+    lifetime::while_stopped(cx, || syscall::kill(syscall::process_id(), number));
     if caught {
         install_ours(cx, number, 0);
     }

@@ -271,6 +271,17 @@ pub(super) fn taken(cx: &mut Cx, info: &mut Info) {
     }
 }
 
+/// The interval and the time left of each timer of `setitimer`, which a new program inherits.
+pub fn before_exec(cx: &mut Cx) -> [[u64; 2]; 3] {
+    [0, 1, 2].map(|which| interval_timer(cx, which).map_or([0; 2], |(_, timer)| timer.setting(cx)))
+}
+
+pub fn after_exec(cx: &mut Cx, settings: &[[u64; 2]]) {
+    for (which, &setting) in (0..).zip(settings).filter(|&(_, &[_, left])| left > 0) {
+        interval_timer(cx, which).into_iter().for_each(|timer| _ = set(cx, timer, setting, false));
+    }
+}
+
 pub(super) fn delete_all(cx: &mut Cx) {
     (0..cx.timers.len()).for_each(|it| delete(cx, it));
 }

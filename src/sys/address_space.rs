@@ -8,7 +8,7 @@ use core::ffi::c_int;
 use core::ops::Range;
 
 use super::PAGE;
-use super::syscall::{check, read_file};
+use super::syscall::{self, check, read_file};
 
 const GIB: usize = 1 << 30;
 /// Some caches tell lines apart by the middle bits of their addresses, so regions must differ in those too.
@@ -24,10 +24,13 @@ pub const WORKER_COPIES: usize = WORKER_STACK + GIB + SKEW;
 pub const SIGNAL_STACK: usize = WORKER_COPIES + 2 * GIB + SKEW;
 pub const WATCHDOG: usize = SIGNAL_STACK + GIB + SKEW;
 pub const WATCHDOG_SAMPLES: usize = WATCHDOG + (1 << 20);
+pub const ARRIVALS: usize = WATCHDOG + (256 << 20);
 pub const REWRITTEN_PAGES: usize = WATCHDOG + (512 << 20);
 pub const CHANNEL_HEADER: usize = WATCHDOG + GIB + SKEW;
 pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;
+pub const CHANNEL_PROCESS_LOG: usize = CHANNEL_SLOT + 16 * GIB + SKEW;
+pub const PROCESS_TABLE: usize = CHANNEL_SLOT + 24 * GIB + SKEW;
 pub const ISOLATION_STATE: usize = CHANNEL_SLOT + 32 * GIB + SKEW;
 pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB + SKEW;
 pub const SET_ASIDE: Range<usize> = STDOUT_BUFFER + GIB + SKEW..STDOUT_BUFFER + 65 * GIB + SKEW;
@@ -82,12 +85,35 @@ pub fn each_resident_page(range: Range<usize>, mut visit: impl FnMut(usize)) {
     }
 }
 
+/// The pages in these ranges that no other process maps. In the child of a `fork`, those are the ones that it has written.
+pub fn unshared_pages(ranges: impl Iterator<Item = Range<usize>>) -> Vec<usize> {
+    const BATCH: usize = 4_096;
+    const EXCLUSIVE: u64 = 1 << 56;
+    const FROM_FILE: u64 = 1 << 61;
+    let Ok(fd) = syscall::open(c"/proc/self/pagemap", libc::O_RDONLY) else { return Vec::new() };
+    let (mut entries, mut unshared) = (alloc::vec![0_u64; BATCH], Vec::new());
+    for range in ranges {
+        for start in range.clone().step_by(BATCH * PAGE) {
+            let (size, offset) = (BATCH.min((range.end - start) / PAGE) * 8, start / PAGE * 8);
+            // SAFETY: the kernel writes within the buffer.
+            let read = check(unsafe { raw_syscall!(libc::SYS_pread64, fd, entries.as_mut_ptr(), size, offset) });
+            let pages = (start..).step_by(PAGE).zip(&entries[..read.unwrap_or(0) / 8]);
+            unshared
+                .extend(pages.filter(|&(_, entry)| entry & (EXCLUSIVE | FROM_FILE) == EXCLUSIVE).map(|(page, _)| page));
+        }
+    }
+    syscall::close(fd);
+    unshared
+}
+
 /// A line of `/proc/self/maps`.
 pub struct Mapping {
     pub range: Range<usize>,
     pub protection: c_int,
     pub shared: bool,
     pub is_main_stack: bool,
+    /// Whether it is shared and has no file, so that only the process's forks can have it.
+    pub is_only_inherited: bool,
     pub is_anonymous: bool,
     /// A hash of the device and the inode, and where in that file the mapping begins.
     pub file: u64,
@@ -111,6 +137,7 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
         shared: access.ends_with('s'),
         is_anonymous: inode == 0,
         is_main_stack: inode == 0 && line.ends_with(b"[stack]"),
+        is_only_inherited: line.ends_with(b" /dev/zero (deleted)"),
         file: device.bytes().fold(inode, |hash, byte| unthread_engine::mix(hash, byte.into())),
         offset: u64::from_str_radix(offset, 16).ok()?,
     })

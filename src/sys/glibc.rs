@@ -531,3 +531,8 @@ pub fn clock_function() -> usize {
     static PRIVATE: super::real::Real = super::real::Real::new("__clock_gettime\0");
     PRIVATE.find().unwrap_or_else(|| real!(clock_gettime).address())
 }
+
+/// The id of the thread that holds one of glibc's own mutexes, or zero.
+pub fn mutex_owner<T>(mutex: super::user::User<T>) -> c_int {
+    mutex.field(8).read()
+}

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
+use core::sync::atomic::AtomicU32;
 
 /// Makes a system call and gives the kernel's result, which is minus the error number on failure.
 /// Unsafe, as the arguments may be pointers.
@@ -182,6 +183,18 @@ pub fn poll(descriptors: &mut [libc::pollfd], timeout: u64) -> Result<usize, c_i
     let mut timeout = timespec(timeout);
     // SAFETY: the kernel writes within the slice and the `timespec`.
     check(unsafe { raw_syscall!(libc::SYS_ppoll, descriptors.as_mut_ptr(), descriptors.len(), &raw mut timeout) })
+}
+
+/// Waits for up to `limit` nanoseconds while a word that processes share is as `expected`.
+pub fn wait_on_futex(word: &AtomicU32, expected: u32, limit: u64) -> isize {
+    let limit = timespec(limit);
+    // SAFETY: the kernel only reads the word and the time.
+    unsafe { raw_syscall!(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, &raw const limit) }
+}
+
+pub fn wake_futex(word: &AtomicU32) {
+    // SAFETY: the kernel only uses the address.
+    unsafe { raw_syscall!(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, 1) };
 }
 
 /// Copies memory that may not be mapped, and says how many bytes were.

@@ -29,14 +29,17 @@ pub const SLOT_PATH_CAPACITY: u64 = 4096;
 /// Within a slot: a 32-bit length, then the report in postcard's encoding.
 pub const SLOT_REPORT_OFFSET: u64 = SLOT_PATH_CAPACITY;
 
+/// The slot with the log of the order of processes.
+pub const PROCESS_LOG_SLOT: u32 = 1;
+
 /// Bits of [`Header::options`].
 pub mod option {
     /// Only the start of a long run is logged, since a single run is more likely to pass than to need a report.
     pub const SHORT_LOG: u32 = 1 << 3;
     /// The driver explains a stop, so the library prints nothing.
     pub const QUIET: u32 = 1;
-    /// It is a search, so nobody will send the first process a signal.
-    pub const UNATTENDED: u32 = 1 << 1;
+    /// The run is one of many, so none of its processes may outlive it.
+    pub const LEAVES_NO_PROCESS: u32 = 1 << 1;
     /// The runs belong to a search of all schedules, which has to see the buffers that the program passes to glibc.
     pub const WATCHES_BUFFERS: u32 = 1 << 2;
 }
@@ -63,6 +66,10 @@ pub mod fact {
     pub const NEEDS_EARLY_SNAPSHOT: u32 = 1 << 9;
     /// The program registered a temporal property.
     pub const PROPERTIES: u32 = 1 << 12;
+    /// The run had to choose which process goes on.
+    pub const PROCESS_CHOSEN: u32 = 1 << 13;
+    /// The log of the order of processes has events.
+    pub const PROCESS_LOG: u32 = 1 << 14;
     /// Some call could have had one of the faults that the settings allow.
     pub const COULD_FAULT: u32 = 1 << 19;
     /// The run changed files, which isolation kept private.
@@ -109,6 +116,11 @@ pub struct Header {
     pub attached: AtomicU32,
     /// The first of them, which is killed when a descendant stops the run.
     pub root_pid: AtomicU32,
+    /// A futex that is not zero while the run goes on although that process has exited. The descendants keep raising it,
+    /// since the last of them may be killed before it can clear it.
+    pub outlives_root: AtomicU32,
+    /// The signal of a crash in a descendant that no process has waited for.
+    pub unclaimed_crash: AtomicU32,
     pub slots_taken: AtomicU32,
     /// The [`Stop::code`] of the first stop.
     pub stop: AtomicU32,
@@ -161,6 +173,28 @@ impl Answers {
     }
 }
 
+/// Tells from [`Header::outlives_root`] whether a run is over.
+#[derive(Default)]
+pub struct Heartbeat {
+    last: u32,
+    /// The short waits since it last changed.
+    waits: u32,
+}
+
+impl Heartbeat {
+    /// `wait` sleeps for so many nanoseconds, unless the futex is woken or has another value than the one given.
+    pub fn goes_on(&mut self, header: &Header, wait: impl FnOnce(&AtomicU32, u32, u64)) -> bool {
+        const WAIT: u64 = 1_000_000;
+        const MOST_WAITS: u32 = 2_000;
+        let beat = header.outlives_root.load(Relaxed);
+        self.waits = if core::mem::replace(&mut self.last, beat) == beat { self.waits + 1 } else { 0 };
+        if beat != 0 {
+            wait(&header.outlives_root, beat, WAIT);
+        }
+        header.outlives_root.load(Relaxed) != 0 && self.waits < MOST_WAITS
+    }
+}
+
 impl Header {
     #[inline]
     pub fn layout(&self) -> Layout {
@@ -172,6 +206,8 @@ impl Header {
         for field in [&self.slots_taken, &self.stop, &self.culprit_slot, &self.flags, &self.threads, &self.log_length] {
             field.store(0, Relaxed);
         }
+        self.outlives_root.store(0, Relaxed);
+        self.unclaimed_crash.store(0, Relaxed);
         self.steps.store(0, Relaxed);
         self.signature.store(0, Relaxed);
         self.feedback.iter().for_each(|word| word.store(0, Relaxed));
@@ -180,6 +216,10 @@ impl Header {
     /// What the run came to, given how its first process ended.
     #[inline]
     pub fn facts(&self, process: Ending) -> Facts {
+        let process = match (process, self.unclaimed_crash.load(Relaxed)) {
+            (Ending::Exited(0), signal @ 1..) => Ending::Signalled(signal as u8),
+            _ => process,
+        };
         Facts {
             ending: Stop::from_code(self.stop.load(Relaxed)).map_or(process, Ending::Stopped),
             flags: self.flags.load(Relaxed),

@@ -21,6 +21,14 @@ pub const MAX_STEPS: usize = super::channel::LOG_CAPACITY;
 /// The format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 
+/// Stands for a path in the part and the log that hold the order of the processes. Their "threads" are the processes.
+pub const ALL_PROCESSES: &[u32] = &[u32::MAX];
+
+/// A process's path as files and reports show it.
+pub fn process_name(process: &[u32]) -> String {
+    if process == ALL_PROCESSES { "all".into() } else { alloc::format!("{}", ThreadPath(process.into())) }
+}
+
 /// Its `Display` is the file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
@@ -76,9 +84,9 @@ impl Schedule {
         settings: Settings,
         logs: impl IntoIterator<Item = (&'run [u32], &'run [Event])>,
     ) -> Schedule {
-        let is_choice = |event: &Event| {
+        let is_choice = |process: &[u32], event: &Event| {
             event.tag == tag::CHOICE
-                || event.tag == tag::SPAWN
+                || event.tag == tag::SPAWN && process != ALL_PROCESSES
                 || event.tag == tag::STEP && event.flags & flag::CHOSEN != 0
         };
         let (mut parts, mut switching) = (Vec::new(), Switching::default());
@@ -88,7 +96,7 @@ impl Schedule {
             if (own.level, own.compute_time) > (switching.level, switching.compute_time) {
                 switching = own;
             }
-            parts.extend(events.iter().any(is_choice).then(|| Part::from_log(process, events)));
+            parts.extend(events.iter().any(|event| is_choice(process, event)).then(|| Part::from_log(process, events)));
         }
         parts.sort_by(|one, other| one.process.cmp(&other.process));
         parts.dedup_by(|later, earlier| later.process == earlier.process);

@@ -68,23 +68,29 @@ impl DelayBound {
         DelayBound { slack, ceiling: NEVER, next_check: NEVER, ..DelayBound::default() }
     }
 
-    fn debt(&self, now: u64) -> u64 {
-        self.full_at.saturating_sub(now).div_ceil(REFILL_PERIOD)
+    /// What a bucket that is full again at `full_at` lacks now.
+    pub fn debt(full_at: u64, now: u64) -> u64 {
+        full_at.saturating_sub(now).div_ceil(REFILL_PERIOD)
+    }
+
+    /// When that bucket is full again, after a delay that begins at `start`.
+    pub fn charged(full_at: u64, start: u64, delay: u64) -> u64 {
+        full_at.max(start).saturating_add(delay.saturating_mul(REFILL_PERIOD))
     }
 
     /// How far the clock may jump for an early timeout.
     pub fn room_for_jump(&self, now: u64) -> u64 {
-        self.slack.map_or(NEVER, |slack| slack.saturating_sub(self.debt(now)))
+        self.slack.map_or(NEVER, |slack| slack.saturating_sub(DelayBound::debt(self.full_at, now)))
     }
 
     /// How much longer a busy wait or starvation may hold a thread back.
     fn room(&self, now: u64) -> u64 {
-        self.slack.map_or(NEVER, |slack| slack.max(LEAST_CAPACITY).saturating_sub(self.debt(now)))
+        self.slack.map_or(NEVER, |slack| slack.max(LEAST_CAPACITY).saturating_sub(DelayBound::debt(self.full_at, now)))
     }
 
     /// Takes a delay that begins at `start` out of the bucket. The round is not charged for the same time again.
     pub fn charge(&mut self, start: u64, delay: u64) {
-        self.full_at = self.full_at.max(start).saturating_add(delay.saturating_mul(REFILL_PERIOD));
+        self.full_at = DelayBound::charged(self.full_at, start, delay);
         self.round.charged_until = self.round.charged_until.saturating_add(delay);
     }
 
@@ -104,6 +110,15 @@ impl DelayBound {
 }
 
 impl Model {
+    /// Merges the bucket with the one that the run's processes share. Both are given as the time when they are full again.
+    pub fn share_slack(&mut self, full_at: u64) -> u64 {
+        if full_at > self.clock.bound.full_at {
+            self.clock.bound.full_at = full_at;
+            self.note_charge();
+        }
+        self.clock.bound.full_at
+    }
+
     /// Called for each new thread. While a process has one thread, there are no rounds.
     #[inline]
     pub(super) fn begin_rounds(&mut self) {

@@ -58,6 +58,12 @@ pub mod tag {
     /// `thread` could run, and was held back for `object` nanoseconds: by an early timeout if `kind` is 1, and otherwise
     /// by a busy wait or by starvation.
     pub const DELAY: u8 = 16;
+    /// In the log of the order of processes: a file with the bias `object` is loaded from `second` to `site`. Its path
+    /// follows as text. Every address in that log has a number for its program above [`super::ADDRESS_BITS`].
+    pub const MODULE: u8 = 17;
+    /// In the log of a process: what follows comes after `object` steps of the log of the order of
+    /// processes, which has this process as its thread `second`.
+    pub const PROCESS_STEP: u8 = 18;
 }
 
 /// The sorts of text.
@@ -72,7 +78,14 @@ pub mod text {
     pub const OBSERVED: u8 = 3;
     /// Something for the reader of a trace, such as the signal that a handler runs for.
     pub const REMARK: u8 = 4;
+    /// The path of a `MODULE`.
+    pub const MODULE: u8 = 5;
+    /// The system call of a step in the order of processes.
+    pub const CALL: u8 = 6;
 }
+
+/// The addresses of a process fit in so many bits.
+pub const ADDRESS_BITS: u32 = 48;
 
 const TEXT_PIECE: usize = 24;
 

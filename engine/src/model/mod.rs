@@ -17,6 +17,7 @@ mod identity;
 mod mutex;
 mod once;
 mod op;
+pub mod processes;
 mod rwlock;
 mod semaphore;
 pub mod settings;

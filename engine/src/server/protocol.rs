@@ -72,7 +72,7 @@ pub enum SearchSpec {
     /// An old schedule as far as it applies, then runs near it and runs of the search by turns.
     Near(Outline, random::Spec),
     /// With a list, those accesses are scheduling points too, and the runs look for more.
-    Explore(crate::search::dpor::Spec, Option<Vec<CodeSite>>),
+    Explore(crate::search::dpor::Spec, Option<Vec<CodeSite>>, Vec<u32>),
 }
 
 /// What a batch of runs came to.

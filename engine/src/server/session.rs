@@ -67,8 +67,8 @@ impl Running {
             SearchSpec::Seeds(seeds) => Box::new(Listed(seeds.into_iter())),
             SearchSpec::Sample(spec) => Box::new(RandomSearch::new(spec)),
             SearchSpec::Near(outline, spec) => Box::new(Near::new(outline, spec)),
-            SearchSpec::Explore(spec, shared_sites) => {
-                job.plan = Plan::Explore(dpor::Plan::with_shared_sites(shared_sites));
+            SearchSpec::Explore(spec, shared_sites, deviations) => {
+                job.plan = Plan::Explore(dpor::Plan::new(shared_sites, deviations));
                 spec.start()
             }
         };

@@ -4,6 +4,7 @@ pub mod dpor;
 pub mod entropy;
 pub mod follow;
 pub mod guided;
+pub mod processes;
 pub mod seeded;
 pub mod states;
 

@@ -1,6 +1,7 @@
 //! Threads that take no more steps. A real timer finds those that no probe can; no schedule depends on when it ticks.
 
 mod blocked;
+mod busy_process;
 pub(super) mod polling;
 pub mod spinners;
 pub mod unprobed;
@@ -11,6 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use unthread_engine::model::NEVER;
 
 use crate::cx::Cx;
+use crate::processes::{self, turns};
 use crate::sched::tick::{self, Ticker};
 use crate::sched::{self, channel, end, hooks, me, program_state};
 use crate::sys::address_space::{self, READ_WRITE, SIGNAL_STACK, WATCHDOG_SAMPLES};
@@ -43,6 +45,9 @@ struct Watch {
     /// The running thread's countdown of rounds, and the count of system calls, at the last tick.
     activity: Cell<(i32, u64)>,
     blocked: Cell<blocked::Blocked>,
+    busy: Cell<busy_process::Busy>,
+    /// The count of the process's steps among the processes, at the last tick.
+    process_steps: Cell<u64>,
     samples: RefCell<unprobed::Samples>,
 }
 
@@ -81,6 +86,7 @@ pub enum Finding {
 pub fn tick(context: SignalContext) -> Option<Finding> {
     let (watch, ticker) = watch().filter(|(_, ticker)| !ticker.paused.get())?;
     let elapsed = ticker.period.replace(tick::PERIOD);
+    turns::tick();
     let in_a_handler = (SIGNAL_STACK..SIGNAL_STACK + (1 << 30)).contains(&context.stack());
     let finding = if in_a_handler { None } else { watch.look(ticker, context, elapsed) };
     ticker.arm();
@@ -104,6 +110,16 @@ impl Watch {
             return blocked::observe(self, ticker, call, quiet.min(elapsed)).map(Finding::Handle);
         }
         ticker.in_kernel.set(0);
+
+        let has_stepped = self.process_steps.replace(turns::own_steps()) != turns::own_steps();
+        if quiet == 0 || has_stepped || !processes::is_contended() {
+            self.busy.take();
+        } else if is_in_program(context) {
+            self.busy.update(|busy| busy.after(context.instruction(), elapsed.min(tick::PERIOD)));
+            if self.busy.get().is_overdue() {
+                return Some(Finding::Handle(busy_process::preempt));
+            }
+        }
         // For an instrumented access, the library calls libc without an entry.
         if quiet > 0 && signal::has_arrivals() && is_in_program(context) && !race::is_instrumented() {
             return Some(Finding::SignalArrived);

@@ -4,6 +4,7 @@ use unthread_engine::mix;
 
 use super::spinners;
 use crate::cx::Cx;
+use crate::processes;
 use crate::sched::{step, time};
 use crate::sys::call::Call;
 use crate::sys::syscalls::Family;
@@ -30,7 +31,7 @@ impl Recent {
 /// `takes_time` says whether computing takes virtual time in this run.
 pub fn after_unmodelled_call(cx: &mut Cx, call: &Call, result: isize, takes_time: bool) {
     // An allocator repeats itself too, and without syscall user dispatch we would not see that.
-    if call.describe().family == Family::Memory || cx.model.threads.alive() < 2 {
+    if call.describe().family == Family::Memory || cx.model.threads.alive() < 2 && !processes::is_contended() {
         return;
     }
     let recent = &mut *cx.polling;

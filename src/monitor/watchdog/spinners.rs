@@ -9,6 +9,7 @@ use core::ops::Range;
 use unthread_engine::model::{NEVER, OpKind, Resumed, ThreadId, WaitQueue};
 
 use crate::cx::Cx;
+use crate::processes::{self, relatives};
 use crate::sched::{hooks, mappings, me, op, step, time};
 use crate::sys::user::User;
 use crate::{io, race, signal};
@@ -147,7 +148,9 @@ pub fn skip_to(cx: &mut Cx, deadline: u64) {
 pub fn block(cx: &mut Cx, spin: Spin) -> Option<Recheck> {
     // Another process can end such a loop at any time, so the thread only lets the others have a turn.
     if spin.loads.iter().any(|load| mappings::is_shared(cx, load.start)) {
-        io::note_polling(cx);
+        if !processes::has_others(cx) || relatives::has_uncontrolled(cx) {
+            io::note_polling(cx);
+        }
         step::give_way(cx);
         return None;
     }

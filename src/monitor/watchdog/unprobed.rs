@@ -9,7 +9,8 @@ use unthread_engine::format::report::{Report, Role};
 
 use super::{MILLISECOND, holds_others_up, spinners, watch};
 use crate::cx::Cx;
-use crate::io::{self, tree};
+use crate::io;
+use crate::processes::{self, relatives};
 use crate::sched::{end, explain, me};
 use crate::sys::arch::SignalContext;
 use crate::sys::modules;
@@ -79,9 +80,11 @@ pub fn judge(cx: &mut Cx, instruction: usize) {
         let is_long = samples.time >= MENTION_AFTER && !core::mem::replace(&mut samples.is_mentioned, true);
         (samples.repeating_time >= REPEATING_LIMIT, samples.small_loop_time >= SMALL_LOOP_LIMIT, is_long)
     };
-    let is_in_the_way = holds_others_up(cx) || io::awaits_outside(cx);
+    // The watchdog lets the other processes run all the same.
+    let is_in_the_way = holds_others_up(cx) || io::awaits_outside(cx) && !processes::is_contended();
     // A signal or another process can end the loop without our help.
-    let may_end = !cx.model.has_alarms() && (spinners::expects_signals(cx) || tree::has_relatives());
+    let may_end = !cx.model.has_alarms()
+        && (processes::is_contended() || spinners::expects_signals(cx) || relatives::has_uncontrolled(cx));
     if is_repeating && (is_in_the_way || !may_end) || is_small && is_in_the_way {
         let mut report = Report::new("unsupported: a thread spins in code that Unthread cannot patch");
         let text = format!("loops at {}, and no other thread can run meanwhile", modules::describe(instruction));

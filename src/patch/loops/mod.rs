@@ -257,7 +257,8 @@ fn time_slice(cx: &mut Cx) -> u64 {
 fn end_time_slice(cx: &mut Cx) {
     let computed = core::mem::take(&mut running(cx).time_in_slice);
     signal::timers::resume_idle(cx);
-    let may_wake_another = hooks::is_set(hooks::IO | hooks::SPINNERS | hooks::CHECKING | hooks::SIGNAL);
+    let may_wake_another =
+        hooks::is_set(hooks::IO | hooks::SPINNERS | hooks::CHECKING | hooks::SIGNAL | hooks::PROCESSES);
     if may_wake_another || cx.model.has_alarms() || watchdog::holds_others_up(cx) {
         if !cx.switching.compute_time {
             // Otherwise a thread that works until a sleeper stops it would never end.

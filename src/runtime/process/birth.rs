@@ -1,56 +1,39 @@
 //! `fork`, `vfork` and `clone`.
-//!
-//! A child never shares our memory, which holds the scheduler. What `vfork` is used for still works:
-//! the parent waits, and then gets what the child wrote to the frames of the calling thread.
 
 use alloc::vec::Vec;
 use core::ffi::c_int;
-use core::ops::Range;
 
+use super::order;
+use super::vfork::{self, Buffer};
 use crate::cx::Cx;
-use crate::io::{self, kernel, tree};
+use crate::io::{self, kernel};
+
+use crate::processes::{lifetime, relatives};
 use crate::runtime::{aio, start};
-use crate::sched::{config, end, entry, stack, task, unwind};
-use crate::snapshot;
+use crate::sched::{config, end, stack, unwind};
 use crate::sync::robust;
-use crate::sys::address_space::{self, READ_WRITE};
 use crate::sys::arch::SignalContext;
 use crate::sys::call::{Call, Origin};
 use crate::sys::dispatch;
-use crate::sys::process_cell::ProcessCell;
-use crate::sys::syscall::{check, failure};
-use crate::sys::user::User;
+use crate::sys::syscall::failure;
+use crate::{patch, signal, snapshot};
 
 const VFORK: usize = (libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD) as usize;
 
-/// What the child of a `vfork` leaves for its parent, in memory that they share.
-#[repr(C)]
-struct ChildWrites {
-    is_written: bool,
-    /// How many of `held` count; more than fit stands for all.
-    held_count: usize,
-    held: [u32; 4096],
-    frames: [u8; 32 << 10],
-}
-
-/// In the child of a `vfork`: the address of its buffer, and the start and end of the frames that belong there.
-static CHILD_WRITES: ProcessCell<Option<(usize, usize, usize)>> = ProcessCell::new(None);
-
 /// The path of the child that comes next.
 pub fn next_path() -> Vec<u32> {
-    [config::process(), &[tree::CHILDREN.get() + 1]].concat()
+    [config::process(), &[relatives::CHILDREN.get() + 1]].concat()
 }
 
 /// This process has a new child, which holds these descriptions, or with None all.
 pub fn born(cx: &mut Cx, held: Option<&[u32]>) {
-    tree::CHILDREN.update(|children| children + 1);
-    io::passed_on(cx, held);
+    relatives::CHILDREN.update(|children| children + 1);
+    io::inheritance::passed_on(cx, held);
 }
 
 fn become_child(cx: &mut Cx) {
     let path = next_path();
-    CHILD_WRITES.set(None);
-    tree::after_fork(cx);
+    relatives::after_fork();
     start::after_fork(cx, path);
     aio::forget_all(cx);
     io::after_fork(cx);
@@ -96,60 +79,56 @@ pub fn clone(cx: &mut Cx, call: &Call) -> isize {
     args[0] &= !(libc::CLONE_VM | libc::CLONE_SIGHAND) as usize;
     // A run in a worker gets a process of its own before there is anything to share with it.
     snapshot::admit(cx, libc::SYS_clone, &args);
-    let buffer = match shares_memory.then(map_child_writes).transpose() {
+    let buffer = match shares_memory.then(|| Buffer::new(cx)).transpose() {
         Ok(buffer) => buffer,
         Err(error) => return failure(error),
     };
+    let (suspends, is_observable) = (flags & libc::CLONE_VFORK != 0, order::is_observable(cx));
+    signal::take_arrivals(cx);
+    let slot = lifetime::prepare_child(cx, suspends, !is_observable);
+    patch::begin_sharing(cx);
+    signal::catch_own_broken_pipes(cx);
+    io::before_fork(cx);
     stack::before_fork(cx);
-    let frames = frames_of_caller();
     let pid = kernel::call(cx, libc::SYS_clone, args);
     if pid == 0 {
-        stack::after_fork(cx, true);
+        slot.into_iter().for_each(|slot| lifetime::await_first_turn(cx, slot, suspends));
+        // The child of a `vfork` gives its writes to its parent, whose threads glibc still has to know.
+        if !shares_memory {
+            stack::after_fork(cx, true);
+        }
         become_child(cx);
-        CHILD_WRITES.set(buffer.map(|buffer| (buffer, frames.start, frames.end)));
+        vfork::start_child(buffer);
         if let (Origin::Trapped(context), 1..) = (call.origin, stack) {
             // SAFETY: the trapped call is under way, in this copy of the process too.
             (unsafe { SignalContext::at(context) }).set_stack(stack);
         }
+        if slot.is_some() {
+            lifetime::take_first_step(cx);
+        }
+        signal::take_arrivals(cx);
+        signal::deliver(cx);
         return 0;
     }
-    // SAFETY: a mapping of this size that began as zeros, and that the child has done with.
-    let written = buffer.map(|buffer| unsafe { &*(buffer as *const ChildWrites) }).filter(|buffer| buffer.is_written);
+    // The kernel has written this after it made the child's copy.
+    let for_parent = call.pointer::<c_int>(2);
+    let has_result = pid > 0 && flags & (libc::CLONE_PIDFD | libc::CLONE_PARENT_SETTID) != 0;
+    let result = has_result.then(|| for_parent.read());
+    let held = buffer.and_then(Buffer::apply);
+    result.into_iter().for_each(|result| for_parent.write(result));
     if pid > 0 {
-        born(cx, written.as_ref().and_then(|buffer| buffer.held.get(..buffer.held_count)));
+        born(cx, held.as_deref());
     }
-    if let Some(buffer) = written {
-        // SAFETY: these are the caller's frames, which are suspended in this call.
-        (unsafe { User::at(frames.start) }).bytes_mut(frames.len()).copy_from_slice(&buffer.frames[..frames.len()]);
+    let Some(slot) = slot else { return pid };
+    lifetime::continue_parent(cx, slot, pid, suspends);
+    if let Some(fd) = result.filter(|_| flags & libc::CLONE_PIDFD != 0) {
+        io::opened_process(cx, fd, pid as c_int);
     }
-    if let Some(buffer) = buffer {
-        // SAFETY: the buffer has been read.
-        unsafe { address_space::unmap(buffer..buffer + size_of::<ChildWrites>()) };
+    if suspends {
+        io::order_of_processes::recheck(cx);
+    } else if is_observable && pid > 0 {
+        io::order_of_processes::point(cx, lifetime::after_creating(cx, slot));
     }
+    signal::deliver_arrivals(cx);
     pid
-}
-
-fn map_child_writes() -> Result<usize, c_int> {
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
-    // SAFETY: without `MAP_FIXED` nothing is replaced.
-    check(unsafe { raw_syscall!(libc::SYS_mmap, 0, size_of::<ChildWrites>(), READ_WRITE, flags, -1isize, 0) })
-}
-
-/// The innermost frames of the program, as far as a buffer has room.
-fn frames_of_caller() -> Range<usize> {
-    let (stack, bounds) = (entry().stack, task::running_stack());
-    if bounds.contains(&stack) { stack..bounds.end.min(stack + (32 << 10)) } else { stack..stack }
-}
-
-/// The process is about to end or to be replaced. If it came from `vfork`, its parent is waiting for that.
-pub fn pass_writes_to_parent(cx: &mut Cx) {
-    let Some((address, start, end)) = CHILD_WRITES.get() else { return };
-    // SAFETY: the mapping of a buffer, which the parent reads only after this process has ended or been replaced.
-    let buffer = unsafe { &mut *(address as *mut ChildWrites) };
-    let (frames, held) = (start..end, io::surviving_exec(cx));
-    buffer.held.iter_mut().zip(&held).for_each(|(slot, &id)| *slot = id);
-    buffer.held_count = if tree::has_had_children() { usize::MAX } else { held.len() };
-    // SAFETY: as in `clone`.
-    buffer.frames[..frames.len()].copy_from_slice(unsafe { User::at(frames.start) }.bytes(frames.len()));
-    buffer.is_written = true;
 }

@@ -8,15 +8,16 @@ use core::ffi::{CStr, c_int};
 
 use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE as CHANNEL_VARIABLE, fact};
 
-use super::{birth, executable};
+use super::{executable, handover, vfork};
 use crate::cx::Cx;
-use crate::io::{kernel, tree};
+use crate::io::kernel;
+use crate::processes::{lifetime, relatives};
 use crate::sched::{channel, config, step};
 use crate::sys::call::Call;
 use crate::sys::environment;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::{self, check};
-use crate::sys::user::User;
+use crate::sys::user::{self, User};
 use crate::{isolation, signal, snapshot};
 
 const PRELOAD: &str = "LD_PRELOAD";
@@ -58,21 +59,37 @@ pub fn remember_environment(variable: Option<CString>) {
     INHERITED.set(inherited.leak());
 }
 
+fn value_in<'call>(array: usize, wanted: &[u8]) -> Option<&'call [u8]> {
+    entries(array).map(|entry| split(entry.text())).find(|(name, _)| *name == wanted).map(|(_, value)| value)
+}
+
+fn inherited(wanted: &str) -> Option<&'static [u8]> {
+    let mut all = INHERITED.get().iter().map(|entry| split(entry.to_bytes()));
+    all.find(|(name, _)| *name == wanted.as_bytes()).map(|(_, value)| value)
+}
+
+/// A command of ours within the run starts a run of its own.
+fn starts_another_run(environment: usize) -> bool {
+    value_in(environment, CHANNEL_VARIABLE.as_bytes()).is_some_and(|theirs| Some(theirs) != inherited(CHANNEL_VARIABLE))
+}
+
 /// Calls `action` with the program's environment `given`, completed for the process `path`.
-pub fn with_environment<R>(given: usize, path: &[u32], action: impl FnOnce(usize) -> R) -> R {
-    let value_of = |wanted: &[u8]| {
-        entries(given).map(|entry| split(entry.text())).find(|(name, _)| *name == wanted).map(|(_, value)| value)
-    };
-    let ours = || INHERITED.get().iter().map(|entry| (entry, split(entry.to_bytes())));
-    // A command of ours within the run starts a run of its own.
-    let channel = ours().find(|(_, (name, _))| *name == CHANNEL_VARIABLE.as_bytes()).map(|(_, (_, value))| value);
-    if value_of(CHANNEL_VARIABLE.as_bytes()).is_some_and(|theirs| Some(theirs) != channel) {
+/// `handover` is one more assignment.
+pub fn with_environment<R>(
+    given: usize,
+    path: &[u32],
+    handover: Option<CString>,
+    action: impl FnOnce(usize) -> R,
+) -> R {
+    if starts_another_run(given) {
         return action(given);
     }
     let path = path.iter().map(ToString::to_string).collect::<Vec<_>>().join(".");
     let mut added = alloc::vec![assignment(PROCESS_VARIABLE, path.as_bytes())];
-    for (entry, (name, value)) in ours() {
-        match value_of(name) {
+    added.extend(handover);
+    for entry in INHERITED.get() {
+        let (name, value) = split(entry.to_bytes());
+        match value_in(given, name) {
             None => added.push(entry.clone()),
             Some(list) if name == PRELOAD.as_bytes() && libraries(list).all(|library| library != value) => {
                 added.push(assignment(PRELOAD, &[value, b":", list].concat()));
@@ -88,17 +105,19 @@ pub fn with_environment<R>(given: usize, path: &[u32], action: impl FnOnce(usize
 
 /// The path of the program that takes this one's place. It is a new one if this program has used the old.
 fn next_path(cx: &Cx) -> Vec<u32> {
-    let has_used_path = step::has_begun(cx) || tree::has_had_children();
+    let has_used_path = step::has_begun(cx) || relatives::has_had_children();
     config::process().iter().copied().chain(has_used_path.then_some(0)).collect()
 }
 
 /// Calls `action`, which executes a program and so returns only if that fails, with the environment to give it.
 pub fn replace<R>(cx: &mut Cx, environment: usize, action: impl FnOnce(&mut Cx, usize) -> R) -> R {
-    with_environment(environment, &next_path(cx), |environment| {
-        birth::pass_writes_to_parent(cx);
+    let invitation = lifetime::begin_exec(cx);
+    with_environment(environment, &next_path(cx), Some(handover::prepare(cx, invitation)), |environment| {
+        vfork::pass_writes_to_parent(cx);
         signal::before_exec(cx);
         let error = action(cx, environment);
         signal::after_failed_exec(cx);
+        invitation.into_iter().for_each(lifetime::after_failed_exec);
         error
     })
 }
@@ -108,8 +127,18 @@ pub fn execute(cx: &mut Cx, call: &Call) -> isize {
     snapshot::admit(cx, call.number, &call.args);
     let (directory, path, environment) =
         if call.number == libc::SYS_execve { (libc::AT_FDCWD, 0, 2) } else { (call.int(0), 1, 3) };
-    if call.args[path] != 0 && inspect(cx, directory, call.pointer::<u8>(path).text()) && channel::is_root() {
+    let is_controllable = user::text_if_readable(call.args[path]).and_then(|path| inspect(cx, directory, path));
+    if is_controllable.is_some() && channel::is_root() {
         channel::note(fact::REPLACED);
+    }
+    // The kernel only has to say why there is no such program. A search of `PATH` meets many of those.
+    if is_controllable.is_none() {
+        return kernel::call(cx, call.number, call.args);
+    }
+    if is_controllable
+        .is_some_and(|it| !it || inherited(PRELOAD).is_none() || starts_another_run(call.args[environment]))
+    {
+        lifetime::escape(cx);
     }
     replace(cx, call.args[environment], |cx, completed| {
         let mut args = call.args;
@@ -118,30 +147,29 @@ pub fn execute(cx: &mut Cx, call: &Call) -> isize {
     })
 }
 
-/// Notes it if the program at `path` cannot be controlled. False if there is no such program.
-pub fn inspect(cx: &mut Cx, directory: c_int, path: &[u8]) -> bool {
+/// Whether the program at `path` heeds preloading. None if there is no such program.
+fn inspect(cx: &mut Cx, directory: c_int, path: &[u8]) -> Option<bool> {
     let private = isolation::locate(directory, path);
     let path = private.as_ref().map_or(path, |private| private.to_bytes());
     let own_name = format!("/proc/self/fd/{directory}");
     let path = CString::new(if path.is_empty() { own_name.as_bytes() } else { path }).expect("it came from a C string");
     // SAFETY: the path is terminated.
     if unsafe { raw_syscall!(libc::SYS_faccessat, directory, path.as_ptr(), libc::X_OK) } != 0 {
-        return false;
+        return None;
     }
     // SAFETY: as above.
     let opened =
         check(unsafe { raw_syscall!(libc::SYS_openat, directory, path.as_ptr(), libc::O_RDONLY | libc::O_NONBLOCK) });
-    if let Ok(fd) = opened {
-        if executable::ignores_preloading(fd as c_int) {
-            channel::note(fact::UNCONTROLLED_CHILD);
-            if isolation::is_on() {
-                isolation::refuse(cx, UNCONTROLLED);
-            }
+    let ignores_preloading = opened.is_ok_and(|fd| executable::ignores_preloading(fd as c_int));
+    opened.into_iter().for_each(|fd| syscall::close(fd as c_int));
+    if ignores_preloading {
+        channel::note(fact::UNCONTROLLED_CHILD);
+        if isolation::is_on() {
+            isolation::refuse(cx, UNCONTROLLED);
         }
-        syscall::close(fd as c_int);
     }
-    if isolation::is_on() && !INHERITED.get().iter().any(|entry| split(entry.to_bytes()).0 == PRELOAD.as_bytes()) {
+    if isolation::is_on() && inherited(PRELOAD).is_none() {
         isolation::refuse(cx, "the program starts another, which is under control only with `unthread run`");
     }
-    true
+    Some(!ignores_preloading)
 }

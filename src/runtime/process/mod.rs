@@ -6,15 +6,22 @@
 pub mod birth;
 pub mod exec;
 mod executable;
+mod handover;
+pub mod order;
+mod vfork;
 
 use alloc::boxed::Box;
 use alloc::ffi::CString;
 
 use unthread_engine::model::OpKind;
+use unthread_engine::model::processes::WaitScope;
 
 use crate::cx::Cx;
 use crate::io::{self, Condition, WaitOptions, WakeSource, kernel};
+use crate::processes::turns::{self, Step};
+use crate::processes::{self, lifetime, relatives};
 use crate::sched::{op, step, time};
+use crate::signal;
 use crate::sync::robust;
 use crate::sys::call::Call;
 use crate::sys::syscall::failure;
@@ -23,7 +30,8 @@ use crate::sys::syscall::failure;
 const COST: u64 = 200_000;
 
 /// `variable` is one more that descendants have to get.
-pub fn start(cx: &Cx, variable: Option<CString>) {
+pub fn start(cx: &mut Cx, variable: Option<CString>) {
+    handover::receive(cx);
     exec::remember_environment(variable);
     birth::start();
     robust::start(cx);
@@ -32,7 +40,11 @@ pub fn start(cx: &Cx, variable: Option<CString>) {
 /// The process is about to end.
 #[inline]
 pub fn before_exit(cx: &mut Cx) {
-    birth::pass_writes_to_parent(cx);
+    if processes::is_contended() {
+        turns::point(cx, Step::new(op(OpKind::Exit, 0), 0));
+        signal::deliver_arrivals(cx);
+    }
+    vfork::pass_writes_to_parent(cx);
     robust::abandon_all(cx);
 }
 
@@ -52,7 +64,12 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
         libc::SYS_execve | libc::SYS_execveat => exec::execute,
         _ => return None,
     };
-    if !call.is_trapped() {
+    if call.is_trapped() {
+        // The export has had its point, but for the `execve` in the child of a `posix_spawn`.
+        if vfork::is_in_child() {
+            io::order_of_processes::before_call(cx, call);
+        }
+    } else {
         point(cx);
     }
     Some(handler(cx, call))
@@ -61,8 +78,12 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
 /// `wait4` and `waitid`.
 fn wait(cx: &mut Cx, call: &Call) -> isize {
     const PID_OFFSET: usize = 16;
-    if !call.is_trapped() {
+    if call.is_trapped() {
+        io::order_of_processes::before_call(cx, call);
+    } else {
+        *cx.waits_for_one_child = io::order_of_processes::is_local_wait(cx, call);
         step::cancellation_point(cx, op(OpKind::WaitChild, 0));
+        *cx.waits_for_one_child = false;
     }
     let is_wait4 = call.number == libc::SYS_wait4;
     let options = if is_wait4 { 2 } else { 3 };
@@ -79,7 +100,10 @@ fn wait(cx: &mut Cx, call: &Call) -> isize {
         };
         args[2] = if is_wait4 { args[2] } else { info.address() };
         let result = kernel::call(cx, number, args);
-        Some(result).filter(|_| result != 0 || (!is_wait4 && info.field::<libc::pid_t>(PID_OFFSET).read() != 0))
+        let child =
+            if is_wait4 || result != 0 { result } else { info.field::<libc::pid_t>(PID_OFFSET).read() as isize };
+        lifetime::claim_crash(cx, child as libc::pid_t);
+        Some(result).filter(|_| child != 0)
     };
     if call.int(options) & libc::WNOHANG == 0 {
         let condition =
@@ -87,7 +111,9 @@ fn wait(cx: &mut Cx, call: &Call) -> isize {
         return io::for_condition(cx, call, condition, WaitOptions::ENDLESS);
     }
     attempt(cx).unwrap_or_else(|| {
-        io::note_polling(cx);
+        if relatives::scope(cx) != WaitScope::Run || !processes::has_others(cx) {
+            io::note_polling(cx);
+        }
         if !call.is_trapped() {
             cx.model.mark_no_progress();
         }

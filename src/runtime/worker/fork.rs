@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 
-use unthread_engine::format::channel::Header;
+use unthread_engine::format::channel::{Header, Heartbeat};
 use unthread_engine::format::ending::{Ending, Stop};
 
 use crate::cx::Cx;
@@ -44,7 +44,7 @@ pub fn run(cx: &mut Cx, worker: &'static Worker, header: &Header) -> Ending {
     // SAFETY: no pointers. Both sides set the group, so that it exists whichever is first.
     unsafe { raw_syscall!(libc::SYS_setpgid, child, child) };
     pipes.iter().for_each(|&[_, write_end]| syscall::close(write_end));
-    let ending = supervise(cx, worker, child, pipes.map(|[read_end, _]| read_end));
+    let ending = supervise(cx, worker, header, child, pipes.map(|[read_end, _]| read_end));
     restore_action();
     ending
 }
@@ -75,15 +75,19 @@ fn become_the_run(cx: &Cx, worker: &'static Worker, header: &Header, pipes: [[c_
 }
 
 /// Collects the child's output until it ends or its time is up, and then ends all that it has started.
-fn supervise(cx: &mut Cx, worker: &'static Worker, child: c_int, streams: [c_int; 2]) -> Ending {
+fn supervise(cx: &mut Cx, worker: &'static Worker, header: &Header, child: c_int, streams: [c_int; 2]) -> Ending {
     // SAFETY: no pointers.
     let end = unsafe { raw_syscall!(libc::SYS_pidfd_open, child, 0) }.max(-1) as c_int;
     let mut polled = [streams[0], streams[1], end].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
     let deadline = syscall::real_time().saturating_add(worker.options.timeout);
+    let mut heartbeat = Heartbeat::default();
     let in_time = loop {
         let Some(left) = deadline.checked_sub(syscall::real_time()) else { break false };
         collect(cx, &mut polled, if end < 0 { POLL_INTERVAL } else { left });
-        if polled[2].revents != 0 || (end < 0 && has_ended(child)) {
+        let has_root_ended = polled[2].revents != 0 || (end < 0 && has_ended(child));
+        if has_root_ended
+            && !heartbeat.goes_on(header, |word, beat, limit| _ = syscall::wait_on_futex(word, beat, limit))
+        {
             break true;
         }
     };

@@ -363,7 +363,7 @@ impl Campaign {
         if schedules == 0 || was_killed || matches!(self.mode, Mode::Suite) || self.flags() & fact::COULD_FAULT != 0 {
             return;
         }
-        if self.threads() < 2 {
+        if self.threads() < 2 && self.flags() & fact::PROCESS_CHOSEN == 0 {
             self.warn("the program never had two threads, so there was no order of threads to vary");
         }
         if self.target.settings.faults.any() {

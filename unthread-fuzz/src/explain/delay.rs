@@ -32,8 +32,7 @@ pub struct Delay {
 }
 
 impl Delay {
-    /// The run's early timeouts, or if it has none its busy waits. Each process has its own clock, so the process with
-    /// the longest delay counts.
+    /// The run's early timeouts, or if it has none its busy waits. The log with the longest delay counts.
     pub fn of(recording: &Recording) -> Option<Delay> {
         let longest = |is_early_timeout: bool| {
             let delays = recording.processes.iter().map(|log| Delay::in_log(&log.path, &log.events, is_early_timeout));

@@ -7,6 +7,7 @@ use unthread_engine::format::channel::fact;
 use unthread_engine::format::checks::CheckKind;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::{Annotation, Role};
+use unthread_engine::format::schedule::process_name;
 use unthread_engine::model::event::flag;
 use unthread_engine::model::settings::format_duration;
 use unthread_engine::model::{ChoiceKind, OpKind};
@@ -103,6 +104,7 @@ impl Diagnostic {
             Some((delay, trace))
         });
         diagnostic.add_failure(target, failure, culprit, delay);
+        diagnostic.add_other_waits(&traces);
         diagnostic.add_faults(failure, &traces);
         if let Some((pair, passing)) = decision
             && let Some(trace) = traces.iter().find(|trace| trace.process == pair.process)
@@ -118,7 +120,7 @@ impl Diagnostic {
                 let deciding = diagnostic.deciding_steps(&trace.process).to_vec();
                 let matters =
                     trace.is_culprit || !deciding.is_empty() || trace.steps.iter().any(step_table::is_perturbation);
-                if matters || traces.len() == 1 {
+                if matters || traces.len() == 1 || trace.is_order() {
                     diagnostic.add_steps(trace, &deciding);
                 }
             }
@@ -168,7 +170,8 @@ impl Diagnostic {
         culprit: Option<&AnnotatedTrace>,
         delay: Option<(Delay, &AnnotatedTrace)>,
     ) {
-        let held_back = delay.as_ref().map(|(delay, _)| format!(", with a thread held back for {}", delay.length()));
+        let held_back =
+            delay.as_ref().map(|(delay, trace)| format!(", with a {} held back for {}", trace.noun(), delay.length()));
         let title = headline(failure) + &held_back.unwrap_or_default();
         let mut group = Group::with_title(Level::ERROR.with_name("unthread").primary_title(title));
         let crash = culprit.and_then(|trace| Some(trace.calls(&trace.report.annotations.first()?.stack)[0].clone()));
@@ -184,13 +187,7 @@ impl Diagnostic {
         }
         if let Some(trace) = culprit {
             let annotations = &trace.report.annotations[..trace.report.annotations.len().min(MOST_ANNOTATIONS)];
-            let mark = |annotation: &Annotation| SourceLabel {
-                frame: trace.calls(&annotation.stack)[0].clone(),
-                label: trace.describe(annotation),
-                primary: matches!(annotation.role, Role::Culprit | Role::Waiting),
-                context: (0, 0),
-            };
-            let marks: Vec<SourceLabel> = annotations.iter().map(mark).collect();
+            let marks: Vec<SourceLabel> = annotations.iter().map(|annotation| label_of(trace, annotation)).collect();
             group = group.elements(excerpts(&marks));
             self.frames.extend(marks.into_iter().map(|mark| mark.frame));
             group = group.elements(
@@ -214,6 +211,19 @@ impl Diagnostic {
             group = group.element(line_of_text(&format!("and {more} more, which a replay prints")));
         }
         self.sections.push(Section { group, lines: Vec::new() });
+    }
+
+    /// What the other processes of a deadlock wait for.
+    fn add_other_waits(&mut self, traces: &[AnnotatedTrace]) {
+        for trace in traces.iter().filter(|trace| !trace.is_culprit).take(MOST_ANNOTATIONS) {
+            let waits = trace.report.annotations.iter().filter(|annotation| annotation.role == Role::Waiting);
+            let marks: Vec<SourceLabel> = waits.take(MOST_ANNOTATIONS).map(|it| label_of(trace, it)).collect();
+            if !marks.is_empty() {
+                let title = format!("process {} waits too", process_name(&trace.process));
+                let group = Level::NOTE.primary_title(title).elements(excerpts(&marks));
+                self.sections.push(Section { group, lines: Vec::new() });
+            }
+        }
     }
 
     fn add_faults(&mut self, failure: &Recording, traces: &[AnnotatedTrace]) {
@@ -246,7 +256,7 @@ impl Diagnostic {
         let overtaken = pair.second.checked_sub(pair.first)?;
         let own = (pair.first..trace.steps.len()).filter(|&index| trace.steps[index].thread == second.thread);
         let later = own.into_iter().nth(overtaken).filter(|&index| trace.steps[index].op.site == second.op.site);
-        let second_words = format!("thread {} {}", other_run.title(second.thread), other_run.intent(second));
+        let second_words = format!("{} {}", other_run.subject(second.thread), other_run.intent(second));
         let marks = [(trace.frame(first), first_words), (other_run.frame(second), second_words)];
         let marks = [("first: ", &marks[0]), ("second: ", &marks[1])].map(|(order, (frame, words))| SourceLabel {
             frame: frame.clone(),
@@ -306,10 +316,7 @@ impl Diagnostic {
             }
         }
         if failure.facts.flags & fact::OUTSIDE_INPUT != 0 {
-            advice.push((
-                Level::NOTE,
-                "the run waited for input from outside the process, which no schedule fixes".into(),
-            ));
+            advice.push((Level::NOTE, "the run waited for input from outside, which no schedule fixes".into()));
         }
         if failure.facts.flags & fact::LOG_OVERFLOWED != 0 {
             advice.push((Level::NOTE, "the run was too long for its log, so its last steps are missing".into()));
@@ -325,23 +332,32 @@ impl Diagnostic {
     }
 }
 
+fn label_of(trace: &AnnotatedTrace, annotation: &Annotation) -> SourceLabel {
+    SourceLabel {
+        frame: trace.calls(&annotation.stack)[0].clone(),
+        label: trace.describe(annotation),
+        primary: matches!(annotation.role, Role::Culprit | Role::Waiting),
+        context: (0, 0),
+    }
+}
+
 /// Which thread is held back and for how long, and the line of the wait that ends meanwhile.
 fn describe_delay(delay: &Delay, trace: &AnnotatedTrace) -> Vec<Element<'static>> {
     let step = &trace.steps[delay.step];
-    let (held, length, calls) = (trace.title(delay.held), delay.length(), trace.calls(&step.stack));
+    let (held, length, calls) = (trace.subject(delay.held), delay.length(), trace.calls(&step.stack));
     // The wait may be inside a library that has no source lines, as with GLib's `g_usleep`.
     let frame = calls.iter().find(|frame| frame.location.is_some()).unwrap_or(&calls[0]);
     let claim = if delay.is_needed {
-        format!("this needs thread {held} to be held back for {length}, as on a busy machine")
+        format!("this needs {held} to be held back for {length}, as on a busy machine")
     } else {
-        format!("in this run thread {held} is held back for {length}, as on a busy machine")
+        format!("in this run {held} is held back for {length}, as on a busy machine")
     };
     let what = match step.op.kind {
         _ if !delay.is_early_timeout => "keeps polling",
         OpKind::Sleep => "ends its sleep",
         _ => "times out",
     };
-    let cause = format!("meanwhile thread {} {what} at {}", trace.title(step.thread), frame.place());
+    let cause = format!("meanwhile {} {what} at {}", trace.subject(step.thread), frame.place());
     let location = frame.location.as_ref().filter(|_| frame.is_users);
     let code = location.and_then(|at| Some(format!(": `{}`", SourceFile::open(&at.file)?.line(at.line)?.trim())));
     vec![line_of_text(&claim), line_of_text(&(cause + &code.unwrap_or_default()))]

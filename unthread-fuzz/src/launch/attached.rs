@@ -6,6 +6,7 @@ use std::{mem, ptr};
 
 use anyhow::{Context, Result};
 use libc::{c_int, pid_t};
+use unthread_engine::format::channel::Heartbeat;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::format::facts::Facts;
 
@@ -37,7 +38,16 @@ impl Target {
             })
         };
         let child = command.spawn().with_context(|| format!("cannot run {}", self.program.words[0].display()))?.id();
-        let ending = blocked.wait(child.cast_signed(), limit.and_then(|limit| Instant::now().checked_add(limit)));
+        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let mut ending = blocked.wait(child.cast_signed(), deadline);
+        let mut heartbeat = Heartbeat::default();
+        // The signals that were for the program now end the wait for its descendants.
+        while ending == Ending::Exited(0)
+            && channel.await_descendants(&mut heartbeat)
+            && !blocked.has_signal_for_program()
+        {
+            ending = if deadline.is_some_and(|at| Instant::now() >= at) { Ending::TimedOut } else { ending };
+        }
         let facts = channel.header().facts(ending);
         // A program that ends by itself may leave a daemon, as it would without us.
         if !matches!(facts.ending, Ending::Exited(_)) {
@@ -83,6 +93,11 @@ impl Blocked {
                 unsafe { libc::kill(child, info.si_signo) };
             }
         }
+    }
+
+    fn has_signal_for_program(&self) -> bool {
+        while cleanup::wait(-1, libc::WNOHANG).is_some() {}
+        self.take(Duration::ZERO).is_some_and(|info| info.si_signo != libc::SIGCHLD)
     }
 
     fn take(&self, within: Duration) -> Option<libc::siginfo_t> {

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{process, ptr};
 
 use anyhow::{Context, Result, ensure};
-use unthread_engine::format::channel::{self as layout, Header, Layout};
+use unthread_engine::format::channel::{self as layout, Header, Heartbeat, Layout};
 use unthread_engine::format::report::Report;
+use unthread_engine::format::schedule::ALL_PROCESSES;
 use unthread_engine::job::Job;
 use unthread_engine::model::event::{Event, tag};
 use unthread_engine::server::protocol::{decode, encode};
@@ -87,8 +88,19 @@ impl Channel {
         ChannelId(self.inode)
     }
 
+    /// Once the first process has ended: whether the run still goes on after a short wait.
+    pub(super) fn await_descendants(&self, heartbeat: &mut Heartbeat) -> bool {
+        heartbeat.goes_on(self.header(), |word, expected, nanoseconds| {
+            let limit = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds as _ };
+            // SAFETY: the kernel only reads the word and the time.
+            unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, &raw const limit) };
+        })
+    }
+
     pub(super) fn slots_taken(&self) -> u32 {
-        self.header().slots_taken.load(Relaxed).min(self.layout.slots())
+        let has_process_log = self.header().flags.load(Relaxed) & layout::fact::PROCESS_LOG != 0;
+        let least = if has_process_log { layout::PROCESS_LOG_SLOT + 1 } else { 0 };
+        self.header().slots_taken.load(Relaxed).clamp(least, self.layout.slots())
     }
 
     /// What a process left in its slot. The program could write there too, so nothing is trusted.
@@ -96,6 +108,7 @@ impl Channel {
         let path = self.bytes(self.layout.slot(slot).offset, layout::SLOT_PATH_CAPACITY)?;
         let path = String::from_utf8_lossy(path.split(|&byte| byte == 0).next().unwrap_or_default());
         let path = path.split('.').map_while(|number| number.parse().ok()).collect();
+        let path = if slot == layout::PROCESS_LOG_SLOT { ALL_PROCESSES.into() } else { path };
         Ok(ProcessLog { path, report: self.report(slot)?, events: self.events(slot)? })
     }
 

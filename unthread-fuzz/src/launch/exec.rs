@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::{Error, Result, bail};
-use unthread_engine::format::channel::option;
+use unthread_engine::format::channel::{Heartbeat, option};
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::facts::Facts;
 use unthread_engine::job::{Job, Plan, Run, Runner};
@@ -38,18 +38,18 @@ impl Target {
 
     fn execute(&self, job: &Job, options: u32, cancel: &Cancel) -> Result<(Channel, Facts, [Vec<u8>; 2])> {
         cancel.check()?;
-        let channel = self.channel(option::QUIET | options, Some(job))?;
+        let channel = self.channel(option::QUIET | option::LEAVES_NO_PROCESS | options, Some(job))?;
         let mut command = Process::command(self, &channel);
         if let Plan::Seed(seed) = job.plan {
             command.env(SEED_VARIABLE, seed.to_string());
         }
         let mut process = Process::start(command, self, &channel)?;
         let started = Instant::now();
-        let mut late = false;
+        let (mut late, mut heartbeat) = (false, Heartbeat::default());
         // Check once more after the deadline, which may have passed while the driver was suspended.
         let ending = loop {
             match process.wait(None) {
-                Woken::Ended => break process.end(),
+                Woken::Ended if !channel.await_descendants(&mut heartbeat) => break process.end(),
                 _ if late => break Ending::TimedOut,
                 _ => late = started.elapsed() >= self.timeout,
             }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use unthread_engine::format::checks::{self, FailedCheck};
 use unthread_engine::format::facts::Facts;
 use unthread_engine::format::report::Report;
+use unthread_engine::format::schedule::ALL_PROCESSES;
 use unthread_engine::job::Job;
 use unthread_engine::model::event::Event;
 
@@ -33,6 +34,13 @@ pub struct ProcessLog {
     /// A process that was killed, or that ran another program, may have left none.
     pub report: Option<Report>,
     pub events: Vec<Event>,
+}
+
+impl ProcessLog {
+    /// Whether this is no process, but the order of all. It has a thread for each.
+    pub fn is_order(&self) -> bool {
+        self.path == ALL_PROCESSES
+    }
 }
 
 impl Recording {

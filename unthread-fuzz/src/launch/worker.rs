@@ -232,7 +232,7 @@ struct Remote {
 
 impl Remote {
     fn start(target: &Target, runner: RunnerKind, bind_now: bool, cancel: &Cancel) -> Result<(Remote, Hello)> {
-        let channel = target.channel(option::QUIET, None)?;
+        let channel = target.channel(option::QUIET | option::LEAVES_NO_PROCESS, None)?;
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         let theirs = raised(theirs.into());

@@ -328,9 +328,9 @@ impl<'a> TestSearch<'a> {
     fn has_choices(&self, run: &Recording) -> bool {
         // Rust's harness runs a test on a second thread, while the main thread only waits for the result.
         let harness_threads = u32::from(self.test.binary.framework == Some(Framework::Rust));
-        let mut events = run.processes.iter().flat_map(|process| &process.events);
+        let mut events = run.processes.iter().filter(|process| !process.is_order()).flat_map(|process| &process.events);
         run.facts.threads > 1 + harness_threads
-            || run.facts.flags & (fact::DESCENDANT_CHOSE | fact::LOG_OVERFLOWED) != 0
+            || run.facts.flags & (fact::DESCENDANT_CHOSE | fact::PROCESS_CHOSEN | fact::LOG_OVERFLOWED) != 0
             || events.any(|event| matches!(event.tag, tag::SPAWN | tag::CHOICE) && event.thread >= harness_threads)
     }
 

@@ -1,15 +1,17 @@
 //! The trace as one page that needs nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::io::{self, Write};
 
 use serde::Serialize;
 use unthread_engine::Map;
 use unthread_engine::format::report::Role;
+use unthread_engine::format::schedule::process_name;
+use unthread_engine::model::ThreadId;
 use unthread_engine::model::event::flag;
-use unthread_engine::model::{ThreadId, ThreadPath};
 
+use super::interleaving::{self, Lane};
 use super::relations::{arrows, holds};
 use crate::explain::Diagnostic;
 use crate::explain::annotated::{AnnotatedTrace, SourceFile};
@@ -61,6 +63,8 @@ struct Call {
 struct Process {
     name: String,
     threads: Vec<String>,
+    /// The lanes at which the next process begins.
+    groups: Vec<usize>,
     /// The rows after these show the failure.
     steps: usize,
     /// Thread, text, stack and marks.
@@ -99,16 +103,60 @@ pub fn write(
         stacks: Pool::new(),
         sources: BTreeMap::new(),
     };
-    for (index, trace) in AnnotatedTrace::all(recording).iter().enumerate() {
+    let traces = AnnotatedTrace::all(recording);
+    for (index, trace) in traces.iter().enumerate() {
         let fails = page.failed && (trace.is_culprit || recording.culprit.is_none() && index == 0);
         let deciding = diagnostic.map_or(&[][..], |diagnostic| diagnostic.deciding_steps(&trace.process));
         let process = page.process(trace, deciding, fails);
         page.processes.push(process);
     }
+    if traces.first().is_some_and(AnnotatedTrace::is_order) {
+        page.processes[0] = interleaved(&traces, &page.processes);
+    }
     // With no `<` in it, nothing that the program said can end the script element.
     let data = serde_json::to_string(&page)?.replace('<', "\\u003c");
     let (style, script) = (include_str!("timeline.css"), include_str!("timeline.js"));
     write!(out, include_str!("timeline.html"), style = style, data = data, script = script)
+}
+
+/// All processes in one timeline, with a group of lanes for each. `views` has one for each trace; the first is the order.
+fn interleaved(traces: &[AnnotatedTrace], views: &[Process]) -> Process {
+    let steps = interleaving::rows(traces, 0);
+    // A failure's rows follow its trace's steps.
+    let failures = views.iter().enumerate().flat_map(|(index, view)| {
+        view.rows[view.steps..].iter().map(move |row| {
+            let (trace, thread) = (&traces[index], ThreadId(row.0));
+            let process = trace.turns.first().map_or_else(|| trace.lane_in(&traces[0]), |turn| turn.process);
+            let lane = Lane { process, thread: (!trace.steps.is_empty()).then_some((index, thread)) };
+            (if index == 0 { Lane { process: thread, thread: None } } else { lane }, row)
+        })
+    });
+    let rows: Vec<_> = steps.iter().map(|row| (row.lane, &views[row.trace].rows[row.step])).chain(failures).collect();
+    let lanes = Vec::from_iter(rows.iter().map(|&(lane, _)| lane).collect::<BTreeSet<_>>());
+    let number = |lane: Lane| lanes.binary_search(&lane).unwrap_or(0) as u32;
+    let title = |lane: &Lane| {
+        let thread = lane.thread.map(|(trace, thread)| format!(", {}", traces[trace].subject(thread)));
+        traces[0].subject(lane.process) + &thread.unwrap_or_default()
+    };
+    let places: Map<_, _> = steps.iter().enumerate().map(|(index, row)| ((row.trace, row.step), index)).collect();
+    let (mut holds, mut arrows) = (Vec::new(), Vec::new());
+    for (trace, view) in views.iter().enumerate() {
+        let place = |step: usize| places.get(&(trace, step)).copied();
+        holds.extend(view.holds.iter().filter_map(|&(_, from, to, track, lock)| {
+            Some((number(steps[place(from)?].lane), place(from)?, place(to).unwrap_or(rows.len()), track, lock))
+        }));
+        arrows.extend(view.arrows.iter().filter_map(|&(from, to, cause)| Some((place(from)?, place(to)?, cause))));
+    }
+    holds.sort_by_key(|hold| hold.1);
+    Process {
+        name: views[0].name.clone(),
+        threads: lanes.iter().map(title).collect(),
+        groups: (1..lanes.len()).filter(|&index| lanes[index].process != lanes[index - 1].process).collect(),
+        steps: steps.len(),
+        rows: rows.iter().map(|&(lane, &(_, text, stack, marks))| (number(lane), text, stack, marks)).collect(),
+        holds,
+        arrows,
+    }
 }
 
 impl Page<'_> {
@@ -147,8 +195,9 @@ impl Page<'_> {
             (hold.thread.0, hold.from, hold.to.unwrap_or(rows.len()), hold.track, lock)
         });
         Process {
-            name: ThreadPath(trace.process.clone()).to_string(),
-            threads: (0..trace.threads.len() as u32).map(|id| trace.title(ThreadId(id))).collect(),
+            name: process_name(&trace.process),
+            threads: (0..trace.threads.len() as u32).map(|id| trace.subject(ThreadId(id))).collect(),
+            groups: Vec::new(),
             steps: trace.steps.len(),
             holds: holds.collect(),
             rows,

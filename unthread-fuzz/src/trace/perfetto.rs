@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
+use unthread_engine::format::schedule::process_name;
+use unthread_engine::model::ThreadId;
 use unthread_engine::model::event::flag;
-use unthread_engine::model::{ThreadId, ThreadPath};
 
 use super::relations::{arrows, holds};
 use crate::explain::annotated::AnnotatedTrace;
@@ -37,7 +38,7 @@ fn write_trace(
     ids: &mut u64,
     emit: &mut impl FnMut(ThreadId, Value) -> io::Result<()>,
 ) -> io::Result<()> {
-    let process = format!("process {}", ThreadPath(trace.process.clone()));
+    let process = format!("process {}", process_name(&trace.process));
     emit(ThreadId::MAIN, json!({"ph": "M", "name": "process_name", "args": {"name": process}}))?;
     for thread in (0..trace.threads.len() as u32).map(ThreadId) {
         emit(thread, json!({"ph": "M", "name": "thread_name", "args": {"name": trace.title(thread)}}))?;

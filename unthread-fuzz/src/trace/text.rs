@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use unthread_engine::format::schedule::process_name;
+use unthread_engine::model::ThreadId;
 use unthread_engine::model::event::flag;
-use unthread_engine::model::{ThreadId, ThreadPath};
 
 use crate::explain::annotated::AnnotatedTrace;
 use crate::launch::Recording;
@@ -14,7 +15,7 @@ const ACTION_WIDTH: usize = 52;
 
 pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
     for trace in AnnotatedTrace::all(recording) {
-        writeln!(out, "process {}", ThreadPath(trace.process.clone()))?;
+        writeln!(out, "process {}", process_name(&trace.process))?;
         write_trace(&trace, out)?;
         writeln!(out)?;
     }

@@ -54,7 +54,7 @@ const maxOffset = () => Math.max(0, fullHeight() - timeline.clientHeight);
 const maxScroll = () => Math.max(1, timeline.scrollHeight - timeline.clientHeight);
 
 function showProcess(index) {
-  process = data.processes[index] ?? { threads: ["main"], steps: 0, rows: [], holds: [], arrows: [] };
+  process = data.processes[index] ?? { threads: ["thread main"], groups: [], steps: 0, rows: [], holds: [], arrows: [] };
   colours = new Map();
   let tracks = 0;
   for (const [, , , track, lock] of process.holds) {
@@ -102,10 +102,11 @@ function draw() {
   // Far coordinates lose precision, so lines stop just outside the view.
   const clamp = (y) => Math.min(Math.max(y, -ROW), timeline.clientHeight + ROW);
   for (let thread = firstLane; thread < endLane; thread++) {
-    const title = element("div", { title: process.threads[thread] }, `thread ${process.threads[thread]}`);
+    const title = element("div", { title: process.threads[thread] }, process.threads[thread]);
     title.style.cssText = `left: ${laneLeft(thread)}px; width: ${laneWidth}px`;
     titles.push(title);
-    shapes.push(shape("path", { class: "divider", d: `M${laneLeft(thread) + 0.5} 0V${timeline.clientHeight}` }));
+    const divider = process.groups.includes(thread) ? "divider group" : "divider";
+    shapes.push(shape("path", { class: divider, d: `M${laneLeft(thread) + 0.5} 0V${timeline.clientHeight}` }));
     const [from, to] = (lives.get(thread) ?? [0, 0]).map((index) => clamp(middle(index)));
     shapes.push(shape("path", { class: "life", d: `M${lifeline(thread)} ${from}V${to}` }));
   }
@@ -155,7 +156,7 @@ function drawArrow(from, to, cause, clamp) {
 
 function heading(index) {
   const what = index < process.steps ? `Step ${(index + 1).toLocaleString("en")}` : "The failure";
-  return `${what}, thread ${process.threads[row(index).thread]}`;
+  return `${what}, ${process.threads[row(index).thread]}`;
 }
 
 function select(index) {
@@ -175,7 +176,7 @@ function select(index) {
     if (holder === thread && from <= selected && selected < to) facts.push(`Holds ${data.texts[lock]} since step ${from + 1}.`);
   }
   for (const [from, to, cause] of process.arrows) {
-    if (to === selected) facts.push(`Follows the ${cause} in step ${from + 1}, by thread ${process.threads[row(from).thread]}.`);
+    if (to === selected) facts.push(`Follows the ${cause} in step ${from + 1}, by ${process.threads[row(from).thread]}.`);
   }
   byId("heading").textContent = heading(selected);
   byId("action").replaceChildren(...prose(text));

@@ -5,7 +5,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Answer, MAX_BYTES, MAX_STEPS, Part, Schedule, Step, VERSION};
+use super::{ALL_PROCESSES, Answer, MAX_BYTES, MAX_STEPS, Part, Schedule, Step, VERSION};
 use crate::Map;
 use crate::model::settings::{RELEASED_SLACK, Settings, parse_switch};
 use crate::model::{ChoiceKind, OpKind, ThreadPath};
@@ -132,11 +132,11 @@ impl Reader {
     }
 
     fn begin_part(&mut self, process: &str) -> Result<(), String> {
-        let process = path(process, "process")?;
-        if !self.processes.insert(process.0.clone()) {
-            return Err(format!("process {process} has a part already"));
+        let process = if process == "all" { ALL_PROCESSES.into() } else { path(process, "process")?.0 };
+        if !self.processes.insert(process.clone()) {
+            return Err(format!("process {} has a part already", super::process_name(&process)));
         }
-        self.schedule.parts.push(Part::new(&process.0));
+        self.schedule.parts.push(Part::new(&process));
         self.threads = Map::from_iter([(ThreadPath::default(), 0)]);
         Ok(())
     }

@@ -80,7 +80,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn write_part(out: &mut fmt::Formatter<'_>, part: &Part) -> fmt::Result {
-    writeln!(out, "\nprocess {}", ThreadPath(part.process.clone()))?;
+    writeln!(out, "\nprocess {}", super::process_name(&part.process))?;
     let mut answers = part.answers.iter().peekable();
     let mut take_answers = |after: usize, words: &mut Vec<Word>| {
         while let Some(Answer { choice, value, .. }) = answers.next_if(|answer| answer.after <= after) {

@@ -18,6 +18,7 @@ use crate::strategy::dpor::access_set::Classes;
 use crate::strategy::dpor::note::{Flags, Note, flag, outcome};
 use crate::strategy::dpor::plan::{Plan, Reduction};
 use crate::strategy::dpor::scheduler::process_hash;
+use crate::strategy::processes::ALTERNATIVES;
 
 /// The memory limit is checked this often while a long run is read.
 const NOTES_BETWEEN_CHECKS: usize = 1024;
@@ -244,6 +245,8 @@ impl Search for Explorer {
 
     fn digest(&mut self, _job: &Job, run: &Run<'_>) {
         (self.phase, self.disowns) = (Phase::Explored, false);
+        let findings = self.findings();
+        findings.alternatives = findings.alternatives.max(run.facts.feedback[ALTERNATIVES] as u32);
         let notes_all = self.is_fresh || self.trace.addresses_move;
         let end = run.events.iter().rev().find_map(Note::decode);
         let whole = run.facts.flags & fact::LOG_OVERFLOWED == 0;

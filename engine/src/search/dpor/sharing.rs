@@ -35,6 +35,8 @@ pub struct Findings {
     /// A second process made choices.
     pub other_processes: bool,
     pub out_of_memory: bool,
+    /// The most alternatives that a run has offered to its order of processes, after the last deviation.
+    pub alternatives: u32,
 }
 
 impl Findings {
@@ -42,6 +44,7 @@ impl Findings {
         self.redundant += other.redundant;
         self.cut += other.cut;
         self.lost += other.lost;
+        self.alternatives = self.alternatives.max(other.alternatives);
         self.parked |= other.parked;
         self.worn_out |= other.worn_out;
         self.retry_livelock |= other.retry_livelock;

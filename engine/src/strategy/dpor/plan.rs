@@ -113,12 +113,14 @@ pub struct Plan {
     pub(crate) notes_all: bool,
     /// The accesses of uninstrumented code that are scheduling points, if any may be.
     pub(crate) shared_sites: Option<Vec<CodeSite>>,
+    /// The order of the processes, as in [`crate::strategy::processes::ProcessPlan::Deviations`].
+    pub(crate) deviations: Vec<u32>,
 }
 
 impl Plan {
     /// The plan that a search goes on to change for each of its runs.
-    pub fn with_shared_sites(shared_sites: Option<Vec<CodeSite>>) -> Plan {
-        Plan { shared_sites, ..Plan::default() }
+    pub fn new(shared_sites: Option<Vec<CodeSite>>, deviations: Vec<u32>) -> Plan {
+        Plan { shared_sites, deviations, ..Plan::default() }
     }
 
     pub fn strategy<'plan>(&'plan self, process: &[u32]) -> Box<dyn Strategy + 'plan> {

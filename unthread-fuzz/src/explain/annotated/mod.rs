@@ -8,7 +8,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use unthread_engine::Map;
-use unthread_engine::format::report::{Annotation, Report, Role};
+use unthread_engine::format::report::{Annotation, Module, Report, Role};
+use unthread_engine::format::schedule::ALL_PROCESSES;
 use unthread_engine::model::event::{Event, flag, read_text, tag, text};
 use unthread_engine::model::{ChoiceKind, Op, OpKind, ThreadId, ThreadPath};
 
@@ -86,6 +87,17 @@ impl Step {
     }
 }
 
+/// A step that this process has taken in the order of processes.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    /// How many steps the process's threads have taken by then, and which of them runs.
+    pub after_steps: usize,
+    pub thread: ThreadId,
+    /// How many steps the order has by then, and the process's id in it.
+    pub position: usize,
+    pub process: ThreadId,
+}
+
 pub struct AnnotatedTrace {
     pub process: Vec<u32>,
     /// Whether this process stopped the run or crashed.
@@ -99,6 +111,7 @@ pub struct AnnotatedTrace {
     pub pending: Vec<Step>,
     /// The index of the first step of a loop that repeats for ever.
     pub loop_start: Option<usize>,
+    pub turns: Vec<Turn>,
     pub report: Report,
     pub symbols: Symbols,
     stacks: RefCell<Map<Vec<u64>, Rc<[Frame]>>>,
@@ -107,18 +120,22 @@ pub struct AnnotatedTrace {
 }
 
 impl AnnotatedTrace {
-    /// A trace for each process that took steps or ended the run, in the order of their paths.
+    /// A trace for each process that took steps or ended the run, in the order of their paths. Before those comes the order of the processes, if that had a choice.
     pub fn all(recording: &Recording) -> Vec<AnnotatedTrace> {
         let mut traces = Vec::new();
         for (slot, log) in recording.processes.iter().enumerate() {
             let is_culprit = recording.culprit == Some(slot);
-            if is_culprit || !log.events.is_empty() {
+            let has_events =
+                |event: &Event| !log.is_order() || event.tag == tag::STEP && event.flags & flag::CHOSEN != 0;
+            let is_waiting =
+                log.report.as_ref().is_some_and(|report| report.annotations.iter().any(|it| it.role == Role::Waiting));
+            if is_culprit || is_waiting || log.events.iter().any(has_events) {
                 let part = super::followed(recording).and_then(|schedule| schedule.part(&log.path));
                 let loop_start = part.and_then(|part| part.loop_start);
                 traces.push(AnnotatedTrace { is_culprit, loop_start, ..AnnotatedTrace::read(log, recording) });
             }
         }
-        traces.sort_by(|one, other| one.process.cmp(&other.process));
+        traces.sort_by_key(|trace| (!trace.is_order(), trace.process.clone()));
         traces
     }
 
@@ -137,6 +154,7 @@ impl AnnotatedTrace {
             steps: Vec::new(),
             pending: Vec::new(),
             loop_start: None,
+            turns: Vec::new(),
             symbols: Symbols::new(modules.map_or(&[], |modules| modules)),
             report,
             stacks: RefCell::default(),
@@ -152,6 +170,9 @@ impl AnnotatedTrace {
             if !known.name.is_empty() {
                 thread.name = printable(&known.name);
             }
+        }
+        if log.is_order() {
+            trace.symbols = Symbols::new(&trace.report.modules);
         }
         trace.complete_holders();
         trace
@@ -213,6 +234,14 @@ impl AnnotatedTrace {
                 let choice = ChoiceKind::ALL.get(usize::from(event.kind));
                 detail = choice.map(|&choice| Detail::Answer { choice, options, value });
             }
+            (tag::PROCESS_STEP, _) => {
+                let (position, process) = (event.object as usize, ThreadId(event.second as u32));
+                self.turns.push(Turn { after_steps: self.steps.len(), thread, position, process });
+            }
+            (tag::MODULE, _) => {
+                let (bias, start, end) = (event.object, event.second, event.site);
+                self.report.modules.push(Module { path: read_text(&events[1..]).0, bias, start, end });
+            }
             (tag::WAKE, _) => detail = Some(Detail::Woke(other)),
             (tag::TEXT, _) => {
                 let bytes;
@@ -220,6 +249,7 @@ impl AnnotatedTrace {
                 let words = printable(&String::from_utf8_lossy(&bytes));
                 match event.kind {
                     text::THREAD_NAME => self.threads[thread.index()].name = words,
+                    text::MODULE => {}
                     sort => detail = Some(Detail::Text(sort, words)),
                 }
             }
@@ -276,6 +306,9 @@ impl AnnotatedTrace {
     /// The user's function that a thread runs. `std::thread` and its like start in the runtime, and often go on
     /// through a lambda.
     fn entry_function(&self, id: ThreadId) -> Option<String> {
+        if self.is_order() {
+            return None;
+        }
         let named = |frame: &Frame| {
             let nameless = |name: &String| name.contains('{') || name.ends_with("operator()");
             frame.function.clone().filter(|name| frame.is_users && !nameless(name))
@@ -287,9 +320,30 @@ impl AnnotatedTrace {
         })
     }
 
+    /// Whether this is the order of the processes, which has a thread for each.
+    pub fn is_order(&self) -> bool {
+        self.process == ALL_PROCESSES
+    }
+
+    /// What takes the steps.
+    pub fn noun(&self) -> &'static str {
+        if self.is_order() { "process" } else { "thread" }
+    }
+
+    /// As in "thread 1 (worker)".
+    pub fn subject(&self, id: ThreadId) -> String {
+        format!("{} {}", self.noun(), self.title(id))
+    }
+
+    /// This process's id in `order`. A path has a zero for each new program, which the order does not count.
+    pub fn lane_in(&self, order: &AnnotatedTrace) -> ThreadId {
+        let path: Vec<u32> = self.process.iter().copied().filter(|&ordinal| ordinal != 0).collect();
+        ThreadId(order.threads.iter().position(|process| process.path.0 == path).unwrap_or(0) as u32)
+    }
+
     /// As in "thread 1 (worker) locks `queue.lock`".
     pub fn sentence(&self, step: &Step) -> String {
-        format!("thread {} {}", self.title(step.thread), self.action(step))
+        format!("{} {}", self.subject(step.thread), self.action(step))
     }
 
     /// What an annotation says of its thread.
@@ -319,6 +373,8 @@ impl AnnotatedTrace {
     pub fn of_process(&self) -> String {
         if self.process.is_empty() {
             String::new()
+        } else if self.is_order() {
+            " of the processes".into()
         } else {
             format!(" of process {}", ThreadPath(self.process.clone()))
         }

@@ -101,6 +101,9 @@ impl AnnotatedTrace {
         if let Some(label) = step.texts(text::LABEL).next() {
             return format!("takes the step \"{label}\"");
         }
+        if let Some(call) = step.texts(text::CALL).next() {
+            return format!("{} {call}", if step.op.kind == OpKind::IoWait { "ends a wait in" } else { "calls" });
+        }
         match ended_call(step) {
             Some(call) => format!("goes on after {}", self.completed(call, step)),
             None if step.ends_wait() => self.completed("relocks {}", step),
@@ -138,7 +141,7 @@ impl AnnotatedTrace {
             }
             _ if kind == OpKind::Kill => Some(format!("signal {}", step.op.second)),
             _ if kind.space() == Space::Thread || kind == OpKind::Create => {
-                Some(format!("thread {}", self.threads.get(object as usize)?.path))
+                Some(format!("{} {}", self.noun(), self.threads.get(object as usize)?.path))
             }
             _ if kind == OpKind::Io => Some(format!("descriptor {}", object as i32)),
             _ => None,

@@ -43,7 +43,7 @@ impl GdbSession {
         diagnostic: Option<&Diagnostic>,
         step: Option<u64>,
     ) -> Result<GdbSession> {
-        let traces = AnnotatedTrace::all(recording);
+        let traces: Vec<_> = AnnotatedTrace::all(recording).into_iter().filter(|trace| !trace.is_order()).collect();
         let trace = traces.iter().rev().max_by_key(|trace| (trace.is_culprit, trace.threads.len(), trace.steps.len()));
         let steps = trace.map_or(0, |trace| trace.steps.len() as u64);
         ensure!(step.is_none_or(|step| step <= steps), "--step is past the end of the run, which has {steps} steps");

@@ -5,6 +5,7 @@
 //! uninstrumented code that conflict with no step between them.
 
 mod cross_check;
+mod orders;
 mod pass;
 mod verdict;
 
@@ -44,7 +45,7 @@ pub fn search(campaign: &Campaign, args: &ExhaustiveOptions) -> Result<Verdict> 
         ..Rules::default()
     };
     loop {
-        let mut pass = pass::run(campaign, args, rules)?;
+        let mut pass = orders::run(campaign, args, rules)?;
         if campaign.flags() & fact::OBSERVES != 0 {
             return Err(ObservesState.into());
         }

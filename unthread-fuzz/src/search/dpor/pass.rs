@@ -46,19 +46,22 @@ struct Workers<'search> {
     campaign: &'search Campaign,
     spec: Spec,
     shared_sites: Option<Vec<CodeSite>>,
-    shard: Shard,
+    deviations: Vec<u32>,
     shared: Mutex<Shared>,
     changed: Condvar,
 }
 
-pub fn run(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules) -> Result<Pass> {
-    let shard = campaign.shard();
+/// `deviations` fix the order of the processes.
+pub fn run(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, deviations: Vec<u32>) -> Result<Pass> {
+    // Another shard may never come to this order.
+    let shard = if deviations.is_empty() { campaign.shard() } else { Shard { index: 0, count: 1 } };
     let pool = Pool::new(campaign.workers() as usize, shard.index, shard.count);
     let workers = Workers {
         campaign,
         spec: Spec::new(rules, memory_limit(args) / u64::from(campaign.workers())),
         shared_sites: shared_sites(campaign),
-        shard,
+        deviations,
+
         shared: Mutex::new(Shared { pool, finer: None, needs_other_sites: false, has_run: false, is_over: false }),
         changed: Condvar::new(),
     };
@@ -87,7 +90,11 @@ impl Workers<'_> {
         while let Some(task) = self.next_task(handle.index() as usize) {
             // A search that ends quickly starts only one worker.
             if !std::mem::replace(&mut has_begun, true) {
-                handle.begin(SearchSpec::Explore(self.spec.clone(), self.shared_sites.clone()))?;
+                handle.begin(SearchSpec::Explore(
+                    self.spec.clone(),
+                    self.shared_sites.clone(),
+                    self.deviations.clone(),
+                ))?;
             }
             self.tell(handle, &task)?;
             // The very first run says what kind of program this is.
@@ -132,7 +139,9 @@ impl Workers<'_> {
     fn may_go_on(&self) -> bool {
         let (facts, mut shared) = (self.campaign.flags(), self.shared());
         let findings = shared.pool.findings;
-        if (!shared.has_run || self.shard.count == 1) && !self.campaign.is_stopped() {
+        if (!shared.has_run && self.deviations.is_empty() || self.campaign.shard().count == 1)
+            && !self.campaign.is_stopped()
+        {
             shared.finer = finer_rules(self.spec.rules, &findings, facts);
             shared.needs_other_sites = shared_sites(self.campaign) != self.shared_sites;
         }

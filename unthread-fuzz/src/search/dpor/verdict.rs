@@ -70,7 +70,11 @@ fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         ),
     );
     add("lost", findings.lost > 0, format!("{} ended without a record of the steps", counted(findings.lost, "run")));
-    add("processes", findings.other_processes, "more than one process had choices, and only one was searched".into());
+    add(
+        "processes",
+        findings.other_processes,
+        "the threads of more than one process had choices, and only those of one were searched".into(),
+    );
     add("outside", facts & fact::OUTSIDE_INPUT != 0, "input from outside came at times that were not varied".into());
     add(
         "sharing",

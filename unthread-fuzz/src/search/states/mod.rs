@@ -79,7 +79,10 @@ fn report_findings(campaign: &Campaign, handle: &mut WorkerHandle<'_>, verdict: 
             // end the replay.
             let other = broken_invariant.then(|| facts.ending.kind().into());
             schedule.property = claim.map(|claim| claim.property.clone()).or(other);
-            let looping = run.iter().flat_map(|run| &run.processes).find(|process| !process.events.is_empty());
+            let looping = run
+                .iter()
+                .flat_map(|run| &run.processes)
+                .find(|process| !process.events.is_empty() && !process.is_order());
             if let (Some((start, _)), Some(process)) = (lasso, looping) {
                 schedule.parts.retain(|part| part.process != process.path);
                 let part = Part { loop_start: Some(start as usize), ..Part::from_log(&process.path, &process.events) };

@@ -93,7 +93,11 @@ fn limits(campaign: &Campaign, verdict: &Verdict, options: &Options) -> Vec<(&'s
     let others = [
         ("unobserved", verdict.divergence.is_some(), "the observed variables do not decide what the program does"),
         ("empty", verdict.counts.states == 0 && verdict.findings.is_empty(), "no run came to a state"),
-        ("processes", saw(fact::DESCENDANT_CHOSE), "a child process had choices, which were not searched"),
+        (
+            "processes",
+            saw(fact::DESCENDANT_CHOSE | fact::PROCESS_CHOSEN),
+            "a child process had choices, which were not searched",
+        ),
         ("outside", saw(fact::OUTSIDE_INPUT), "input from outside came at times that were not varied"),
     ];
     let others = others.into_iter().filter(|&(_, applies, _)| applies).map(|(name, _, why)| (name, why.into()));

@@ -1,0 +1,138 @@
+//! What system calls mean to the other processes of the run: which are steps, and which waits those can end.
+
+use core::ffi::c_long;
+
+use unthread_engine::model::processes::{Wait, change};
+use unthread_engine::model::{Op, OpKind, Space};
+
+use super::table::{Kind, WaitScope};
+use super::waiting::{self, Awaited, WakeSource};
+use super::{loopback, outside};
+use crate::cx::Cx;
+use crate::processes::turns::{self, Step};
+use crate::processes::{self, relatives};
+use crate::sched::{op, time};
+use crate::signal;
+use crate::sys::call::Call;
+use crate::sys::syscalls::{Arg, Effect, Family};
+
+/// Trapped calls are otherwise free, and a loop of them would keep the clock from ever calling for another process.
+const CALL_TIME: u64 = 1_000;
+
+#[allow(non_upper_case_globals)]
+fn changes_by_call(number: c_long) -> u8 {
+    use libc::*;
+    match number {
+        SYS_read | SYS_readv | SYS_recvfrom => change::ROOM,
+        SYS_write | SYS_writev | SYS_sendto => change::INPUT,
+        SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_epoll_wait | SYS_epoll_pwait | SYS_wait4 => 0,
+        _ => change::BY_CALL,
+    }
+}
+
+/// Which waits of other processes a step may end.
+pub fn changes_by(op: Op) -> u8 {
+    match op.kind {
+        OpKind::Io | OpKind::IoWait => changes_by_call(op.second as c_long),
+        OpKind::Shared => change::OTHER,
+        kind if kind.space() == Space::Memory => change::OTHER,
+        _ => 0,
+    }
+}
+
+/// A scheduling point between processes. Says whether another has run, and so may have sent a signal.
+pub fn point(cx: &mut Cx, step: Step<'_>) -> bool {
+    let has_waited = turns::point(cx, step);
+    if has_waited {
+        recheck(cx);
+    }
+    has_waited
+}
+
+/// Looks at the waits that other processes can end.
+pub fn recheck(cx: &mut Cx) {
+    waiting::recheck_where(cx, |cx, waiter| waiter.scope(cx) != WaitScope::Inside);
+}
+
+/// Comes before a call that is no step of a thread.
+#[inline]
+pub fn before_call(cx: &mut Cx, call: &Call) {
+    if processes::is_contended() && is_visible(cx, call) {
+        step_for(cx, call);
+    }
+}
+
+fn is_visible(cx: &Cx, call: &Call) -> bool {
+    let row = call.describe();
+    let has_path = row.args.iter().any(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)));
+    // How stdio writes to a standard stream depends on whether that is a terminal, and a replay's may be.
+    let fd = call.int(0);
+    let is_standard =
+        row.args[0] == Arg::Fd && cx.descriptors.known(fd).map_or((0..=2).contains(&fd), |it| it.standard);
+    let is_for_itself =
+        matches!(call.number, libc::SYS_prctl | libc::SYS_prlimit64 | libc::SYS_umask | libc::SYS_lseek);
+    let acts = has_path || row.args[0] == Arg::Fd || row.effect == Effect::Lasting || row.can_block();
+    acts && !is_standard && !is_for_itself && row.family != Family::Memory && row.effect != Effect::NewDescriptor
+        || call.number == libc::SYS_accept4
+}
+
+#[cold]
+fn step_for(cx: &mut Cx, call: &Call) {
+    time::spend(cx, CALL_TIME);
+    let op = match call.number {
+        libc::SYS_wait4 | libc::SYS_waitid => op(OpKind::WaitChild, 0),
+        _ if call.describe().family == Family::Process => op(OpKind::Fork, 0),
+        _ => op(OpKind::Io, super::descriptor_of(call) as u64).with(call.number as u64),
+    };
+    let is_local = op.kind == OpKind::WaitChild && is_local_wait(cx, call);
+    if point(cx, Step { is_local, call: Some(call), ..Step::new(op, changes_by(op)) }) {
+        signal::deliver_arrivals(cx);
+    }
+}
+
+/// Whether a wait for a child comes to the same whenever it begins.
+pub fn is_local_wait(cx: &Cx, call: &Call) -> bool {
+    let is_plain = call.number == libc::SYS_wait4 && call.int(0) > 0 && call.int(2) == 0;
+    is_plain && cx.model.threads.alive() == 1 && !signal::has_handlers(cx)
+}
+
+/// What this process waits for, when none of its threads can run before `deadline`.
+pub fn wait(cx: &mut Cx, deadline: u64) -> Wait {
+    let mut wait = Wait { deadline, ..Wait::default() };
+    for waiter in waiting::blocked(cx) {
+        let scope = waiter.scope(cx);
+        wait.scope = wait.scope.max(scope);
+        wait.changes |= match &waiter.awaited {
+            _ if scope == WaitScope::Inside => 0,
+            Awaited::Descriptors(watched) => watched.iter().fold(change::OTHER, |all, watch| {
+                let is_set = cx.descriptors.known(watch.fd).is_some_and(|it| matches!(it.kind, Kind::Epoll(_)));
+                let wanted = |events, change| if is_set || watch.events & events != 0 { change } else { 0 };
+                all | wanted(!libc::POLLOUT, change::INPUT) | wanted(libc::POLLOUT, change::ROOM)
+            }),
+            Awaited::Condition(condition) => match condition.wake_source {
+                WakeSource::Child if scope == WaitScope::Run => 0,
+                WakeSource::Futexes(_) => change::END,
+                WakeSource::FileLock(_) => change::OTHER,
+                _ => change::BY_CALL,
+            },
+            Awaited::Done(_) => 0,
+        };
+        let Awaited::Condition(condition) = &waiter.awaited else { continue };
+        wait.is_for_child |= matches!(condition.wake_source, WakeSource::Child);
+        if let Some(holder) = waiter.lock_holder(cx) {
+            wait.lock_holder = holder;
+            wait.is_record_lock = matches!(condition.wake_source, WakeSource::FileLock(it) if it.is_record_lock());
+        }
+    }
+    // The network stack has timers of its own, and must not be the cause of a false deadlock.
+    let may_be_in_flight = turns::stalled_for(cx).is_some_and(|time| time < loopback::LONGEST_DELAY);
+    if may_be_in_flight && loopback::has_connections(cx) {
+        wait.scope = wait.scope.max(WaitScope::Open);
+    }
+    if outside::is_polled(cx)
+        || relatives::has_uncontrolled(cx) && signal::able_to_end_a_wait(cx) != 0 && deadline == u64::MAX
+    {
+        wait.scope = WaitScope::Outside;
+    }
+    wait
+}
