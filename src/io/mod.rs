@@ -38,6 +38,7 @@ use self::sockets::Socket;
 use self::table::{Kind, WaitScope};
 use self::waiting::Change;
 use crate::cx::Cx;
+use crate::processes;
 use crate::sched::{cancel, op, step};
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::failure;
@@ -138,7 +139,14 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     let (row, handler) = (call.describe(), handler_for(call)?);
     if !call.is_trapped() && row.is_scheduling_point() {
         let op = op(OpKind::Io, descriptor_of(call) as u64).with(call.number as u64);
-        if row.is_cancellation_point() { step::cancellation_point(cx, op) } else { step::point(cx, op) }
+        if row.is_cancellation_point() {
+            step::cancellation_point(cx, op)
+        } else {
+            step::point(cx, op)
+        }
+        if processes::is_contended() {
+            processes::log::name_call(cx, call);
+        }
     } else if call.is_trapped() {
         before_trapped_call(cx, call);
     }
@@ -281,7 +289,7 @@ pub fn before_fork(cx: &mut Cx) {
 /// The program has opened a descriptor for the process `pid`.
 pub fn opened_process(cx: &mut Cx, fd: c_int, pid: c_int) {
     table::forget(cx, fd);
-    if crate::processes::has_others(cx) && crate::processes::name_of(cx, pid).is_some() {
+    if processes::has_others(cx) && processes::name_of(cx, pid).is_some() {
         table::mark_of_the_run(cx, fd);
     }
 }

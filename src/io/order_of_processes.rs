@@ -10,7 +10,7 @@ use super::waiting::{self, Awaited, WakeSource};
 use super::{loopback, outside};
 use crate::cx::Cx;
 use crate::processes::turns::{self, Step};
-use crate::processes::{self, relatives};
+use crate::processes::{self, log, relatives};
 use crate::sched::{op, time};
 use crate::signal;
 use crate::sys::call::Call;
@@ -41,7 +41,7 @@ pub fn changes_by(op: Op) -> u8 {
 }
 
 /// A scheduling point between processes. Says whether another has run, and so may have sent a signal.
-pub fn point(cx: &mut Cx, step: Step<'_>) -> bool {
+pub fn point(cx: &mut Cx, step: Step) -> bool {
     let has_waited = turns::point(cx, step);
     if has_waited {
         recheck(cx);
@@ -62,7 +62,9 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
     }
 }
 
+#[allow(non_upper_case_globals)]
 fn is_visible(cx: &Cx, call: &Call) -> bool {
+    use libc::*;
     let row = call.describe();
     let has_path = row.args.iter().any(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)));
     // How stdio writes to a standard stream depends on whether that is a terminal, and a replay's may be.
@@ -70,10 +72,9 @@ fn is_visible(cx: &Cx, call: &Call) -> bool {
     let is_standard =
         row.args[0] == Arg::Fd && cx.descriptors.known(fd).map_or((0..=2).contains(&fd), |it| it.standard);
     let is_for_itself =
-        matches!(call.number, libc::SYS_prctl | libc::SYS_prlimit64 | libc::SYS_umask | libc::SYS_lseek);
+        matches!(call.number, SYS_prctl | SYS_prlimit64 | SYS_umask | SYS_lseek | SYS_set_robust_list | SYS_rseq);
     let acts = has_path || row.args[0] == Arg::Fd || row.effect == Effect::Lasting || row.can_block();
-    acts && !is_standard && !is_for_itself && row.family != Family::Memory && row.effect != Effect::NewDescriptor
-        || call.number == libc::SYS_accept4
+    acts && !is_standard && !is_for_itself && row.family != Family::Memory
 }
 
 #[cold]
@@ -85,7 +86,9 @@ fn step_for(cx: &mut Cx, call: &Call) {
         _ => op(OpKind::Io, super::descriptor_of(call) as u64).with(call.number as u64),
     };
     let is_local = op.kind == OpKind::WaitChild && is_local_wait(cx, call);
-    if point(cx, Step { is_local, call: Some(call), ..Step::new(op, changes_by(op)) }) {
+    let has_waited = point(cx, Step { is_local, ..Step::new(op, changes_by(op)) });
+    log::name_call(cx, call);
+    if has_waited {
         signal::deliver_arrivals(cx);
     }
 }

@@ -99,7 +99,8 @@ pub fn with_other_processes(cx: &mut Cx) -> ! {
     if !cx.lock_cycle.is_empty() {
         end::stop(cx, Stop::Deadlock, report_of_cycle(cx, &cx.lock_cycle));
     }
-    idle(cx)
+    // A shell that only waits for the program adds nothing to the headline.
+    stop_idle(cx, if turns::has_other_causes(cx) { "process" } else { "thread" })
 }
 
 fn report_of_cycle(cx: &Cx, threads: &[ThreadId]) -> Report {
@@ -113,8 +114,13 @@ fn report_of_cycle(cx: &Cx, threads: &[ThreadId]) -> Report {
 
 #[cold]
 pub fn idle(cx: &mut Cx) -> ! {
+    stop_idle(cx, "thread")
+}
+
+/// `all` is what the headline says of which none can run.
+fn stop_idle(cx: &mut Cx, all: &str) -> ! {
     if !unfinished(cx).any(|it| watchdog::is_spinning(cx, it)) {
-        end::stop(cx, Stop::Deadlock, report_of(cx, "deadlock: no thread can run", unfinished(cx)));
+        end::stop(cx, Stop::Deadlock, report_of(cx, &format!("deadlock: no {all} can run"), unfinished(cx)));
     }
     let report = report_of(cx, "livelock: a thread spins, and no other thread can run to end that", unfinished(cx));
     end::stop(cx, Stop::Livelock, report)

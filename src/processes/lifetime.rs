@@ -53,6 +53,7 @@ fn set_pid(cx: &mut Cx, slot: Slot, pid: c_int) {
 fn found(cx: &mut Cx) -> Option<()> {
     let (shared, segment) = segment::create()?;
     MEMBER.set(Some(Member { shared, segment, slot: Slot(0) }));
+    shared.affinity.start();
     let slack = config::settings().slack;
     let tree = &mut *cx.tree;
     (tree.root_pid, tree.processes.slack) = (process_id(), if slack == ANY_SLACK { NEVER } else { slack });
@@ -75,6 +76,9 @@ pub fn prepare_child(cx: &mut Cx, suspends: bool, is_local: bool) -> Option<Slot
         end::unsupported(cx, &format!("more than {MOST_PROCESSES} processes at a time"))
     };
     token().clear(child);
+    let affinity = &member().shared.affinity;
+    affinity.bring_here(own_slot(), 0);
+    affinity.inherit(child, own_slot());
     cx.tree.processes[child].is_local = is_local;
     log::spawn(cx, child);
     if suspends {
@@ -104,7 +108,7 @@ pub fn take_first_step(cx: &mut Cx) {
 }
 
 /// The step in which a parent goes on.
-pub fn after_creating(cx: &Cx, child: Slot) -> Step<'static> {
+pub fn after_creating(cx: &Cx, child: Slot) -> Step {
     Step::new(op(OpKind::Create, cx.tree.processes[child].id.into()), 0)
 }
 
@@ -177,6 +181,7 @@ fn forget_table() {
 pub fn escape(cx: &mut Cx) {
     if is_member() {
         turns::publish(cx);
+        member().shared.affinity.release(own_slot());
         lose(cx, own_slot(), Status::Alive);
         pass_on_for_good(cx);
     }

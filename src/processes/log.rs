@@ -13,6 +13,7 @@ use super::own_slot;
 use super::turns::Step;
 use crate::cx::Cx;
 use crate::sched::{backtrace, channel, config, me};
+use crate::sys::call::Call;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscalls::{self, Arg};
 use crate::sys::{modules, user};
@@ -23,6 +24,8 @@ const LEAST_DELAY: u64 = 20_000;
 #[repr(C)]
 pub struct State {
     is_full: bool,
+    /// Whether the latest step is in the log, and may be for a call.
+    awaits_name: bool,
     length: usize,
     programs: u64,
     /// The clock after the latest step, and the process that has taken it.
@@ -76,7 +79,7 @@ pub fn spawn(cx: &mut Cx, child: Slot) {
 }
 
 /// `delay` is for how long the process has been held back.
-pub fn step(cx: &mut Cx, step: Step<'_>, flags: u16, delay: u64) {
+pub fn step(cx: &mut Cx, step: Step, flags: u16, delay: u64) {
     let tagged = |address: u64| if address == 0 { 0 } else { address | PROGRAM.get() };
     append(cx, |cx, log, process| {
         let State { time, last, .. } = cx.tree.log;
@@ -86,8 +89,8 @@ pub fn step(cx: &mut Cx, step: Step<'_>, flags: u16, delay: u64) {
         if config::record() == Record::Stacks {
             backtrace::log_callers(log, process, tagged);
         }
-        if let Some(call) = describe_call(step) {
-            log.push_text(text::CALL, process, call.as_bytes());
+        if step.op.kind == OpKind::IoWait {
+            log.push_text(text::CALL, process, syscalls::name(step.op.second as _).as_bytes());
         }
         if flags & flag::EARLY != 0 {
             let held = cx.tree.processes.most_delayed().map_or(ThreadId(last), |(_, slot)| id(cx, slot));
@@ -97,30 +100,32 @@ pub fn step(cx: &mut Cx, step: Step<'_>, flags: u16, delay: u64) {
         }
     });
     local_step(cx);
+    cx.tree.log.awaits_name = step.op.kind != OpKind::IoWait;
 }
 
 /// A step that the order of processes does not list still says where this process's own steps belong in it.
 pub fn local_step(cx: &mut Cx) {
     let tree = &mut *cx.tree;
+    tree.log.awaits_name = false;
     (tree.log.time, tree.log.last) = (tree.processes.now, tree.processes[own_slot()].id);
     cx.model.threads.log.push(Event::new(tag::PROCESS_STEP, 0, me(), [tree.order.steps, tree.log.last.into(), 0]));
 }
 
-/// As in `unlink on "lock"`.
-fn describe_call(step: Step<'_>) -> Option<String> {
-    let Some(call) = step.call else {
-        let (number, fd) = (step.op.second as _, step.op.object);
-        let has_descriptor = syscalls::describe(number, &[0; 6]).args[0] == Arg::Fd && number != libc::SYS_openat;
-        let object = if has_descriptor { format!(" on descriptor {fd}") } else { String::new() };
-        return matches!(step.op.kind, OpKind::Io | OpKind::IoWait).then(|| syscalls::name(number) + &object);
-    };
-    let (name, args) = (syscalls::name(call.number), call.describe().args);
-    let path = args.iter().position(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)));
-    Some(match path.and_then(|index| user::text_if_readable(call.args[index])).filter(|path| !path.is_empty()) {
-        Some(path) => format!("{name} on {:?}", String::from_utf8_lossy(path)),
-        None if args[0] == Arg::Fd => format!("{name} on descriptor {}", call.int(0)),
-        None => name,
-    })
+/// Says which call this process's latest step is for, as in `unlink on "lock"`.
+pub fn name_call(cx: &mut Cx, call: &Call) {
+    if !super::is_member() || !core::mem::take(&mut cx.tree.log.awaits_name) {
+        return;
+    }
+    append(cx, |_, log, process| {
+        let (name, args) = (syscalls::name(call.number), call.describe().args);
+        let path = args.iter().position(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)));
+        let words = match path.and_then(|index| user::text_if_readable(call.args[index])).filter(|it| !it.is_empty()) {
+            Some(path) => format!("{name} on {:?}", String::from_utf8_lossy(path)),
+            None if args[0] == Arg::Fd => format!("{name} on descriptor {}", call.int(0)),
+            None => name,
+        };
+        log.push_text(text::CALL, process, words.as_bytes());
+    });
 }
 
 /// A schedule file takes its level from the logs, and a process with one thread has none of its own.

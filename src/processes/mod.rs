@@ -6,6 +6,7 @@
 //! A program that ignores preloading is not in the table, and neither is any process where system calls cannot be
 //! trapped. Those are *uncontrolled*, and are waited for in real time.
 
+mod affinity;
 pub mod futexes;
 pub mod lifetime;
 pub mod log;
@@ -34,6 +35,7 @@ struct Shared {
     /// Only the holder of the token uses it.
     table: UnsafeCell<Table>,
     token: Token,
+    affinity: affinity::Affinity,
     futexes: futexes::Waiters,
 }
 

@@ -9,15 +9,17 @@ use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::format::schedule;
 use unthread_engine::model::event::flag;
-use unthread_engine::model::processes::{Slot, State, TIME_SLICE, Wait, WaitScope, change};
+use unthread_engine::model::processes::{Process, Slot, State, TIME_SLICE, Wait, WaitScope, change};
 use unthread_engine::model::{NEVER, Op, OpKind};
 use unthread_engine::strategy::processes::{ALTERNATIVES, FINGERPRINT, ProcessPlan};
 
 use super::token::Received;
-use super::{MEMBER, Member, Phase, is_contended, is_member, lifetime, log, own_slot, relatives, status, token};
+use super::{
+    MEMBER, Member, Phase, is_contended, is_member, lifetime, log, member, own_slot, relatives, status, token,
+};
 use crate::cx::Cx;
 use crate::sched::{channel, config, end, hooks, time};
-use crate::sys::call::Call;
+
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::real_time;
 
@@ -39,19 +41,18 @@ pub fn own_steps() -> u64 {
 
 /// What a process is about to do.
 #[derive(Clone, Copy)]
-pub struct Step<'call> {
+pub struct Step {
     pub op: Op,
     /// Bits of [`change`].
     pub changes: u8,
     /// Whether the others cannot tell when it happens.
     pub is_local: bool,
     pub yields: bool,
-    pub call: Option<&'call Call>,
 }
 
-impl Step<'_> {
-    pub fn new(op: Op, changes: u8) -> Step<'static> {
-        Step { op, changes, is_local: false, yields: false, call: None }
+impl Step {
+    pub fn new(op: Op, changes: u8) -> Step {
+        Step { op, changes, is_local: false, yields: false }
     }
 }
 
@@ -120,9 +121,12 @@ pub(super) fn update_hook(cx: &Cx) {
 /// Called at the watchdog's ticks.
 pub fn tick() {
     let Some(Member { shared, slot, .. }) = MEMBER.get() else { return };
-    // A process that could not go on may have got a signal from outside.
-    if shared.token.any_news() && shared.token.is_held_by(slot) {
-        hooks::set(hooks::PROCESSES, true);
+    if shared.token.is_held_by(slot) {
+        shared.affinity.tick(slot);
+        // A process that could not go on may have got a signal from outside.
+        if shared.token.any_news() {
+            hooks::set(hooks::PROCESSES, true);
+        }
     }
     if let Some(header) = channel::header() {
         let _ = header.outlives_root.fetch_update(Relaxed, Relaxed, |beat| (beat != 0).then(|| beat % u32::MAX + 1));
@@ -170,6 +174,7 @@ pub(super) fn give(cx: &mut Cx, next: Option<Slot>) {
     if cx.tree.has_root_exited && !cx.tree.is_over && next.is_none() {
         lifetime::end_run(cx);
     }
+    next.into_iter().for_each(|next| member().shared.affinity.bring_here(next, cx.tree.processes[next].pid));
     token().give(next);
 }
 
@@ -210,7 +215,7 @@ pub(super) fn hand_over(cx: &mut Cx, next: Option<Slot>) -> bool {
 }
 
 /// This process has been picked, and does something.
-pub fn take_step(cx: &mut Cx, step: Step<'_>) {
+pub fn take_step(cx: &mut Cx, step: Step) {
     let (me, plan) = (own_slot(), plan(cx));
     OWN_STEPS.update(|steps| steps + 1);
     let tree = &mut *cx.tree;
@@ -258,7 +263,7 @@ fn diverge(cx: &mut Cx, wanted: &schedule::Step, taken: OpKind) -> ! {
 }
 
 /// A scheduling point between processes. Says whether another has run.
-pub fn point(cx: &mut Cx, step: Step<'_>) -> bool {
+pub fn point(cx: &mut Cx, step: Step) -> bool {
     if step.yields {
         hurry_spin(cx);
     }
@@ -382,6 +387,12 @@ pub fn watched(cx: &mut Cx, nanoseconds: u64) {
 /// Whether another process has yet to say what it waits for in a deadlock.
 pub fn has_other_witnesses(cx: &Cx) -> bool {
     is_member() && cx.tree.phase == Phase::Deadlocked && cx.tree.processes.blocked().count() > 1
+}
+
+/// Whether another process of a deadlock has said that it waits for more than its children.
+pub fn has_other_causes(cx: &Cx) -> bool {
+    let is_cause = |process: &Process| process.state == State::Suspended && !process.wait.is_for_child;
+    cx.tree.processes.find(is_cause).is_some()
 }
 
 /// This process has said what it waits for. The last one ends it.

@@ -266,7 +266,7 @@ impl Diagnostic {
         });
         let title = format!(
             "the order of these two operations{} decides it; the other way round, the run passes",
-            trace.of_process()
+            if trace.is_order() { String::new() } else { trace.of_process() }
         );
         let stacks = [("first", trace.calls(&first.stack)), ("second", other_run.calls(&second.stack))];
         let stacks = stacks.iter().filter(|(_, calls)| calls.len() > 1);
