@@ -63,6 +63,7 @@ parts! {
     stepless_calls,
     outside,
     locking,
+    search,
     descriptors,
     interests,
     // monitor
@@ -89,6 +90,7 @@ parts! {
     requests,
     last_gone,
     has_just_woken,
+    last_visible,
     waits_for_one_child,
 }
 

@@ -14,12 +14,12 @@ use super::waiting::{self, Awaited, Condition, Futex, WaitOptions, WakeSource};
 use crate::cx::Cx;
 use crate::processes::futexes::Registration;
 use crate::processes::{self, relatives};
+use crate::race;
 use crate::sched::{cancel, mappings, me, op, step, time};
 use crate::sys::call::Call;
 use crate::sys::glibc;
 use crate::sys::syscall::failure;
 use crate::sys::user::{self, User};
-use crate::{isolation, race};
 
 /// A futex call on memory that other processes see. If a process outside the run may see it, a wait also ends when
 /// the word has changed, which is how a wake from there is noticed.
@@ -73,13 +73,7 @@ fn key(cx: &Cx, address: usize) -> u64 {
 
 /// Who can wake a futex.
 pub(super) fn scope(cx: &Cx, futex: &Futex) -> WaitScope {
-    match () {
-        () if !futex.is_shared => WaitScope::Inside,
-        () if !processes::is_member() => WaitScope::Outside,
-        () if isolation::is_on() || mappings::is_anonymous(cx, futex.address) => relatives::scope(cx),
-        () if processes::has_others(cx) => relatives::scope(cx).max(WaitScope::Open),
-        () => WaitScope::Outside,
-    }
+    if futex.is_shared { relatives::scope_of_memory(cx, futex.address) } else { WaitScope::Inside }
 }
 
 /// Has `lock` take the mutex at `address`, which processes share.

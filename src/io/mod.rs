@@ -52,6 +52,7 @@ run_state! {
     outside: outside::Outside = outside::Outside::NEW,
     /// The threads that are locking a mutex which processes share, each with that mutex.
     locking: Vec<(ThreadId, usize)> = Vec::new(),
+    search: Option<order_of_processes::Search> = None,
 }
 
 process_state! {

@@ -2,8 +2,9 @@
 
 use core::ffi::c_long;
 
+use unthread_engine::mix;
 use unthread_engine::model::processes::{Wait, change};
-use unthread_engine::model::{Op, OpKind, Space};
+use unthread_engine::model::{Op, OpKind, Space, ThreadId};
 
 use super::table::{Kind, WaitScope};
 use super::waiting::{self, Awaited, WakeSource};
@@ -11,9 +12,10 @@ use super::{loopback, outside};
 use crate::cx::Cx;
 use crate::processes::turns::{self, Step};
 use crate::processes::{self, log, relatives};
-use crate::sched::{op, time};
+use crate::sched::{me, op, time};
 use crate::signal;
 use crate::sys::call::Call;
+use crate::sys::syscall::check;
 use crate::sys::syscalls::{Arg, Effect, Family};
 
 /// Trapped calls are otherwise free, and a loop of them would keep the clock from ever calling for another process.
@@ -54,10 +56,46 @@ pub fn recheck(cx: &mut Cx) {
     waiting::recheck_where(cx, |cx, waiter| waiter.scope(cx) != WaitScope::Inside);
 }
 
+/// A call has not found its file. If the next one looks for the same name in another folder, that is a search, as of
+/// `PATH`. A search is one step, so that a schedule does not depend on how many folders there are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Search {
+    thread: ThreadId,
+    number: c_long,
+    /// Hashes of the last part of the path, and of all of it.
+    name: u64,
+    path: u64,
+    goes_on: bool,
+}
+
+impl Search {
+    fn of(call: &Call) -> Option<Search> {
+        let path = call.describe().path(&call.args)?;
+        let hash = |bytes: &[u8]| bytes.iter().map(|&byte| byte.into()).fold(0, mix);
+        let name = hash(path.rsplit(|&byte| byte == b'/').next()?);
+        Some(Search { thread: me(), number: call.number, name, path: hash(path), goes_on: false })
+    }
+}
+
+/// Has `make` carry out a call while other processes could go on.
+pub fn around_call(cx: &mut Cx, call: &Call, make: impl FnOnce(&mut Cx) -> isize) -> isize {
+    let new = Search::of(call);
+    let goes_on =
+        |old: &Search| new.is_some_and(|new| new.path != old.path && Search { path: old.path, ..new } == *old);
+    *cx.search = cx.search.filter(goes_on).map(|old| Search { goes_on: true, ..old });
+    let result = make(cx);
+    *cx.search = new.filter(|_| matches!(check(result), Err(libc::ENOENT | libc::ENOTDIR | libc::EACCES)));
+    result
+}
+
+pub fn goes_on_searching(cx: &Cx) -> bool {
+    cx.search.is_some_and(|search| search.goes_on && search.thread == me())
+}
+
 /// Comes before a call that is no step of a thread.
 #[inline]
 pub fn before_call(cx: &mut Cx, call: &Call) {
-    if processes::is_contended() && is_visible(cx, call) {
+    if processes::is_contended() && is_visible(cx, call) && !goes_on_searching(cx) {
         step_for(cx, call);
     }
 }
@@ -66,7 +104,7 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
 fn is_visible(cx: &Cx, call: &Call) -> bool {
     use libc::*;
     let row = call.describe();
-    let has_path = row.args.iter().any(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)));
+    let has_path = row.path(&call.args).is_some();
     // How stdio writes to a standard stream depends on whether that is a terminal, and a replay's may be.
     let fd = call.int(0);
     let is_standard =

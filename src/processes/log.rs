@@ -14,9 +14,9 @@ use super::turns::Step;
 use crate::cx::Cx;
 use crate::sched::{backtrace, channel, config, me};
 use crate::sys::call::Call;
+use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscalls::{self, Arg};
-use crate::sys::{modules, user};
 
 /// Shorter delays say nothing.
 const LEAST_DELAY: u64 = 20_000;
@@ -118,8 +118,7 @@ pub fn name_call(cx: &mut Cx, call: &Call) {
     }
     append(cx, |_, log, process| {
         let (name, args) = (syscalls::name(call.number), call.describe().args);
-        let path = args.iter().position(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)));
-        let words = match path.and_then(|index| user::text_if_readable(call.args[index])).filter(|it| !it.is_empty()) {
+        let words = match call.describe().path(&call.args) {
             Some(path) => format!("{name} on {:?}", String::from_utf8_lossy(path)),
             None if args[0] == Arg::Fd => format!("{name} on descriptor {}", call.int(0)),
             None => name,

@@ -8,7 +8,7 @@ use unthread_engine::model::processes::WaitScope;
 use super::status::{self, Status};
 use super::{is_member, lifetime};
 use crate::cx::Cx;
-use crate::sched::config;
+use crate::sched::{config, mappings};
 use crate::sys::process_cell::ProcessCell;
 
 /// How much of its sleeps a process spends in real time for the sake of uncontrolled descendants, in all.
@@ -84,6 +84,16 @@ pub fn scope(cx: &Cx) -> WaitScope {
         true if !cx.tree.relatives.uncontrolled.is_empty() => WaitScope::Outside,
         true if has_escaped(cx) => WaitScope::Open,
         _ => WaitScope::Run,
+    }
+}
+
+/// Who can change the shared memory at `address`.
+pub fn scope_of_memory(cx: &Cx, address: usize) -> WaitScope {
+    match () {
+        () if !is_member() => WaitScope::Outside,
+        () if config::settings().isolation || mappings::is_anonymous(cx, address) => scope(cx),
+        () if super::has_others(cx) => scope(cx).max(WaitScope::Open),
+        () => WaitScope::Outside,
     }
 }
 

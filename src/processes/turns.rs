@@ -32,6 +32,8 @@ const SPIN_TIME: u64 = 1_000;
 /// How many processes had ended when this one last ran.
 static ENDS_SEEN: ProcessCell<u32> = ProcessCell::new(0);
 
+/// How often this process has given way since it last did more than that and reading.
+static SPINS: ProcessCell<u32> = ProcessCell::new(0);
 static OWN_STEPS: ProcessCell<u64> = ProcessCell::new(0);
 
 /// For the watchdog's ticks.
@@ -264,6 +266,8 @@ fn diverge(cx: &mut Cx, wanted: &schedule::Step, taken: OpKind) -> ! {
 
 /// A scheduling point between processes. Says whether another has run.
 pub fn point(cx: &mut Cx, step: Step) -> bool {
+    let only_looks = step.yields || step.op.kind.only_reads();
+    SPINS.update(|spins| if only_looks { spins.saturating_add(step.yields.into()) } else { 0 });
     if step.yields {
         hurry_spin(cx);
     }
@@ -284,7 +288,7 @@ fn run_others(cx: &mut Cx) -> bool {
 }
 
 fn hurry_spin(cx: &mut Cx) {
-    let (doublings, processes) = (cx.model.spins_in_a_row() / SPINS_PER_DOUBLING, &cx.tree.processes);
+    let (doublings, processes) = (SPINS.get() / SPINS_PER_DOUBLING, &cx.tree.processes);
     let has_work = |&slot: &Slot| slot != own_slot() && processes.is_candidate(slot) && !processes[slot].yields;
     if doublings > 0 && processes.next_deadline() != NEVER && !processes.living().iter().any(has_work) {
         let room = processes.next_deadline().min(cx.model.next_deadline()).saturating_sub(cx.model.now());
@@ -313,7 +317,7 @@ pub fn preempt(cx: &mut Cx, nanoseconds: u64) {
     time::spend(cx, nanoseconds);
     publish(cx);
     cx.tree.real_waits.has_mattered = true;
-    cx.tree.processes.notify_all(change::BY_CALL);
+    cx.tree.processes.notify_all(change::BY_CALL | change::STEP);
     cx.tree.processes.make_ready(own_slot());
     cx.tree.processes[own_slot()].yields = true;
     // Real time would pass the limit on the run long before virtual time does.
@@ -325,6 +329,7 @@ pub fn preempt(cx: &mut Cx, nanoseconds: u64) {
 /// No thread of this process can run. Returns when it has something to do.
 pub fn block(cx: &mut Cx, wait: Wait) -> Turn {
     publish(cx);
+    SPINS.set(0);
     cx.tree.processes.block(own_slot(), wait);
     loop {
         if let Some(next) = pick(cx) {

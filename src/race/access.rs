@@ -10,7 +10,8 @@ use unthread_engine::model::OpKind;
 use super::calls::entry_position;
 use super::{State, report, spin};
 use crate::cx::Cx;
-use crate::sched::{me, op};
+use crate::processes;
+use crate::sched::{mappings, me, op, step};
 use crate::sys::arch::{self, Entry};
 use crate::sys::glibc::Descriptor;
 
@@ -76,8 +77,21 @@ extern "C" fn record_quick<const SIZE: u64, const WRITES: bool>(address: u64, po
     }
 }
 
+/// Until its second thread, a process takes no steps at accesses but for those to memory that another could use first.
+#[inline]
+pub(super) fn between_processes(cx: &mut Cx, kind: OpKind, address: u64, size: u64) {
+    if processes::is_contended()
+        && arch::is_controlled()
+        && cx.race.state().is_none()
+        && mappings::is_shared(cx, address as usize)
+    {
+        step::point(cx, op(kind, address).with(size));
+    }
+}
+
 /// The slow path, from an export that has saved an entry.
 pub fn plain(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
+    between_processes(cx, if kind == Kind::Read { OpKind::Read } else { OpKind::Write }, address, size);
     let Some(state) = cx.race.observing().filter(|_| size != 0) else { return };
     state.probes.unmute();
     let stack_id = state.stack_of_access(entry_position());

@@ -33,6 +33,8 @@ run_state! {
     last_gone: WaitQueue = WaitQueue::CLOSED,
     /// Whether the process has taken a step for the end of a wait, which the thread has yet to take.
     has_just_woken: bool = false,
+    /// The site and the object of the latest step that other processes could see, and how often it was a repeated read.
+    last_visible: ((u64, u64), u64) = ((0, 0), 0),
     /// Whether the only thread has announced a wait that comes to the same whenever it begins.
     waits_for_one_child: bool = false,
 }

@@ -6,6 +6,7 @@ use crate::io;
 use crate::io::kernel::{self, to_kernel_unscheduled};
 use crate::monitor::{probes, watchdog};
 use crate::patch;
+use crate::processes;
 use crate::race::buffers;
 use crate::sched::{end, program_state, time};
 use crate::signal;
@@ -21,6 +22,13 @@ pub fn dispatch(cx: &mut Cx, call: &Call) -> isize {
     if end::has_ended() {
         return after_the_end(cx, call);
     }
+    if processes::is_contended() {
+        return io::order_of_processes::around_call(cx, call, |cx| carry_out(cx, call));
+    }
+    carry_out(cx, call)
+}
+
+fn carry_out(cx: &mut Cx, call: &Call) -> isize {
     // A trapped call is free, so that time passes alike with and without syscall user dispatch.
     if !call.is_trapped() {
         time::spend(cx, COST);

@@ -8,10 +8,8 @@ use crate::behaviours;
 fn a_child_or_sigchld_before_the_first_thread_leaves_the_worker_alive() {
     let program = Program::new("driver/child_in_set_up.c").build();
     each(&["system", "catch", "ignore"], |mode| {
-        // Whether `system` has to wait for its child is up to the kernel, so the failure need not repeat.
         let result = fuzz(&program, 500).arg(mode).options(["--no-shrink"]).search().assert_status(1).json();
-        let kind = &result["failures"][0]["kind"];
-        assert!(kind == "exit" || *mode == "system" && kind == "nondeterministic", "{result}");
+        assert!(result["failures"][0]["kind"] == "exit", "{result}");
         assert!(result["warnings"] == json!([]) && result["runner"] == "fork", "{result}");
     });
 }

@@ -57,6 +57,8 @@ pub mod change {
     pub const BY_CALL: u8 = INPUT | ROOM | OTHER;
     /// Some process has ended.
     pub const END: u8 = 1 << 3;
+    /// Any step, since the code that follows one may write to shared memory.
+    pub const STEP: u8 = 1 << 4;
 }
 
 /// What a process in which no thread can run waits for.
@@ -198,7 +200,7 @@ impl Processes {
     pub fn remove(&mut self, slot: Slot) {
         self.notify_parent(slot);
         self.release_parent(slot);
-        self.notify_all(change::BY_CALL | change::END);
+        self.notify_all(!0);
         if let Some(position) = self.living().iter().position(|&other| other == slot) {
             self.living.copy_within(position + 1..self.count, position);
             self.count -= 1;
@@ -282,7 +284,7 @@ impl Processes {
     pub fn may_another_move(&self, running: Slot) -> bool {
         self.living().iter().any(|&slot| {
             let Process { state, is_stopped, wait, .. } = self[slot];
-            let may_wake = state == State::Blocked && (wait.deadline != NEVER || wait.changes & change::BY_CALL != 0);
+            let may_wake = state == State::Blocked && (wait.deadline != NEVER || wait.changes & !change::END != 0);
             slot != running && !is_stopped && (may_wake || state == State::Deferring || self.is_candidate(slot))
         })
     }
@@ -331,7 +333,7 @@ impl Processes {
             self.full_at = DelayBound::charged(self.full_at, since, delay);
         }
         self.make_ready(slot);
-        self.notify_all(changes);
+        self.notify_all(changes | change::STEP);
         delay
     }
 

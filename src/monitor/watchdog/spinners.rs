@@ -6,10 +6,11 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use unthread_engine::model::processes::WaitScope;
 use unthread_engine::model::{NEVER, OpKind, Resumed, ThreadId, WaitQueue};
 
 use crate::cx::Cx;
-use crate::processes::{self, relatives};
+use crate::processes::relatives;
 use crate::sched::{hooks, mappings, me, op, step, time};
 use crate::sys::user::User;
 use crate::{io, race, signal};
@@ -75,6 +76,11 @@ fn contents(loads: &[Range<usize>]) -> impl Iterator<Item = u8> {
 
 pub fn is_spinning(cx: &Cx, thread: ThreadId) -> bool {
     cx.spinners.waiting.iter().any(|spinner| spinner.thread == thread)
+}
+
+/// Whether a thread spins on memory that another process can change.
+pub fn any_on_shared_memory(cx: &Cx) -> bool {
+    cx.spinners.waiting.iter().flat_map(|spinner| &spinner.spin.loads).any(|load| mappings::is_shared(cx, load.start))
 }
 
 /// Whether the thread spins, and a signal from outside is the likely way for that to end.
@@ -146,9 +152,12 @@ pub fn skip_to(cx: &mut Cx, deadline: u64) {
 
 /// Returns when the running thread may go round its loop again. Says if that is only for a recheck.
 pub fn block(cx: &mut Cx, spin: Spin) -> Option<Recheck> {
-    // Another process can end such a loop at any time, so the thread only lets the others have a turn.
-    if spin.loads.iter().any(|load| mappings::is_shared(cx, load.start)) {
-        if !processes::has_others(cx) || relatives::has_uncontrolled(cx) {
+    // A process outside the run can end such a loop at any time, so the thread only lets the others have a turn.
+    let shared = spin.loads.iter().filter(|load| mappings::is_shared(cx, load.start));
+    if let Some(scope) =
+        shared.map(|load| relatives::scope_of_memory(cx, load.start)).max().filter(|&it| it > WaitScope::Run)
+    {
+        if scope == WaitScope::Outside {
             io::note_polling(cx);
         }
         step::give_way(cx);

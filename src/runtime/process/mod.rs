@@ -51,7 +51,9 @@ pub fn before_exit(cx: &mut Cx) {
 /// The scheduling point before a process is started or replaced.
 pub fn point(cx: &mut Cx) {
     step::point(cx, op(OpKind::Fork, 0));
-    time::spend(cx, COST);
+    if !io::order_of_processes::goes_on_searching(cx) {
+        time::spend(cx, COST);
+    }
 }
 
 /// Carries out a call on processes; None leaves it to others.

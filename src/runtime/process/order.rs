@@ -11,6 +11,9 @@ use crate::processes::{self, relatives};
 use crate::sched::{mappings, me, task};
 use crate::signal;
 
+/// A process that reads shared memory at one place so many times in a row gives way.
+const SPIN_READS: u64 = 64;
+
 /// Whether another process can tell when this one runs code that makes no call.
 pub fn is_observable(cx: &Cx) -> bool {
     signal::has_handlers(cx) || mappings::any_shared_writable(cx)
@@ -24,13 +27,17 @@ pub fn after_pick(cx: &mut Cx, resumed: Resumed) -> Resumed {
         return resumed;
     }
     let is_visible = match op.kind {
+        _ if io::order_of_processes::goes_on_searching(cx) => false,
         OpKind::Shared => true,
         OpKind::Step | OpKind::Await | OpKind::Fence => false,
         kind if kind.space() == Space::Memory => mappings::is_shared(cx, op.object as usize),
         kind => kind.space() == Space::Global,
     };
     let step = if is_visible {
-        let yields = op.kind == OpKind::Yield || cx.model.spins_in_a_row() > 0;
+        let (last, repeats) = *cx.last_visible;
+        *cx.last_visible =
+            ((op.site, op.object), if last == (op.site, op.object) && op.kind.only_reads() { repeats + 1 } else { 0 });
+        let yields = op.kind == OpKind::Yield || cx.model.spins_in_a_row() > 0 || cx.last_visible.1 >= SPIN_READS;
         let is_local = op.kind == OpKind::WaitChild && core::mem::take(&mut *cx.waits_for_one_child);
         Step { yields, is_local, ..Step::new(op, io::order_of_processes::changes_by(op)) }
     } else if turns::is_slice_over(cx) {
@@ -61,6 +68,10 @@ pub fn idle(cx: &mut Cx, deadline: u64, awaits_signals: impl Fn(&mut Cx) -> Wait
     loop {
         let mut wait = io::order_of_processes::wait(cx, deadline);
         wait.scope = wait.scope.max(awaits_signals(cx));
+        let spins = watchdog::spinners::any_on_shared_memory(cx);
+        if spins {
+            (wait.changes, wait.scope) = (wait.changes | change::STEP, wait.scope.max(relatives::scope(cx)));
+        }
         match turns::block(cx, wait) {
             Turn::Retry => {}
             Turn::Watch { scope, span } => io::watch_for_all(cx, scope, span),
@@ -71,6 +82,9 @@ pub fn idle(cx: &mut Cx, deadline: u64, awaits_signals: impl Fn(&mut Cx) -> Wait
         }
         relatives::forget_ended(cx);
         io::order_of_processes::recheck(cx);
+        if spins {
+            watchdog::between_steps(cx);
+        }
         if signal::has_arrivals() || !matches!(cx.model.idle(), Some(Idle::Until(_))) {
             break;
         }

@@ -190,6 +190,12 @@ impl Syscall {
         self.flags & (VISIBLE | CANCELS) != 0
     }
 
+    /// The first path of a call with these arguments, unless that is empty or cannot be read.
+    pub fn path<'call>(&self, args: &[usize; 6]) -> Option<&'call [u8]> {
+        let index = self.args.iter().position(|arg| matches!(arg, Arg::Path(..) | Arg::PathAt(..)))?;
+        crate::sys::user::text_if_readable(args[index]).filter(|path| !path.is_empty())
+    }
+
     /// The indices of the arguments that are of this kind.
     #[inline]
     pub fn positions(&self, kind: Arg) -> impl Iterator<Item = usize> {
