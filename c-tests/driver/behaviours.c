@@ -15,9 +15,11 @@ static void hang(void) {
     for (volatile unsigned long count = 1; count; count++) {}
 }
 
+static void shrug(int number) { (void)number; }
+
 /* 63 processes that never end. Some leave their group, and all shrug off a polite signal. */
 static void breed(void) {
-    signal(SIGTERM, SIG_IGN);
+    signal(SIGTERM, shrug);
     for (int generation = 0; generation < 6; generation++)
         if (fork() == 0 && generation % 2) setsid();
     for (;;) pause();

@@ -40,6 +40,7 @@ use self::waiting::Change;
 use crate::cx::Cx;
 use crate::processes;
 use crate::sched::{cancel, op, step};
+use crate::snapshot;
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::failure;
 use crate::sys::syscalls::{Arg, Effect};
@@ -151,6 +152,9 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     } else if call.is_trapped() {
         before_trapped_call(cx, call);
     }
+    if snapshot::RESTART_WORKER.get().is_some() && uses_standard_stream(cx, call) {
+        snapshot::before_leaving_set_up();
+    }
     // What the step before this call woke has had its turn.
     let woke_before = cx.model.woke_another().then_some(cx.model.threads.steps);
     let result = if has_too_many_vectors(call) {
@@ -181,6 +185,12 @@ fn before_trapped_call(cx: &mut Cx, call: &Call) {
     if cancel::is_due(cx) && call.describe().is_cancellation_point() && cancel::is_in_cancellable_trap(cx, call) {
         cancel::act(cx);
     }
+}
+
+/// A worker has to see what passes through those in each run.
+fn uses_standard_stream(cx: &mut Cx, call: &Call) -> bool {
+    let moves_data = call.describe().args[0] == Arg::Fd && call.describe().can_block();
+    moves_data && table::find(cx, call.int(0)).is_some_and(|id| cx.descriptors[id].standard)
 }
 
 fn has_too_many_vectors(call: &Call) -> bool {

@@ -369,10 +369,10 @@ pub fn for_condition(cx: &mut Cx, call: &Call, mut condition: Condition, options
 /// Whether a thread that is about to wait for another process first holds up the other threads, until the other
 /// processes have got as far as they can. The seeds and files of release 0.1 depend on that.
 fn lets_children_go_first(cx: &Cx) -> bool {
-    processes::is_contended() && cx.model.threads.alive() > 1 && relatives::has_had_children() && {
-        let switching = config::job().map(|job| job.plan.switching(None)).unwrap_or_default();
-        !switching.compute_time && switching.sites.is_none()
-    }
+    processes::is_contended()
+        && cx.model.threads.alive() > 1
+        && relatives::has_had_children()
+        && config::job().is_none_or(|job| job.plan.switching(None).is_of_first_release())
 }
 
 fn wait(

@@ -25,6 +25,7 @@ use unthread_rewriter::patcher::Probes;
 
 use crate::cx::Cx;
 use crate::monitor::debugger;
+use crate::race::access::Sharing;
 use crate::sched::{channel, config, end, mappings, step, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
@@ -153,6 +154,10 @@ pub fn begin_sharing(cx: &mut Cx) {
         let Chosen { level, compute_time, ref sites, .. } = *cx.switching;
         let switching = Switching { level, compute_time, sites: sites.clone() };
         processes::log::switching(cx, &switching);
+        race::access::begin_sharing(
+            cx,
+            if switching.is_of_first_release() { Sharing::UntilFirstChoice } else { Sharing::Always },
+        );
     }
 }
 

@@ -14,13 +14,15 @@ use super::status::{self, Status};
 use super::turns::{self, Step};
 use super::{MEMBER, Member, Phase, is_member, log, member, own_slot, relatives, segment, token};
 use crate::cx::Cx;
-use crate::sched::{channel, config, end, hooks, op, virtual_inputs};
+use crate::sched::{channel, config, end, hooks, mappings, op, step, virtual_inputs};
+use crate::snapshot;
 use crate::sys::dispatch;
 use crate::sys::syscall::{self, process_id};
 
-/// Once the first process has exited, the others go on for at most this much virtual time, and so many steps.
+/// Once the first process has exited, the others go on for at most this much virtual time. Only sleeps are
+/// free in real time, so work has a limit of its own.
 const AFTERMATH_TIME: u64 = 10_000_000_000;
-const AFTERMATH_STEPS: u64 = 100_000;
+const AFTERMATH_WORK: u64 = 100_000_000;
 /// The signals that make a process's death a failure if nobody waits for it.
 const CRASHES: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
@@ -60,6 +62,10 @@ fn found(cx: &mut Cx) -> Option<()> {
     let slot = tree.processes.add(None)?;
     set_pid(cx, slot, process_id());
     log::new_program(cx);
+    for _ in 0..relatives::CHILDREN.get() {
+        let child = cx.tree.processes.add_past_child(slot);
+        log::spawn(cx, child);
+    }
     Some(())
 }
 
@@ -68,7 +74,9 @@ fn found(cx: &mut Cx) -> Option<()> {
 /// `is_local` says that nobody can tell when the child starts, or when its parent returns from a `vfork`.
 pub fn prepare_child(cx: &mut Cx, suspends: bool, is_local: bool) -> Option<Slot> {
     // A descendant of an uncontrolled process does not know the order of the others.
-    if !is_member() && (!dispatch::is_trapping() || relatives::has_uncontrolled(cx) || found(cx).is_none()) {
+    let has_table = is_member() || dispatch::is_trapping() && !relatives::has_uncontrolled(cx) && found(cx).is_some();
+    relatives::HAD_TABLE.set(false);
+    if !has_table {
         return None;
     }
     turns::publish(cx);
@@ -80,7 +88,7 @@ pub fn prepare_child(cx: &mut Cx, suspends: bool, is_local: bool) -> Option<Slot
     affinity.bring_here(own_slot(), 0);
     affinity.inherit(child, own_slot());
     cx.tree.processes[child].is_local = is_local;
-    log::spawn(cx, child);
+    log::spawn(cx, cx.tree.processes[child].id);
     if suspends {
         let parent = &mut cx.tree.processes[own_slot()];
         (parent.state, parent.is_local, parent.yields) = (State::Suspended, is_local, false);
@@ -179,6 +187,7 @@ fn forget_table() {
 
 /// This process is about to run a program that cannot be controlled.
 pub fn escape(cx: &mut Cx) {
+    snapshot::before_leaving_set_up();
     if is_member() {
         turns::publish(cx);
         member().shared.affinity.release(own_slot());
@@ -223,10 +232,26 @@ pub fn leave(cx: &mut Cx, ending: Ending, signature: u64) {
 }
 
 /// This process has waited for `pid`, and so knows if that has crashed.
-pub fn claim_crash(cx: &mut Cx, pid: c_int) {
+pub fn after_wait(cx: &mut Cx, pid: c_int) {
     if is_member() && !cx.tree.crashes.is_empty() {
         cx.tree.crashes.retain(|crash| crash.pid != pid);
         publish_crash(cx);
+    }
+}
+
+/// Gives the table up if nothing has come of it, so that a worker can take its snapshot after a command has run.
+pub fn dissolve_if_alone(cx: &mut Cx) {
+    if !is_member() || super::has_others(cx) || step::has_begun(cx) || mappings::any_shared_writable(cx) {
+        return;
+    }
+    let tree = &*cx.tree;
+    if !tree.order.has_begun && tree.crashes.is_empty() && !tree.has_root_exited && !relatives::has_escaped(cx) {
+        member().shared.affinity.release(own_slot());
+        relatives::HAD_TABLE.set(true);
+        let shared = member().shared;
+        forget_table();
+        // SAFETY: only a wait on shared memory keeps a reference into the segment, and there has been none.
+        unsafe { segment::detach(shared) };
     }
 }
 
@@ -342,7 +367,7 @@ pub(super) fn lose(cx: &mut Cx, slot: Slot, status: Status) {
 pub(super) fn root_has_ended(cx: &mut Cx, has_passed: bool) {
     let tree = &mut *cx.tree;
     tree.has_root_exited = true;
-    (tree.last_time, tree.last_step) = (tree.processes.now + AFTERMATH_TIME, tree.steps + AFTERMATH_STEPS);
+    (tree.last_time, tree.work_left) = (tree.processes.now + AFTERMATH_TIME, AFTERMATH_WORK);
     if has_passed && channel::is_root() { channel::set_outlives_root(true) } else { end_run(cx) }
 }
 
@@ -361,7 +386,7 @@ pub(super) fn check_limits(cx: &mut Cx) {
     if tree.is_over {
         return;
     }
-    if tree.has_root_exited && (tree.processes.now > tree.last_time || tree.steps > tree.last_step) {
+    if tree.has_root_exited && (tree.processes.now > tree.last_time || tree.work_left == 0) {
         conclude_run(cx);
         if cx.tree.phase == Phase::Deadlocked {
             turns::call_next_witness(cx);

@@ -74,8 +74,8 @@ pub fn new_program(cx: &mut Cx) {
     });
 }
 
-pub fn spawn(cx: &mut Cx, child: Slot) {
-    append(cx, |cx, log, parent| log.push(Event::spawn(parent, id(cx, child), 0)));
+pub fn spawn(cx: &mut Cx, child: u32) {
+    append(cx, |_, log, parent| log.push(Event::spawn(parent, ThreadId(child), 0)));
 }
 
 /// `delay` is for how long the process has been held back.

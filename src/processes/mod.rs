@@ -56,12 +56,12 @@ pub struct Table {
     /// The first process, and whether it has exited.
     root_pid: c_int,
     has_root_exited: bool,
-    /// The virtual time and the count of steps at which the run then ends.
+    /// The virtual time at which the run then ends, and how much of the time until then processes may spend working.
     last_time: u64,
-    last_step: u64,
+    work_left: u64,
     /// The run has ended. Any process that is left goes on in real time, and reports nothing.
     is_over: bool,
-    steps: u64,
+
     /// The virtual time of the latest step, and of the latest one that has notified every waiting process.
     stepped_at: u64,
     notified_at: u64,

@@ -16,6 +16,8 @@ const REAL_SLEEP_BUDGET: u64 = 3_000_000_000;
 
 /// How many children this program has had.
 pub static CHILDREN: ProcessCell<u32> = ProcessCell::new(0);
+/// Whether they have all been under control, in a table that is gone.
+pub(super) static HAD_TABLE: ProcessCell<bool> = ProcessCell::new(false);
 static REAL_SLEEP_SPENT: ProcessCell<u64> = ProcessCell::new(0);
 
 #[repr(C)]
@@ -64,8 +66,16 @@ pub fn forget_ended(cx: &mut Cx) {
     }
 }
 
+fn has_had_uncontrolled_children() -> bool {
+    has_had_children() && !HAD_TABLE.get()
+}
+
 fn has_uncontrolled_descendants(cx: &Cx) -> bool {
-    if is_member() { !cx.tree.relatives.uncontrolled.is_empty() } else { has_had_children() && status::has_children() }
+    if is_member() {
+        !cx.tree.relatives.uncontrolled.is_empty()
+    } else {
+        has_had_uncontrolled_children() && status::has_children()
+    }
 }
 
 fn has_uncontrolled_parent() -> bool {
@@ -80,7 +90,7 @@ pub fn has_uncontrolled(cx: &Cx) -> bool {
 /// Who can end a wait on an object that only this process and its relatives have.
 pub fn scope(cx: &Cx) -> WaitScope {
     match is_member() {
-        false if has_had_children() || has_uncontrolled_parent() => WaitScope::Outside,
+        false if has_had_uncontrolled_children() || has_uncontrolled_parent() => WaitScope::Outside,
         true if !cx.tree.relatives.uncontrolled.is_empty() => WaitScope::Outside,
         true if has_escaped(cx) => WaitScope::Open,
         _ => WaitScope::Run,

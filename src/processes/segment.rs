@@ -59,3 +59,10 @@ pub fn restore(fd: c_int) -> Option<(&'static Shared, c_int)> {
     syscall::close(fd);
     made
 }
+
+/// # Safety
+/// Nothing may use the segment any more.
+pub unsafe fn detach(shared: *const Shared) {
+    // SAFETY: the caller's promise.
+    unsafe { raw_syscall!(libc::SYS_shmdt, shared) };
+}

@@ -15,11 +15,12 @@ use unthread_engine::strategy::processes::{ALTERNATIVES, FINGERPRINT, ProcessPla
 
 use super::token::Received;
 use super::{
-    MEMBER, Member, Phase, is_contended, is_member, lifetime, log, member, own_slot, relatives, status, token,
+    MEMBER, Member, Phase, Table, is_contended, is_member, lifetime, log, member, own_slot, relatives, status, token,
 };
 use crate::cx::Cx;
 use crate::sched::{channel, config, end, hooks, time};
 
+use crate::snapshot;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::syscall::real_time;
 
@@ -91,8 +92,9 @@ fn plan(cx: &Cx) -> ProcessPlan<'static> {
 pub(super) fn publish(cx: &mut Cx) {
     reclaim_token(cx);
     lifetime::die_if_abandoned(cx);
-    let processes = &mut cx.tree.processes;
-    processes.now = processes.now.max(cx.model.now());
+    let Table { processes, work_left, .. } = &mut *cx.tree;
+    let work = cx.model.now().saturating_sub(processes.now);
+    (processes.now, *work_left) = (processes.now + work, work_left.saturating_sub(work));
     processes.full_at = cx.model.share_slack(processes.full_at);
 }
 
@@ -164,6 +166,9 @@ fn pick(cx: &mut Cx) -> Option<Slot> {
     if let (ProcessPlan::Deviations(deviations), Some(header)) = (plan, channel::header()) {
         header.feedback[ALTERNATIVES].store(tree.order.alternatives(deviations).into(), Relaxed);
     }
+    if tree.order.has_begun || picked.is_none() && tree.processes.next_deadline() == NEVER {
+        snapshot::before_first_choice(cx);
+    }
     picked
 }
 
@@ -228,7 +233,7 @@ pub fn take_step(cx: &mut Cx, step: Step) {
     tree.notified_at = if is_due { now } else { tree.notified_at };
     let delay = tree.processes.step(me, changes);
     tree.real_waits.has_mattered |= tree.phase == Phase::Stalled;
-    (tree.phase, tree.stepped_at, tree.steps) = (Phase::Running, now, tree.steps + 1);
+    (tree.phase, tree.stepped_at) = (Phase::Running, now);
     cx.model.share_slack(tree.processes.full_at);
     let tree = &mut *cx.tree;
     match tree.order.stepped(plan, &mut tree.processes, me, step.op.kind) {
@@ -320,8 +325,7 @@ pub fn preempt(cx: &mut Cx, nanoseconds: u64) {
     cx.tree.processes.notify_all(change::BY_CALL | change::STEP);
     cx.tree.processes.make_ready(own_slot());
     cx.tree.processes[own_slot()].yields = true;
-    // Real time would pass the limit on the run long before virtual time does.
-    cx.tree.last_step = 0;
+
     lifetime::check_limits(cx);
     run_others(cx);
 }

@@ -3,6 +3,7 @@
 //! A race is reported in whichever order its accesses run. So while races are reported, a plain access is a point only
 //! now and then, to let a spin on a plain flag end. Otherwise the first few accesses with each call stack are points too.
 
+use unthread_engine::format::channel::fact;
 use unthread_engine::memory::cell::{Access, Kind, Stamp};
 use unthread_engine::memory::stack_depot::StackId;
 use unthread_engine::model::OpKind;
@@ -11,7 +12,7 @@ use super::calls::entry_position;
 use super::{State, report, spin};
 use crate::cx::Cx;
 use crate::processes;
-use crate::sched::{mappings, me, op, step};
+use crate::sched::{channel, mappings, me, op, step};
 use crate::sys::arch::{self, Entry};
 use crate::sys::glibc::Descriptor;
 
@@ -77,25 +78,39 @@ extern "C" fn record_quick<const SIZE: u64, const WRITES: bool>(address: u64, po
     }
 }
 
-/// Until its second thread, a process takes no steps at accesses but for those to memory that another could use first.
-#[inline]
-pub(super) fn between_processes(cx: &mut Cx, kind: OpKind, address: u64, size: u64) {
-    if processes::is_contended()
-        && arch::is_controlled()
-        && cx.race.state().is_none()
-        && mappings::is_shared(cx, address as usize)
-    {
-        step::point(cx, op(kind, address).with(size));
+/// When the accesses to memory that other processes share are points. The detector cannot see those processes' accesses.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Sharing {
+    #[default]
+    None,
+    /// The seeds and files of release 0.1 have no such steps of threads.
+    UntilFirstChoice,
+    Always,
+}
+
+/// This process shares memory with others.
+pub fn begin_sharing(cx: &mut Cx, sharing: Sharing) {
+    if let Some(state) = cx.race.state() {
+        channel::note(fact::INSTRUMENTED);
+        state.running().counter.stop_countdown();
+        state.sharing = sharing;
     }
+}
+
+#[cold]
+fn is_point_between_processes(cx: &mut Cx, address: u64) -> bool {
+    let sharing = cx.race.observing().map_or(Sharing::None, |state| state.sharing);
+    let applies = sharing == Sharing::Always || sharing == Sharing::UntilFirstChoice && !step::has_begun(cx);
+    applies && mappings::is_shared(cx, address as usize)
 }
 
 /// The slow path, from an export that has saved an entry.
 pub fn plain(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
-    between_processes(cx, if kind == Kind::Read { OpKind::Read } else { OpKind::Write }, address, size);
+    let is_between_processes = processes::is_contended() && is_point_between_processes(cx, address);
     let Some(state) = cx.race.observing().filter(|_| size != 0) else { return };
     state.probes.unmute();
     let stack_id = state.stack_of_access(entry_position());
-    let preempts = state.preempts_plain && state.deserves_point(address, kind, stack_id);
+    let preempts = state.preempts_plain && state.deserves_point(address, kind, stack_id) || is_between_processes;
     let counter = &mut state.running().counter;
     counter.count = counter.stop_countdown() + 1;
     if preempts || counter.until_point() == 0 {
@@ -112,7 +127,7 @@ pub fn plain(cx: &mut Cx, address: u64, size: u64, kind: Kind) {
     if state.running().ignoring > 0 {
         return;
     }
-    if !state.preempts_plain {
+    if !state.preempts_plain && state.sharing == Sharing::None {
         let counter = &mut state.running().counter;
         let allowed = counter.until_point().saturating_sub(1);
         counter.count += allowed;

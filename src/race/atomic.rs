@@ -120,7 +120,6 @@ pub fn published(cx: &mut Cx, at: User<u8>, value: u8) {
 
 #[inline]
 fn announce<T>(cx: &mut Cx, kind: OpKind, at: User<T>) -> bool {
-    super::access::between_processes(cx, kind, at.key(), size_of::<T>() as u64);
     let observed = cx.race.observing().is_some();
     if observed {
         spin::point(cx, op(kind, at.key()).with(size_of::<T>() as u64));

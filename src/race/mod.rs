@@ -94,6 +94,7 @@ pub struct State {
     weak: bool,
     /// Whether a race can go unreported, so that plain accesses have to be scheduling points.
     preempts_plain: bool,
+    sharing: access::Sharing,
     /// The stacks of the accesses that have raced unreported.
     racy_stacks: Set<StackId>,
     /// Memory on which the program has declared races harmless.

@@ -49,7 +49,7 @@ pub fn after_exit_handlers(cx: &mut Cx, status: c_int) {
     if cx.model.threads.alive() > 1 && !has_ended() {
         step::point(cx, Op::new(OpKind::Exit, 0, 0));
     }
-    snapshot::before_first_choice(cx);
+    snapshot::before_end(cx);
     flush_streams(cx, |_| true);
     conclude(cx, status as u8);
 }
@@ -73,7 +73,7 @@ pub fn conclude(cx: &mut Cx, status: u8) {
     if config::job().is_some_and(|job| matches!(job.plan, Plan::Follow(_))) {
         step::strategy_or_begin(cx);
     }
-    snapshot::before_first_choice(cx);
+    snapshot::before_end(cx);
     if let Err(reason) = publish_facts(cx)
         && status == 0
     {

@@ -124,12 +124,18 @@ fn open_log(cx: &mut Cx) {
     }
 }
 
+/// The first thing in the child of the program's `fork`, which is neither the run's first process nor a worker.
+pub fn leave_parents_role() {
+    channel::after_fork();
+    snapshot::after_fork();
+    worker::note_prefix();
+}
+
 /// In the child of the program's `fork`, which has the process path `process`.
 pub fn after_fork(cx: &mut Cx, process: Vec<u32>) {
     cx.model.threads.log = Log::default();
     config::PROCESS_PATH.set(process.leak());
-    channel::after_fork();
-    snapshot::after_fork();
+
     dispatch::resume_trapping();
     tick::after_fork();
     watchdog::forget_spinners(cx);

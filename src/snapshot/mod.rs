@@ -106,6 +106,9 @@ pub struct Worker {
 
 static WORKER: ProcessCell<Option<&'static Worker>> = ProcessCell::new(None);
 
+/// In a command that a worker's prefix runs: what ends that worker, for one that stops before the command.
+pub static RESTART_WORKER: ProcessCell<Option<fn()>> = ProcessCell::new(None);
+
 lend!(output: Output = *worker().expect("only a worker captures output").output.get());
 lend!(undo: Undo = *worker().expect("only a worker undoes calls").undo.get());
 
@@ -194,6 +197,19 @@ pub fn arm(options: Options, server: Server) -> Option<()> {
 /// What follows may differ from run to run. In a worker this returns once for each run.
 #[inline]
 pub fn before_first_choice(cx: &mut Cx) {
+    before_leaving_set_up();
+    before_end(cx);
+}
+
+/// This process is about to do what a command that a worker's prefix runs may not.
+#[inline]
+pub fn before_leaving_set_up() {
+    RESTART_WORKER.get().into_iter().for_each(|restart| restart());
+}
+
+/// Like [`before_first_choice`], for the end of the process.
+#[inline]
+pub fn before_end(cx: &mut Cx) {
     // A crash is handled on the signal stack, which no snapshot holds; the driver then does without a worker.
     if let Some(worker) = in_phase(Phase::Prefix)
         && !(SIGNAL_STACK..SIGNAL_STACK + (1 << 30)).contains(&arch::stack_pointer())

@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_long};
 
 use super::journal::{Journal, descriptors_made, only_moves_data};
 use crate::sys::syscall::{self, check};
-use crate::sys::syscalls::{self, Arg, Effect, Syscall};
+use crate::sys::syscalls::{self, Arg, Effect, Family, Syscall};
 
 /// An open file, with a spare descriptor that outlasts a run which closes it.
 struct File {
@@ -73,6 +73,7 @@ impl Prefix {
         let is_on_journal = descriptors(row, args).any(|fd| self.journal.holds(fd));
         match row.effect {
             Effect::Nothing => {}
+            _ if row.family == Family::Process => {}
             Effect::VaryingAnswer => self.knows_its_process |= !row.can_block(),
             Effect::NewDescriptor | Effect::NewPair(_) => self.journal.record(number, args, result),
             _ if is_on_journal => self.journal.record(number, args, result),
@@ -106,6 +107,11 @@ impl Prefix {
     /// Whether a run may be made in a fork. The worker's own copies of the journal's descriptors would keep pipes open.
     pub fn allows_forks(&self) -> bool {
         !self.knows_its_process && self.journal.is_empty()
+    }
+
+    /// The journal would miss what a child does to its pipes and sockets.
+    pub fn allows_children(&self) -> bool {
+        self.journal.is_empty()
     }
 
     /// Whether `fd` is one that the program opened before the snapshot.

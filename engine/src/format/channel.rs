@@ -42,6 +42,8 @@ pub mod option {
     pub const LEAVES_NO_PROCESS: u32 = 1 << 1;
     /// The runs belong to a search of all schedules, which has to see the buffers that the program passes to glibc.
     pub const WATCHES_BUFFERS: u32 = 1 << 2;
+    /// Set by a worker until its snapshot. Its descendants then have no job, and must do nothing that depends on one.
+    pub const IN_PREFIX: u32 = 1 << 4;
 }
 
 /// Bits of [`Facts::flags`].

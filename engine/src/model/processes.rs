@@ -196,6 +196,13 @@ impl Processes {
         Some(slot)
     }
 
+    /// Counts a child that has ended before there was this table, and gives its id.
+    pub fn add_past_child(&mut self, parent: Slot) -> u32 {
+        self[parent].children += 1;
+        self.born += 1;
+        self.born - 1
+    }
+
     /// Takes out a process that has ended, or is no longer under control.
     pub fn remove(&mut self, slot: Slot) {
         self.notify_parent(slot);

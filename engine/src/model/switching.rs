@@ -75,6 +75,11 @@ pub struct Switching {
 }
 
 impl Switching {
+    /// Whether release 0.1 could have planned the run, whose threads then take no steps that it lacked.
+    pub fn is_of_first_release(&self) -> bool {
+        !self.compute_time && self.sites.is_none()
+    }
+
     /// Writes it to a run's log, where it replaces any earlier one.
     pub fn log(&self, log: &mut Log) {
         if log.is_on() {

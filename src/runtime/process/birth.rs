@@ -50,6 +50,7 @@ pub fn start() {
     extern "C" fn in_child() {
         // SAFETY: as in `in_parent`.
         let cx = &mut unsafe { Cx::enter() };
+        start::leave_parents_role();
         stack::after_fork(cx, false);
         crate::sys::arch::with_entry(unwind::outermost_entry(), || become_child(cx));
     }
@@ -92,6 +93,7 @@ pub fn clone(cx: &mut Cx, call: &Call) -> isize {
     stack::before_fork(cx);
     let pid = kernel::call(cx, libc::SYS_clone, args);
     if pid == 0 {
+        start::leave_parents_role();
         slot.into_iter().for_each(|slot| lifetime::await_first_turn(cx, slot, suspends));
         // The child of a `vfork` gives its writes to its parent, whose threads glibc still has to know.
         if !shares_memory {

@@ -59,7 +59,11 @@ pub fn point(cx: &mut Cx) {
 /// Carries out a call on processes; None leaves it to others.
 pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     let handler = match call.number {
-        libc::SYS_wait4 | libc::SYS_waitid => return Some(wait(cx, call)),
+        libc::SYS_wait4 | libc::SYS_waitid => {
+            let result = wait(cx, call);
+            lifetime::dissolve_if_alone(cx);
+            return Some(result);
+        }
         // glibc and others then use `clone`, whose arguments are simpler.
         libc::SYS_clone3 => return Some(failure(libc::ENOSYS)),
         libc::SYS_fork | libc::SYS_vfork | libc::SYS_clone => birth::clone,
@@ -104,7 +108,7 @@ fn wait(cx: &mut Cx, call: &Call) -> isize {
         let result = kernel::call(cx, number, args);
         let child =
             if is_wait4 || result != 0 { result } else { info.field::<libc::pid_t>(PID_OFFSET).read() as isize };
-        lifetime::claim_crash(cx, child as libc::pid_t);
+        lifetime::after_wait(cx, child as libc::pid_t);
         Some(result).filter(|_| child != 0)
     };
     if call.int(options) & libc::WNOHANG == 0 {

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use unthread_engine::format::channel::{Header, fact};
+use unthread_engine::format::channel::{Header, fact, option};
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::Report;
 use unthread_engine::job::{Job, Plan, Run, Runner};
@@ -18,6 +18,7 @@ use unthread_engine::format::channel::prebuilt_order;
 use crate::cx::Cx;
 use crate::isolation::{self, Baseline};
 use crate::patch;
+use crate::processes::{self, relatives};
 use crate::sched::config::{self, Source};
 use crate::sched::{channel, end, stack, tick};
 use crate::signal;
@@ -82,7 +83,8 @@ extern "C" fn serve() -> ! {
     // SAFETY: from here on the run's heap is used only within runs.
     unsafe { heap::use_heap(worker.heap.get()) };
     cx.output.end_prefix();
-    if !cx.undo.prefix.end(worker.options.socket + 1) {
+    header.options.fetch_and(!option::IN_PREFIX, Relaxed);
+    if processes::is_member() || relatives::has_uncontrolled(cx) || !cx.undo.prefix.end(worker.options.socket + 1) {
         ask_for_early_snapshot(header);
     }
     program_break::reserve();
