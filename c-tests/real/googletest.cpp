@@ -1,6 +1,7 @@
 // A GoogleTest binary with threads, and death tests that fork and that execute the binary again.
 #include <gtest/gtest.h>
 
+#include <csignal>
 #include <future>
 #include <mutex>
 #include <thread>
@@ -33,8 +34,11 @@ TEST(ThreadsDeathTest, ExitInEitherStyle) {
     for (const char *style : {"fast", "threadsafe"}) {
         GTEST_FLAG_SET(death_test_style, style);
         EXPECT_EXIT(exit_in_a_thread(), testing::ExitedWithCode(3), "farewell");
+        EXPECT_DEATH(std::abort(), "");
+        EXPECT_EXIT(raise(SIGSEGV), testing::KilledBySignal(SIGSEGV), "");
     }
 }
+
 
 int main(int argc, char **argv) {
     GTEST_FLAG_SET(print_time, false);

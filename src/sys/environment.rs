@@ -39,8 +39,11 @@ pub fn text(name: &str) -> Option<String> {
 
 /// Keeps a variable from the program and its children. The array keeps its length, as some look past it for the auxiliary vector.
 pub fn hide(name: &str) {
+    /// Writable like the kernel's strings: bash cuts each at its `=` for a moment.
+    static mut PLACEHOLDER: [u8; 17] = *b"UNTHREAD_HIDDEN=\0";
+
     for (slot, _) in entries().filter(|(_, entry)| value_in(entry, name).is_some()) {
         // SAFETY: the slot is in the environment's array, and the string is static.
-        unsafe { *slot = c"UNTHREAD_HIDDEN=".as_ptr() };
+        unsafe { *slot = (&raw const PLACEHOLDER).cast() };
     }
 }

@@ -10,7 +10,8 @@ fn a_child_or_sigchld_before_the_first_thread_leaves_the_worker_alive() {
     each(&["system", "catch", "ignore"], |mode| {
         let result = fuzz(&program, 500).arg(mode).options(["--no-shrink"]).search().assert_status(1).json();
         assert!(result["failures"][0]["kind"] == "exit", "{result}");
-        assert!(result["warnings"] == json!([]) && result["runner"] == "fork", "{result}");
+        let runner = if *mode == "system" { "snapshot" } else { "fork" };
+        assert!(result["warnings"] == json!([]) && result["runner"] == runner, "{result}");
     });
 }
 

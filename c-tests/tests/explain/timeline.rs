@@ -55,6 +55,15 @@ fn a_hundred_thousand_steps_cost_only_the_rows_in_view() {
 }
 
 #[test]
+fn each_process_has_a_group_of_lanes() {
+    let program = Program::new("driver/samples/family.c").build();
+    let mut page = open(unthread(["trace", "--seed", &seed(1)]).program(program).arg("at once"));
+    assert_eq!(page.count("#lanes div"), 9);
+    assert_has(&page.text("#lanes"), &["process 1", "process 2"]);
+    page.assert_quiet();
+}
+
+#[test]
 fn what_the_program_says_stays_text() {
     let trace = unthread(["trace", "--seed", &seed(1)]).program(Program::new("explain/markup.c").build());
     let mut page = open(trace.arg("</code><img src=x>"));

@@ -3,6 +3,7 @@
 mod cancellation;
 mod descriptors;
 mod objects;
+mod process_order;
 mod processes;
 mod real;
 mod signals;

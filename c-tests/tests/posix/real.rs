@@ -92,6 +92,7 @@ fn googletest() {
     let program = Program::new("real/googletest.cpp").flags(["-O0", "-lgtest"]).build();
     assert_as_native(&program, &["--gtest_filter=Threads.*"], Input::Closed);
     assert_as_native(&program, &[], Input::Outside);
+    fuzz(&program, 20).arg("--gtest_filter=*DeathTest.*").passes();
 }
 
 #[test]

@@ -13,6 +13,8 @@ use crate::signal;
 
 /// A process that reads shared memory at one place so many times in a row gives way.
 const SPIN_READS: u64 = 64;
+/// So does one after so many tries in vain. One alone, as when `make` looks for a job that has ended, is no busy wait.
+const FAILED_TRIES: u32 = 3;
 
 /// Whether another process can tell when this one runs code that makes no call.
 pub fn is_observable(cx: &Cx) -> bool {
@@ -37,7 +39,8 @@ pub fn after_pick(cx: &mut Cx, resumed: Resumed) -> Resumed {
         let (last, repeats) = *cx.last_visible;
         *cx.last_visible =
             ((op.site, op.object), if last == (op.site, op.object) && op.kind.only_reads() { repeats + 1 } else { 0 });
-        let yields = op.kind == OpKind::Yield || cx.model.spins_in_a_row() > 0 || cx.last_visible.1 >= SPIN_READS;
+        let yields =
+            op.kind == OpKind::Yield || cx.model.spins_in_a_row() >= FAILED_TRIES || cx.last_visible.1 >= SPIN_READS;
         let is_local = op.kind == OpKind::WaitChild && core::mem::take(&mut *cx.waits_for_one_child);
         Step { yields, is_local, ..Step::new(op, io::order_of_processes::changes_by(op)) }
     } else if turns::is_slice_over(cx) {

@@ -69,7 +69,7 @@ pub fn table(trace: &AnnotatedTrace, deciding: &[usize]) -> Vec<String> {
         }
         next = index + 1;
         let stopped = trace.running_before(index);
-        if step.has(flag::PREEMPTS) {
+        if step.has(flag::PREEMPTS) && stopped != step.thread {
             let (action, place) = match trace.next_of(stopped, index) {
                 Some(next) => (format!("is preempted {}", trace.moment(next)), trace.place(next)),
                 None => ("is preempted".into(), String::new()),

@@ -34,7 +34,7 @@ fn write_trace(trace: &AnnotatedTrace, out: &mut dyn Write) -> io::Result<()> {
         row("", &titles[0], &phrase, "")?;
     }
     for (index, step) in trace.steps.iter().enumerate() {
-        if step.has(flag::PREEMPTS) {
+        if step.has(flag::PREEMPTS) && trace.running_before(index) != step.thread {
             row("", &titles[trace.running_before(index).index()], "is preempted", "")?;
         }
         if trace.loop_start == Some(index) {

@@ -30,7 +30,7 @@ impl Sampling {
         let entropy = mix(mix(mix(high, 3).wrapping_add(low), 4).wrapping_add(high), 5);
         let among = |options: [u64; 4], shift: u32| options[(entropy >> shift) as usize % options.len()];
         let has_priorities = entropy >> 63 == 1;
-        let mean_stay = among(if has_priorities { [4, 16, 64, 1024] } else { [1, 2, 4, 16] }, 61);
+        let mean_stay = among(if has_priorities { [4, 32, 256, 1 << 16] } else { [1, 2, 4, 16] }, 61);
         Sampling { entropy, has_priorities, mean_stay, early_one_in: among([0, 1, 4, 32], 59) }
     }
 

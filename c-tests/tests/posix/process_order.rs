@@ -1,0 +1,79 @@
+//! The seed decides the order of processes, in real tools too. Small programs are rows of `cases/verdicts/cases.tsv`.
+
+use std::fs;
+
+use c_tests::*;
+
+use crate::built;
+
+/// `report` needs `index`, which the rule leaves out unless `FIXED` is set.
+const MAKEFILE: &str = "all: index first second report
+index: ; echo contents > $@.part && mv $@.part $@
+first second: ; echo $@ > $@
+report: $(if $(FIXED),index) ; cat index > $@
+";
+
+/// Each shell reads the balance, and then writes one more. `$1` and `$2` go around that.
+const DEPOSITS: &str = r#"for client in 1 2; do
+    sqlite3 -cmd '.timeout 60000' bank.db "$1
+        CREATE TEMP TABLE seen AS SELECT balance FROM account;
+        UPDATE account SET balance = (SELECT balance FROM seen) + 1; $2" &
+done
+wait
+[ "$(sqlite3 bank.db 'SELECT balance FROM account')" = 2 ]"#;
+
+/// The schedules that the corrected forms pass. `UNTHREAD_ITER` asks for more.
+fn schedules() -> u64 {
+    std::env::var("UNTHREAD_ITER").map_or(40, |count| count.parse().expect("a number of schedules"))
+}
+
+/// Finds a failure of a command, and repeats it from its seed.
+fn assert_fails_by_seed(folder: &TempDir, words: &[&str]) {
+    let failure = fuzz(words[0], 1000).args(&words[1..]).options(["--no-shrink"]).dir(folder).finds("exit");
+    for _ in 0..2 {
+        let again = fuzz(words[0], 1).args(&words[1..]).options(["--no-shrink", "--seeds", "seeds"]).dir(folder);
+        fs::write(folder.path().join("seeds"), failure.text("seed")).unwrap();
+        assert_eq!(again.finds("exit").json["signature"], failure.json["signature"]);
+    }
+    failure.assert_replays();
+}
+
+#[test]
+fn a_missing_dependency_fails_a_parallel_make() {
+    let folder = scratch();
+    fs::write(folder.path().join("Makefile"), MAKEFILE).unwrap();
+    // The flags of the make that runs these tests would reach this one.
+    let make = ["env", "-u", "MAKEFLAGS", "make", "-j4"];
+    fuzz(make[0], schedules()).args(&make[1..]).arg("FIXED=1").dir(&folder).passes();
+    assert_fails_by_seed(&folder, &make);
+}
+
+#[test]
+fn two_sqlite_shells_lose_an_update_without_a_transaction() {
+    let folder = scratch();
+    let create = "CREATE TABLE account(balance); INSERT INTO account VALUES (0)";
+    command("sqlite3").args(["bank.db", create]).dir(&folder).output().assert_status(0);
+    fuzz("sh", schedules()).args(["-c", DEPOSITS, "sh", "BEGIN IMMEDIATE;", "COMMIT"]).dir(&folder).passes();
+    assert_fails_by_seed(&folder, &["sh", "-c", DEPOSITS]);
+}
+
+#[test]
+fn a_deadlock_says_what_each_process_waits_for() {
+    let failure = fuzz(built("cases/processes/deadlocks.c"), 200).arg("mutex").finds("deadlock");
+    let report = failure.text("message");
+    assert!(report.contains("process 1 waits too") || report.contains("process main waits too"), "{report}");
+    failure.assert_replays();
+}
+
+#[test]
+fn a_race_between_processes_shrinks_to_a_schedule_that_replays() {
+    let failure = fuzz(built("cases/processes/lock_file_unlinked.c"), 5000).finds("signal");
+    let schedule = read(failure.schedule());
+    assert!(schedule.contains("process all") && schedule.matches("# preempts").count() <= 4, "{schedule}");
+    failure.assert_replays();
+}
+
+#[test]
+fn a_shell_that_edits_its_environment_in_place_can_be_executed() {
+    run("sh", 1).args(["-c", "bash -c 'echo ran'"]).output().assert_status(0).assert_stdout("ran\n");
+}
