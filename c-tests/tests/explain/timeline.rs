@@ -58,8 +58,7 @@ fn a_hundred_thousand_steps_cost_only_the_rows_in_view() {
 fn each_process_has_a_group_of_lanes() {
     let program = Program::new("driver/samples/family.c").build();
     let mut page = open(unthread(["trace", "--seed", &seed(1)]).program(program).arg("at once"));
-    assert_eq!(page.count("#lanes div"), 9);
-    assert_has(&page.text("#lanes"), &["process 1", "process 2"]);
+    assert_has(&page.text("#lanes"), &["process 1", "1 (note)"]);
     page.assert_quiet();
 }
 

@@ -14,9 +14,9 @@ use super::follow::{Outline, ProcessOutline, Progress, SplitMix};
 use crate::format::schedule::{Part, Step};
 use crate::format::seed::Seed;
 use crate::mix;
-use crate::model::OpKind;
 use crate::model::event::flag;
 use crate::model::processes::{MOST_PROCESSES, Processes, Slot, State};
+use crate::model::{NEVER, OpKind};
 
 /// The word of a run's feedback that has [`ProcessOrder::alternatives`], in an exhaustive search.
 pub const ALTERNATIVES: usize = 1;
@@ -113,9 +113,8 @@ impl Options {
         } else if is_ready && candidates.len() > 1 {
             candidates.pop();
         }
-        let sleepers = processes
-            .blocked()
-            .filter(|&(slot, wait)| !processes.is_candidate(slot) && wait.deadline != crate::model::NEVER);
+        let sleepers =
+            processes.blocked().filter(|&(slot, wait)| !processes.is_candidate(slot) && wait.deadline != NEVER);
         let mut early: Vec<Slot> = sleepers.map(|(slot, _)| slot).collect();
         if !early.is_empty() {
             let horizon = processes.jump_horizon();
@@ -231,7 +230,7 @@ impl ProcessOrder {
         let step = part.steps.get(self.steps as usize)?;
         let name = part.threads[step.thread as usize].name();
         let slot = processes.find(|process| process.name == name && !process.is_stopped)?;
-        let can_wake = step.early && processes.blocked().any(|(it, wait)| it == slot && wait.deadline != u64::MAX);
+        let can_wake = step.early && processes.blocked().any(|(it, wait)| it == slot && wait.deadline != NEVER);
         let is_overdue = processes.overdue() == Some(slot);
         (processes.is_candidate(slot) || can_wake || is_overdue).then_some(slot)
     }
@@ -275,9 +274,15 @@ impl ProcessOrder {
         {
             return Some(last);
         }
-        let possible = options.all().filter_map(|slot| {
+        // A notified process holds the clock back until it has looked, even if it finds nothing. So it goes before a sleeper.
+        let notified = all.blocked().find(|&(slot, wait)| all.is_candidate(slot) && wait.deadline > all.now);
+        let possible = all.living().iter().filter_map(|&slot| {
             let (index, _, is_early) = turn_of(slot)?;
-            (all.is_candidate(slot) || is_early && !outline.punctual).then_some((index, slot))
+            if options.candidates.contains(&slot) || is_early && !outline.punctual && options.early.contains(&slot) {
+                return Some((index, slot));
+            }
+            let sleeps = all[slot].state == State::Blocked && all[slot].wait.deadline != NEVER;
+            notified.filter(|_| sleeps).map(|(first, _)| (index, first))
         });
         possible.min_by_key(|&(index, _)| index).map(|(_, slot)| slot)
     }

@@ -94,10 +94,20 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn a_sampled_order_replays_strictly_and_as_an_outline(programs in programs(), bits: [u64; 2]) {
+    fn a_sampled_order_replays_strictly(programs in programs(), bits: [u64; 2]) {
         let sampled = run(&programs, ProcessPlan::Seed(Seed::from_words(bits)));
         prop_assert_eq!(&run(&programs, ProcessPlan::Strict(&sampled.part)).part, &sampled.part);
+            }
+
+    /// An outline lacks the looks of notified processes that found nothing, and they decide how early a timer can fire.
+    /// So it is exact only without timers, or without notifications.
+    #[test]
+    fn an_outline_gives_the_sampled_order(mut programs in programs(), bits: [u64; 2], has_timers: bool) {
+        let is_kept = |action: &Action| !matches!((action, has_timers), (Action::Take, true) | (Action::Sleep(_), false));
+        programs.iter_mut().for_each(|program| program.retain(is_kept));
+        let sampled = run(&programs, ProcessPlan::Seed(Seed::from_words(bits)));
         let (outline, part) = (Outline::default(), ProcessOutline::of(&sampled.part));
+
         prop_assert_eq!(run(&programs, ProcessPlan::Loose(&outline, &part)).order(), sampled.order());
     }
 
