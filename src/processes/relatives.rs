@@ -101,7 +101,7 @@ pub fn scope(cx: &Cx) -> WaitScope {
 pub fn scope_of_memory(cx: &Cx, address: usize) -> WaitScope {
     match () {
         () if !is_member() => WaitScope::Outside,
-        () if config::settings().isolation || mappings::is_anonymous(cx, address) => scope(cx),
+        () if config::settings().isolation || mappings::is_only_inherited(cx, address) => scope(cx),
         () if super::has_others(cx) => scope(cx).max(WaitScope::Open),
         () => WaitScope::Outside,
     }

@@ -42,8 +42,8 @@ pub fn any_shared_writable(cx: &Cx) -> bool {
 }
 
 /// Whether only this process's forks can have the shared mapping at `address`.
-pub fn is_anonymous(cx: &Cx, address: usize) -> bool {
-    find(cx, address, |mapping| mapping.is_anonymous).unwrap_or(false)
+pub fn is_only_inherited(cx: &Cx, address: usize) -> bool {
+    find(cx, address, |mapping| mapping.is_only_inherited).unwrap_or(false)
 }
 
 fn read_shared() -> Vec<Mapping> {
