@@ -56,8 +56,12 @@ fn the_deb_and_the_tarball_work() {
 #[test]
 fn cargo_install_carries_the_library_and_the_header() {
     let place = Elsewhere::new();
-    // In the usual target directory, the dependencies are built already.
-    let install = r#"cargo install --locked --git "file://$PWD" --target-dir target --root "$0" unthread-fuzz"#;
+        // In the usual target directory, the driver's dependencies are built already. The rest is hardly optimised, since that
+    // takes minutes and has no bearing on what is installed.
+    let install = r#"export CARGO_PROFILE_LIBRARY_OPT_LEVEL=1 CARGO_PROFILE_LIBRARY_LTO=off CARGO_PROFILE_LIBRARY_CODEGEN_UNITS=16
+        cargo install --locked --git "file://$PWD" --target-dir target --root "$0" unthread-fuzz \
+            --config profile.release.package.unthread-fuzz.opt-level=0"#;
+
     shell(install).arg(place.path("prefix")).dir(root()).limit(Duration::from_secs(1800)).output().assert_status(0);
     place.assert_working();
 
