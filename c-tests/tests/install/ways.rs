@@ -56,7 +56,7 @@ fn the_deb_and_the_tarball_work() {
 #[test]
 fn cargo_install_carries_the_library_and_the_header() {
     let place = Elsewhere::new();
-        // In the usual target directory, the driver's dependencies are built already. The rest is hardly optimised, since that
+    // In the usual target directory, the driver's dependencies are built already. The rest is hardly optimised, since that
     // takes minutes and has no bearing on what is installed.
     let install = r#"export CARGO_PROFILE_LIBRARY_OPT_LEVEL=1 CARGO_PROFILE_LIBRARY_LTO=off CARGO_PROFILE_LIBRARY_CODEGEN_UNITS=16
         cargo install --locked --git "file://$PWD" --target-dir target --root "$0" unthread-fuzz \

@@ -77,3 +77,10 @@ fn a_race_between_processes_shrinks_to_a_schedule_that_replays() {
 fn a_shell_that_edits_its_environment_in_place_can_be_executed() {
     run("sh", 1).args(["-c", "bash -c 'echo ran'"]).output().assert_status(0).assert_stdout("ran\n");
 }
+
+#[test]
+fn a_schedule_replays_in_a_background_job() {
+    let failure = fuzz(built("cases/processes/handler_reaps_helper.c"), 5000).finds("signal");
+    let replay = shell(&format!("{} & wait $!", failure.text("replay"))).dir(&failure.output.directory);
+    replay.output().assert_status(134);
+}

@@ -171,6 +171,8 @@ impl Target {
                 if personality != -1 {
                     libc::personality((personality | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong);
                 }
+                signals::reset_job_control();
+
                 Ok(())
             })
         };

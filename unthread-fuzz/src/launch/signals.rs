@@ -63,6 +63,13 @@ pub(super) fn prepare() {
     }
 }
 
+/// A shell has some jobs ignore these signals. A program that looks would take other steps in a replay than in the search.
+pub(super) fn reset_job_control() {
+    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+        handle(signal, libc::SIG_DFL);
+    }
+}
+
 pub(super) fn handle(signal: c_int, handler: libc::sighandler_t) {
     // SAFETY: every handler that we pass is a disposition or a function that is safe in a signal handler.
     unsafe { libc::signal(signal, handler) };

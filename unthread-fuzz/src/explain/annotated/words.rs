@@ -61,7 +61,7 @@ fn phrase(kind: OpKind) -> Option<&'static str> {
         (Kill, "sends {}"),
         (SignalSetup, "changes how signals are handled"),
         (SignalWait, "ends a wait for a signal"),
-        (Fork, "starts a process"),
+        (Fork, "starts a process or a program"),
         (WaitChild, "waits for a child process"),
     ];
     PHRASES.iter().find(|(known, _)| *known == kind).map(|(_, phrase)| *phrase)
