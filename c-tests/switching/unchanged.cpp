@@ -48,6 +48,23 @@ static void *throws(void *) {
     assert(lanes[0] == seed + 8 && lanes[7] == seed + 15 && lanes[15] == seed + 23 && sum == seed + 8);
 }
 
+// With neither x87 nor the upper halves in use, the probes save the registers in another way.
+[[gnu::target("avx512bw,avx512vl")]] static void keep_in_further_registers(int seed) {
+    int low, high, mask;
+    asm volatile(
+        "vzeroupper; vmovd %3, %%xmm9; vmovd %3, %%xmm31; kmovd %3, %%k7; movl %3, %4; movl %3, %4;"
+        "vmovd %%xmm9, %0; vmovd %%xmm31, %1; kmovd %%k7, %2"
+        : "=&r"(low), "=&r"(high), "=&r"(mask)
+        : "r"(seed), "m"(shared)
+        : "xmm9", "xmm31", "k7", "memory");
+    assert(low == seed && high == seed && mask == seed);
+}
+
+static void *keeps_registers(void *) {
+    if (__builtin_cpu_supports("avx512bw")) keep_in_further_registers(static_cast<int>(pthread_self() >> 12 & 0xffff));
+    return nullptr;
+}
+
 static void *computes(void *) {
     compute(static_cast<int>(pthread_self() >> 12 & 0xffff));
     return nullptr;
@@ -138,5 +155,5 @@ int main() {
     sigaction(SIGSEGV, &action, nullptr);
     void *frame;
     backtrace(&frame, 1);  // The first call loads a library.
-    for (auto part : {throws, computes, jumps, traces, faults, cancels}) together(part, part, nullptr);
+    for (auto part : {keeps_registers, throws, computes, jumps, traces, faults, cancels}) together(part, part, nullptr);
 }

@@ -9,7 +9,7 @@
 //!   Rust frames
 //! ```
 
-use core::arch::x86_64::{__cpuid, __cpuid_count};
+use core::arch::x86_64::{__cpuid, __cpuid_count, _xgetbv};
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
 use core::ops::Range;
@@ -192,6 +192,11 @@ enum VectorSaving {
     Extended = 1,
     /// Leaves out the registers that are not in use.
     Compact = 2,
+    /// Writes the compact form with plain stores, which is five times as fast, unless x87 or the upper parts of the first
+    /// 16 registers are in use.
+    Stores = 3,
+    /// The same, with the masks and the other 16 registers of AVX-512.
+    StoresAvx512 = 4,
 }
 
 static VECTOR_SAVING: ProcessCell<VectorSaving> = ProcessCell::new(VectorSaving::Legacy);
@@ -199,17 +204,27 @@ static HANDLER: ProcessCell<Option<extern "C" fn(&mut ProbeFrame)>> = ProcessCel
 
 /// x87, SSE, AVX and AVX-512.
 const VECTOR_COMPONENTS: u32 = 0xe7;
-/// The room for those.
+const UP_TO_AVX: u32 = 0x07;
+/// x87, and the upper parts of the first 16 vector registers.
+const RARE_COMPONENTS: u32 = 0x45;
+/// The room for [`VECTOR_COMPONENTS`].
 const VECTOR_ROOM: usize = 2_688;
 
 /// Gives the address for probes to call, from where `handler` is called.
 pub fn probe_hook(handler: extern "C" fn(&mut ProbeFrame)) -> usize {
     const OSXSAVE: u32 = 1 << 27;
     const XSAVEC: u32 = 1 << 1;
+    const TELLS_USE: u32 = 1 << 2;
     // `cpuid` is slow in a virtual machine.
     if HANDLER.replace(Some(handler)).is_none() && __cpuid(1).ecx & OSXSAVE != 0 {
-        let is_compact = __cpuid_count(0xd, 1).eax & XSAVEC != 0;
-        VECTOR_SAVING.set(if is_compact { VectorSaving::Compact } else { VectorSaving::Extended });
+        let features = __cpuid_count(0xd, 1).eax;
+        // SAFETY: `xgetbv` exists where `OSXSAVE` is set.
+        VECTOR_SAVING.set(match unsafe { _xgetbv(0) } as u32 & VECTOR_COMPONENTS {
+            _ if features & XSAVEC == 0 => VectorSaving::Extended,
+            UP_TO_AVX if features & TELLS_USE != 0 => VectorSaving::Stores,
+            VECTOR_COMPONENTS if features & TELLS_USE != 0 => VectorSaving::StoresAvx512,
+            _ => VectorSaving::Compact,
+        });
     }
     hook as *const () as usize
 }
@@ -234,23 +249,51 @@ unsafe extern "C" fn hook() {
         "sub rsp, {room}",
         "and rsp, -64",
         "cld",
-        "mov eax, {components}",
         "xor edx, edx",
         // `xrstor` wants zeros in the rest of the header.
         ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568",
         "mov [rsp + \\offset], rdx",
         ".endr",
-        "cmp byte ptr [rip + {saving}], 1",
-        "jbe 4f",
-        "xsavec64 [rsp]",
-        "2:",
         "mov rdi, rbx",
+        "cmp byte ptr [rip + {saving}], 3",
+        "jb 4f",
+        "mov ecx, 1",
+        "xgetbv",
+        "test al, {rare}",
+        "jnz 4f",
+        "stmxcsr [rsp + 24]",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+        "movaps [rsp + 160 + 16 * \\index], xmm\\index",
+        ".endr",
+        "mov eax, 0x02",
+        "cmp byte ptr [rip + {saving}], 4",
+        "jb 7f",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7",
+        "kmovq [rsp + 576 + 8 * \\index], k\\index",
+        ".endr",
+        ".irp index, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
+        "vmovaps [rsp + 640 + 64 * (\\index - 16)], zmm\\index",
+        ".endr",
+        "mov eax, 0xa2",
+        "7:",
+        // The header: which components have values, and which have room in the compact form.
+        "mov [rsp + 512], rax",
+        "bts rax, 63",
+        "mov [rsp + 520], rax",
         "call [rip + {handler}]",
-        "cmp byte ptr [rip + {saving}], 0",
-        "je 6f",
-        "mov eax, {components}",
-        "xor edx, edx",
-        "xrstor64 [rsp]",
+        "vzeroupper",
+        "ldmxcsr [rsp + 24]",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+        "movaps xmm\\index, [rsp + 160 + 16 * \\index]",
+        ".endr",
+        "cmp byte ptr [rip + {saving}], 4",
+        "jb 3f",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7",
+        "kmovq k\\index, [rsp + 576 + 8 * \\index]",
+        ".endr",
+        ".irp index, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
+        "vmovaps zmm\\index, [rsp + 640 + 64 * (\\index - 16)]",
+        ".endr",
         "3:",
         "mov rsp, rbx",
         // The slot of rsp goes to rbp, which then gets its own.
@@ -260,12 +303,31 @@ unsafe extern "C" fn hook() {
         "popfq",
         "ret {red_zone}",
         "4:",
+        "mov eax, {components}",
+        "xor edx, edx",
+        "cmp byte ptr [rip + {saving}], 1",
         "jb 5f",
+        "je 8f",
+        "xsavec64 [rsp]",
+        "jmp 2f",
+        "8:",
         "xsave64 [rsp]",
-        "jmp 2b",
+        "jmp 2f",
         "5:",
         "fxsave64 [rsp]",
-        "jmp 2b",
+        "2:",
+        // Another thread must find the x87 stack empty.
+        "test byte ptr [rsp + 512], 1",
+        "jz 9f",
+        "emms",
+        "9:",
+        "call [rip + {handler}]",
+        "cmp byte ptr [rip + {saving}], 0",
+        "je 6f",
+        "mov eax, {components}",
+        "xor edx, edx",
+        "xrstor64 [rsp]",
+        "jmp 3b",
         "6:",
         "fxrstor64 [rsp]",
         "jmp 3b",
@@ -274,6 +336,7 @@ unsafe extern "C" fn hook() {
         red_zone = const RED_ZONE,
         room = const VECTOR_ROOM,
         components = const VECTOR_COMPONENTS,
+        rare = const RARE_COMPONENTS,
         saving = sym VECTOR_SAVING,
         handler = sym HANDLER,
     )
