@@ -129,8 +129,15 @@ pub fn existing(cx: &mut Cx, request: Request, at: &mut Location, contents: Cont
         folder::refuse(cx, format_args!("cannot make a private copy of {path}: {why}"));
     }
     (at.side, at.is_direct) = (Side::Private, false);
-    for (fd, path) in open {
-        reopen(cx, request, fd, &folder.private(&path))?;
+    let first_copy = |(fd, path): &(c_int, Vec<u8>)| {
+        let mut earlier = open.iter().take_while(|other| other.0 != *fd);
+        earlier.find(|other| other.1 == *path && share_offset(other.0, *fd)).map(|other| other.0)
+    };
+    for ((fd, path), first) in open.iter().zip(open.iter().map(first_copy).collect::<Vec<_>>()) {
+        match first {
+            Some(first) => replace(cx, request, *fd, first)?,
+            None => reopen(cx, request, *fd, &folder.private(path))?,
+        }
     }
     match host::working_directory() {
         Ok(directory) if host::below(&directory, &at.path).is_some() => {
@@ -139,6 +146,21 @@ pub fn existing(cx: &mut Cx, request: Request, at: &mut Location, contents: Cont
         }
         _ => Ok(()),
     }
+}
+
+/// Whether two descriptors for reading are copies of one. Containers forbid `kcmp`, which would tell.
+fn share_offset(one: c_int, other: c_int) -> bool {
+    let seek = |fd: c_int, offset: usize, whence: c_int| {
+        host::plain(libc::SYS_lseek, [fd as isize, offset as isize, whence as isize])
+    };
+    let reads_only = syscall::status_flags(one).is_some_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY);
+    let Some(offset) = seek(one, 0, libc::SEEK_CUR).ok().filter(|_| reads_only) else { return false };
+    if seek(other, 0, libc::SEEK_CUR) != Ok(offset) {
+        return false;
+    }
+    let follows = seek(one, offset ^ 1, libc::SEEK_SET).is_ok() && seek(other, 0, libc::SEEK_CUR) != Ok(offset);
+    _ = seek(one, offset, libc::SEEK_SET);
+    follows
 }
 
 fn copy(cx: &mut Cx, folder: &Folder, path: &[u8], contents: Contents) -> Result<()> {
@@ -193,22 +215,27 @@ fn copy_file(cx: &mut Cx, folder: &Folder, path: &[u8], real: &stat, contents: C
 
 /// Makes `fd` a descriptor for the private file at `path`, unless the process was given it for writing.
 pub fn reopen(cx: &mut Cx, request: Request, fd: c_int, path: &[u8]) -> Result<()> {
-    let (flags, closes_on_exec) = (syscall::status_flags(fd).ok_or(libc::EBADF)?, syscall::descriptor_flags(fd) != 0);
+    let flags = syscall::status_flags(fd).ok_or(libc::EBADF)?;
     let is_plain = matches!(host::file_type(&host::status_of(fd)?), libc::S_IFREG | libc::S_IFDIR);
     if flags & libc::O_ACCMODE != libc::O_RDONLY || !is_plain {
         return Ok(());
     }
     // These go through the snapshot, which has to know of each descriptor.
-    let mut make = |number, args| check(request.other(number, args).privately(cx));
     let path = CPath::new(path);
-    let copy = make(libc::SYS_openat, [AT_FDCWD as usize, path.address(), (flags & !libc::O_DIRECT) as usize])?;
+    let arguments = [AT_FDCWD as usize, path.address(), (flags & !libc::O_DIRECT) as usize];
+    let copy = check(request.other(libc::SYS_openat, arguments).privately(cx))?;
     if let Ok(offset) = host::plain(libc::SYS_lseek, [fd as isize, 0, libc::SEEK_CUR as isize]) {
         _ = host::plain(libc::SYS_lseek, [copy as isize, offset as isize, libc::SEEK_SET as isize]);
     }
-    let moved = make(libc::SYS_dup3, [copy, fd as usize, if closes_on_exec { libc::O_CLOEXEC as usize } else { 0 }]);
-    make(libc::SYS_close, [copy, 0, 0])?;
+    let moved = replace(cx, request, fd, copy as c_int);
+    check(request.other(libc::SYS_close, [copy, 0, 0]).privately(cx)).and(moved)
+}
+
+/// Makes `fd` a copy of `source`.
+fn replace(cx: &mut Cx, request: Request, fd: c_int, source: c_int) -> Result<()> {
+    let flags = if syscall::descriptor_flags(fd) == 0 { 0 } else { libc::O_CLOEXEC as usize };
     descriptors::forget_kind(cx, fd);
-    moved.map(drop)
+    check(request.other(libc::SYS_dup3, [source as usize, fd as usize, flags]).privately(cx)).map(drop)
 }
 
 /// Before a change through `fd`, which may be open on a real file. Gives the private file, if there is one now.

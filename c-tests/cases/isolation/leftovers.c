@@ -62,12 +62,13 @@ static void older(void) {
 }
 
 static void existing(void) {
-    int reader = open("old", O_RDONLY);
+    int reader = open("old", O_RDONLY), apart = open("old", O_RDONLY), copy = dup(reader);
     first_choice();
     assert(holds("old", "old") && holds("new", "new") && holds("tree/leaf", "leaf") && flock(reader, LOCK_EX | LOCK_NB) == 0);
     char *mapped = mmap(NULL, 3, PROT_READ | PROT_WRITE, MAP_SHARED, open("old", O_RDWR), 0), first;
     *mapped = 'c';
     assert(read(reader, &first, 1) == 1 && first == 'c' && fchmod(open("tree", O_RDONLY), 0700) == 0);
+    assert(lseek(copy, 0, SEEK_CUR) == 1 && lseek(apart, 0, SEEK_CUR) == 0);
     assert(rename("tree", "moved") == 0 && link("moved/leaf", "twin") == 0 && unlink("new") == 0);
     append("twin", "!");
     assert(holds("moved/leaf", "leaf!") && access("tree", F_OK) != 0 && access("new", F_OK) != 0);
