@@ -4,6 +4,7 @@
 //! runs, until theirs have long shown nothing new. A finer level loses most of its share while its runs show nothing
 //! new, since they also cost more.
 
+use super::streak::Streaks;
 use crate::format::channel::fact;
 use crate::format::seed::Seed;
 use crate::job::Plan;
@@ -15,6 +16,8 @@ const SHARES: [u32; 3] = [13, 4, 8];
 const FULL: u32 = 1 << 16;
 /// The part of its share that a finer level keeps in any case.
 const FLOOR: u32 = FULL / 4;
+/// The part that it keeps once its search is saturated.
+const SATURATED_FLOOR: u32 = FLOOR / 16;
 /// A rate is a moving average over about two to this power of the level's runs.
 const MEMORY: u32 = 10;
 /// The calls are exhausted after this many times the runs that their last new one took, or that `GRACE` runs took.
@@ -30,16 +33,26 @@ pub struct LevelMix {
     facts: u32,
     /// By level: how many of its runs are new.
     rates: [u32; 3],
+    floors: [u32; 3],
     /// The runs at calls so far, and up to the last new one.
     call_runs: u64,
     last_new_call_run: u64,
-    /// Advances by the golden ratio, so that even a few runs are divided as the weights say.
-    phase: u32,
+    streaks: Streaks,
+    latest: SwitchLevel,
 }
 
 impl LevelMix {
     pub fn new(fixed: Option<SwitchLevel>) -> LevelMix {
-        LevelMix { fixed, facts: 0, rates: [FULL; 3], call_runs: 0, last_new_call_run: GRACE, phase: 0 }
+        LevelMix {
+            fixed,
+            facts: 0,
+            rates: [FULL; 3],
+            floors: [FLOOR; 3],
+            call_runs: 0,
+            last_new_call_run: GRACE,
+            streaks: Streaks::new(0),
+            latest: SwitchLevel::Calls,
+        }
     }
 
     /// The level at which a given seed will run.
@@ -53,19 +66,28 @@ impl LevelMix {
         if self.fixed.is_some() || !has_finer_level || self.facts & fact::MARKS_STEPS != 0 {
             return self.fixed.unwrap_or_default();
         }
+        let Some(point) = self.streaks.draw() else { return self.latest };
         let boost = if self.call_runs / EXHAUSTED_AFTER > self.last_new_call_run { BOOST } else { 1 };
-        let weight = |level: SwitchLevel| SHARES[level as usize] * (boost * self.rates[level as usize]).max(FLOOR);
+        let weight = |level: SwitchLevel| {
+            SHARES[level as usize] * (boost * self.rates[level as usize]).max(self.floors[level as usize])
+        };
         let calls = SHARES[SwitchLevel::Calls as usize] * FULL;
         // Without a locked instruction, that level would only repeat the calls.
         let atomics = if self.facts & fact::LOCKED_STEP != 0 { weight(SwitchLevel::Atomics) } else { 0 };
         // An instrumented program has only the locked instructions of its uninstrumented code.
         let total = calls + atomics + if self.facts & fact::PROBED != 0 { weight(SwitchLevel::Accesses) } else { 0 };
-        self.phase = self.phase.wrapping_add(0x9e37_79b9);
-        match ((u64::from(!self.phase) * u64::from(total)) >> 32) as u32 {
+        self.latest = match ((u64::from(!point) * u64::from(total)) >> 32) as u32 {
             drawn if drawn < calls => SwitchLevel::Calls,
             drawn if drawn < calls + atomics => SwitchLevel::Atomics,
             _ => SwitchLevel::Accesses,
-        }
+        };
+        self.latest
+    }
+
+    /// Says whether the runs at `level` have long stopped showing anything new.
+    #[inline]
+    pub fn set_saturated(&mut self, level: SwitchLevel, is_saturated: bool) {
+        self.floors[level as usize] = if is_saturated { SATURATED_FLOOR } else { FLOOR };
     }
 
     #[inline]
@@ -108,6 +130,19 @@ mod tests {
     #[test]
     fn calls_that_show_nothing_new_leave_most_runs_to_the_levels_that_do() {
         assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, [false, true, true]), [21, 26, 52]);
+    }
+
+    #[test]
+    fn a_saturated_level_keeps_a_few_runs() {
+        let mut mix = LevelMix::new(None);
+        mix.set_saturated(SwitchLevel::Accesses, true);
+        let mut run = || {
+            let level = mix.next();
+            mix.reward(level, fact::PROBED, false);
+            level
+        };
+        let late = (0..200_000).map(|_| run()).skip(100_000).filter(|&level| level == SwitchLevel::Accesses).count();
+        assert!((500..2_000).contains(&late), "{late}");
     }
 
     #[test]
