@@ -139,14 +139,11 @@ fn a_process_tree_gets_only_seeds() {
 fn auto_turns_from_the_costly_strategies_once_nothing_is_new() {
     let program = Program::of([marks(1, "aa"), marks(1, "bb")]);
     let guided: Vec<bool> =
-        runs(spec(StrategyName::Auto, 5), &program).take(10_000).map(|run| seed_of(run).is_none()).collect();
+        runs(spec(StrategyName::Auto, 5), &program).take(60_000).map(|run| seed_of(run).is_none()).collect();
     let share = |range: core::ops::Range<usize>| guided[range].iter().filter(|&&is_guided| is_guided).count();
-    assert!(
-        share(0..100) > 25 && (1..50).contains(&share(9_000..10_000)),
-        "{} {}",
-        share(0..100),
-        share(9_000..10_000)
-    );
+    // Late runs come in streaks, so the window has to be long.
+    let (early, late) = (share(0..100), share(10_000..60_000));
+    assert!(early > 25 && (1..1_000).contains(&late), "{early} {late}");
 }
 
 #[test]
