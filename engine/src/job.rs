@@ -71,6 +71,10 @@ impl Plan {
             Plan::Explore(dpor::Plan { shared_sites: sites @ Some(_), .. }) => {
                 Switching { level: SwitchLevel::Accesses, compute_time: false, sites: sites.clone() }
             }
+            // The run lists each instruction as it meets it. Counts of visits are no part of a state.
+            Plan::States(_) if setting == Some(SwitchLevel::Accesses) => {
+                Switching { level: SwitchLevel::Accesses, compute_time: false, sites: Some(Default::default()) }
+            }
             Plan::Explore(_) | Plan::States(_) => {
                 Switching { level: setting.unwrap_or_default(), ..Switching::default() }
             }

@@ -67,7 +67,7 @@ export! {
     }
 
     fn _exit | _Exit(status: c_int) -> ! {
-        exit::exit_point(cx);
+        exit::exit_point(cx, status);
         exit::exit_now(cx, status)
     }
 }

@@ -11,7 +11,7 @@ use crate::sys::call::Call;
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::{glibc, main_stack};
 
-pub const PROBES: Probes = Probes { output, locals, deep_state, is_fixed, call_site };
+pub const PROBES: Probes = Probes { output, locals, deep_state, is_fixed, run_bytes, call_site };
 
 /// How much of a stack is compared at each visit to a loop. The rest is once that much has repeated.
 const LOCALS_SIZE: usize = 16 << 10;
@@ -40,6 +40,10 @@ fn locals() -> u64 {
 fn deep_state() -> DeepState {
     let other_locals = program_state::other_locals(LOCALS_SIZE) ^ program_state::thread_locals();
     DeepState { other_locals, memory_changes: memory_changes::of_running_thread() }
+}
+
+fn run_bytes() -> u64 {
+    crate::sys::heap::run_heap_size() as u64
 }
 
 fn call_site() -> [u64; 2] {

@@ -78,7 +78,7 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
     let (address, site) = (block as u64, entry().return_address as u64);
     let size = call_out(cx, usable_size, [block]) as u64;
     // The step keeps the code before the call and the release of the block apart.
-    if code::file_at(site).is_some() && cx.model.threads.alive() > 1 && sharing::is_point(cx, site - 1) {
+    if code::file_at(site).is_some() && cx.model.threads.alive() > 1 && sharing::takes_step(cx, site - 1) {
         step::point(cx, op(OpKind::Free, address).with(size));
     }
     if cx.quarantine.blocks.contains_key(&address) {

@@ -13,7 +13,7 @@ use super::accesses::{self, Access};
 use super::{code, freed};
 use crate::cx::Cx;
 use crate::race;
-use crate::sched::{channel, me};
+use crate::sched::{channel, hooks, me};
 
 /// Stands for the instruction of an access within glibc, which can be no scheduling point.
 const IN_GLIBC: u64 = 1;
@@ -34,14 +34,31 @@ fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
 
 /// Whether the instruction at `address` is a scheduling point. Without a list, each may be.
 #[inline]
-pub fn is_point(cx: &Cx, address: u64) -> bool {
+fn is_point(cx: &Cx, address: u64) -> bool {
     cx.switching.sites.as_ref().is_none_or(|sites| {
         !sites.is_empty() && code::file_at(address).is_some_and(|file| sites.binary_search(&file.site(address)).is_ok())
     })
 }
 
+/// Like [`is_point`], for an instruction that is about to run. In a search of states each is a point, and joins the
+/// list if the run is being logged, so that its schedule file has the same points.
+#[inline]
+pub fn takes_step(cx: &mut Cx, address: u64) -> bool {
+    if !hooks::is_set(hooks::GUIDED) {
+        return is_point(cx, address);
+    }
+    let Some(site) = code::file_at(address).map(|file| file.site(address)) else { return false };
+    if let Some(sites) = cx.switching.sites.as_mut().filter(|_| cx.model.threads.log.is_on())
+        && let Err(index) = sites.binary_search(&site)
+    {
+        sites.insert(index, site);
+        super::log_switching(cx);
+    }
+    true
+}
+
 pub fn on_access(cx: &mut Cx, access: Access) {
-    let is_point = is_point(cx, access.instruction);
+    let is_point = takes_step(cx, access.instruction);
     if is_point && cx.model.threads.alive() > 1 || accesses::is_between_processes(cx, access) {
         accesses::take_steps(cx, access);
     }

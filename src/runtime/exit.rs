@@ -21,6 +21,7 @@ use crate::sys::user::Callback;
 /// `exit`, and return from `main`.
 pub fn exit(cx: &mut Cx, status: c_int) -> ! {
     states::before_exit(cx);
+    states::note_exit_status(cx, status);
     if step::has_begun(cx) && !has_ended() {
         step::point(cx, op(OpKind::Exit, 0));
     }
@@ -38,7 +39,8 @@ pub fn glibcs_exit() -> Callback {
 }
 
 /// Lets other threads run before the process ends.
-pub fn exit_point(cx: &mut Cx) {
+pub fn exit_point(cx: &mut Cx, status: c_int) {
+    states::note_exit_status(cx, status);
     if cx.model.threads.alive() > 1 && !has_ended() {
         step::point(cx, op(OpKind::Exit, 0));
     }

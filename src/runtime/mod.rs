@@ -43,6 +43,7 @@ static UPCALLS: Upcalls = Upcalls {
     begin_choosing: start::begin_choosing,
     before_pick: pick::prepare_pick,
     after_pick: pick::after_pick,
+    guided_step: states::guided_step,
     guided_choice: states::guided_choice,
     deliver_signals: signal::deliver,
     ask_with_handler: faults::ask_with_handler,

@@ -1,7 +1,7 @@
 //! The work around a pick that needs the layers above the scheduler.
 
 use unthread_engine::model::processes::WaitScope;
-use unthread_engine::model::{AlarmId, Idle, NEVER, OpKind, Resumed, ThreadId};
+use unthread_engine::model::{AlarmId, Idle, NEVER, OpKind, Resumed};
 
 use super::fuzzers;
 use super::process::order;
@@ -16,7 +16,7 @@ use crate::sys::signal::bit;
 use crate::{patch, signal};
 
 #[inline(never)]
-pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
+pub fn prepare_pick(cx: &mut Cx) {
     if hooks::any() {
         before_pick(cx);
     }
@@ -34,7 +34,6 @@ pub fn prepare_pick(cx: &mut Cx) -> Option<ThreadId> {
     if step::is_past_step_limit(cx) {
         deadlock::step_limit(cx);
     }
-    hooks::is_set(hooks::GUIDED).then(|| states::guided_pick(cx))
 }
 
 #[inline(never)]
@@ -123,6 +122,7 @@ pub fn after_pick(cx: &mut Cx, resumed: Resumed) -> Resumed {
 }
 
 fn ring(cx: &mut Cx, alarm: AlarmId) {
+    states::note_alarm(cx, alarm);
     if alarm.0 >= FIRST_IO_ALARM { io::expire(cx, alarm) } else { signal::timers::expire(cx, alarm) }
 }
 

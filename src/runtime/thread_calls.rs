@@ -45,7 +45,7 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
         }
         libc::SYS_exit_group => {
             if !call.is_trapped() {
-                exit::exit_point(cx);
+                exit::exit_point(cx, call.int(0));
             }
             exit::exit_now(cx, call.int(0))
         }

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use unthread_engine::model::event::Event;
-use unthread_engine::model::{ChoiceKind, NEVER, Op, OpKind, Resumed, Threads, WaitQueue};
+use unthread_engine::model::{ChoiceKind, NEVER, Op, OpKind, Resumed, ThreadId, Threads, WaitQueue};
 use unthread_engine::strategy::Strategy;
 
 use super::{cancel, end, hooks, me, op, task, upcalls};
@@ -199,19 +199,28 @@ fn proceed_in_time_slice(cx: &mut Cx) -> Resumed {
 /// Has the strategy pick, and returns when the running thread has been picked.
 #[inline(never)]
 fn proceed(cx: &mut Cx) -> Resumed {
-    let needs_more = hooks::any() || !cx.model.is_uneventful() || is_past_step_limit(cx);
-    let guided = if needs_more { (upcalls::get().before_pick)(cx) } else { None };
+    if hooks::any() || !cx.model.is_uneventful() || is_past_step_limit(cx) {
+        (upcalls::get().before_pick)(cx);
+        if hooks::is_set(hooks::GUIDED) {
+            return (upcalls::get().guided_step)(cx);
+        }
+    }
     let previous = me();
-    let next = match (guided, strategy(cx)) {
-        (Some(next), _) => next,
-        (None, Some((strategy, threads))) => strategy.pick(threads).unwrap_or_else(|halt| end::halt(cx, *halt)),
-        (None, None) => previous,
+    let next = match strategy(cx) {
+        Some((strategy, threads)) => strategy.pick(threads).unwrap_or_else(|halt| end::halt(cx, *halt)),
+        None => previous,
     };
-    cx.scheduler.resumed = cx.model.commit(next);
+    commit(cx, next);
     if next != previous {
         task::switch(cx, previous, next);
     }
     resumed(cx)
+}
+
+/// Gives the next step to `next`, which the caller then switches to.
+#[inline(always)]
+pub fn commit(cx: &mut Cx, next: ThreadId) {
+    cx.scheduler.resumed = cx.model.commit(next);
 }
 
 /// What a thread does when it has been switched to.

@@ -6,7 +6,7 @@ use core::ffi::c_int;
 
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::Report;
-use unthread_engine::model::{ChoiceKind, Resumed, ThreadId};
+use unthread_engine::model::{ChoiceKind, Resumed};
 
 use crate::cx::Cx;
 use crate::sys::process_cell::ProcessCell;
@@ -16,10 +16,12 @@ type AskWithHandler = fn(&mut Cx, ChoiceKind, u32, bool) -> Option<(u32, c_int)>
 pub struct Upcalls {
     /// Makes the run's strategy, at its first choice.
     pub begin_choosing: fn(&mut Cx),
-    /// A hook is set, no thread can run, or the run may be stuck. Gives the pick if a search of states makes it.
-    pub before_pick: fn(&mut Cx) -> Option<ThreadId>,
+    /// A hook is set, no thread can run, or the run may be stuck.
+    pub before_pick: fn(&mut Cx),
     /// A hook is set. Runs on the picked thread, before its operation happens.
     pub after_pick: fn(&mut Cx, Resumed) -> Resumed,
+    /// Picks and switches in place of the strategy, while `hooks::GUIDED` is set.
+    pub guided_step: fn(&mut Cx) -> Resumed,
     /// Answers a choice in place of the strategy, while `hooks::GUIDED` is set.
     pub guided_choice: fn(&mut Cx, ChoiceKind, u32) -> u32,
     /// A wait was interrupted: runs signal handlers. If any ran, says whether the call is to restart.

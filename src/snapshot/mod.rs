@@ -77,6 +77,8 @@ pub struct Pause {
     pub paused: bool,
     /// The bottom and top of that thread's stack; equal if the program supplied it.
     pub stack: (usize, usize),
+    /// Whether the thread may have frames below its stack pointer.
+    pub is_off_stack: bool,
     pub events: usize,
     pub threads: u32,
 }

@@ -16,6 +16,7 @@ const CLASSES: usize = 36;
 const GROWTH: usize = 16 << 20;
 /// Freed blocks of this size give their pages back.
 const RETURNED: usize = 4 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// What outlives a snapshot's restore: the first page of the region.
 struct Extent {
@@ -80,8 +81,9 @@ impl Heap {
         }
         self.next = block + size;
         if size >= RETURNED && !ACTIVE.get().is_null() {
-            // SAFETY: the block is new. A search's large tables are read at random, which small pages make slow.
-            unsafe { raw_syscall!(libc::SYS_madvise, block, size, libc::MADV_HUGEPAGE) };
+            // A search's large tables are read at random, which small pages make slow. A list may use only its start.
+            // SAFETY: the block is new.
+            unsafe { raw_syscall!(libc::SYS_madvise, block + HUGE_PAGE, size - HUGE_PAGE, libc::MADV_HUGEPAGE) };
         }
         let fresh_from = &mut self.extent().fresh_from;
         let fresh = block >= *fresh_from;
@@ -145,6 +147,13 @@ pub fn begin_run_heap_page() {
 pub fn prefault_run_heap(length: usize) {
     // SAFETY: as in `seal_run_heap`, and the call changes no contents. Kernels before 5.14 refuse it.
     unsafe { raw_syscall!(libc::SYS_madvise, (*RUN.as_ptr()).next & !(PAGE - 1), length, libc::MADV_POPULATE_WRITE) };
+}
+
+/// How much address space this run's blocks take, whether free or in use.
+pub fn run_heap_size() -> usize {
+    // SAFETY: as in `seal_run_heap`.
+    let heap = unsafe { &*RUN.as_ptr() };
+    heap.next.saturating_sub(heap.start)
 }
 
 /// The end of all that any run has allocated.

@@ -147,6 +147,19 @@ fn a_killed_worker_leaves_a_search_of_states_incomplete() {
 }
 
 #[test]
+fn a_killed_worker_makes_a_search_of_schedules_start_again() {
+    let program = Program::new("explore/oracles.c").build();
+    let mut driver = Watched::start(&unthread(["explore", "--json", "-j2"]).program(program).args(["mutex", "8"]));
+    // A second worker starts only once the first has handed over some of its branches.
+    eventually("a worker's death to be noticed", || {
+        driver.await_processes("oracles", 2).into_iter().take(1).for_each(|worker| signal(worker, libc::SIGKILL));
+        thread::sleep(Duration::from_millis(100));
+        driver.file("stderr").contains("killed by signal 9; the search starts again").then_some(())
+    });
+    assert_eq!((driver.code(), &driver.json()["schedules"]), (Some(0), &json!(40_320)));
+}
+
+#[test]
 fn a_killed_worker_is_replaced() {
     let mut driver = Watched::start(&search("pass", &["--time", "1h", "-j1"]));
     eventually("a new worker", || {

@@ -23,12 +23,17 @@ fn there_is_one_schedule_for_each_order_of_conflicting_steps() {
         let result = oracle(words).passes();
         assert_eq!([&result["schedules"], &result["complete"]], [&json!(count), &json!(true)]);
         assert_eq!(result["abandoned"], 0, "{words}");
+        let runner = if count < 100 { "fork" } else { "auto" };
+        assert_eq!(oracle(words).options(["-j2", "--runner", runner]).passes()["schedules"], count, "{words}");
+        // Without reduction, most have far too many schedules to try all.
+        let unreduced = oracle(words).options(["--reduction", "none", "-n", "200"]).search().json();
+        assert_eq!(unreduced["failures"], json!([]), "{words}");
     });
 }
 
 #[test]
 fn the_count_is_the_same_on_any_workers() {
-    for options in [&["-j2"][..], &["-j5"], &["--runner", "fork", "-j2"], &["--runner", "exec"]] {
+    for options in [&["-j5"][..], &["--runner", "exec"]] {
         let (words, count) = if options.len() == 1 { ("lastzero 10", 3_328) } else { ("mutex 4", 24) };
         assert_eq!(oracle(words).options(options).passes()["schedules"], count, "{options:?}");
     }

@@ -135,11 +135,14 @@ fn memory_follows_the_steps_and_keeps_to_its_limit() {
     let search = |arguments: [&str; 2], limit| {
         explore(&program).options(["-j1", "-n", "2", "--max-memory", limit]).args(arguments)
     };
-    assert_eq!(search(["threads", "2000"], "8M").passes()["complete"], true);
+    assert_eq!(search(["threads", "2000"], "24M").passes()["complete"], true);
     each(&[["crowd", "1000"], ["locks", "1000"]], |&arguments| {
-        assert_eq!(search(arguments, "8M").search().assert_status(3).json()["limits"], json!(["stopped"]));
+        assert_eq!(search(arguments, "24M").search().assert_status(3).json()["limits"], json!(["stopped"]));
     });
     assert_cut_short(search(["threads", "2000"], "500K"), "memory");
+    // The library's records of the run pass the limit before the run ends.
+    let cut = search(["threads", "50000"], "8M").search().assert_status(3).json();
+    assert_eq!([&cut["limits"], &cut["schedules"]], [&json!(["memory"]), &json!(0)]);
 }
 
 #[test]

@@ -23,6 +23,18 @@ fn counts(result: &Value) -> [&Value; 4] {
     ["states", "observed_states", "transitions", "depth"].map(|name| &result[name])
 }
 
+/// Compares `usual`, a result of `--keep-going` alone, with that of two workers without reduction. Forks are slow, so
+/// this search uses them only under `UNTHREAD_TEST_RUNNER=fork`.
+pub fn assert_plainest_search_agrees(search: &Command, usual: &Value) {
+    let runner = std::env::var("UNTHREAD_TEST_RUNNER").unwrap_or_else(|_| "auto".into());
+    let plain = result(search, &format!("--keep-going -j2 --reduction none --runner {runner}"));
+    assert_eq!(violations(&plain), violations(usual));
+    for field in ["complete", "properties", "observed_states"] {
+        assert_eq!(plain[field], usual[field], "{field}");
+    }
+    assert!(usual["reduced"] == true || counts(&plain) == counts(usual), "{plain} and {usual}");
+}
+
 /// Gives the results of one worker, without the reduction and with it.
 fn assert_searches_agree(search: &Command) -> [Value; 2] {
     let plain = result(search, "--keep-going -j1 --reduction none");

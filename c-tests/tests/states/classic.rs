@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use c_tests::{Program, each, explore, read, shell};
 
+use crate::agreement::assert_plainest_search_agrees;
 use crate::{example, labelled_steps, violations};
 
 fn model(name: &str) -> PathBuf {
@@ -45,10 +46,14 @@ fn verdicts_hold_and_counterexamples_replay() {
     each(VERDICTS, |(command, expected)| {
         let words: Vec<&str> = command.split(' ').collect();
         for (fairness, expected) in ["unfair", "weak", "strong"].into_iter().zip(expected) {
-            let output = explore(model(words[0])).options(["--keep-going"]).args(&words[1..]).arg(fairness).search();
+            let search = explore(model(words[0])).args(&words[1..]).arg(fairness);
+            let output = search.clone().options(["--keep-going"]).search();
             let result = output.assert_status(i32::from(!expected.is_empty())).json();
             assert_eq!(violations(&result).join(", "), *expected, "{fairness}: {output}");
             assert_eq!(result["complete"], true, "{output}");
+            if fairness == "weak" {
+                assert_plainest_search_agrees(&search, &result);
+            }
             for failure in result["failures"].as_array().unwrap() {
                 let replay = shell(failure["replay"].as_str().unwrap()).dir(&output.directory).output();
                 let headline = failure["message"].as_str().unwrap().lines().next().unwrap();

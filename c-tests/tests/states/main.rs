@@ -5,6 +5,7 @@ mod classic;
 mod gwts;
 mod header;
 mod programs;
+mod subtle;
 mod tutorial;
 
 use std::path::PathBuf;

@@ -2,6 +2,7 @@
 
 use c_tests::{Command, Program, each, explore};
 
+use crate::agreement::assert_plainest_search_agrees;
 use crate::violations;
 
 fn program(name: &str) -> Command {
@@ -33,7 +34,9 @@ const PROGRAMS: &[(&str, &str)] = &[
 #[test]
 fn correct_programs_are_proved_and_broken_ones_fail() {
     each(PROGRAMS, |&(name, kind)| {
-        assert_eq!(program(name).passes()["complete"], true);
+        let result = program(name).passes();
+        assert_eq!(result["complete"], true);
+        assert_plainest_search_agrees(&program(name), &result);
         program(name).arg("broken").finds(kind).assert_replays();
     });
 }

@@ -205,6 +205,7 @@ impl Header {
 
     /// Clears what the last run wrote here.
     pub fn begin_run(&self) {
+        self.runs_started.store(self.runs_started.load(Relaxed) + 1, Relaxed);
         for field in [&self.slots_taken, &self.stop, &self.culprit_slot, &self.flags, &self.threads, &self.log_length] {
             field.store(0, Relaxed);
         }

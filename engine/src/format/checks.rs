@@ -92,6 +92,20 @@ pub fn signatures(facts: &Facts, stdout: &[u8], stderr: &[u8]) -> Vec<u64> {
     alloc::vec![if first.location.is_some() { mix(facts.signature, first.signature()) } else { facts.signature }]
 }
 
+/// The ending and signature of each failure so far, and whether it was the first to fail in its run.
+#[derive(Default)]
+pub struct KnownFailures(Set<(Ending, u64, bool)>);
+
+impl KnownFailures {
+    /// Adds the first of a run's [`signatures`] that is new, and gives it. Every failed check counts, so that one which
+    /// fails in most runs cannot hide the others.
+    pub fn add(&mut self, ending: Ending, signatures: &[u64]) -> Option<u64> {
+        let new =
+            signatures.iter().enumerate().find(|&(rank, &signature)| self.0.insert((ending, signature, rank == 0)));
+        new.map(|(_, &signature)| signature)
+    }
+}
+
 /// Signs a failed run with the `preferred` signature if that check is among those that failed, or else with the default.
 pub fn sign(facts: &mut Facts, stdout: &[u8], stderr: &[u8], preferred: Option<u64>) {
     let signatures = signatures(facts, stdout, stderr);

@@ -169,6 +169,10 @@ impl Model {
         !self.clock.alarms.is_empty() || !self.clock.rung.is_empty()
     }
 
+    pub fn armed_alarms(&self) -> impl Iterator<Item = AlarmId> {
+        self.clock.alarms.keys().copied()
+    }
+
     pub fn take_rung_alarm(&mut self) -> Option<AlarmId> {
         (!self.clock.rung.is_empty()).then(|| self.clock.rung.remove(0))
     }

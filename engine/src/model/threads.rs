@@ -113,6 +113,8 @@ pub struct Probes {
     pub deep_state: fn() -> DeepState,
     /// Whether the object at an address has that address in every schedule, as statics do and heap blocks do not.
     pub is_fixed: fn(u64) -> bool,
+    /// The bytes that the library has taken to keep track of this run.
+    pub run_bytes: fn() -> u64,
     /// The return address of the call that is being served, and how many bytes deep in its stack that call is.
     pub call_site: fn() -> [u64; 2],
 }
@@ -471,6 +473,7 @@ impl Threads {
                 locals: || 0,
                 deep_state: DeepState::default,
                 is_fixed: |_| false,
+                run_bytes: || 0,
                 call_site: || [0; 2],
             },
         };

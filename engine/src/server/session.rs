@@ -8,9 +8,8 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use super::protocol::{Batch, Finished, Found, Outcome, Request, Rules, SearchSpec, decode, encode};
-use crate::Set;
 use crate::format::channel::fact;
-use crate::format::checks;
+use crate::format::checks::{self, KnownFailures};
 use crate::format::ending::{Ending, Stop};
 use crate::format::facts::Facts;
 use crate::format::seed::Seed;
@@ -55,8 +54,7 @@ impl Session {
 struct Running {
     search: Box<dyn Search>,
     job: Job,
-    /// The ending and signature of each failure so far, and whether it was the first to fail in its run.
-    failures: Set<(Ending, u64, bool)>,
+    failures: KnownFailures,
     rules: Rules,
 }
 
@@ -72,7 +70,7 @@ impl Running {
                 spec.start()
             }
         };
-        Running { search, job, failures: Set::default(), rules }
+        Running { search, job, failures: KnownFailures::default(), rules }
     }
 
     fn batch(&mut self, schedules: u64, microseconds: u64, runner: &mut dyn Runner) -> Batch {
@@ -108,7 +106,7 @@ impl Running {
                 }
             }
             if self.rules.is_failure(ending)
-                && let Some(signature) = self.new_signature(&run)
+                && let Some(signature) = self.failures.add(ending, &checks::signatures(&facts, run.stdout, run.stderr))
             {
                 batch.failure = Some(Found { job: self.job.clone(), facts: Facts { signature, ..facts } });
                 break;
@@ -119,14 +117,6 @@ impl Running {
         }
         batch.outcomes = outcomes.table.into_iter().collect();
         batch
-    }
-
-    /// Looks at every check that failed, so that one which fails in most runs cannot hide the others.
-    #[cold]
-    fn new_signature(&mut self, run: &Run<'_>) -> Option<u64> {
-        let mut signatures = checks::signatures(&run.facts, run.stdout, run.stderr).into_iter().enumerate();
-        let new = signatures.find(|&(rank, signature)| self.failures.insert((run.facts.ending, signature, rank == 0)));
-        new.map(|(_, signature)| signature)
     }
 }
 

@@ -7,14 +7,15 @@ use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::Report;
 use unthread_engine::mix;
 use unthread_engine::model::settings::ANY_SLACK;
-use unthread_engine::model::{ChoiceKind, EXPLORED_FAULTS, ThreadId};
+use unthread_engine::model::{AlarmId, ChoiceKind, EXPLORED_FAULTS, OpKind, Resumed, ThreadId};
 use unthread_engine::strategy::states::notes::{self, Identity, StateDump, Traits, flag};
 use unthread_engine::strategy::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
 
 use super::joins::Aliases;
 use super::{identity, observed, pause};
 use crate::cx::Cx;
-use crate::sched::{end, hooks};
+use crate::sched::{end, hooks, me, step, task};
+use crate::sys::main_stack;
 
 /// A step that makes more choices than this is taken to choose without end.
 const MAX_CHOICES: u32 = 4096;
@@ -33,6 +34,10 @@ pub struct Guide {
     faults: u8,
     /// A hash of the choices that came before anything was observed, since nothing else shows their effect.
     history: u64,
+    /// The latest timer that expired in the running step.
+    pub(super) rung: Option<AlarmId>,
+    /// Whether the running thread takes the steps of its exit at once, with no state between them.
+    hastens_exit: bool,
     traits: Traits,
     pub(super) aliases: Aliases,
 }
@@ -40,12 +45,14 @@ pub struct Guide {
 impl Guide {
     pub const NEW: Guide = Guide {
         plan: None,
-        rules: Rules { symmetry: false, reduction: false, deadlocks: true, slack: ANY_SLACK },
+        rules: Rules { symmetry: false, reduction: false, deadlocks: true, keep_going: false, slack: ANY_SLACK },
         next: 0,
         choices: 0,
         was_spurious: false,
         faults: 0,
         history: 0,
+        rung: None,
+        hastens_exit: false,
         traits: Traits { enabled: 0, weak: 0, strong: 0, inert: 0, flags: 0, readings: alloc::vec::Vec::new() },
         aliases: Aliases::new(),
     };
@@ -66,17 +73,52 @@ pub fn tolerates_cycles(cx: &Cx) -> bool {
     !cx.guide.rules.deadlocks
 }
 
-/// The search's pick, at the state that the run has reached.
-pub fn pick(cx: &mut Cx) -> ThreadId {
-    // The search changes the plan during a pause, so no reference to it may last across one.
-    if cx.guide.plan.is_some_and(|plan| reach_state(cx, plan)) {
-        if !pause::can_pause() {
-            give_up(cx);
-        }
+/// Takes the step that the search picks, and returns when the running thread is picked again. This frame is part of
+/// every suspended thread's image, so the work is in functions that are not inlined.
+pub fn step(cx: &mut Cx) -> Resumed {
+    if is_at_last_state(cx) {
         pause::pause(cx);
-        cx.guide.next = 0;
+    } else {
+        follow_script(cx);
     }
-    cx.guide.plan.and_then(|plan| next_pick(cx, plan)).unwrap_or_else(|| cx.model.threads.unpreempted())
+    identity::note_read(cx);
+    step::resumed(cx)
+}
+
+#[inline(never)]
+fn follow_script(cx: &mut Cx) {
+    if cx.guide.hastens_exit {
+        return step::commit(cx, me());
+    }
+    let next = match next_slot(cx) {
+        Some(slot) => pick(cx, slot).unwrap_or_else(|| give_up(cx)),
+        None => cx.model.threads.unpreempted(),
+    };
+    step::commit(cx, next);
+    if next != me() {
+        task::switch(cx, me(), next);
+    }
+}
+
+/// Commits the first pick of a new script, in a run that has paused. None if that thread cannot move.
+#[inline]
+pub(super) fn begin_script(cx: &mut Cx) -> Option<ThreadId> {
+    cx.model.threads.log.rewind();
+    cx.guide.next = 0;
+    let next = next_slot(cx).and_then(|slot| pick(cx, slot))?;
+    step::commit(cx, next);
+    Some(next)
+}
+
+/// Failures are told apart by what they print, and output is no part of a state. So one branch of the search takes the
+/// exit in the same step as the code before it, which has most likely printed the reason.
+#[cold]
+pub fn before_failing_exit(cx: &mut Cx) {
+    cx.guide.hastens_exit = cx.guide.rules.keep_going && answer(cx, 2) == 0;
+}
+
+pub fn note_alarm(cx: &mut Cx, alarm: AlarmId) {
+    cx.guide.rung = Some(alarm);
 }
 
 /// The search's answer to a choice.
@@ -147,31 +189,41 @@ impl Guide {
     }
 }
 
-/// Tells the search what it wants to know here, and says whether that is all. It is not inlined, so that the hashes
-/// that it leaves on the stack lie below the paused thread's frames, and so in no image.
+/// Tells the search what it wants to know here, and says whether that is all.
 #[inline(never)]
-fn reach_state(cx: &mut Cx, plan: &Plan) -> bool {
+fn is_at_last_state(cx: &mut Cx) -> bool {
+    cx.guide.hastens_exit &= cx.model.threads[me()].op.kind == OpKind::Exit;
+    let Some(plan) = cx.guide.plan.filter(|_| !cx.guide.hastens_exit) else { return false };
     let is_last = cx.guide.is_last_step(plan);
     if !tell(cx, plan, is_last, describe) && cx.guide.rules.symmetry {
         describe_with(cx, describe);
     }
-    is_last && !matches!(plan.purpose, Purpose::Show(_))
+    let stops = is_last && !matches!(plan.purpose, Purpose::Show(_));
+    if stops && !pause::can_pause() {
+        give_up(cx);
+    }
+    stops
 }
 
-/// The thread that the script picks. None once the run is to go on by itself.
+/// The slot that the script picks. None once the run is to go on by itself.
 #[inline]
-fn next_pick(cx: &mut Cx, plan: &Plan) -> Option<ThreadId> {
+fn next_slot(cx: &mut Cx) -> Option<u8> {
     let guide = &mut *cx.guide;
-    // Answers are left over, and threads are missing, if the program does not behave as it did before.
-    let (skipped, slot) = plan.script[guide.next..].iter().enumerate().find_map(|(index, turn)| match turn {
+    // Answers are left over if the program does not behave as it did before.
+    let (skipped, slot) = guide.plan?.script[guide.next..].iter().enumerate().find_map(|(index, turn)| match turn {
         Turn::Pick(slot) => Some((index, *slot)),
         Turn::Answer(_) => None,
     })?;
     guide.next += skipped + 1;
-    guide.choices = 0;
+    Some(slot)
+}
+
+/// Picks the thread in the slot. None if that thread cannot move, as the program does not behave as it did before.
+#[inline]
+fn pick(cx: &mut Cx, slot: u8) -> Option<ThreadId> {
+    (cx.guide.choices, cx.guide.rung) = (0, None);
     note_choice(cx, slot.into());
-    let id =
-        identity::thread_in(cx, slot).filter(|&id| cx.model.threads.is_candidate(id)).unwrap_or_else(|| give_up(cx));
+    let id = identity::thread_in(cx, slot).filter(|&id| cx.model.threads.is_candidate(id))?;
     identity::note_pick(cx, id);
     Some(id)
 }
@@ -195,7 +247,9 @@ fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
     let history = if observed::has_begun(cx) { 0 } else { cx.guide.history };
     let exiting = cx.checking.exiting.is_some();
     let spent = u64::from(cx.guide.was_spurious) ^ u64::from(cx.guide.faults) << 2;
-    identity.fingerprint = identity.fingerprint.and(history ^ spent ^ u64::from(exiting) << 1);
+    // Workers whose stacks lie apart would disagree on some states. This way they disagree on all, which is noticed.
+    let layout = (main_stack::extent().end as u64) << 16;
+    identity.fingerprint = identity.fingerprint.and(history ^ layout ^ spent ^ u64::from(exiting) << 1);
     identity
 }
 

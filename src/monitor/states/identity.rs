@@ -1,4 +1,4 @@
-//! Which state the program is in: its observed bytes, its threads' positions and its synchronisation objects.
+//! Which state the program is in: its observed bytes, its threads' positions, its synchronisation objects and signals.
 //!
 //! Nothing else may count. Registers, dead stack and the clock differ between two visits to one state.
 
@@ -12,9 +12,11 @@ use unthread_engine::model::{Fingerprint, Joinability, NEVER, OpKind, Space, Thr
 use unthread_engine::strategy::states::MAX_THREADS;
 use unthread_engine::strategy::states::notes::{Identity, Traits, flag};
 
+use super::position::OFF_STACK;
 use super::{guide, joins, observed, position, properties, steps, text_at};
 use crate::cx::Cx;
 use crate::sched::{me, task};
+use crate::sys::signal::Info;
 use crate::sys::user::User;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -33,6 +35,10 @@ struct Record {
     wait_left: u64,
     /// The condition wait that it is returning from has timed out.
     timed_out: bool,
+    /// The status with which it is ending the process.
+    exit_status: u8,
+    /// It has disabled cancellation.
+    defers_cancellation: bool,
     /// A hash of its pending operation and its chain of calls, or zero until one is needed.
     position: u64,
     /// What each site read last, since the thread last did anything but access memory. That may
@@ -65,6 +71,8 @@ fn record(cx: &Cx, id: ThreadId) -> &Record {
         slot: 0,
         wait_left: 0,
         timed_out: false,
+        exit_status: 0,
+        defers_cancellation: false,
         position: 0,
         temporaries: Vec::new(),
     };
@@ -83,6 +91,10 @@ fn record_mut(cx: &mut Cx, id: ThreadId) -> &mut Record {
 pub fn set_fairness(cx: &mut Cx, fairness: Fairness) {
     super::activate(cx);
     record_mut(cx, me()).fairness = fairness;
+}
+
+pub fn set_exit_status(cx: &mut Cx, status: u8) {
+    record_mut(cx, me()).exit_status = status;
 }
 
 #[inline]
@@ -106,8 +118,9 @@ pub fn note_step(cx: &mut Cx) {
     }
     let (thread, now) = (&cx.model.threads[me()], cx.model.now());
     let (deadline, op) = (thread.deadline, thread.op);
+    let defers_cancellation = !thread.finished && !cx.tasks[me()].descriptor.cancel_enabled();
     let record = record_mut(cx, me());
-    record.position = 0;
+    (record.position, record.defers_cancellation) = (0, defers_cancellation);
     record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(now) };
     if op.kind.space() != Space::Memory {
         record.temporaries.clear();
@@ -140,16 +153,25 @@ pub fn note_pick(cx: &mut Cx, id: ThreadId) {
     let is_awaited = cx.model.threads[id].joinability == Joinability::BeingJoined;
     cx.identity.has_unwatched_end |= op.kind == OpKind::Finish && !is_awaited && cx.properties.is_empty();
     let timed_out = op.kind == OpKind::CondWake && cx.model.needs_timeout(id);
-    let record = record_mut(cx, id);
-    record.timed_out = timed_out;
-    if matches!(op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
-        // SAFETY: the thread is about to read these bytes.
-        let value = Fingerprint::START
-            .and_bytes(unsafe { User::<u8>::at(op.object as usize) }.bytes(op.second as usize))
-            .short();
-        record.temporaries.retain(|&(site, _)| site != op.site);
-        record.temporaries.push((op.site, value));
+    record_mut(cx, id).timed_out = timed_out;
+}
+
+/// The running thread has been picked, and its operation comes next.
+#[inline(always)]
+pub fn note_read(cx: &mut Cx) {
+    if matches!(cx.model.threads[me()].op.kind, OpKind::Read | OpKind::Load | OpKind::Update) {
+        keep_temporary(cx);
     }
+}
+
+#[inline(never)]
+fn keep_temporary(cx: &mut Cx) {
+    let op = cx.model.threads[me()].op;
+    // SAFETY: the thread is about to read these bytes.
+    let value = Fingerprint::START.and_bytes(unsafe { User::<u8>::at(op.object as usize) }.bytes(op.second as usize));
+    let record = record_mut(cx, me());
+    record.temporaries.retain(|&(site, _)| site != op.site);
+    record.temporaries.push((op.site, value.short()));
 }
 
 /// The thread that a script means. Under symmetry the state must have been described.
@@ -188,7 +210,7 @@ fn position_of(cx: &Cx, id: ThreadId) -> u64 {
     // The same local of another thread counts as the same.
     let place = |address: u64| observed::depth_in(cx, id, address as usize).map_or(address, |depth| depth as u64);
     let object = match (op.kind, op.kind.space()) {
-        _ if thread.finished => return 1,
+        _ if thread.finished => return 8,
         // The step after the exit handlers, whose chain of calls depends on the runner.
         (OpKind::Exit, _) if op.site == 0 => return 4,
         (OpKind::Step | OpKind::Await, _) => {
@@ -199,7 +221,13 @@ fn position_of(cx: &Cx, id: ThreadId) -> u64 {
         _ => mix(place(op.object), place(op.second)),
     };
     let chain = task::entry_of(cx, id).map_or(0, |entry| position::chain(&entry, guide::memo(cx)));
-    mix(mix(object, op.kind as u64), chain) | 2
+    mix(mix(object, op.kind as u64), chain) & !OFF_STACK | chain & OFF_STACK | 2
+}
+
+/// Whether frames of the running thread may lie below its stack pointer. The state must have been described.
+#[inline]
+pub fn is_off_stack(cx: &Cx) -> bool {
+    record(cx, me()).position & OFF_STACK != 0
 }
 
 /// Threads that may change places have the same one.
@@ -235,7 +263,33 @@ pub fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
         rest = rest.plus(sort_threads(cx, &parts));
     }
     fill_traits(cx, horizon, traits);
+    if cx.model.has_alarms() {
+        rest = add_timers(cx, rest, traits);
+    }
     conclude(cx, traits, observed, rest)
+}
+
+/// Which timers are set is part of a state, but not how far each has come.
+#[cold]
+fn add_timers(cx: &Cx, rest: Fingerprint, traits: &mut Traits) -> Fingerprint {
+    cx.model.armed_alarms().fold(rest, |rest, alarm| {
+        let has_waited = cx.guide.rung != Some(alarm);
+        traits.flags |= u16::from(has_waited) * flag::TIMER;
+        rest.plus(Fingerprint::START.and(alarm.0.into()).and(has_waited.into()))
+    })
+}
+
+/// A hash of the handlers, and of the signals that are pending for the process.
+#[inline]
+fn process_signals(cx: &Cx) -> u64 {
+    let changed = cx.actions.iter().filter(|(_, action)| action.handler != libc::SIG_DFL);
+    let handlers = changed.map(|(number, action)| mix(*number as u64, action.handler as u64));
+    with_signals(handlers.fold(0, u64::wrapping_add), &cx.pending_signals)
+}
+
+#[inline]
+fn with_signals(hash: u64, pending: &[Info]) -> u64 {
+    pending.iter().fold(hash, |hash, info| mix(mix(hash, info.number as u64), info.value as u64))
 }
 
 /// By slot, the hash of all that concerns one thread.
@@ -262,7 +316,7 @@ fn is_withheld(cx: &Cx, id: ThreadId, horizon: u64) -> bool {
 /// Fills in `parts`, and gives the hash of the observed variables and that of the rest of the state.
 #[inline]
 fn hash_parts(cx: &Cx, horizon: u64, parts: &mut [Fingerprint]) -> (Fingerprint, Fingerprint) {
-    let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START);
+    let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START.and(process_signals(cx)));
     observed::identify(cx, |owner, mut part| {
         if let Some(owner) = owner {
             parts[slot_of(cx, owner)] = parts[slot_of(cx, owner)].plus(part);
@@ -361,11 +415,13 @@ fn thread_part(cx: &Cx, id: ThreadId, is_withheld: bool) -> Fingerprint {
     // Whether a join can complete follows from its target, which must not decide the joiner's rank under symmetry.
     let threads = &cx.model.threads;
     let can_move = if thread.op.kind == OpKind::Join { threads.is_woken_early(id) } else { threads.is_candidate(id) };
-    let bits = [can_move, cx.model.needs_timeout(id), is_withheld, waits_long, record.timed_out, task.cancel_requested];
+    let waiting = [can_move, cx.model.needs_timeout(id), is_withheld, waits_long, record.timed_out];
+    let cancelling = [task.cancel_requested, task.cancel_asynchronous, record.defers_cancellation];
     let is_anonymous = cx.guide.rules.symmetry && thread.joinability == Joinability::BeingJoined;
     let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
-    let small =
-        bits.iter().fold((joinability as u64) << 2 | record.fairness as u64, |all, &bit| all << 1 | u64::from(bit));
+    let bits = waiting.into_iter().chain(cancelling);
+    let small = bits.fold((joinability as u64) << 2 | record.fairness as u64, |all, bit| all << 1 | u64::from(bit));
+    let small = with_signals(mix(small << 8 | u64::from(record.exit_status), task.signals.mask), &task.signals.pending);
     let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
     // A result that waits to be joined is nowhere that the program could observe.
     Fingerprint::START.and(name_of(cx, id)).and(task.result as u64).and(record.position).and(temporaries)

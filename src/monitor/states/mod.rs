@@ -28,7 +28,7 @@ use crate::sched::{call_out, channel, config, end, entry, explain, hooks, me, op
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::{Callback, User};
 
-pub use self::guide::{after_fork, choose as guided_choice, pick as guided_pick};
+pub use self::guide::{after_fork, choose as guided_choice, note_alarm, step as guided_step};
 pub use self::identity::{Fairness, set_fairness};
 pub use self::joins::join_target;
 pub use self::observed::forget;
@@ -37,6 +37,7 @@ pub use self::observed::forget;
 const LARGEST_BLOCK: usize = 1 << 30;
 
 /// Whether `free` has to tell [`freed`].
+#[unsafe(link_section = ".data.unthread_hot")]
 pub static WATCHES_FREE: ProcessCell<bool> = ProcessCell::new(false);
 
 /// What decides the verdicts of this run.
@@ -130,7 +131,10 @@ fn begin(cx: &mut Cx) {
 fn activate(cx: &mut Cx) {
     begin(cx);
     cx.checking.generation.get_or_insert(config::process().len());
-    hooks::set(hooks::CHECKING, true);
+    // Even a write that changes nothing makes the search of states compare that page after each step.
+    if !hooks::is_set(hooks::CHECKING) {
+        hooks::set(hooks::CHECKING, true);
+    }
     if task::stack_bounds(cx, ThreadId::MAIN).contains(&entry().stack) {
         let floor = &mut cx.checking.stack_floor;
         *floor = if *floor == 0 { entry().stack } else { entry().stack.min(*floor) };
@@ -279,6 +283,15 @@ pub fn before_exit(cx: &mut Cx) {
     if cx.checking.generation == Some(config::process().len()) && cx.checking.exiting.is_none() && !end::has_ended() {
         cx.checking.exiting = Some(me());
         look(cx);
+    }
+}
+
+/// The running thread is about to end the process. Steps come before the end, and no program can observe the status.
+#[inline(always)]
+pub fn note_exit_status(cx: &mut Cx, status: i32) {
+    if status as u8 != 0 && hooks::is_set(hooks::GUIDED) {
+        identity::set_exit_status(cx, status as u8);
+        guide::before_failing_exit(cx);
     }
 }
 

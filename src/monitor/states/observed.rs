@@ -55,7 +55,10 @@ pub fn depth_in(cx: &Cx, thread: ThreadId, address: usize) -> Option<usize> {
 
 pub fn add(cx: &mut Cx, name: &[u8], bytes: Range<usize>, frame: Option<Frame>) {
     cx.observed.begun = true;
-    forget(cx, bytes.start);
+    // A struct stays observed when its first member gets a name too.
+    let is_replaced =
+        |old: &Variable| old.bytes.start == bytes.start && (old.bytes.end <= bytes.end || old.name.as_bytes() == name);
+    cx.observed.variables.retain(|old| !is_replaced(old));
     let local = cx.model.threads.ids().find_map(|thread| Some((thread, depth_in(cx, thread, bytes.start)?)));
     let (owner, place) = local.map_or((None, bytes.start), |(thread, depth)| (Some(thread), depth));
     let key = Fingerprint::START.and_bytes(name).and(place as u64);

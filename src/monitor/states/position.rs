@@ -19,6 +19,10 @@ const RECORDS: usize = 1 + BUCKETS;
 /// A record is the one before it in its bucket, the stack pointer, the hash, a count, and so many places with their words.
 const HEAD: usize = 4;
 
+/// Set in a hash if the calls do not lead straight up to the start of the thread, as on a coroutine's stack or on one
+/// for signal handlers. Such a stack may lie within the thread's own, above frames that are in use.
+pub const OFF_STACK: u64 = 1;
+
 #[inline]
 pub fn chain(entry: &Entry, memo: &[AtomicU64]) -> u64 {
     let bucket = 1 + mix(entry.return_address as u64, entry.stack as u64) as usize % BUCKETS;
@@ -41,7 +45,7 @@ pub fn chain(entry: &Entry, memo: &[AtomicU64]) -> u64 {
 #[cold]
 fn unwind(entry: &Entry, memo: &[AtomicU64], bucket: usize) -> u64 {
     let (mut hash, mut places, mut on_stack) = (0, Vec::new(), true);
-    let base = unwind::base_frame();
+    let (base, mut has_base, mut ascends, mut below) = (unwind::base_frame(), false, true, 0);
     backtrace::walk(entry, |frame| {
         let (place, address) = (arch::return_slot(frame.stack), frame.return_address);
         hash = mix(hash, address as u64);
@@ -49,8 +53,11 @@ fn unwind(entry: &Entry, memo: &[AtomicU64], bucket: usize) -> u64 {
         // A frame that a signal interrupted has its address elsewhere.
         // SAFETY: the unwinder has found the frame on the stack.
         on_stack &= frame.stack != 0 && unsafe { User::<usize>::at(place) }.read() == address;
-        !base.contains(&address)
+        ascends &= core::mem::replace(&mut below, frame.stack) <= frame.stack;
+        has_base = base.contains(&address);
+        !has_base
     });
+    let hash = hash & !OFF_STACK | if has_base && ascends { 0 } else { OFF_STACK };
     if let Some(used) = memo.first().filter(|_| on_stack && !places.is_empty()) {
         let record = RECORDS + used.load(Relaxed) as usize;
         let head = [memo[bucket].load(Relaxed), entry.stack as u64, hash, places.len() as u64 / 2];

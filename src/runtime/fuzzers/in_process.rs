@@ -154,7 +154,7 @@ extern "C" fn run_body() -> ! {
     arch::with_entry(unwind::outermost_entry(), || {
         states::routine_returned(cx);
         if returned {
-            exit::exit_point(cx);
+            exit::exit_point(cx, 0);
         } else {
             outlive_the_others(cx);
         }

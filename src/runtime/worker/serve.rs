@@ -282,7 +282,6 @@ impl Runner for Server {
     fn run(&mut self, job: &Job) -> Run<'_> {
         self.leave_images();
         let header = self.header;
-        header.runs_started.store(header.runs_started.load(Relaxed) + 1, Relaxed);
         header.has_seed.store(matches!(job.plan, Plan::Seed(_)).into(), Relaxed);
         if let Plan::Seed(seed) = job.plan {
             header.seed.iter().zip(seed.words()).for_each(|(to, word)| to.store(word, Relaxed));

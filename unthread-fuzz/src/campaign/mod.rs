@@ -273,14 +273,16 @@ impl Campaign {
     }
 
     fn begin_again(&self, Restart { reason, runner }: Restart) {
+        let is_exhaustive = matches!(self.mode, Mode::Exhaustive { .. });
         match (reason, runner) {
             (Some(reason), Some(runner)) => {
                 self.warn(format!("{reason}; the search starts again on the {runner} runner"))
             }
+            (Some(reason), None) if is_exhaustive => self.warn(format!("{reason}; the search starts again")),
             (Some(reason), None) => self.warn(format!("{reason}; new workers take over")),
             (None, _) => {}
         }
-        self.state().begin_again(runner, matches!(self.mode, Mode::Exhaustive { .. }));
+        self.state().begin_again(runner, is_exhaustive);
         self.cancel.set(false);
     }
 

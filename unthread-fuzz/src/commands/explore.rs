@@ -91,8 +91,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mode = Mode::Exhaustive { allows_deadlocks: options.no_deadlocks };
     let campaign = Campaign::new(Target { watches_buffers: true, ..target.clone() }, &options.search, mode)?;
     match campaign.run(|campaign| dpor::search(campaign, &options)) {
-        Err(error) if error.is::<dpor::ObservesState>() => states::explore(target, &options),
-        concluded => concluded?.finish(),
+        Err(error) => states::explore(target, &options, error.downcast::<dpor::ObservesState>()?.in_first_run),
+        Ok(concluded) => concluded.finish(),
     }
 }
 

@@ -74,9 +74,10 @@ impl Channel {
         self.private_folder.as_ref().map(PrivateFolder::allotment)
     }
 
-    /// The name by which any process opens it, whatever descriptors that process has closed.
+    /// The name by which any process opens it, whatever descriptors that process has closed. Slashes pad the name,
+    /// since the length of the environment decides the addresses in the main stack, on which all workers must agree.
     pub fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", process::id(), self.file.as_raw_fd())
+        format!("/proc/{}/fd/{:/>7}", process::id(), self.file.as_raw_fd())
     }
 
     pub fn header(&self) -> &Header {

@@ -1,8 +1,10 @@
 //! What qualifies the verdict of an exhaustive search, even a complete one.
 
 use serde_json::Value;
+use unthread_engine::format::channel::fact;
 use unthread_engine::model::EXPLORED_FAULTS;
-use unthread_engine::model::settings::format_duration;
+use unthread_engine::model::SwitchLevel;
+use unthread_engine::model::settings::{MemoryModel, format_duration};
 
 use crate::campaign::Campaign;
 
@@ -26,6 +28,43 @@ impl Caveats {
     pub fn json(&self) -> Value {
         self.0.iter().cloned().collect()
     }
+}
+
+/// Which memory accesses are steps: a name for JSON, and the end of a sentence. `plain` says the same of the loads and
+/// stores of uninstrumented code, if the search switches at any.
+pub fn scheduling_points(campaign: &Campaign, plain: Option<(&'static str, String)>) -> (&'static str, String) {
+    let target = campaign.target();
+    let model = match target.settings.memory_model {
+        MemoryModel::Sc => "under sequential consistency",
+        MemoryModel::C11 => "under the C11 memory model",
+    };
+    if campaign.flags() & fact::INSTRUMENTED == 0 {
+        let is_probed = campaign.flags() & fact::PROBED != 0;
+        match (plain, target.settings.switch) {
+            (Some((name, accesses)), _) if is_probed => {
+                (name, format!("synchronisation and at {accesses}, under sequential consistency"))
+            }
+            (_, Some(SwitchLevel::Atomics)) if is_probed => {
+                ("locked", "synchronisation and locked instructions only: loads and stores are not covered".into())
+            }
+            _ => ("none", "synchronisation only: data races and atomics are not covered".into()),
+        }
+    } else if target.settings.races && target.suppressions.is_none() {
+        ("atomic", format!("synchronisation and atomics, {model}, and other memory accesses were checked for races"))
+    } else {
+        ("all", format!("synchronisation and memory accesses (in a long loop, only some), {model}"))
+    }
+}
+
+pub const UNPROBED: &str =
+    "threads may share memory in code that has no probes; `--switch calls` searches the calls alone";
+
+/// Whether a search that switches at the accesses of uninstrumented code may have missed some.
+pub fn lacks_probes(campaign: &Campaign) -> bool {
+    let facts = campaign.flags();
+    facts & fact::INSTRUMENTED == 0
+        && campaign.threads() > 1
+        && facts & (fact::UNPROBED_CODE | fact::PATCHING_FORBIDDEN) != 0
 }
 
 pub fn spurious_bound(campaign: &Campaign) -> &'static str {

@@ -17,7 +17,7 @@ use crate::search::Search;
 use crate::strategy::dpor::access_set::Classes;
 use crate::strategy::dpor::note::{Flags, Note, flag, outcome};
 use crate::strategy::dpor::plan::{Plan, Reduction};
-use crate::strategy::dpor::scheduler::process_hash;
+use crate::strategy::dpor::scheduler::{RUN_BYTES, process_hash};
 use crate::strategy::processes::ALTERNATIVES;
 
 /// The memory limit is checked this often while a long run is read.
@@ -52,6 +52,8 @@ pub(super) struct Explorer {
     pub progress: Progress,
     /// The size of the longest log so far, whose pages stay in memory.
     log_bytes: usize,
+    /// The most that the library has taken within a run, which stays in memory too.
+    run_bytes: usize,
 }
 
 impl Explorer {
@@ -71,6 +73,7 @@ impl Explorer {
             claimed: Set::default(),
             progress: Progress::default(),
             log_bytes: 0,
+            run_bytes: 0,
         }
     }
 
@@ -186,8 +189,8 @@ impl Explorer {
     #[inline]
     fn is_out_of_memory(&mut self) -> bool {
         let sizes = self.trace.sizes().chain(self.stack.sizes());
-        let (total, largest) =
-            sizes.fold((self.log_bytes, 0), |(total, largest), size| (total + size, size.max(largest)));
+        let (total, largest) = sizes
+            .fold((self.log_bytes + self.run_bytes, 0), |(total, largest), size| (total + size, size.max(largest)));
         // A vector that grows exists twice while it is copied.
         let is_out = (total + largest) as u64 > self.spec.max_memory;
         if is_out {
@@ -237,6 +240,7 @@ impl Search for Explorer {
         }
         if let job::Plan::Explore(plan) = &mut job.plan {
             (plan.rules, plan.process) = (self.spec.rules, self.process);
+            plan.max_bytes = Some(self.spec.max_memory);
             plan.notes_all = self.is_fresh || self.trace.addresses_move;
             self.stack.write(plan);
         }
@@ -247,6 +251,13 @@ impl Search for Explorer {
         (self.phase, self.disowns) = (Phase::Explored, false);
         let findings = self.findings();
         findings.alternatives = findings.alternatives.max(run.facts.feedback[ALTERNATIVES] as u32);
+        let run_bytes = run.facts.feedback[RUN_BYTES] as usize;
+        if run_bytes > self.run_bytes {
+            self.run_bytes = run_bytes;
+            if self.is_out_of_memory() {
+                return;
+            }
+        }
         let notes_all = self.is_fresh || self.trace.addresses_move;
         let end = run.events.iter().rev().find_map(Note::decode);
         let whole = run.facts.flags & fact::LOG_OVERFLOWED == 0;

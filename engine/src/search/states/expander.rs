@@ -5,16 +5,18 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::checker::WIDE_LEVEL;
-use super::messages::{Assigned, Expansion, Key, Path, Reply, Step, Task, Walk, Work, digest, step, visible_hash};
+use super::messages::{
+    Assigned, Ended, Expansion, Key, Path, Reply, Step, Task, Walk, Work, digest, step, visible_hash,
+};
 use super::store::Interner;
-use crate::Set;
 use crate::format::channel::fact;
+use crate::format::checks::KnownFailures;
 use crate::format::ending::{Ending, Stop};
 use crate::job::{self, Job, Record, Run, Runner, Stepper};
 use crate::model::event::Event;
 use crate::strategy::states::notes::{self, Traits};
 use crate::strategy::states::plan::Memo;
-use crate::strategy::states::{Plan, Purpose, Rules, Turn};
+use crate::strategy::states::{MAX_THREADS, Plan, Purpose, Rules, Turn};
 
 const MEMO_WORDS: usize = 1 << 16;
 /// The slots in the cache of recent states. It is small enough to stay near the processor.
@@ -51,8 +53,10 @@ pub struct Expander {
     choices: Vec<u32>,
     traits: Traits,
     known_traits: Interner<Traits>,
+    /// The number of the traits of the latest state, which the next often shares.
+    latest_traits: u32,
     known_moves: Interner<Vec<Turn>>,
-    known_failures: Set<(Ending, u64)>,
+    known_failures: KnownFailures,
     /// A direct-mapped cache of states that the checker has been told of. They are not new, so they need no image. A
     /// false hit only makes some worker replay the path to the state.
     recent: Vec<u32>,
@@ -85,8 +89,9 @@ impl Expander {
             choices: Vec::new(),
             traits: Traits::default(),
             known_traits: Interner::default(),
+            latest_traits: 0,
             known_moves: Interner::default(),
-            known_failures: Set::default(),
+            known_failures: KnownFailures::default(),
             recent: vec![0; RECENT_STATES],
             reply: Reply::default(),
             must_reply: false,
@@ -271,22 +276,28 @@ impl Expander {
         reply.threads = reply.threads.max(facts.threads);
         self.choices.clear();
         self.choices.extend(notes::choices(run.events));
-        let by = number_of(&self.turns, &mut self.known_moves, &mut reply.new_moves);
+        let by = match self.turns[..] {
+            [Turn::Pick(slot)] => slot.into(),
+            _ => MAX_THREADS as u32 + number_of(&self.turns, &mut self.known_moves, &mut reply.new_moves),
+        };
         let Some((identity, rest)) = reached_state(run) else {
             if facts.ending == Ending::Stopped(Stop::Discarded) {
                 return Step { by, flags: step::DISCARDED, ..Step::default() };
             }
-            self.must_reply |= self.known_failures.insert((facts.ending, facts.signature));
-            reply.endings.push(*facts);
+            let ended = Ended::of(run);
+            self.must_reply |= self.known_failures.add(facts.ending, &ended.signatures).is_some();
+            reply.endings.push(ended);
             return Step { by, flags: step::ENDED, ..Step::default() };
         };
         notes::read_traits(rest, &mut self.traits);
         let known = reply.new_traits.len();
-        let traits = number_of(&self.traits, &mut self.known_traits, &mut reply.new_traits);
+        if self.known_traits.values.get(self.latest_traits as usize) != Some(&self.traits) {
+            self.latest_traits = number_of(&self.traits, &mut self.known_traits, &mut reply.new_traits);
+        }
         // The program may hang or crash past a violated invariant, and the checker may stop or start again there.
         self.must_reply |= reply.new_traits.len() > known && self.traits.may_end_search(&self.rules);
         let Key { tag, check } = identity.fingerprint.into();
-        Step { check, observed: identity.observed, tag, traits, by, flags: step::REACHED }
+        Step { check, observed: identity.observed, tag, traits: self.latest_traits, by, flags: step::REACHED }
     }
 
     /// Moves on to the next answers, counting like an odometer, or else to the next thread. False after the last.

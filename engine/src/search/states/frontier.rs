@@ -9,7 +9,7 @@ use super::graph::{Graph, ROOT};
 use super::messages::{Assigned, Expansion, Path};
 
 /// About how many steps a task has, so that a message costs little beside them.
-pub const TASK_STEPS: usize = 4096;
+pub const TASK_STEPS: usize = 3072;
 /// The fewest states in a task, unless the worker has fewer.
 const MIN_TASK: usize = 64;
 /// The states in a task of a worker that replays each step, and so is slow.

@@ -97,7 +97,7 @@ fn table_word(tag: u32, state: u32) -> u64 {
 
 /// Building the graph.
 impl Graph {
-    /// The most bytes that the graph takes while it makes room for `more` states.
+    /// The bytes that the graph takes once it has room for `more` states.
     pub fn bytes(&self, more: usize) -> u64 {
         let nodes = self.nodes.bytes() + self.arrivals.bytes() + self.table.bytes(more) + self.observed.bytes(more);
         let edges = self.targets.bytes() + self.edge_moves.bytes();

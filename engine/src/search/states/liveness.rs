@@ -88,9 +88,9 @@ pub fn has_retry_loop(graph: &Graph) -> bool {
     found
 }
 
-/// Whether the other threads can go on fairly for ever while a timeout is withheld.
-pub fn withholds_for_ever(graph: &Graph) -> bool {
-    let withholds = |traits: &Traits| traits.flags & flag::WITHHELD != 0;
+/// Whether threads can go on fairly for ever through states with this flag, which says that an expiry is withheld.
+pub fn withholds_for_ever(graph: &Graph, flag: u16) -> bool {
+    let withholds = |traits: &Traits| traits.flags & flag != 0;
     if !graph.all_traits().iter().any(withholds) {
         return false;
     }

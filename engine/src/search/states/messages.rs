@@ -6,7 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::format::facts::Facts;
-use crate::format::plain_data;
+use crate::format::{checks, plain_data};
+use crate::job::Run;
 use crate::mix;
 use crate::model::Fingerprint;
 use crate::strategy::states::notes::Traits;
@@ -83,8 +84,9 @@ pub struct Reply {
     #[serde(with = "plain_data")]
     pub(super) steps: Vec<Step>,
     /// The result of each step that has the flag [`step::ENDED`].
-    pub(super) endings: Vec<Facts>,
+    pub(super) endings: Vec<Ended>,
     /// Steps name their traits and moves by the worker's own numbers. These are the values of the next numbers.
+    /// The first numbers of moves are taken from the start: each stands for a pick of that slot, with no choice.
     pub(super) new_traits: Vec<Traits>,
     pub(super) new_moves: Vec<Vec<Turn>>,
     /// Whether the worker still has the images that it has kept.
@@ -95,6 +97,21 @@ pub struct Reply {
     pub(super) forked: u64,
     pub(super) threads: u32,
     pub(super) flags: u32,
+}
+
+/// A run that has ended without a state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Ended {
+    pub facts: Facts,
+    /// See [`checks::signatures`].
+    pub signatures: Vec<u64>,
+}
+
+impl Ended {
+    #[cold]
+    pub fn of(run: &Run<'_>) -> Ended {
+        Ended { facts: run.facts, signatures: checks::signatures(&run.facts, run.stdout, run.stderr) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

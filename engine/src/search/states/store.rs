@@ -141,15 +141,27 @@ impl WordTable {
     /// The length that the table must grow to before it takes `more` words, if it is too short.
     fn grown_length(&self, more: usize) -> Option<usize> {
         let needed = (self.used + more) * 5 / 4;
-        (needed >= self.words.len()).then_some(needed * 3 / 2)
+        (needed >= self.words.len()).then_some(needed * 4 / 3)
     }
 
+    /// Grows in place, so that the old table and the new never exist side by side.
     pub fn reserve(&mut self, more: usize) -> Result<(), TryReserveError> {
         let Some(length) = self.grown_length(more) else { return Ok(()) };
-        let mut words = Vec::new();
-        words.try_reserve_exact(length)?;
-        words.resize(length, 0);
-        for word in core::mem::replace(&mut self.words, words).into_iter().filter(|&word| word != 0) {
+        let old_length = self.words.len();
+        self.words.try_reserve_exact(length - old_length)?;
+        self.words.resize(length, 0);
+        // Nearly every word moves up, into the part that is done. A search that starts lower, or wraps round, has to wait.
+        let mut waiting = Vec::new();
+        for old in (0..old_length).rev() {
+            let word = core::mem::take(&mut self.words[old]);
+            if word != 0 {
+                match self.find(word, |_| false) {
+                    Err(new) if (old..=new).contains(&self.home(word)) => self.words[new] = word,
+                    _ => waiting.push(word),
+                }
+            }
+        }
+        for word in waiting {
             if let Err(position) = self.find(word, |_| false) {
                 self.words[position] = word;
             }
@@ -157,9 +169,9 @@ impl WordTable {
         Ok(())
     }
 
-    /// The most bytes that the table takes while it makes room for `more` words.
+    /// The bytes that the table takes once it has room for `more` words.
     pub fn bytes(&self, more: usize) -> u64 {
-        ((self.words.len() + self.grown_length(more).unwrap_or(0)) * size_of::<u64>()) as u64
+        (self.grown_length(more).unwrap_or(self.words.len()) * size_of::<u64>()) as u64
     }
 }
 

@@ -239,15 +239,16 @@ impl Stepper for Player {
 }
 
 const OPTIONS: Options = Options {
-    rules: Rules { symmetry: false, reduction: false, deadlocks: false, slack: 0 },
+    rules: Rules { symmetry: false, reduction: false, deadlocks: false, keep_going: false, slack: 0 },
     termination: false,
-    keep_going: false,
     max_depth: None,
     max_runs: None,
     max_bytes: None,
     workers: 1,
     wide_level: 2,
 };
+
+const KEEP_GOING: Rules = Rules { keep_going: true, ..OPTIONS.rules };
 
 /// A whole search. `seed` decides the order of the workers' replies, their lengths, and which workers restore states.
 fn check_with(automaton: &Automaton, options: Options, observe: fn(usize) -> usize, seed: u64) -> Verdict {
@@ -294,7 +295,7 @@ proptest! {
 
     #[test]
     fn verdicts_and_counterexamples_follow_the_definitions(automaton in automata(), workers in 1..4usize, seed: u64) {
-        let verdict = check_with(&automaton, Options { keep_going: true, workers, ..OPTIONS }, |state| state, seed);
+        let verdict = check_with(&automaton, Options { rules: KEEP_GOING, workers, ..OPTIONS }, |state| state, seed);
         prop_assert_eq!(verdict.counts.states, u64::from(automaton.reach(1, !0).count_ones()));
         prop_assert!(verdict.limit.is_none() && verdict.divergence.is_none());
         prop_assert_eq!(verdict.findings.len(), usize::from(automaton.is_violated()));
@@ -334,7 +335,7 @@ fn workers_share_a_wide_graph_without_changing_it() {
             }
         }
         automaton.truths[farthest].p = false;
-        let options = Options { keep_going: true, workers: 1 + seed as usize % 4, wide_level: 16, ..OPTIONS };
+        let options = Options { rules: KEEP_GOING, workers: 1 + seed as usize % 4, wide_level: 16, ..OPTIONS };
         let Verdict { counts, limit, divergence, findings, .. } = check_with(&automaton, options, |state| state, seed);
         assert_eq!(
             (counts.states, counts.transitions, counts.depth),
@@ -353,4 +354,18 @@ fn fingerprints_of_similar_states_differ() {
         messages::Key::from(parts.map(hash).fold(Fingerprint::ZERO, Fingerprint::plus)).check
     });
     assert_eq!(keys.collect::<Set<_>>().len(), 200_000);
+}
+
+#[test]
+fn a_table_keeps_its_words_as_it_grows() {
+    // Crowding the hashes at either end makes searches long, and makes them wrap round.
+    for crowd in [|word: u64| word, |word| word >> 4, |word| !(word >> 4)] {
+        let (mut table, mut rng) = (store::WordTable::default(), SplitMix(1));
+        let words: Vec<u64> = (1..4_000).map(|low| crowd(rng.below(1 << 32) << 32) >> 32 << 32 | low).collect();
+        for &word in &words {
+            table.reserve(1).unwrap();
+            table.fill(table.find(word, |found| found == word).unwrap_err(), word);
+        }
+        assert!(words.iter().all(|&word| table.find(word, |found| found == word) == Ok(word)));
+    }
 }

@@ -81,6 +81,8 @@ pub struct Verdict {
     pub rules: Rules,
     /// Whether the slack kept some wait from timing out.
     pub withheld_timeouts: bool,
+    /// Whether threads can go on for ever while a timer is set. The search does not see that timer expire meanwhile.
+    pub starves_timer: bool,
     /// Whether the reduction left out any step.
     pub is_reduced: bool,
     /// Whether threads can try, back off and try again for ever, although they could also succeed.

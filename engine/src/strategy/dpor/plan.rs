@@ -111,6 +111,8 @@ pub struct Plan {
     pub(crate) sleepers: Vec<Asleep>,
     /// Whether to write down the known steps too, because their addresses may have changed.
     pub(crate) notes_all: bool,
+    /// The run is given up once the library has taken more memory than this for it.
+    pub(crate) max_bytes: Option<u64>,
     /// The accesses of uninstrumented code that are scheduling points, if any may be.
     pub(crate) shared_sites: Option<Vec<CodeSite>>,
     /// The order of the processes, as in [`crate::strategy::processes::ProcessPlan::Deviations`].

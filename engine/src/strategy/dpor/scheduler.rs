@@ -22,6 +22,10 @@ use crate::mix;
 use crate::model::{ChoiceKind, EXPLORED_FAULTS, NEVER, Op, OpKind, Space, ThreadId, Threads};
 use crate::strategy::{Halt, OrHalt, Strategy};
 
+/// The word of a run's feedback that says how much memory the library took for the run.
+pub(crate) const RUN_BYTES: usize = 3;
+const STEPS_BETWEEN_MEMORY_CHECKS: u64 = 1024;
+
 pub(crate) fn process_hash(path: &[u32]) -> u64 {
     path.iter().fold(1, |hash, &ordinal| mix(hash, ordinal.into()))
 }
@@ -50,6 +54,9 @@ pub(crate) struct DporScheduler<'plan> {
     preemptions: u32,
     was_spurious: bool,
     faults: u8,
+    /// The step at which `run_bytes` is next brought up to date.
+    next_memory_check: u64,
+    run_bytes: u64,
     outcome: Flags,
 }
 
@@ -76,6 +83,8 @@ impl<'plan> DporScheduler<'plan> {
             preemptions: 0,
             was_spurious: false,
             faults: 0,
+            next_memory_check: STEPS_BETWEEN_MEMORY_CHECKS,
+            run_bytes: 0,
             outcome: 0,
         }
     }
@@ -226,6 +235,18 @@ impl<'plan> DporScheduler<'plan> {
         self.close_step(threads, false);
         self.end(threads, outcome);
         Box::new(Halt { stop: Stop::Redundant, report: Report::default() })
+    }
+
+    /// Ends a run that needs too much memory. The search learns of that from the feedback.
+    #[cold]
+    fn check_memory(&mut self, threads: &Threads) -> OrHalt<()> {
+        self.next_memory_check = threads.steps + STEPS_BETWEEN_MEMORY_CHECKS;
+        self.run_bytes = (threads.probes.run_bytes)();
+        if self.plan.max_bytes.is_some_and(|limit| self.run_bytes > limit) {
+            self.exploring = false;
+            return Err(Box::new(Halt { stop: Stop::Redundant, report: Report::default() }));
+        }
+        Ok(())
     }
 
     #[cold]
@@ -415,6 +436,9 @@ impl Strategy for DporScheduler<'_> {
     }
 
     fn pick(&mut self, threads: &mut Threads) -> OrHalt<ThreadId> {
+        if threads.steps >= self.next_memory_check {
+            self.check_memory(threads)?;
+        }
         if !self.exploring {
             return Ok(threads.unpreempted());
         }
@@ -492,7 +516,9 @@ impl Strategy for DporScheduler<'_> {
             let abrupt = threads.candidates().any(|id| id != current);
             self.end(threads, Flags::from(abrupt) * outcome::ABRUPT);
         }
-        Ok([self.process, 0, 0, 0])
+        let mut feedback = [self.process, 0, 0, 0];
+        feedback[RUN_BYTES] = self.run_bytes;
+        Ok(feedback)
     }
 
     fn forked(&mut self, _threads: &mut Threads, process: &[u32]) {

@@ -34,6 +34,8 @@ pub mod flag {
     pub const ASYMMETRIC: u16 = 1 << 6;
     /// Under reduction, a thread is about to do something that inert steps may not commute with.
     pub const IRREDUCIBLE: u16 = 1 << 7;
+    /// A timer such as `alarm` is set, and did not expire in the last step.
+    pub const TIMER: u16 = 1 << 8;
 }
 
 /// A property, by a hash that every run agrees on, and its truth in one state.

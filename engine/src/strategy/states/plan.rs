@@ -43,6 +43,8 @@ pub struct Rules {
     pub reduction: bool,
     /// A cycle of waits ends the run.
     pub deadlocks: bool,
+    /// The search goes on after a failure, to find the others.
+    pub keep_going: bool,
     /// A wait may time out only if no fair thread can move this much sooner, in nanoseconds.
     pub slack: u64,
 }

@@ -56,15 +56,21 @@ impl Page {
         // SAFETY: the cache is used only between runs.
         let (memory, copy) = (unsafe { self.memory() }, &*self.copy);
         let (quiet, mut difference) = (self.live & !self.active, Line::default());
-        for line in lines_in(quiet & self.zero) {
-            difference = difference | memory[line];
+        // Each round of these loops waits for the one before, so each takes several lines.
+        let zero_fours = whole_groups::<4>(quiet & self.zero);
+        for first in lines_in(zero_fours) {
+            let lines = &memory.as_chunks::<4>().0[first / 4];
+            difference = difference | (lines[0] | lines[1] | (lines[2] | lines[3]));
         }
-        for line in lines_in(quiet & !self.zero) {
-            difference = difference | (memory[line] ^ copy[line]);
+        let pairs = whole_groups::<2>(quiet & !(zero_fours * 0b1111));
+        for first in lines_in(pairs) {
+            let (lines, copies) = (&memory.as_chunks::<2>().0[first / 2], &copy.as_chunks::<2>().0[first / 2]);
+            difference = difference | ((lines[0] ^ copies[0]) | (lines[1] ^ copies[1]));
         }
         let is_quiet = vectors.differing_words(&difference, &Line::default()) == 0;
+        let known_equal = if is_quiet { (zero_fours * 0b1111) | (pairs * 0b11) } else { 0 };
         let mut changed = 0;
-        for line in lines_in(if is_quiet { self.live & self.active } else { self.live }) {
+        for line in lines_in(self.live & !known_equal) {
             changed |= u64::from(vectors.differing_words(&memory[line], &copy[line]) != 0) << line;
         }
         self.changed = 0;
@@ -109,6 +115,8 @@ pub struct StateCache {
     /// The pages that are not frozen.
     hot: Vec<u32>,
     stacks: Vec<Stack>,
+    /// The stack below the pointer of the thread that took the latest step. Deltas leave it out.
+    unused_stack: Range<usize>,
     steps: u32,
 }
 
@@ -119,6 +127,12 @@ fn lines_in(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask.wrapping_sub(1);
         line
     })
+}
+
+/// The first bit of each aligned group of `SIZE` bits that are all set.
+#[inline(always)]
+fn whole_groups<const SIZE: u32>(mask: u64) -> u64 {
+    (1..SIZE).fold(mask & (u64::MAX / ((1 << SIZE) - 1)), |firsts, shift| firsts & mask >> shift)
 }
 
 impl StateCache {
@@ -155,6 +169,7 @@ impl StateCache {
     #[inline]
     pub fn use_stack(&mut self, pointer: usize, bounds: Range<usize>) {
         let lowest = if bounds.contains(&pointer) { pointer } else { bounds.start };
+        self.unused_stack = bounds.start..lowest;
         if !self.stacks.iter().any(|stack| stack.bounds.start == bounds.start && stack.lowest <= lowest) {
             self.deepen_stack(Stack { bounds, lowest });
         }
@@ -241,8 +256,13 @@ impl StateCache {
             let page = &self.pages[index as usize];
             // SAFETY: the cache is used only between runs.
             let memory = unsafe { page.memory() };
+            let unused =
+                if self.unused_stack.contains(&page.address) { self.unused_stack.end - page.address } else { 0 };
             for line in lines_in(page.changed) {
-                writer.line(vectors, index * LINES as u32 + line as u32, &(memory[line] ^ page.copy[line]));
+                let unused_words = (unused.saturating_sub(line * LINE) / size_of::<u32>()).min(u16::BITS as usize);
+                let words =
+                    vectors.differing_words(&memory[line], &page.copy[line]) & (u32::MAX << unused_words) as u16;
+                writer.line(vectors, index * LINES as u32 + line as u32, &(memory[line] ^ page.copy[line]), words);
             }
         }
         writer.end();

@@ -20,9 +20,9 @@ impl Writer<'_> {
         Writer { out, high: 0 }
     }
 
+    /// Appends the words of `difference` whose bits are in `mask`.
     #[inline(always)]
-    pub fn line(&mut self, vectors: Vectors, number: u32, difference: &Line) {
-        let mask = vectors.differing_words(difference, &Line::default());
+    pub fn line(&mut self, vectors: Vectors, number: u32, difference: &Line, mask: u16) {
         if number >> 16 != self.high {
             self.high = number >> 16;
             self.out.push((self.high + 1) << 16);
@@ -105,8 +105,9 @@ impl Sum {
     pub fn take(&mut self, vectors: Vectors, out: &mut Vec<u32>) {
         let (mut writer, mut changed) = (Writer::new(out), 0);
         for (&number, line) in self.numbers.iter().zip(&mut self.lines) {
-            changed += usize::from(vectors.differing_words(line, &Line::default()) != 0);
-            writer.line(vectors, number, &core::mem::take(line));
+            let mask = vectors.differing_words(line, &Line::default());
+            changed += usize::from(mask != 0);
+            writer.line(vectors, number, &core::mem::take(line), mask);
         }
         writer.end();
         if self.lines.len() > 4 * changed + 16 {

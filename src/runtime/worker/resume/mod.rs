@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::fact;
-use unthread_engine::format::ending::Ending;
+use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::job::{Job, Run, Stepper};
 
 use self::cache::StateCache;
@@ -114,20 +114,24 @@ impl Server {
 
     /// Runs the program from the state that is in memory until it pauses or ends.
     #[inline]
-    fn resume(&mut self) {
-        self.header.runs_started.store(self.header.runs_started.load(Relaxed) + 1, Relaxed);
+    fn resume(&mut self, from_start: bool) {
         self.header.begin_run();
         self.cx.output.begin_run();
         let worker = self.worker;
         worker.pause.set(Pause { allowed: true, ..Pause::default() });
-        let (context, thread_pointer) =
-            pause::paused().unwrap_or((worker.start_context.get(), worker.start_thread.get()));
-        // SAFETY: memory is as it was when the context was suspended.
+        // SAFETY: only the run allocates until the heap is changed back, and memory is as it was when the context was
+        // suspended.
         unsafe {
             heap::use_heap(core::ptr::null_mut());
-            arch::set_thread_pointer(thread_pointer);
-            worker.phase.set(Phase::InProcess);
-            arch::switch(worker.server_context.as_ptr(), context);
+            let start = (worker.start_context.get(), worker.start_thread.get());
+            match if from_start { Some(start) } else { pause::begin_step(&mut self.cx) } {
+                Some((context, thread_pointer)) => {
+                    arch::set_thread_pointer(thread_pointer);
+                    worker.phase.set(Phase::InProcess);
+                    arch::switch(worker.server_context.as_ptr(), context);
+                }
+                None => worker.ending.set(Some(Ending::Stopped(Stop::Redundant))),
+            }
             heap::use_heap(worker.heap.get());
         }
         worker.pause.update(|pause| Pause { allowed: false, ..pause });
@@ -136,20 +140,18 @@ impl Server {
     /// How the step ended. None means that its state cannot be kept.
     #[inline]
     fn finish_step(&mut self) -> Option<Ending> {
-        let Pause { paused, stack: (bottom, top), .. } = self.worker.pause.get();
+        let Pause { paused, stack: (bottom, top), is_off_stack, .. } = self.worker.pause.get();
         if self.are_stacks_stale() || self.header.flags.load(Relaxed) & fact::INSTRUMENTED != 0 {
             return None;
         }
-        match pause::paused().filter(|_| paused) {
-            Some((pointer, _)) => {
-                let is_tracked = (bottom..top).contains(&pointer) || self.worker.pages.tracks(pointer);
-                (is_tracked && self.cx.undo.is_empty() && !self.has_changed_files()).then_some(())?;
-                self.images.cache.use_stack(pointer, bottom..top);
-            }
-            None => {
-                self.cx.undo.apply_but_heap();
-                self.restore_files();
-            }
+        if paused {
+            let pointer = pause::stack_pointer(&self.cx);
+            let is_tracked = (bottom..top).contains(&pointer) || self.worker.pages.tracks(pointer);
+            (is_tracked && self.cx.undo.is_empty() && !self.has_changed_files()).then_some(())?;
+            self.images.cache.use_stack(if is_off_stack { bottom } else { pointer }, bottom..top);
+        } else {
+            self.cx.undo.apply_but_heap();
+            self.restore_files();
         }
         if self.cx.undo.has_failed || (self.cx.undo.has_remapped && !self.follow_mappings()) {
             return None;
@@ -201,7 +203,7 @@ impl Stepper for Server {
                 |_| self.images.cache.restore(&self.worker.pages),
             );
         }
-        self.resume();
+        self.resume(from_start);
         let Some(ending) = self.finish_step() else {
             self.begin();
             return None;
@@ -215,7 +217,8 @@ impl Stepper for Server {
         }
         // SAFETY: the slot stays mapped, and no run is writing it.
         let log = unsafe { channel::log_at(self.slot) };
-        Some(Run { facts, events: &log[..length.min(log.len())], stdout: &[], stderr: &[] })
+        let [stdout, stderr] = self.cx.output.streams();
+        Some(Run { facts, events: &log[..length.min(log.len())], stdout, stderr })
     }
 
     fn keep(&mut self) {

@@ -14,6 +14,9 @@ const CHUNK_WORDS: usize = 32 << 10;
 /// So many empty chunks keep their memory for later images.
 const SPARE_CHUNKS: usize = 4;
 
+/// Enough for a usual task. A journal that grew by doubling would leave as much again behind in the heap.
+const JOURNAL_WORDS: usize = 512 << 10;
+
 /// The first word of an entry in the journal, before its delta.
 const MOVE: u32 = 0;
 const STEP: u32 = 1;
@@ -21,6 +24,7 @@ const STEP: u32 = 1;
 #[derive(Default)]
 pub struct Queue {
     journal: Vec<u32>,
+    longest_journal: usize,
     /// How much of the journal has been turned into images.
     journal_read: usize,
     /// The delta from the newest image to the state that was open at that point of the journal.
@@ -35,7 +39,7 @@ pub struct Queue {
 
 impl Queue {
     pub fn bytes(&self) -> usize {
-        let words = self.chunks.iter().map(Vec::len).sum::<usize>() + self.journal.capacity();
+        let words = self.chunks.iter().map(Vec::len).sum::<usize>() + self.longest_journal;
         words * size_of::<u32>() + self.to_open.bytes()
     }
 
@@ -66,7 +70,9 @@ impl Queue {
                 }
             },
         );
+        self.longest_journal = self.longest_journal.max(self.journal.len());
         self.journal.clear();
+        self.journal.reserve(JOURNAL_WORDS);
         self.journal_read = 0;
     }
 

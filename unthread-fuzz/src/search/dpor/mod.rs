@@ -23,7 +23,10 @@ use crate::search::ExhaustiveOptions;
 
 /// The program observes its state, so it is searched as a graph.
 #[derive(Debug)]
-pub struct ObservesState;
+pub struct ObservesState {
+    /// Whether the first run did so. Only that run is common to all shards.
+    pub in_first_run: bool,
+}
 
 impl fmt::Display for ObservesState {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -47,7 +50,7 @@ pub fn search(campaign: &Campaign, args: &ExhaustiveOptions) -> Result<Verdict> 
     loop {
         let mut pass = orders::run(campaign, args, rules)?;
         if campaign.flags() & fact::OBSERVES != 0 {
-            return Err(ObservesState.into());
+            return Err(ObservesState { in_first_run: pass.first_run_observes }.into());
         }
         // Shards must agree on the rules, and share only their first run, so they cannot change the rules later.
         let is_alone = campaign.shard().count == 1;

@@ -32,6 +32,7 @@ pub struct Pass {
     pub shared_sites: Option<Vec<CodeSite>>,
     /// Whether the runs have shown that list to be wrong, early enough to start again.
     pub needs_other_sites: bool,
+    pub first_run_observes: bool,
 }
 
 struct Shared {
@@ -39,6 +40,7 @@ struct Shared {
     finer: Option<Rules>,
     needs_other_sites: bool,
     has_run: bool,
+    first_run_observes: bool,
     is_over: bool,
 }
 
@@ -61,15 +63,29 @@ pub fn run(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, deviatio
         spec: Spec::new(rules, memory_limit(args) / u64::from(campaign.workers())),
         shared_sites: shared_sites(campaign),
         deviations,
-
-        shared: Mutex::new(Shared { pool, finer: None, needs_other_sites: false, has_run: false, is_over: false }),
+        shared: Mutex::new(Shared {
+            pool,
+            finer: None,
+            needs_other_sites: false,
+            has_run: false,
+            first_run_observes: false,
+            is_over: false,
+        }),
         changed: Condvar::new(),
     };
     campaign.on_each_worker(|handle| workers.work(handle))?;
-    let Shared { ref pool, finer, needs_other_sites, .. } = *workers.shared();
+    let Shared { ref pool, finer, needs_other_sites, first_run_observes, .. } = *workers.shared();
     let is_done = pool.is_done() && !pool.findings.out_of_memory;
     let shared_sites = workers.shared_sites.clone();
-    Ok(Pass { findings: pool.findings, is_done, runs_left: pool.runs_left(), finer, shared_sites, needs_other_sites })
+    Ok(Pass {
+        findings: pool.findings,
+        is_done,
+        runs_left: pool.runs_left(),
+        finer,
+        shared_sites,
+        needs_other_sites,
+        first_run_observes,
+    })
 }
 
 pub fn estimate(runs_left: f64) -> String {
@@ -145,6 +161,7 @@ impl Workers<'_> {
             shared.finer = finer_rules(self.spec.rules, &findings, facts);
             shared.needs_other_sites = shared_sites(self.campaign) != self.shared_sites;
         }
+        shared.first_run_observes |= !shared.has_run && self.deviations.is_empty() && facts & fact::OBSERVES != 0;
         shared.has_run = true;
         shared.is_over |=
             shared.finer.is_some() || shared.needs_other_sites || findings.out_of_memory || facts & fact::OBSERVES != 0;

@@ -2,14 +2,15 @@
 
 use serde_json::{Map, json};
 use unthread_engine::format::channel::fact;
-use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::{ANY_SLACK, MemoryModel};
 use unthread_engine::strategy::dpor::{DEPTH_LIMIT, Reduction, Rules, WORKING_ROUNDS, YIELDING_ROUNDS};
 
 use super::pass::{Pass, estimate};
 use super::{finer_rules, shared_sites};
 use crate::campaign::{Campaign, Verdict};
-use crate::search::caveats::{Caveats, faults_bound, not_covered, slack_bound, spurious_bound};
+use crate::search::caveats::{
+    Caveats, UNPROBED, faults_bound, lacks_probes, not_covered, scheduling_points, slack_bound, spurious_bound,
+};
 use crate::search::{ExhaustiveOptions, memory_limit};
 use crate::terminal::{counted, number};
 
@@ -23,7 +24,10 @@ pub fn of(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
     if complete {
         lines.push(format!("complete: {}", extent(args, rules)));
     }
-    let (accesses, points) = scheduling_points(campaign, pass);
+    let racing = pass.shared_sites.as_ref().map(|sites| {
+        ("shared", format!("every access that races with another ({})", counted(sites.len() as u64, "instruction")))
+    });
+    let (accesses, points) = scheduling_points(campaign, racing);
     lines.push(format!("threads switched at {points}"));
     let (bounds, not_covered) = (bounds(campaign, rules, pass), not_covered(pass.findings.retry_livelock));
     lines.extend(bounds.line("bounds").into_iter().chain(not_covered.line("not covered")));
@@ -86,12 +90,7 @@ fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         pass.is_done && (finer_rules(rules, &findings, facts).is_some() || shared_sites(campaign) != pass.shared_sites),
         "more steps conflict than the first run showed; search without --shard".into(),
     );
-    let needs_probes = pass.shared_sites.is_some() && facts & fact::INSTRUMENTED == 0 && campaign.threads() > 1;
-    add(
-        "unprobed",
-        needs_probes && facts & (fact::UNPROBED_CODE | fact::PATCHING_FORBIDDEN) != 0,
-        "threads may share memory in code that has no probes; `--switch calls` searches the calls alone".into(),
-    );
+    add("unprobed", pass.shared_sites.is_some() && lacks_probes(campaign), UNPROBED.into());
     limits
 }
 
@@ -103,33 +102,6 @@ fn extent(args: &ExhaustiveOptions, rules: Rules) -> String {
     extent.extend(rules.preemptions.map(|bound| format!(" with at most {}", counted(bound.into(), "preemption"))));
     extent.extend(args.search.shard.filter(|shard| shard.count > 1).map(|_| " in this shard"));
     extent + " was tried"
-}
-
-/// Which memory accesses are steps: a name for JSON, and the end of a sentence.
-fn scheduling_points(campaign: &Campaign, pass: &Pass) -> (&'static str, String) {
-    let target = campaign.target();
-    let model = match target.settings.memory_model {
-        MemoryModel::Sc => "under sequential consistency",
-        MemoryModel::C11 => "under the C11 memory model",
-    };
-    if campaign.flags() & fact::INSTRUMENTED == 0 {
-        let is_probed = campaign.flags() & fact::PROBED != 0;
-        match (&pass.shared_sites, target.settings.switch) {
-            (Some(sites), _) if is_probed => {
-                let places = counted(sites.len() as u64, "instruction");
-                let words = "synchronisation and at every access that races with another";
-                ("shared", format!("{words} ({places}), under sequential consistency"))
-            }
-            (_, Some(SwitchLevel::Atomics)) if is_probed => {
-                ("locked", "synchronisation and locked instructions only: loads and stores are not covered".into())
-            }
-            _ => ("none", "synchronisation only: data races and atomics are not covered".into()),
-        }
-    } else if target.settings.races && target.suppressions.is_none() {
-        ("atomic", format!("synchronisation and atomics, {model}, and other memory accesses were checked for races"))
-    } else {
-        ("all", format!("synchronisation and memory accesses (in a long loop, only some), {model}"))
-    }
 }
 
 fn bounds(campaign: &Campaign, rules: Rules, pass: &Pass) -> Caveats {

@@ -19,7 +19,8 @@ use crate::files;
 use crate::launch::Target;
 use crate::search::{ExhaustiveOptions, memory_limit};
 
-pub fn explore(mut target: Target, args: &ExhaustiveOptions) -> Result<ExitCode> {
+/// The search is left to shard 0 if that is sure to know that the program observes its state.
+pub fn explore(mut target: Target, args: &ExhaustiveOptions, every_shard_knows: bool) -> Result<ExitCode> {
     let asked = target.settings;
     // The clock is no part of a state, so the search decides for itself when a wait may time out.
     target.settings = Settings { slack: ANY_SLACK, memory_model: MemoryModel::Sc, ..asked };
@@ -31,10 +32,10 @@ pub fn explore(mut target: Target, args: &ExhaustiveOptions) -> Result<ExitCode>
             symmetry: args.symmetry,
             reduction: args.reduce != Some(false),
             deadlocks: !args.no_deadlocks,
+            keep_going,
             slack: asked.slack,
         },
         termination: args.termination,
-        keep_going,
         max_depth: args.max_depth,
         max_runs: args.search.schedules,
         max_bytes: Some(memory_limit(args)),
@@ -51,7 +52,7 @@ pub fn explore(mut target: Target, args: &ExhaustiveOptions) -> Result<ExitCode>
     }
     let drawn = if args.graph.is_some() { picture::MAX_DRAWN_STATES } else { 0 };
     let concluded = campaign.run(|campaign| {
-        if campaign.shard().index > 0 {
+        if campaign.shard().index > 0 && every_shard_knows {
             return Ok(verdict::of_idle_shard(&options));
         }
         let Some(verdict) = workers::search(campaign, options, drawn, report_findings)? else {

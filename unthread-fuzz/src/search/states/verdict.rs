@@ -2,12 +2,15 @@
 
 use serde_json::{Map, Value, json};
 use unthread_engine::format::channel::fact;
+use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::search::states::{Counts, Divergence, Limit, Options, Outcome, Verdict};
 use unthread_engine::strategy::states::MAX_THREADS;
 
 use crate::campaign::{self, Campaign};
-use crate::search::caveats::{Caveats, faults_bound, not_covered, slack_bound, spurious_bound};
+use crate::search::caveats::{
+    Caveats, UNPROBED, faults_bound, lacks_probes, not_covered, scheduling_points, slack_bound, spurious_bound,
+};
 use crate::terminal::{counted, number};
 
 /// A warning lists this many observed values.
@@ -45,10 +48,13 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
         properties.push(json!({"name": name, "kind": kind.name(), "verdict": outcome}));
     }
     let (bounds, not_covered) = (bounds(campaign, verdict), not_covered(verdict.retry_livelock));
+    let plain = switches_at_accesses(campaign).then(|| ("all", "every memory access outside glibc".into()));
+    let (accesses, points) = scheduling_points(campaign, plain);
     if verdict.limit != Some(Limit::Failure) {
         lines.extend(limits.iter().map(|(_, why)| format!("not complete: {why}")));
         lines.extend((complete && verdict.findings.is_empty()).then(|| format!("proved: {}", proved(options))));
-        lines.push(format!("covered: {}", coverage(campaign, &bounds)));
+        let extent: String = bounds.phrases().flat_map(|phrase| ["; ", phrase]).collect();
+        lines.push(format!("covered: switches at {points}{extent}"));
         lines.extend(not_covered.line("not covered"));
     }
     let extra = [
@@ -56,7 +62,7 @@ pub fn summarise(campaign: &Campaign, verdict: &Verdict, options: &Options) -> c
         ("bounds", bounds.json()),
         ("not_covered", not_covered.json()),
         ("reduced", json!(verdict.is_reduced)),
-        ("accesses", json!(if campaign.flags() & fact::INSTRUMENTED == 0 { "none" } else { "all" })),
+        ("accesses", json!(accesses)),
         ("memory_model", json!("sc")),
         ("limits", json!(limits.iter().map(|(name, _)| name).collect::<Vec<_>>())),
         ("transitions", json!(transitions)),
@@ -93,6 +99,8 @@ fn limits(campaign: &Campaign, verdict: &Verdict, options: &Options) -> Vec<(&'s
     let others = [
         ("unobserved", verdict.divergence.is_some(), "the observed variables do not decide what the program does"),
         ("empty", verdict.counts.states == 0 && verdict.findings.is_empty(), "no run came to a state"),
+        ("timers", verdict.starves_timer, "a timer such as `alarm` may expire while threads loop, which was not tried"),
+        ("unprobed", switches_at_accesses(campaign) && lacks_probes(campaign), UNPROBED),
         (
             "processes",
             saw(fact::DESCENDANT_CHOSE | fact::PROCESS_CHOSEN),
@@ -131,18 +139,15 @@ fn bounds(campaign: &Campaign, verdict: &Verdict) -> Caveats {
     bounds.add("spurious", true, spurious_bound(campaign));
     bounds.add("faults", campaign.target().settings.faults.any(), faults_bound(campaign));
     bounds.add("symmetry", rules.symmetry, "threads with one routine and argument as interchangeable");
+    let is_instrumented = campaign.flags() & fact::INSTRUMENTED != 0;
+    bounds.add("races", is_instrumented && campaign.target().settings.races, "data races along one way to each state");
     let slack = format!("{} (see --slack any)", slack_bound(rules.slack));
     bounds.add("slack", verdict.withheld_timeouts && rules.slack != ANY_SLACK, slack);
     bounds
 }
 
-fn coverage(campaign: &Campaign, bounds: &Caveats) -> String {
-    let switches = if campaign.flags() & fact::INSTRUMENTED == 0 {
-        "switches at synchronisation only, not at memory accesses"
-    } else {
-        "switches at memory accesses too, but data races only along one way to each state"
-    };
-    [switches, "sequential consistency"].into_iter().chain(bounds.phrases()).collect::<Vec<_>>().join("; ")
+fn switches_at_accesses(campaign: &Campaign) -> bool {
+    campaign.target().settings.switch == Some(SwitchLevel::Accesses)
 }
 
 fn unobserved_state(Divergence { state, slot }: &Divergence) -> String {

@@ -6,10 +6,13 @@ use super::{Checker, Property};
 use crate::format::ending::{Ending, Stop};
 use crate::format::facts::Facts;
 use crate::job::{self, Job, Record, Run, Runner};
-use crate::search::states::graph::{Edge, Move};
+use crate::search::states::graph::{Edge, Graph, Move};
+use crate::search::states::messages::Ended;
 use crate::search::states::{Divergence, Finding, Limit, Outcome, audit};
 use crate::strategy::states::notes::{self, Reading, StateDump, Traits};
 use crate::strategy::states::{Claim, Plan, Purpose, Rules};
+
+const KILLED: Ending = Ending::Signalled(9);
 
 impl Checker {
     fn plan(&self, path: &[Edge], purpose: Purpose) -> Plan {
@@ -63,25 +66,30 @@ impl Checker {
 
     /// The move from `from` led to no state.
     #[cold]
-    pub(super) fn ended(&mut self, runner: &mut dyn Runner, from: u32, by: Move, facts: Facts) {
-        if self.known_failures.contains(&(facts.ending, facts.signature)) || self.has_failed() {
-            return;
-        }
-        let mut path = self.graph.path_to(from);
-        path.push(Edge { by, to: from });
-        if facts.ending.is_failure() {
-            self.failed(runner, &path, facts);
-        } else {
-            self.diverged(runner, &path);
+    pub(super) fn ended(&mut self, runner: &mut dyn Runner, from: u32, by: Move, ended: &Ended) {
+        let ending = ended.facts.ending;
+        let path = |graph: &Graph| [graph.path_to(from), Vec::from([Edge { by, to: from }])].concat();
+        if !ending.is_failure() {
+            if self.divergence.is_none() {
+                self.diverged(runner, &path(&self.graph));
+            }
+        } else if ending == KILLED && self.survey(runner, &path(&self.graph)).facts.ending != KILLED {
+            // The signal came from outside, as when memory is full.
+            self.limit.get_or_insert(Limit::Worker);
+        } else if let Some(facts) = self.new_failure(ended) {
+            self.failed(runner, &path(&self.graph), facts);
         }
     }
 
-    /// The last step of `path` has failed in a run of the search.
+    /// The run's facts, signed by a check that is not yet known to fail, if the run has one.
+    fn new_failure(&mut self, Ended { facts, signatures }: &Ended) -> Option<Facts> {
+        let signature = self.known_failures.add(facts.ending, signatures).filter(|_| !self.has_failed())?;
+        Some(Facts { signature, ..*facts })
+    }
+
+    /// The last step of `path` has failed in a new way, in a run of the search.
     fn failed(&mut self, runner: &mut dyn Runner, path: &[Edge], facts: Facts) {
-        if self.options.rules.symmetry {
-            self.show(runner, path, None, facts.ending);
-            self.known_failures.insert((facts.ending, facts.signature));
-        } else {
+        if !self.options.rules.symmetry || self.run_as_ordinary(runner, path, None, facts.ending).is_some() {
             self.record(path, None, facts);
         }
     }
@@ -95,19 +103,33 @@ impl Checker {
 
     /// Runs a counterexample as an ordinary run, and records its failure.
     pub(super) fn show(&mut self, runner: &mut dyn Runner, path: &[Edge], claim: Option<Claim>, expected: Ending) {
-        let facts = self.follow(runner, path, Purpose::Show(claim.clone())).facts;
-        if self.options.rules.symmetry && facts.ending != expected {
-            // The path may join threads in another order than the program can.
-            self.restart = Some(Rules { symmetry: false, ..self.options.rules });
-        } else if facts.ending.is_failure() {
-            self.record(path, claim, facts);
-        } else {
+        let Some(ended) = self.run_as_ordinary(runner, path, claim.clone(), expected) else { return };
+        if !ended.facts.ending.is_failure() {
             self.diverged(runner, path);
+        } else if let Some(facts) = if claim.is_some() { Some(ended.facts) } else { self.new_failure(&ended) } {
+            self.record(path, claim, facts);
         }
     }
 
+    /// None if the search has to start again without symmetry.
+    fn run_as_ordinary(
+        &mut self,
+        runner: &mut dyn Runner,
+        path: &[Edge],
+        claim: Option<Claim>,
+        expected: Ending,
+    ) -> Option<Ended> {
+        let ended = Ended::of(&self.follow(runner, path, Purpose::Show(claim)));
+        if self.options.rules.symmetry && ended.facts.ending != expected {
+            // The path may join threads in another order than the program can.
+            self.restart = Some(Rules { symmetry: false, ..self.options.rules });
+            return None;
+        }
+        Some(ended)
+    }
+
     fn record(&mut self, path: &[Edge], claim: Option<Claim>, facts: Facts) {
-        if self.has_failed() || claim.is_none() && !self.known_failures.insert((facts.ending, facts.signature)) {
+        if self.has_failed() {
             return;
         }
         if self.findings.is_empty() {
@@ -120,7 +142,7 @@ impl Checker {
             self.give_up_reduction();
         }
         self.findings.push(finding);
-        if !self.options.keep_going {
+        if !self.options.rules.keep_going {
             self.limit = Some(Limit::Failure);
         }
     }
@@ -141,7 +163,7 @@ impl Checker {
             return Some(notes::states(run.events).map(|(identity, _)| identity.steps).collect());
         }
         // The run has left the graph, but it is a real run, so its failures are real.
-        let facts = run.facts;
+        let ended = Ended::of(&run);
         let mut traits = Traits::default();
         let broken = notes::states(run.events).position(|(_, rest)| {
             notes::read_traits(rest, &mut traits);
@@ -151,7 +173,9 @@ impl Checker {
         self.diverged(runner, &walk[..=agreed]);
         if let Some(last) = broken.filter(|&last| last < walk.len()) {
             self.judge_invariants(runner, &walk[..=last], &traits.readings);
-        } else if facts.ending.is_failure() {
+        } else if ended.facts.ending.is_failure()
+            && let Some(facts) = self.new_failure(&ended)
+        {
             self.failed(runner, &walk[..walk.len().min(reached + 1)], facts);
         }
         None

@@ -40,6 +40,7 @@ impl Checker {
             counts: self.counts(),
             rules: self.options.rules,
             withheld_timeouts: self.withholds_timeouts(),
+            starves_timer: liveness::withholds_for_ever(&self.graph, flag::TIMER),
             is_reduced: self.has_pruned,
             retry_livelock: self.findings.is_empty() && liveness::has_retry_loop(&self.graph),
             limit,

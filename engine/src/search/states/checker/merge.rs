@@ -3,12 +3,11 @@
 use alloc::vec::Vec;
 
 use super::Checker;
-use crate::format::facts::Facts;
 use crate::job::Runner;
 use crate::search::states::Limit;
 use crate::search::states::frontier::Waiting;
 use crate::search::states::graph::{Edge, MAX_EDGES, MAX_STATES, PREFETCHED_STEPS};
-use crate::search::states::messages::{Reply, Step, step, visible_hash};
+use crate::search::states::messages::{Ended, Reply, Step, step, visible_hash};
 use crate::strategy::states::notes::flag;
 use crate::strategy::states::{Kind, Rules};
 
@@ -39,8 +38,8 @@ impl Checker {
                 if self.is_halted() || self.counts.runs >= max_runs {
                     return;
                 }
-                let facts = if step.has(step::ENDED) { endings.next() } else { None };
-                self.merge_step(index, step, facts, runner);
+                let ended = if step.has(step::ENDED) { endings.next() } else { None };
+                self.merge_step(index, step, ended, runner);
             }
         }
         if !reply.has_images && !self.frontier.replays(index) {
@@ -68,13 +67,15 @@ impl Checker {
 
     fn looks_for_loops(&self) -> bool {
         let has_liveness = self.properties.iter().any(|property| property.kind != Kind::Always);
-        has_liveness || self.options.termination || self.seen_flags & (flag::POLLING | flag::WITHHELD) != 0
+        has_liveness
+            || self.options.termination
+            || self.seen_flags & (flag::POLLING | flag::WITHHELD | flag::TIMER) != 0
     }
 
     #[inline]
-    fn merge_step(&mut self, index: usize, step: &Step, facts: Option<&Facts>, runner: &mut dyn Runner) {
+    fn merge_step(&mut self, index: usize, step: &Step, ended: Option<&Ended>, runner: &mut dyn Runner) {
         let from = self.frontier.assigned(index).or_else(|| self.run_ahead(index));
-        let is_new = from.is_some_and(|from| self.add_step(index, from, step, facts, runner));
+        let is_new = from.is_some_and(|from| self.add_step(index, from, step, ended, runner));
         let worker = &mut self.workers[index];
         if step.has(step::KEPT) {
             worker.accepted.push_back(is_new);
@@ -108,7 +109,7 @@ impl Checker {
         index: usize,
         from: u32,
         step: &Step,
-        facts: Option<&Facts>,
+        ended: Option<&Ended>,
         runner: &mut dyn Runner,
     ) -> bool {
         if step.has(step::ASTRAY) {
@@ -121,8 +122,8 @@ impl Checker {
         let by = worker.moves[step.by as usize];
         if !step.has(step::REACHED) {
             self.graph.mark_partial(from);
-            match facts {
-                Some(&facts) => self.ended(runner, from, by, facts),
+            match ended {
+                Some(ended) => self.ended(runner, from, by, ended),
                 None => self.counts.discarded += 1,
             }
             return false;

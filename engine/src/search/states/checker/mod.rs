@@ -6,18 +6,18 @@ mod merge;
 
 use alloc::collections::VecDeque;
 use alloc::string::String;
+use alloc::vec;
 use alloc::vec::Vec;
 
 use super::frontier::{Frontier, TASK_STEPS};
 use super::graph::{Edge, Graph, Move};
 use super::messages::{Reply, Task, Walk, Work, digest};
 use super::{Counts, Divergence, Finding, Limit, Outcome, audit, liveness};
-use crate::Set;
-use crate::format::ending::Ending;
+use crate::format::checks::KnownFailures;
 use crate::job::Runner;
 use crate::model::settings::ANY_SLACK;
 use crate::strategy::states::notes::flag;
-use crate::strategy::states::{Kind, Rules};
+use crate::strategy::states::{Kind, MAX_THREADS, Rules, Turn};
 
 /// The number of states in a level from which more workers pay off.
 pub const WIDE_LEVEL: usize = 256;
@@ -28,7 +28,6 @@ const AUDIT_TASK: usize = 64;
 pub struct Options {
     pub rules: Rules,
     pub termination: bool,
-    pub keep_going: bool,
     pub max_depth: Option<u64>,
     pub max_runs: Option<u64>,
     pub max_bytes: Option<u64>,
@@ -90,8 +89,8 @@ pub struct Checker {
     findings: Vec<Finding>,
     /// A failure that the reduced search found, in case the search for a shorter one reaches a limit.
     longer_finding: Option<Finding>,
-    /// Endings and signatures of the failures that are not properties.
-    known_failures: Set<(Ending, u64)>,
+    /// The failures that are not properties.
+    known_failures: KnownFailures,
     /// The first counterexample, for the drawing.
     shown: Vec<Edge>,
     divergence: Option<Divergence>,
@@ -103,13 +102,15 @@ impl Checker {
         options.rules.symmetry &= !options.termination;
         // The reduction keeps neither fair loops nor the lengths of paths.
         options.rules.reduction &= !options.termination && options.max_depth.is_none();
+        let mut graph = Graph::default();
+        let picks: Vec<Move> = (0..MAX_THREADS as u8).map(|slot| graph.intern_move(&vec![Turn::Pick(slot)])).collect();
         Checker {
             options,
             attempt: 0,
             phase: Phase::Search,
-            graph: Graph::default(),
+            graph,
             frontier: Frontier::new(options.workers, options.wide_level),
-            workers: (0..options.workers).map(|_| Worker::default()).collect(),
+            workers: (0..options.workers).map(|_| Worker { moves: picks.clone(), ..Worker::default() }).collect(),
             counts: Counts::default(),
             limit: None,
             restart: None,
@@ -119,7 +120,7 @@ impl Checker {
             properties: Vec::new(),
             findings: Vec::new(),
             longer_finding: None,
-            known_failures: Set::default(),
+            known_failures: KnownFailures::default(),
             shown: Vec::new(),
             divergence: None,
         }
@@ -252,7 +253,7 @@ impl Checker {
         let rules = self.options.rules;
         if rules.symmetry && !self.has_failed() && liveness::livelock(&self.graph).is_some() {
             self.restart = Some(Rules { symmetry: false, ..rules });
-        } else if self.limit.is_none() && liveness::withholds_for_ever(&self.graph) {
+        } else if self.limit.is_none() && liveness::withholds_for_ever(&self.graph, flag::WITHHELD) {
             self.restart = Some(Rules { slack: ANY_SLACK, ..rules });
         } else {
             self.end_search();

@@ -1,0 +1,196 @@
+/* Programs whose bug hides behind two states that are easily taken for one. The first argument names a program. */
+#include <assert.h>
+#include <signal.h>
+#include <stdio.h>
+#include <ucontext.h>
+
+#include "../../examples/model.h"
+
+static int value, rounds;
+static bool broken;
+
+/* The states that differ come long before the bug, and only one of many ways leads there. */
+static void guess_digits(void) {
+    for (rounds = 0; rounds < 8; rounds++) {
+        unthread_step("guess");
+        if ((int)unthread_choose(8) != 7 - rounds) exit(0);
+    }
+}
+
+static bool rarely(void) {
+    unthread_step("toss");
+    return unthread_choose(2) && broken;
+}
+
+static void fail(int number) { assert(number == 0); }
+
+static sigset_t only(int number) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    return set;
+}
+
+static void pending(bool for_process) {
+    sigset_t set = only(SIGUSR1);
+    signal(SIGUSR1, fail);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    if (rarely()) for_process ? kill(getpid(), SIGUSR1) : raise(SIGUSR1);
+    guess_digits();
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static void thread_signal(void) { pending(false); }
+static void process_signal(void) { pending(true); }
+
+static void mask(void) {
+    sigset_t set = only(SIGUSR1);
+    signal(SIGUSR1, fail);
+    pthread_sigmask(rarely() ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL);
+    guess_digits();
+    raise(SIGUSR1);
+}
+
+static void handler(void) {
+    signal(SIGUSR1, rarely() ? fail : SIG_IGN);
+    guess_digits();
+    raise(SIGUSR1);
+}
+
+static void cancel_state(void) {
+    pthread_setcancelstate(rarely() ? PTHREAD_CANCEL_DISABLE : PTHREAD_CANCEL_ENABLE, NULL);
+    guess_digits();
+    int old;
+    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &old);
+    assert(old == PTHREAD_CANCEL_ENABLE);
+}
+
+static void set_timer(void) {
+    signal(SIGALRM, fail);
+    if (rarely()) alarm(1);
+    guess_digits();
+    sleep(2);
+}
+
+static void first_member(void) {
+    static struct {
+        int first, second;
+    } pair;
+    OBSERVE(pair);
+    OBSERVE(pair.first);
+    pair.second = rarely();
+    guess_digits();
+    assert(!pair.second);
+}
+
+static __attribute__((noinline)) int verdict(void) {
+    int has_failed = rarely();
+    OBSERVE(has_failed);
+    guess_digits();
+    return has_failed;
+}
+
+/* The observed variable is gone by the time of the exit's own steps. */
+static void exit_status(void) { exit(verdict()); }
+
+/* The coroutine's stack is a local array, so the frames below that array stay in use. */
+static ucontext_t caller, coroutine;
+
+static void count_in_coroutine(void) {
+    while (value < 3) unthread_step("count"), value += (int)unthread_choose(2);
+}
+
+static __attribute__((noinline)) void call_coroutine(void) {
+    volatile int copies[512];
+    for (int index = 0; index < 512; index++) copies[index] = rounds;
+    swapcontext(&caller, &coroutine);
+    for (int index = 0; index < 512; index++) assert(copies[index] == rounds && !(broken && rounds == 2));
+}
+
+static void stack_in_frame(void) {
+    char stack[1 << 16];
+    unthread_step("begin");
+    rounds = (int)unthread_choose(4);
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, count_in_coroutine, 0);
+    call_coroutine();
+}
+
+/* The timer would end the loop with a failure, but steps take next to no time. */
+static void busy_under_timer(void) {
+    signal(SIGALRM, fail);
+    alarm(1);
+    for (;; value = !value) unthread_step("toggle");
+}
+
+static void ignore(int number) { (void)number; }
+
+static void ticking(void) {
+    signal(SIGALRM, ignore);
+    for (;; value = !value) alarm(1), pause();
+}
+
+/* The threads race only after many visits to the same instructions. */
+static volatile int total;
+
+static void *add_late(void *arg) {
+    volatile int *count = arg ? &value : &rounds;
+    while (*count < 20) {
+        __atomic_fetch_add(count, 1, __ATOMIC_SEQ_CST);
+        volatile int *target = *count == 19 && (arg || broken) ? &total : count;
+        int before = *target;
+        *target = before + (target == &total);
+    }
+    return NULL;
+}
+
+static void late_race(void) {
+    unthread_observe("total", (int *)&total, sizeof total);
+    run_threads(2, add_late);
+    assert(total == 1 + broken);
+}
+
+static void *claim(void *arg) {
+    if (__atomic_add_fetch(&value, 1, __ATOMIC_SEQ_CST) > 1) assert(!broken);
+    __atomic_sub_fetch(&value, 1, __ATOMIC_SEQ_CST);
+    return arg;
+}
+
+static void overlap(void) { run_threads(2, claim); }
+
+/* Checks that count their failures and go on, so that all end in one call of `exit`. */
+#define CHECK(condition) (!(condition) && fprintf(stderr, "%s:%d: check failed: %s\n", __FILE__, __LINE__, #condition))
+
+static void three_checks(void) {
+    enum { empty, full, stale, fine };
+    for (int failures = 0;; rounds = !rounds) {
+        unthread_step("check");
+        unsigned queue = unthread_choose(fine + 1);
+        failures += CHECK(queue != empty);
+        failures += CHECK(queue != full);
+        failures += CHECK(queue != stale);
+        if (failures) exit(1);
+    }
+}
+
+#define PROGRAM(name) {#name, name}
+static const struct {
+    const char *name;
+    void (*run)(void);
+} programs[] = {
+    PROGRAM(thread_signal), PROGRAM(process_signal), PROGRAM(mask), PROGRAM(cancel_state), PROGRAM(set_timer),
+    PROGRAM(first_member), PROGRAM(stack_in_frame), PROGRAM(busy_under_timer), PROGRAM(ticking), PROGRAM(late_race),
+    PROGRAM(overlap), PROGRAM(handler), PROGRAM(exit_status), PROGRAM(three_checks),
+};
+
+int main(int argc, char **argv) {
+    assert(argc > 1);
+    broken = has_word(argv, "broken");
+    OBSERVE(value);
+    OBSERVE(rounds);
+    for (size_t i = 0; i < sizeof programs / sizeof *programs; i++)
+        if (strcmp(argv[1], programs[i].name) == 0) return programs[i].run(), 0;
+    return 2;
+}

@@ -1,0 +1,97 @@
+//! A proof covers what the library keeps for the program, and the scheduling points that were asked for.
+
+use c_tests::{Command, Program, each, explore, json, shell};
+
+fn program(name: &str) -> Command {
+    explore(Program::new("states/subtle.c").build()).arg(name)
+}
+
+#[test]
+fn states_that_differ_are_not_merged() {
+    let names = [
+        "thread_signal",
+        "process_signal",
+        "mask",
+        "handler",
+        "cancel_state",
+        "set_timer",
+        "first_member",
+        "stack_in_frame",
+    ];
+    each(&names, |name| {
+        let result = program(name).passes();
+        assert!(result["complete"] == true && result["warnings"] == json!([ONE_THREAD]), "{result}");
+        program(name).arg("broken").finds("signal").assert_replays();
+    });
+    program("exit_status").passes();
+    let failure = program("exit_status").arg("broken").finds("exit");
+    assert!(!failure.output.stderr.contains("unobserved"), "{}", failure.output);
+    failure.assert_replays();
+}
+
+const ONE_THREAD: &str = "the program never had two threads, so there was no order of threads to vary";
+
+#[test]
+fn a_timer_that_a_loop_outruns_leaves_the_search_incomplete() {
+    assert_eq!(program("busy_under_timer").search().assert_status(3).json()["limits"], json!(["timers"]));
+    assert_eq!(program("ticking").passes()["complete"], true);
+}
+
+#[test]
+fn an_explicit_switch_is_followed_and_named() {
+    let levels = [
+        ("overlap", "atomics", "locked", "locked instructions"),
+        ("late_race", "accesses", "all", "every memory access"),
+    ];
+    each(&levels, |&(name, level, accesses, words)| {
+        let search = program(name).options(["--switch", level]);
+        assert_eq!(search.search().assert_status(0).assert_stderr_has(words).json()["accesses"], accesses);
+        search.arg("broken").finds("signal").assert_replays();
+        program(name).arg("broken").search().assert_status(0).assert_stderr_has("synchronisation only");
+    });
+}
+
+#[test]
+fn failures_with_one_status_are_told_apart_by_their_checks() {
+    each(&["snapshot", "fork"], |runner| {
+        let output = program("three_checks").options(["--keep-going", "--runner", runner]).search();
+        let result = output.assert_status(1).json();
+        let failures = result["failures"].as_array().unwrap();
+        assert_eq!(failures.len(), 3, "{output}");
+        for (failure, word) in failures.iter().zip(["empty", "full", "stale"]) {
+            assert!(failure["message"].as_str().unwrap().contains(word), "{output}");
+            shell(failure["replay"].as_str().unwrap()).dir(&output.directory).output().assert_stderr_has(word);
+        }
+    });
+}
+
+#[test]
+fn a_shard_that_alone_comes_to_observed_state_searches_it() {
+    let text = r#"#include <unthread.h>
+        static int value;
+        int main(void) {
+            if (unthread_choose(8) < 7) return 0;
+            unthread_observe("value", &value, sizeof value);
+            unthread_step("fail");
+            return 1;
+        }"#;
+    let search = explore(Program::from_text("late.c", text).build());
+    let statuses = ["0/3", "1/3", "2/3"].map(|shard| search.clone().options(["--shard", shard]).search().status);
+    assert!(statuses.contains(&1), "{statuses:?}");
+}
+
+/// The step kills its own process the first time only, as if the kernel had done that for lack of memory.
+#[test]
+fn a_killed_run_leaves_the_search_incomplete() {
+    let text = r#"#include <signal.h>
+        #include <sys/stat.h>
+        #include <unthread.h>
+        static int value;
+        int main(void) {
+            unthread_observe("value", &value, sizeof value);
+            unthread_step("die");
+            if (mkdir("killed", 0700) == 0) raise(SIGKILL);
+        }"#;
+    let search = explore(Program::from_text("killed.c", text).build()).options(["--no-isolation", "--runner", "fork"]);
+    assert_eq!(search.search().assert_status(3).json()["limits"], json!(["worker"]));
+}
