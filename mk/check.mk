@@ -56,4 +56,4 @@ lint: $(LINTERS)/bin/mypy library
 
 # BENCH names modules in bench/; the default is all of them.
 bench: all packages
-	python3 bench/run.py $(BENCH)
+	SUITES=$(abspath $(SUITES)) python3 bench/run.py $(BENCH)
