@@ -63,9 +63,15 @@ fn verdict(line: &str) -> Option<FailedCheck> {
 fn located_failure(line: &str) -> Option<FailedCheck> {
     let (before, location, after) = line.match_indices('.').find_map(|(dot, _)| source_line_at(line, dot))?;
     // A message that begins with its place needs no repetition of the place.
-    let message = if before.is_empty() { after.trim_start_matches([':', ')', ' ']) } else { line };
+    let message = if before.is_empty() { without_column(after).trim_start_matches([':', ')', ' ']) } else { line };
     let is_failure = mentions(before, &FAILURE_WORDS) || mentions(after, &FAILURE_WORDS);
     is_failure.then(|| FailedCheck::new(one_line([message]), Some(location)))
+}
+
+/// What follows a line number, without the column of a place such as `a.c:12:5:`.
+fn without_column(after: &str) -> &str {
+    let rest = after.strip_prefix(':').map(|rest| rest.trim_start_matches(|digit: char| digit.is_ascii_digit()));
+    rest.filter(|rest| rest.starts_with(':')).unwrap_or(after)
 }
 
 fn mentions(text: &str, words: &[&str]) -> bool {

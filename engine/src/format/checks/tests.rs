@@ -58,6 +58,13 @@ fn an_assertion_that_a_framework_catches_comes_first() {
 }
 
 #[test]
+fn a_column_is_no_part_of_the_message() {
+    let compiler = "a.c:1:10: fatal error: b.h: No such file\n";
+    assert_eq!(read(Ending::Exited(2), "", compiler), ["a.c:1 fatal error: b.h: No such file"]);
+    assert_eq!(read(Ending::Exited(2), "", "a.c:1:10 checks failed\n"), ["a.c:1 10 checks failed"]);
+}
+
+#[test]
 fn messages_before_an_abort() {
     let glib = "**\nGLib:ERROR:../a.c:2:test_add: assertion failed (a == 2): (1 == 2)\n";
     assert_eq!(read(ABORTED, "", glib), ["../a.c:2 assertion failed (a == 2): (1 == 2)"]);
