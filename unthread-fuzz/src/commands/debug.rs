@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use unthread_engine::format::channel::fact;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::job::{Job, Record};
 use unthread_engine::model::settings::Settings;
@@ -51,6 +52,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     explain::check_carried_out(&recording)?;
     if recording.facts.ending == Ending::TimedOut {
         terminal::say("this run does not end; press Ctrl-C in gdb to see where it is");
+    }
+    if recording.facts.flags & fact::PROCESS_CHOSEN != 0 {
+        terminal::say("warning: under gdb the order of processes is not replayed; `unthread trace` shows that order");
     }
     let fails = recording.facts.ending.is_failure();
     let diagnostic = fails.then(|| explain::investigate(&target, &recording, RunnerKind::Auto));
