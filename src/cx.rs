@@ -64,6 +64,7 @@ parts! {
     outside,
     locking,
     search,
+    relative_queries,
     descriptors,
     interests,
     // monitor

@@ -11,7 +11,7 @@ use unthread_engine::model::NEVER;
 use super::kernel::{self, to_kernel, to_kernel_unscheduled};
 use super::table::{self, WaitScope};
 use super::waiting::{self, Change, Condition, WaitOptions, WakeSource};
-use super::{order, probe, procfs, transfer};
+use super::{order, origins, probe, procfs, transfer};
 use crate::cx::Cx;
 use crate::sched::time;
 use crate::sys::call::Call;
@@ -104,9 +104,19 @@ pub fn posix_message(cx: &mut Cx, call: &Call) -> isize {
         unless_busy(cx, number, args, libc::ETIMEDOUT)
     };
     let options = WaitOptions { timeout: libc::ETIMEDOUT, restarts: true, ..WaitOptions::until(deadline) };
-    let result = until(cx, call, "for a message queue", WakeSource::None, options, attempt);
+    let has_no_name = || probe::status(call.int(0)).is_some_and(|status| status.st_nlink == 0);
+    let is_private = processes::is_member() && isolation::is_on() && has_no_name();
+    let source = if is_private { WakeSource::Relatives } else { WakeSource::None };
+    let result = until(cx, call, "for a message queue", source, options, attempt);
     waiting::changed(cx, Change::Anything);
     result
+}
+
+/// Whether `fd`, which has been opened as `path`, is a FIFO that an isolated run has made.
+fn is_private_fifo(directory: c_int, path: &[u8], fd: c_int) -> bool {
+    isolation::is_on()
+        && probe::status(fd).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFIFO)
+        && isolation::locate(directory, path).is_some()
 }
 
 /// `openat`, which for a FIFO waits until its other end is open.
@@ -123,6 +133,11 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
     {
         let fd = if is_special { to_kernel_unscheduled(cx, call) } else { to_kernel(cx, call) };
         table::forget(cx, fd as c_int);
+        if fd >= 0 && is_special {
+            origins::reopened(cx, fd as c_int);
+        } else if fd >= 0 && flags & NEVER_WAITS != 0 && is_private_fifo(call.int(0), path, fd as c_int) {
+            table::mark_of_the_run(cx, fd as c_int);
+        }
         waiting::changed(cx, Change::Conditions);
         return fd;
     }
@@ -141,11 +156,14 @@ pub fn open(cx: &mut Cx, call: &Call) -> isize {
     table::forget(cx, fd);
     if is_private {
         table::mark_of_the_run(cx, fd);
+    } else if is_special {
+        origins::reopened(cx, fd);
     }
     transfer::set_status_flags(cx, fd, flags);
     if flags & libc::O_WRONLY != 0 {
         return result;
     }
+    let source = if table::scope_of(cx, fd) == WaitScope::Run { WakeSource::Relatives } else { source };
     let met =
         until(cx, call, purpose, source, WaitOptions::ENDLESS, move |_| probe::has_had_writer(fd).then_some(result));
     if met < 0 {

@@ -36,6 +36,16 @@ fn record(cx: &Cx, description: &Description, fd: c_int) -> Record {
     [fd as u64, sort, first, second, third]
 }
 
+/// Whether only the processes of the run can make `description` ready.
+pub fn is_of_the_run(cx: &Cx, description: &Description) -> bool {
+    matches!(record(cx, description, 0)[1], OF_THE_RUN | COUNTER)
+}
+
+/// Another process has passed on `fd`, of which [`is_of_the_run`] holds.
+pub fn adopt_from_the_run(cx: &mut Cx, fd: c_int) {
+    adopt(cx, &[[fd as u64, OF_THE_RUN, 0, 0, 0]]);
+}
+
 pub fn describe(cx: &Cx) -> Vec<Record> {
     let all =
         cx.descriptors.all().flat_map(|description| description.descriptors.iter().map(move |&fd| (description, fd)));

@@ -1,12 +1,12 @@
 //! The program's calls that really go to the kernel.
 
-use core::ffi::c_long;
+use core::ffi::{c_int, c_long};
 
 use unthread_engine::model::NEVER;
 
 use crate::cx::Cx;
 use crate::isolation::{self, Scope};
-use crate::processes::{self, lifetime, turns};
+use crate::processes::{self, kernel_signals, lifetime, turns};
 use crate::sched::{mappings, me, task, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
@@ -59,12 +59,16 @@ fn call_directly(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks, sc
             signal::with_job_control_mask(cx, || tick::held_back(number, limit, make))
         }),
     };
+    kernel_signals::note_request(cx, number, &args);
     if processes::is_member() {
         tell_other_processes(cx, number, &args, result);
     }
     snapshot::completed(cx, number, &args, result);
     if let Ok(address) = check(result) {
         note_mapping(cx, number, &args, address);
+        if matches!(number, libc::SYS_mq_open | libc::SYS_inotify_init | libc::SYS_inotify_init1) {
+            super::origins::opened_named(cx, result as c_int);
+        }
     }
     result
 }
@@ -82,7 +86,10 @@ fn tell_other_processes(cx: &mut Cx, number: c_long, args: &[usize; 6], result: 
         SYS_tgkill | SYS_rt_tgsigqueueinfo if result == 0 => lifetime::after_signal(cx, Some(first)),
         SYS_pidfd_send_signal if result == 0 => lifetime::after_signal(cx, None),
         SYS_pidfd_open if result >= 0 => super::opened_process(cx, result as c_int, first),
-        _ => turns::reclaim_token(cx),
+        _ => {
+            turns::reclaim_token(cx);
+            kernel_signals::await_effects(cx, number, first);
+        }
     }
 }
 

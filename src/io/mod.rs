@@ -16,6 +16,7 @@ mod loopback;
 mod multiplex;
 mod order;
 pub mod order_of_processes;
+mod origins;
 mod outside;
 mod probe;
 pub mod procfs;
@@ -54,6 +55,8 @@ run_state! {
     /// The threads that are locking a mutex which processes share, each with that mutex.
     locking: Vec<(ThreadId, usize)> = Vec::new(),
     search: Option<order_of_processes::Search> = None,
+    /// How often this process has asked for an id that another process can change.
+    relative_queries: u32 = 0,
 }
 
 process_state! {
@@ -62,6 +65,7 @@ process_state! {
 }
 
 pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared, while_locking};
+pub use self::origins::opened_process;
 pub use self::outside::{awaits_outside, between_steps, idle, note_polling, watch_for_all};
 pub use self::signals::signal_pending;
 pub use self::timer::expire;
@@ -295,14 +299,6 @@ fn scope_may_have_widened(cx: &Cx) {
 pub fn before_fork(cx: &mut Cx) {
     sockets::publish_names(cx);
     futexes::register_waits(cx);
-}
-
-/// The program has opened a descriptor for the process `pid`.
-pub fn opened_process(cx: &mut Cx, fd: c_int, pid: c_int) {
-    table::forget(cx, fd);
-    if processes::has_others(cx) && processes::name_of(cx, pid).is_some() {
-        table::mark_of_the_run(cx, fd);
-    }
 }
 
 /// In the child of a `fork`.

@@ -20,6 +20,8 @@ use crate::sys::syscalls::{Arg, Effect, Family};
 
 /// Trapped calls are otherwise free, and a loop of them would keep the clock from ever calling for another process.
 const CALL_TIME: u64 = 1_000;
+/// A process that asks for its parent or its group more often than this is waiting for a change, and gives way.
+const MOST_QUERIES: u32 = 64;
 
 #[allow(non_upper_case_globals)]
 fn changes_by_call(number: c_long) -> u8 {
@@ -28,6 +30,7 @@ fn changes_by_call(number: c_long) -> u8 {
         SYS_read | SYS_readv | SYS_recvfrom => change::ROOM,
         SYS_write | SYS_writev | SYS_sendto => change::INPUT,
         SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_epoll_wait | SYS_epoll_pwait | SYS_wait4 => 0,
+        _ if asks_for_relative(number) => 0,
         _ => change::BY_CALL,
     }
 }
@@ -100,6 +103,11 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
     }
 }
 
+/// Whether a call only asks for an id that another process can change.
+fn asks_for_relative(number: c_long) -> bool {
+    matches!(number, libc::SYS_getppid | libc::SYS_getpgid | libc::SYS_getpgrp | libc::SYS_getsid)
+}
+
 #[allow(non_upper_case_globals)]
 fn is_visible(cx: &Cx, call: &Call) -> bool {
     use libc::*;
@@ -111,7 +119,11 @@ fn is_visible(cx: &Cx, call: &Call) -> bool {
         row.args[0] == Arg::Fd && cx.descriptors.known(fd).map_or((0..=2).contains(&fd), |it| it.standard);
     let is_for_itself =
         matches!(call.number, SYS_prctl | SYS_prlimit64 | SYS_umask | SYS_lseek | SYS_set_robust_list | SYS_rseq);
-    let acts = has_path || row.args[0] == Arg::Fd || row.effect == Effect::Lasting || row.can_block();
+    let acts = has_path
+        || asks_for_relative(call.number)
+        || row.args[0] == Arg::Fd
+        || row.effect == Effect::Lasting
+        || row.can_block();
     acts && !is_standard && !is_for_itself && row.family != Family::Memory
 }
 
@@ -124,7 +136,10 @@ fn step_for(cx: &mut Cx, call: &Call) {
         _ => op(OpKind::Io, super::descriptor_of(call) as u64).with(call.number as u64),
     };
     let is_local = op.kind == OpKind::WaitChild && is_local_wait(cx, call);
-    let has_waited = point(cx, Step { is_local, ..Step::new(op, changes_by(op)) });
+    let is_query = asks_for_relative(call.number);
+    *cx.relative_queries = cx.relative_queries.saturating_add(is_query.into());
+    let yields = is_query && *cx.relative_queries > MOST_QUERIES;
+    let has_waited = point(cx, Step { is_local, yields, ..Step::new(op, changes_by(op)) });
     log::name_call(cx, call);
     if has_waited {
         signal::deliver_arrivals(cx);

@@ -357,16 +357,7 @@ pub fn before_send(cx: &mut Cx, call: &Call) {
         libc::SYS_sendto => (call.args[4], call.args[5]),
         libc::SYS_sendmsg => {
             let message = call.pointer::<msghdr>(1).read();
-            for fd in rights(&message) {
-                let Some(sent) = cx.descriptors.known(fd).map(|sent| sent.id) else { continue };
-                let stays_in_run = table::scope_of(cx, call.int(0)) <= WaitScope::Run && processes::has_others(cx);
-                if stays_in_run {
-                    table::mark_shared(cx, sent)
-                } else {
-                    table::mark_foreign(cx, sent)
-                }
-                super::scope_may_have_widened(cx);
-            }
+            rights(&message).for_each(|fd| super::origins::before_passing(cx, call.int(0), fd));
             (message.msg_name as usize, message.msg_namelen as usize)
         }
         _ => return,
@@ -385,7 +376,7 @@ pub fn after_send(cx: &mut Cx, fd: c_int) {
 
 pub fn after_receive(cx: &mut Cx, call: &Call, result: isize) {
     if call.number == libc::SYS_recvmsg && result >= 0 {
-        rights(&call.pointer(1).read()).for_each(|it| table::forget(cx, it));
+        rights(&call.pointer(1).read()).for_each(|fd| super::origins::received(cx, call.int(0), fd));
     }
 }
 

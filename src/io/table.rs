@@ -12,7 +12,7 @@ use super::sockets::Socket;
 use super::timer::{self, Timer};
 use super::{probe, procfs};
 use crate::cx::Cx;
-use crate::processes::relatives;
+use crate::processes::{self, relatives};
 use crate::sys::syscall;
 
 /// Names an open file description. No id is used twice.
@@ -52,6 +52,8 @@ pub struct Description {
     pub is_shared: bool,
     /// Whether that process may be outside the run.
     pub is_foreign: bool,
+    /// Whether it is a message queue or an inotify instance, which any process can make ready by using a name.
+    pub is_named: bool,
     /// One of the three streams that the process was started with.
     pub standard: bool,
     /// Whether a lock on its file has been asked for through it.
@@ -137,6 +139,9 @@ impl Description {
     fn scope_within(&self, cx: &Cx, depth: u32) -> WaitScope {
         let by_holders = || if self.is_shared { relatives::scope(cx) } else { WaitScope::Inside };
         match &self.kind {
+            // A message queue looks like a file.
+            Kind::File if self.is_named && processes::is_member() => relatives::scope_of_named(cx),
+            Kind::Other if self.is_named => relatives::scope_of_named(cx),
             Kind::File | Kind::MemoryDevice | Kind::Random | Kind::Proc(_) | Kind::Timer(_) => WaitScope::Inside,
             Kind::Signals(_) if relatives::has_uncontrolled(cx) => WaitScope::Outside,
             Kind::Signals(_) => WaitScope::Open,
@@ -152,6 +157,7 @@ impl Description {
 
     pub fn noun(&self) -> &'static str {
         match self.kind {
+            Kind::File if self.is_named => "a message queue",
             Kind::File | Kind::Proc(_) => "a file",
             Kind::Pipe => "a pipe",
             Kind::Socket(_) => "a socket",
@@ -211,6 +217,7 @@ pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
         peer: None,
         is_shared: false,
         is_foreign: false,
+        is_named: false,
         standard: false,
         may_hold_lock: false,
         is_inspected: false,

@@ -14,7 +14,6 @@ use unthread_engine::model::{NEVER, OpKind, ThreadId, WaitQueue};
 use super::table::{self, Description, Id, Kind, WaitScope};
 use super::{closing, file_locks, futexes, outside, probe, signals};
 use crate::cx::Cx;
-use crate::isolation;
 use crate::processes::{self, relatives, turns};
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::{cancel, config, me, op};
@@ -56,10 +55,8 @@ impl WakeSource {
             WakeSource::Futexes(all) => all.iter().map(|it| futexes::scope(cx, it)).max().unwrap_or_default(),
             WakeSource::Child if processes::has_others(cx) => relatives::scope(cx),
             WakeSource::Relatives => relatives::scope(cx),
-            WakeSource::None if isolation::is_on() && processes::has_others(cx) => {
-                relatives::scope(cx).max(WaitScope::Open)
-            }
-            WakeSource::None | WakeSource::Child => WaitScope::Outside,
+            WakeSource::None => relatives::scope_of_named(cx),
+            WakeSource::Child => WaitScope::Outside,
         }
     }
 }

@@ -12,7 +12,7 @@ use unthread_engine::model::{NEVER, OpKind};
 
 use super::status::{self, Status};
 use super::turns::{self, Step};
-use super::{MEMBER, Member, Phase, is_member, log, member, own_slot, relatives, segment, token};
+use super::{MEMBER, Member, Phase, is_member, kernel_signals, log, member, own_slot, relatives, segment, token};
 use crate::cx::Cx;
 use crate::sched::{channel, config, end, hooks, mappings, op, step, virtual_inputs};
 use crate::snapshot;
@@ -59,6 +59,7 @@ fn found(cx: &mut Cx) -> Option<()> {
     let slack = config::settings().slack;
     let tree = &mut *cx.tree;
     (tree.root_pid, tree.processes.slack) = (process_id(), if slack == ANY_SLACK { NEVER } else { slack });
+    tree.has_kernel_signals = kernel_signals::ARE_WANTED.get();
     let slot = tree.processes.add(None)?;
     set_pid(cx, slot, process_id());
     log::new_program(cx);
@@ -208,13 +209,17 @@ pub fn leave(cx: &mut Cx, ending: Ending, signature: u64) {
         return;
     }
     turns::publish(cx);
+    let is_root = cx.tree.processes[own_slot()].pid == cx.tree.root_pid;
+    if !cx.tree.is_over && if is_root { ending == Ending::Exited(0) } else { cx.tree.has_root_exited } {
+        leave_only_survivors(cx, is_root);
+    }
     let (process, parent) = (cx.tree.processes[own_slot()], cx.tree.processes.parent_of(own_slot()));
     match ending {
         Ending::Stopped(_) if !cx.tree.is_over => {
             kill_others(cx);
             return channel::set_outlives_root(false);
         }
-        _ if process.pid == cx.tree.root_pid => root_has_ended(cx, ending == Ending::Exited(0)),
+        _ if is_root => root_has_ended(cx, ending == Ending::Exited(0)),
         // An uncontrolled parent may wait for its child without our knowing.
         Ending::Signalled(signal)
             if CRASHES.contains(&signal.into()) && (parent.is_some() || !relatives::has_escaped(cx)) =>
@@ -229,6 +234,20 @@ pub fn leave(cx: &mut Cx, ending: Ending, signature: u64) {
     cx.tree.processes.remove(own_slot());
     cx.tree.unsettled = Unsettled::Ending(process.pid, process.id);
     pass_on_for_good(cx);
+}
+
+/// After the first process, the last one ends the run. So the table must not hold any process that is dead already, or
+/// that the end of this one will kill.
+fn leave_only_survivors(cx: &mut Cx, is_root: bool) {
+    let own_id = cx.tree.processes[own_slot()].id;
+    await_effects(cx, |parent, _| is_root || parent == own_id);
+    for slot in cx.tree.processes.living().to_vec() {
+        let (process, signal) = (cx.tree.processes[slot], token().death_signal(slot));
+        if signal != 0 && slot != own_slot() && process.parent == own_id && process.state != State::Vacant {
+            syscall::kill(process.pid, signal);
+            await_effects(cx, |_, pid| pid == process.pid);
+        }
+    }
 }
 
 /// This process has waited for `pid`, and so knows if that has crashed.
@@ -299,10 +318,11 @@ pub(super) fn settle(cx: &mut Cx) -> bool {
     true
 }
 
-/// The kernel may signal the children of a process that has ended.
+/// The kernel may signal the children of a process that has ended, and the users of the descriptors that it had.
 fn after_end(cx: &mut Cx, id: u32) {
     cx.tree.ends += 1;
-    await_effects(cx, |parent, _| parent == id);
+    let may_be_any = cx.tree.has_kernel_signals;
+    await_effects(cx, |parent, _| may_be_any || parent == id);
 }
 
 /// This process has sent a signal to `target`, or with None perhaps to any process.

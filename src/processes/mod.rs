@@ -8,6 +8,7 @@
 
 mod affinity;
 pub mod futexes;
+pub mod kernel_signals;
 pub mod lifetime;
 pub mod log;
 pub mod relatives;
@@ -26,7 +27,6 @@ use unthread_engine::strategy::processes::ProcessOrder;
 use self::token::Token;
 use crate::cx::Cx;
 use crate::sched::hooks;
-
 use crate::sys::process_cell::ProcessCell;
 
 /// The memory that the processes share. Zeros are a valid value.
@@ -61,7 +61,8 @@ pub struct Table {
     work_left: u64,
     /// The run has ended. Any process that is left goes on in real time, and reports nothing.
     is_over: bool,
-
+    /// Whether some process has asked for [`kernel_signals`].
+    has_kernel_signals: bool,
     /// The virtual time of the latest step, and of the latest one that has notified every waiting process.
     stepped_at: u64,
     notified_at: u64,
@@ -80,7 +81,6 @@ pub struct Table {
 #[derive(Clone, Copy)]
 struct Member {
     shared: &'static Shared,
-
     segment: c_int,
     slot: Slot,
 }

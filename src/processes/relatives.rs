@@ -28,6 +28,8 @@ pub struct Shared {
     uncontrolled: ArrayVec<c_int, 64>,
     /// The hashes of the names that the run's sockets have, and whether another of its sockets has used each.
     socket_names: ArrayVec<(u64, bool), 128>,
+    /// The hashes of the objects of the run that are on their way through a socket.
+    passed: ArrayVec<u64, 256>,
 }
 
 pub fn has_had_children() -> bool {
@@ -97,6 +99,15 @@ pub fn scope(cx: &Cx) -> WaitScope {
     }
 }
 
+/// Who can end a wait on an object that any process could reach by its name.
+pub fn scope_of_named(cx: &Cx) -> WaitScope {
+    if config::settings().isolation && super::has_others(cx) {
+        scope(cx).max(WaitScope::Open)
+    } else {
+        WaitScope::Outside
+    }
+}
+
 /// Who can change the shared memory at `address`.
 pub fn scope_of_memory(cx: &Cx, address: usize) -> WaitScope {
     match () {
@@ -137,4 +148,19 @@ pub fn use_socket_name(cx: &mut Cx, name: u64) -> bool {
 
 pub fn is_socket_name_used(cx: &Cx, name: u64) -> bool {
     is_member() && cx.tree.relatives.socket_names.contains(&(name, true))
+}
+
+/// This process sends a descriptor for the object with this hash, which only the run can reach.
+pub fn note_passed(cx: &mut Cx, object: u64) {
+    let passed = &mut cx.tree.relatives.passed;
+    if passed.is_full() {
+        passed.remove(0);
+    }
+    passed.push(object);
+}
+
+/// Whether a process of the run has sent the object that this one has received.
+pub fn take_passed(cx: &mut Cx, object: u64) -> bool {
+    let passed = &mut cx.tree.relatives.passed;
+    passed.iter().position(|&known| known == object).map(|index| passed.remove(index)).is_some()
 }

@@ -26,7 +26,8 @@ pub fn of(pid: c_int) -> Status {
     match text.as_deref().and_then(state) {
         Some(b'Z' | b'X') => Status::Ended,
         Some(b'T') => Status::Stopped,
-        None if is_gone() => Status::Ended,
+        // The program may have used up its descriptors.
+        None if is_gone() || is_waitable(pid) => Status::Ended,
         _ => Status::Alive,
     }
 }
@@ -74,6 +75,20 @@ fn peek_at_children(kind: libc::idtype_t, pid: c_int, info: *mut c_int) -> bool 
 /// signal has arrived when it returns.
 pub fn has_children() -> bool {
     peek_at_children(libc::P_ALL, 0, core::ptr::null_mut())
+}
+
+/// The signal of which this process will die when its parent ends, or zero.
+pub fn fatal_death_signal() -> c_int {
+    use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    let (mut signal, mut action) = (0 as c_int, [0_usize; 4]);
+    // SAFETY: the kernel writes one number.
+    unsafe { raw_syscall!(libc::SYS_prctl, libc::PR_GET_PDEATHSIG, &raw mut signal) };
+    if !matches!(signal, SIGHUP | SIGINT | SIGKILL | SIGQUIT | SIGTERM | SIGUSR1 | SIGUSR2) {
+        return 0;
+    }
+    // SAFETY: the kernel writes its structure of four words, of which the first is the handler.
+    unsafe { raw_syscall!(libc::SYS_rt_sigaction, signal, 0, action.as_mut_ptr(), 8) };
+    if action[0] == libc::SIG_DFL { signal } else { 0 }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use unthread_engine::model::processes::{MOST_PROCESSES, Slot};
 
 use super::status::{self, Status};
 use crate::sched::hooks;
-use crate::sys::syscall::{self, failure, real_time, wait_on_futex, wake_futex};
+use crate::sys::syscall::{failure, real_time, wait_on_futex, wake_futex};
 
 const MILLISECOND: u64 = 1_000_000;
 /// How often a waiting process looks at a holder that has not passed the token on.
@@ -45,6 +45,8 @@ struct Waiter {
     /// A signal has come for it, or it has been continued.
     has_news: AtomicBool,
     is_stopped: AtomicBool,
+    /// Its [`status::fatal_death_signal`] at the latest ping.
+    death_signal: AtomicI32,
 }
 
 /// How a process has come by the token.
@@ -67,6 +69,7 @@ impl Token {
         waiter.is_pinged.store(0, SeqCst);
         waiter.has_news.store(false, SeqCst);
         waiter.is_stopped.store(false, SeqCst);
+        waiter.death_signal.store(0, SeqCst);
     }
 
     #[inline]
@@ -111,8 +114,8 @@ impl Token {
             }
             let is_pinged = waiter.is_pinged.load(SeqCst) != 0;
             if is_pinged {
-                // Any system call makes a signal act that was sent before the ping.
-                syscall::process_id();
+                // This is a system call, which also makes any signal act that was sent before the ping.
+                waiter.death_signal.store(status::fatal_death_signal(), SeqCst);
             }
             let has_news = waiter.is_stopped.swap(false, SeqCst) || hooks::is_set(hooks::SIGNAL);
             if has_news && !waiter.has_news.swap(true, SeqCst) {
@@ -182,6 +185,10 @@ impl Token {
                 return status;
             }
         }
+    }
+
+    pub fn death_signal(&self, slot: Slot) -> c_int {
+        self.waiters[slot.index()].death_signal.load(SeqCst)
     }
 
     pub fn mark_stopped(&self, slot: Slot) {

@@ -86,9 +86,12 @@ pub fn send(cx: &mut Cx, call: &Call, target: Option<ThreadId>, info: Info) -> R
     if !(0..=LAST).contains(&info.number) {
         return Err(EINVAL);
     }
-    // Nobody else can tell when a thread signals itself.
+    // Nobody else can tell when a thread signals itself, unless that stops the process.
     if target != Some(me()) {
         announce(cx, call, OpKind::Kill, info.number);
+    } else if processes::is_contended() && info.number != 0 && deliver::STOPS & bit(info.number) != 0 {
+        turns::point(cx, Step::new(op(OpKind::Kill, 0).with(info.number as u64), 0));
+        deliver::deliver_arrivals(cx);
     }
     time::spend(cx, if call.is_trapped() { 0 } else { COST });
     if info.number == 0 || target.is_some_and(|id| cx.model.threads[id].finished) {

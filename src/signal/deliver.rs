@@ -25,7 +25,7 @@ pub const CRASHES: [(c_int, &str); 7] = [
     (libc::SIGSYS, "SIGSYS"),
 ];
 
-const STOPS: u64 = bit(libc::SIGSTOP) | bit(libc::SIGTSTP) | bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
+pub(super) const STOPS: u64 = bit(libc::SIGSTOP) | bit(libc::SIGTSTP) | bit(libc::SIGTTIN) | bit(libc::SIGTTOU);
 
 /// Runs the running thread's handlers for all that it does not block. If any ran, says whether a call is to restart.
 pub fn deliver(cx: &mut Cx) -> Option<bool> {
