@@ -22,10 +22,8 @@ done
 wait
 [ "$(sqlite3 bank.db 'SELECT balance FROM account')" = 2 ]"#;
 
-/// The schedules that the corrected forms pass. `UNTHREAD_ITER` asks for more.
-fn schedules() -> u64 {
-    std::env::var("UNTHREAD_ITER").map_or(40, |count| count.parse().expect("a number of schedules"))
-}
+/// How many schedules the corrected forms pass. Each starts up to ten programs.
+const SCHEDULES: u64 = 40;
 
 /// Finds a failure of a command, and repeats it from its seed.
 fn assert_fails_by_seed(folder: &TempDir, words: &[&str]) {
@@ -44,7 +42,7 @@ fn a_missing_dependency_fails_a_parallel_make() {
     fs::write(folder.path().join("Makefile"), MAKEFILE).unwrap();
     // The flags of the make that runs these tests would reach this one.
     let make = ["env", "-u", "MAKEFLAGS", "make", "-j4"];
-    fuzz(make[0], schedules()).args(&make[1..]).arg("FIXED=1").dir(&folder).passes();
+    fuzz(make[0], SCHEDULES).args(&make[1..]).arg("FIXED=1").dir(&folder).passes();
     assert_fails_by_seed(&folder, &make);
 }
 
@@ -53,7 +51,7 @@ fn two_sqlite_shells_lose_an_update_without_a_transaction() {
     let folder = scratch();
     let create = "CREATE TABLE account(balance); INSERT INTO account VALUES (0)";
     command("sqlite3").args(["bank.db", create]).dir(&folder).output().assert_status(0);
-    fuzz("sh", schedules()).args(["-c", DEPOSITS, "sh", "BEGIN IMMEDIATE;", "COMMIT"]).dir(&folder).passes();
+    fuzz("sh", SCHEDULES).args(["-c", DEPOSITS, "sh", "BEGIN IMMEDIATE;", "COMMIT"]).dir(&folder).passes();
     assert_fails_by_seed(&folder, &["sh", "-c", DEPOSITS]);
 }
 

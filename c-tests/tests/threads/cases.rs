@@ -27,7 +27,9 @@ fn each_bug_is_found_and_replays() {
 fn each_fix_passes() {
     each(&synchronisation_bugs(), |(file, _)| {
         let fixed = Program::new(file).define("FIXED").build();
-        assert_eq!(fuzz(fixed, 10_000).passes()["schedules"], 10_000);
+        // A schedule that starts a process costs a hundred times as much.
+        let schedules = if file.contains("fork") { 1_000 } else { 10_000 };
+        assert_eq!(fuzz(fixed, schedules).passes()["schedules"], schedules);
     });
 }
 
