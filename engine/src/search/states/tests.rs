@@ -359,7 +359,7 @@ fn fingerprints_of_similar_states_differ() {
 #[test]
 fn a_table_keeps_its_words_as_it_grows() {
     // Crowding the hashes at either end makes searches long, and makes them wrap round.
-    for crowd in [|word: u64| word, |word| word >> 4, |word| !(word >> 4)] {
+    for crowd in [|word: u64| word, |word: u64| word >> 4, |word: u64| !(word >> 4)] {
         let (mut table, mut rng) = (store::WordTable::default(), SplitMix(1));
         let words: Vec<u64> = (1..4_000).map(|low| crowd(rng.below(1 << 32) << 32) >> 32 << 32 | low).collect();
         for &word in &words {
