@@ -8,12 +8,12 @@ use unthread_engine::model::ThreadId;
 use super::{exit, thread};
 use crate::cx::Cx;
 use crate::io::{self, emulated, kernel};
-use crate::race;
 use crate::sched::{me, step, task, virtual_inputs};
 use crate::sync::futex;
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::{check, failure};
 use crate::sys::syscalls::Arg;
+use crate::{processes, race};
 
 /// The call with the process's id in place of each thread id that the kernel does not know.
 #[inline]
@@ -58,7 +58,9 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
             0
         }
         libc::SYS_sched_getaffinity => {
-            virtual_inputs::get_affinity(cx, thread()?, call.int(1) as usize, call.pointer(2))
+            // The kernel's answer for another process of the run would be the one processor that they are all kept on.
+            let thread = thread().or_else(|| processes::name_of(cx, call.int(0)).map(|_| me()))?;
+            virtual_inputs::get_affinity(cx, thread, call.int(1) as usize, call.pointer(2))
         }
         libc::SYS_sched_setaffinity => {
             status(virtual_inputs::set_affinity(cx, thread()?, call.pointer::<u8>(2).bytes(call.int(1) as usize)))

@@ -304,6 +304,10 @@ impl Campaign {
         if found_nothing && flags & fact::OUTLASTED_SLACK != 0 && self.target.settings.slack != ANY_SLACK {
             verdict.lines.push("some waits were too long to end early; `--slack any` tries that too".into());
         }
+        if outcomes.is_some() && flags & fact::PROCESS_CHOSEN != 0 {
+            let line = "stdio's writes to stdout are no steps of a process, so the output may have other orders too";
+            verdict.lines.push(line.into());
+        }
         if flags & (fact::PROBED | fact::UNPROBED_CODE) != 0 {
             let Coverage { probed, left_alone } = state.coverage;
             let is_whole = flags & fact::UNPROBED_CODE == 0;
@@ -340,6 +344,7 @@ impl Campaign {
             interrupted,
             instrumented: flags & fact::INSTRUMENTED != 0,
             outside_input: flags & fact::OUTSIDE_INPUT != 0,
+            is_single_threaded: state.threads < 2,
             warnings: state.warnings,
             failures: state.failures,
             outcomes,

@@ -48,6 +48,9 @@ pub struct Summary {
     pub interrupted: bool,
     pub instrumented: bool,
     pub outside_input: bool,
+    /// Whether no process had a second thread.
+    #[serde(skip)]
+    pub is_single_threaded: bool,
     #[serde(flatten)]
     pub extra: Map<String, Value>,
     pub warnings: Vec<String>,
@@ -146,6 +149,7 @@ impl Summary {
             interrupted: false,
             instrumented: false,
             outside_input: false,
+            is_single_threaded: false,
             extra: Map::new(),
             warnings: Vec::new(),
             failures: Vec::new(),
@@ -205,7 +209,7 @@ impl Summary {
         let remarks = [
             (self.outside_input, "some runs had outside input, which no seed or schedule fixes"),
             (
-                passed_unmodified && !used_probes,
+                passed_unmodified && !used_probes && !self.is_single_threaded,
                 "threads switched only at calls; a build with `unthread cc` also switches at memory accesses",
             ),
             (
