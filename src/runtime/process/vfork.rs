@@ -78,7 +78,7 @@ impl Buffer {
     fn written(self, cx: &Cx) -> Vec<Range<usize>> {
         let stack = task::running_stack();
         let frames_end = if stack.contains(&self.stack) { stack.end } else { usize::MAX }.min(self.stack + FRAMES);
-        let mut written = Vec::from([self.stack..frames_end]);
+        let mut written = Vec::from_iter(core::iter::once(self.stack..frames_end));
         // The parent lacks what has been mapped since, and the allocator's variables may point there.
         if mappings::changes(cx) == self.mapping_changes {
             let ours = [ALL, modules::own_data(), Descriptor::running().area(), self.stack - FRAMES * 8..frames_end];
