@@ -178,6 +178,16 @@ fn a_failure_that_an_outside_process_may_have_caused_is_not_reported() {
 }
 
 #[test]
+fn a_file_keeps_the_time_that_a_package_gave_it() {
+    let folder = scratch();
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - 3 * 86_400;
+    let file = File::create(folder.path().join("installed")).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+    let isolated = run("stat", 1).options(["--isolation"]).args(["-c", "%Y", "installed"]).dir(&folder);
+    isolated.output().assert_stdout(&format!("{seconds}\n"));
+}
+
+#[test]
 fn a_child_that_cannot_be_controlled_does_not_start() {
     let text = "#include <stdio.h>\nint main(void) { return !fopen(\"made\", \"w\"); }";
     let child = Program::from_text("writes.c", text).flags(["-static"]).build();
