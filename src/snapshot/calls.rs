@@ -66,12 +66,16 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is
             capture_all(cx, fd, [iovec { iov_base: args[1] as *mut _, iov_len: args[2] }].into_iter())
         }
         SYS_writev if matches!(fd, 1 | 2) => capture_all(cx, fd, vectors(args[1], args[2])),
+        // Both are pipes under every runner, so the call fails.
+        SYS_lseek if matches!(fd, 1 | 2) => Verdict::Harmless,
         SYS_fstat | SYS_fcntl | SYS_ioctl | SYS_close if is_hidden() => Verdict::Answered(failure(EBADF)),
         SYS_brk if is_prefix => Verdict::Harmless,
         // The worker starts again if the child has a choice, or outlives the prefix.
         SYS_clone | SYS_wait4 if is_prefix && worker.options.is_late && undo.prefix.allows_children() => {
             Verdict::Harmless
         }
+        // A run that has a child is made in a fork.
+        SYS_wait4 if !is_prefix && args[2] as c_int & !WNOHANG == 0 => Verdict::Answered(failure(ECHILD)),
         SYS_brk if args[0] == 0 || args[0] >= undo.first_heap_end() || worker.pages.tracks(args[0]) => {
             Verdict::Answered(program_break::answer(&mut cx.undo, args[0]) as isize)
         }

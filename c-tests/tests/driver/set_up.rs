@@ -16,6 +16,25 @@ fn a_child_or_sigchld_before_the_first_thread_leaves_the_worker_alive() {
 }
 
 #[test]
+fn asking_for_the_position_of_the_output_or_for_children_needs_no_fork() {
+    let text = "#include <assert.h>
+        #include <errno.h>
+        #include <pthread.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static void *ask(void *unused) {
+            assert(lseek(1, 0, SEEK_CUR) == -1 && errno == ESPIPE);
+            assert(waitpid(-1, NULL, WNOHANG) == -1 && errno == ECHILD);
+            return unused;
+        }
+        int main(void) {
+            pthread_t other;
+            return pthread_create(&other, NULL, ask, NULL) || pthread_join(other, NULL);
+        }";
+    assert_eq!(fuzz(Program::from_text("tell.c", text).build(), 20).passes()["runner"], "snapshot");
+}
+
+#[test]
 fn a_limit_on_the_size_of_files_is_kept() {
     let limited = |blocks: u64, arguments: &str| {
         let (unthread, program) = (bin("unthread"), behaviours());

@@ -37,6 +37,8 @@ const FEWEST_SCHEDULES: u64 = 1_000;
 const STALE_FACTOR: u64 = 20;
 /// A run may take so many times as long as the test does natively, since one processor runs all threads, with probes.
 const SLOWDOWN: u32 = 10;
+/// And so many times as long as the first run, which switches only at calls: a step costs that much more than an atomic.
+const SLOWDOWN_OF_FINER_LEVELS: u32 = 40;
 
 /// What a test needs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,6 +223,9 @@ impl<'a> TestSearch<'a> {
         if self.stage == Stage::RepeatTimeout {
             let how = if self.timeout > self.options.timeout { "with more time" } else { "without other tests" };
             self.warnings.push(format!("its first run timed out, and passed when it was repeated {how}"));
+        }
+        if self.options.may_extend_timeout {
+            self.timeout = self.timeout.max(self.run_time * SLOWDOWN_OF_FINER_LEVELS);
         }
         match has_choices {
             true => (self.stage, self.result.result) = (Stage::Search, TestOutcome::Passed),
