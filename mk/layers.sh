@@ -34,7 +34,7 @@ layers() {
 }
 
 layers src cx sys snapshot sched processes isolation race signal io sync monitor patch runtime abi allocator
-layers rewriter/src image unwind module probe instruction function redirect copy patcher
+layers rewriter/src image unwind module probe instruction cost function redirect copy patcher
 layers engine/src model memory format strategy job search server
 layers unthread-fuzz/src files logic seed_file symbols terminal home compile launch explain shard summary events trace \
     campaign search suite commands

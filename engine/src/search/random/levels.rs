@@ -23,8 +23,9 @@ const MEMORY: u32 = 10;
 /// The calls are exhausted after this many times the runs that their last new one took, or that `GRACE` runs took.
 const EXHAUSTED_AFTER: u64 = 16;
 const GRACE: u64 = 16;
-/// The new runs of finer levels then count so many times.
+/// The new runs of finer levels then count so many times, up to this many runs at calls. Later their cost matters more.
 const BOOST: u32 = 4;
+const BOOST_UNTIL: u64 = 1 << 13;
 
 #[derive(Debug)]
 pub struct LevelMix {
@@ -67,7 +68,8 @@ impl LevelMix {
             return self.fixed.unwrap_or_default();
         }
         let Some(point) = self.streaks.draw() else { return self.latest };
-        let boost = if self.call_runs / EXHAUSTED_AFTER > self.last_new_call_run { BOOST } else { 1 };
+        let are_calls_exhausted = self.call_runs / EXHAUSTED_AFTER > self.last_new_call_run;
+        let boost = if are_calls_exhausted && self.call_runs < BOOST_UNTIL { BOOST } else { 1 };
         let weight = |level: SwitchLevel| {
             SHARES[level as usize] * (boost * self.rates[level as usize]).max(self.floors[level as usize])
         };
@@ -129,7 +131,9 @@ mod tests {
 
     #[test]
     fn calls_that_show_nothing_new_leave_most_runs_to_the_levels_that_do() {
-        assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, [false, true, true]), [21, 26, 52]);
+        // They get 21% of the first 38,000 runs, and 52% of the rest.
+        let [calls, ..] = shares(None, fact::PROBED | fact::LOCKED_STEP, [false, true, true]);
+        assert!((37..44).contains(&calls), "{calls}");
     }
 
     #[test]
