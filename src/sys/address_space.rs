@@ -31,6 +31,7 @@ pub const CHANNEL_JOB: usize = CHANNEL_HEADER + GIB + SKEW;
 pub const CHANNEL_SLOT: usize = CHANNEL_JOB + GIB + SKEW;
 pub const CHANNEL_PROCESS_LOG: usize = CHANNEL_SLOT + 16 * GIB + SKEW;
 pub const PROCESS_TABLE: usize = CHANNEL_SLOT + 24 * GIB + SKEW;
+pub const CLONE_STACK: usize = CHANNEL_SLOT + 28 * GIB + SKEW;
 pub const ISOLATION_STATE: usize = CHANNEL_SLOT + 32 * GIB + SKEW;
 pub const STDOUT_BUFFER: usize = CHANNEL_SLOT + 64 * GIB + SKEW;
 pub const SET_ASIDE: Range<usize> = STDOUT_BUFFER + GIB + SKEW..STDOUT_BUFFER + 65 * GIB + SKEW;

@@ -3,6 +3,8 @@
 use alloc::string::String;
 use core::ffi::{CStr, c_char};
 
+use super::process_cell::ProcessCell;
+
 unsafe extern "C" {
     static environ: *mut *const c_char;
     static __libc_stack_end: *mut usize;
@@ -40,10 +42,10 @@ pub fn text(name: &str) -> Option<String> {
 /// Keeps a variable from the program and its children. The array keeps its length, as some look past it for the auxiliary vector.
 pub fn hide(name: &str) {
     /// Writable like the kernel's strings: bash cuts each at its `=` for a moment.
-    static mut PLACEHOLDER: [u8; 17] = *b"UNTHREAD_HIDDEN=\0";
+    static PLACEHOLDER: ProcessCell<[u8; 17]> = ProcessCell::new(*b"UNTHREAD_HIDDEN=\0");
 
     for (slot, _) in entries().filter(|(_, entry)| value_in(entry, name).is_some()) {
         // SAFETY: the slot is in the environment's array, and the string is static.
-        unsafe { *slot = (&raw const PLACEHOLDER).cast() };
+        unsafe { *slot = PLACEHOLDER.as_ptr().cast() };
     }
 }

@@ -12,6 +12,7 @@ use crate::processes::{lifetime, relatives};
 use crate::runtime::{aio, start};
 use crate::sched::{config, end, stack, unwind};
 use crate::sync::robust;
+use crate::sys::address_space::{self, CLONE_STACK, READ_WRITE};
 use crate::sys::arch::SignalContext;
 use crate::sys::call::{Call, Origin};
 use crate::sys::dispatch;
@@ -60,6 +61,23 @@ pub fn start() {
     }
 }
 
+/// A stack to replace the one that glibc's `clone` was given. That may have only two pages, as in GoogleTest's death tests,
+/// and the library and the frames of its signals need more.
+fn larger_stack(call_site: usize, given: usize) -> Option<usize> {
+    /// The system call is within so many bytes of the function's start.
+    const WRAPPER_BYTES: usize = 128;
+    const STACK_BYTES: usize = 256 << 20;
+    /// glibc has pushed the child's routine and its argument.
+    type Pushed = [usize; 2];
+    if call_site.wrapping_sub(libc::clone as *const () as usize) >= WRAPPER_BYTES {
+        return None;
+    }
+    let top = address_space::map(CLONE_STACK, STACK_BYTES, READ_WRITE)? + STACK_BYTES - size_of::<Pushed>();
+    // SAFETY: glibc has just written the source, and the target is in the new mapping.
+    unsafe { (top as *mut Pushed).write((given as *const Pushed).read()) };
+    Some(top)
+}
+
 pub fn clone(cx: &mut Cx, call: &Call) -> isize {
     let mut args = match call.number {
         libc::SYS_fork => [libc::SIGCHLD as usize, 0, 0, 0, 0, 0],
@@ -103,7 +121,8 @@ pub fn clone(cx: &mut Cx, call: &Call) -> isize {
         vfork::start_child(buffer);
         if let (Origin::Trapped(context), 1..) = (call.origin, stack) {
             // SAFETY: the trapped call is under way, in this copy of the process too.
-            (unsafe { SignalContext::at(context) }).set_stack(stack);
+            let context = unsafe { SignalContext::at(context) };
+            context.set_stack(larger_stack(context.instruction(), stack).unwrap_or(stack));
         }
         if slot.is_some() {
             lifetime::take_first_step(cx);
