@@ -17,10 +17,14 @@ def figures() -> Iterator[Figure]:
         lambda: 1e6 / schedules_a_second([program], "--time", "2s"),
         lambda: 1e6 * timed([exec_loop, str(NATIVE_RUNS), program]).cpu_seconds / NATIVE_RUNS,
     )
-    yield Figure("a parent with two children", ours, "µs a schedule", "a native run", native, at_most=2)
+    yield Figure(
+        "a parent with two children", ours, "µs a schedule", "a native run", native, at_most=2
+    )
 
     def passing(seed: int) -> float:
-        return timed([UNTHREAD, "run", "--seed", f"{seed:032x}", "--", program, str(ROUNDS)]).cpu_seconds
+        return timed(
+            [UNTHREAD, "run", "--seed", f"{seed:032x}", "--", program, str(ROUNDS)]
+        ).cpu_seconds
 
     ours, native = side_by_side(
         lambda: 1e6 * sum(map(passing, range(SEEDS))) / SEEDS / (2 * ROUNDS),
