@@ -6,7 +6,7 @@ SECTIONS {
         *(.text.*drop_in_place*job..Plan* .text.*serve..Server*Runner*3run* .text.*5serve6Server* .text.*5serve5begin*)
         *(.text.*restore_hot* .text.*6Worker11abandon_run*)
         *(.text.*x86_647context* .text.*x86_645entry* .text.memcpy .text.memset)
-        *(.text.*7runtime4pick12prepare_pick* .text.*5patch6wanted* .text.*7runtime5start14begin_choosing* .text.*5sched7channel4slot*)
+        *(.text.*7runtime4pick12prepare_pick* .text.*7runtime5start14begin_choosing* .text.*5sched7channel4slot*)
         *(.text.*8strategy6seeded* .text.*Sampler*Strategy* .text.*RawTable*6insert*)
         *(.text.*5sched4step* .text.*7runtime6thread* .text.*4sync5mutex* .text.unthread_frames)
         *(.text.*5model6thread* .text.*5model5table* .text.*5model4step* .text.*5model7threads*)

@@ -103,7 +103,7 @@ fn is_level_open() -> bool {
 }
 
 /// What the plan and the settings ask for.
-#[inline]
+#[inline(always)]
 fn wanted() -> Switching {
     let setting = config::settings().switch;
     let by_setting = || Switching { level: setting.unwrap_or_default(), ..Switching::default() };
