@@ -48,7 +48,7 @@ lint: $(LINTERS)/bin/mypy library
 	mk/layers.sh $(LIBRARY_DIR)/libunthread.so
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
-	$(CARGO) clippy -p unthread --features standalone --profile library-quick -- -D warnings
+	$(CARGO) clippy -p unthread --features standalone --profile $(LIBRARY_PROFILE) -- -D warnings
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
 	for directory in bench posixtestsuite suites unthread-fuzz/src/explain/debugger; do $(LINTERS)/bin/mypy --strict $$directory || exit; done

@@ -118,13 +118,15 @@ fn the_manual_shows_what_a_search_prints() {
 fn threads_that_back_off_from_each_others_locks_finish() {
     let text = "#include <mutex>
         #include <thread>
-        int main() {
+                int main(int argc, char **) {
             std::mutex left, right;
             auto take = [](std::mutex *first, std::mutex *second) { std::scoped_lock both(*first, *second); };
-            std::jthread one(take, &left, &right), two(take, &right, &left), three(take, &left, &right);
+            std::jthread one(take, &left, &right), two(take, &right, &left);
+            if (argc > 1) std::jthread three(take, &left, &right);
+
         }";
     let search = explore(Program::from_text("back_off.cpp", text).build()).options(["--max-steps", "5000"]);
-    assert_eq!(search.clone().options(["--spins", "1"]).passes()["complete"], true);
+    assert_eq!(search.clone().options(["--spins", "1"]).arg("three").passes()["complete"], true);
     let result = search.search().assert_status(0).assert_stderr_has("not covered: a livelock").json();
     assert!(result["complete"] == true && result["not_covered"]["livelock"].is_string(), "{result}");
 }

@@ -77,11 +77,15 @@ impl Buffer {
     /// The parts of the program's memory that this process may have written since the `vfork`.
     fn written(self, cx: &Cx) -> Vec<Range<usize>> {
         let stack = task::running_stack();
-        let frames_end = if stack.contains(&self.stack) { stack.end } else { usize::MAX }.min(self.stack + FRAMES);
+        let (data, thread_area) = (modules::own_data(), Descriptor::running().area());
+        // A stack that the program has made has no known end, and the library's state may lie just above it.
+        let ends = [stack.end, data.start, thread_area.start].into_iter().filter(|&end| end > self.stack);
+        let frames_end = ends.fold(self.stack + FRAMES, usize::min);
+
         let mut written = Vec::from_iter(core::iter::once(self.stack..frames_end));
         // The parent lacks what has been mapped since, and the allocator's variables may point there.
         if mappings::changes(cx) == self.mapping_changes {
-            let ours = [ALL, modules::own_data(), Descriptor::running().area(), self.stack - FRAMES * 8..frames_end];
+            let ours = [ALL, data, thread_area, self.stack - FRAMES * 8..frames_end];
             let is_programs =
                 |page: &Range<usize>| ours.iter().all(|own| own.end <= page.start || page.end <= own.start);
             let ranges = address_space::mappings().into_iter().flatten().filter(|mapping| {
