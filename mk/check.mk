@@ -25,7 +25,7 @@ posixtestsuite: all packages
 
 # Apart from `test`, because it builds the last commit all over again.
 test-cargo-install: all packages
-	$(C_TESTS) --test install cargo_install
+	$(CARGO) test --workspace --test install cargo_install
 
 test-glibc: all
 	mk/newer-glibc.sh
