@@ -341,9 +341,23 @@ fn top_up(cx: &mut Cx, call: &Call, mut done: usize) -> usize {
     done
 }
 
+/// A `read` of a pipe between processes, in one system call. None for any other call, and where [`try_pipe`] falls back too.
+fn try_reading_pipe(cx: &mut Cx, call: &Call) -> Option<isize> {
+    let is_pipe = cx.descriptors.known(call.int(0)).is_some_and(|description| matches!(description.kind, Kind::Pipe));
+    if !is_pipe || call.number != libc::SYS_read || !crate::processes::is_member() {
+        return None;
+    }
+    let parts = parts(call, 0);
+    let args = [call.args[0], parts.as_ptr() as usize, parts.len(), usize::MAX, 0, libc::RWF_NOWAIT as usize];
+    Some(kernel::call(cx, libc::SYS_preadv2, args)).filter(|&result| result != failure(libc::EOPNOTSUPP))
+}
+
 /// For a call that cannot block once `poll` says so.
 fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
     in_pieces(cx, call, events, false, |cx, call, _| {
+        if let Some(result) = try_reading_pipe(cx, call) {
+            return result;
+        }
         let (fd, kind) = (call.int(0), cx.descriptors.known(call.int(0)).map(|description| &description.kind));
         let returns_anyway = || match kind {
             _ if !probe::is_open_for_reading(fd) => true,
