@@ -82,16 +82,15 @@ fn try_socket(cx: &mut Cx, call: &Call, events: c_short, done: usize) -> isize {
     kernel::call(cx, number, [call.args[0], &raw mut message as usize, flags as usize, 0, 0, 0])
 }
 
+/// `preadv2` or `pwritev2`, at the descriptor's own offset.
+fn at_current_offset(cx: &mut Cx, number: libc::c_long, fd: c_int, parts: &Parts, flags: c_int) -> isize {
+    kernel::call(cx, number, [fd as usize, parts.as_ptr() as usize, parts.len(), usize::MAX, 0, flags as usize])
+}
+
 /// Writes what a pipe will take now, after the first `done` bytes.
 fn try_pipe(cx: &mut Cx, call: &Call, is_shared: bool, done: usize) -> isize {
     let (fd, mut parts) = (call.int(0), parts(call, done));
-    let write = |cx: &mut Cx, parts: &Parts, flags: c_int| {
-        kernel::call(
-            cx,
-            libc::SYS_pwritev2,
-            [fd as usize, parts.as_ptr() as usize, parts.len(), usize::MAX, 0, flags as usize],
-        )
-    };
+    let write = |cx: &mut Cx, parts: &Parts, flags: c_int| at_current_offset(cx, libc::SYS_pwritev2, fd, parts, flags);
     // FIFOs lack this, and so do pipes before Linux 6.4.
     let result = write(cx, &parts, libc::RWF_NOWAIT);
     if result != failure(libc::EOPNOTSUPP) {
@@ -344,12 +343,11 @@ fn top_up(cx: &mut Cx, call: &Call, mut done: usize) -> usize {
 /// A `read` of a pipe between processes, in one system call. None for any other call, and where [`try_pipe`] falls back too.
 fn try_reading_pipe(cx: &mut Cx, call: &Call) -> Option<isize> {
     let is_pipe = cx.descriptors.known(call.int(0)).is_some_and(|description| matches!(description.kind, Kind::Pipe));
-    if !is_pipe || call.number != libc::SYS_read || !crate::processes::is_member() {
+    if !is_pipe || call.number != libc::SYS_read || !processes::is_member() {
         return None;
     }
-    let parts = parts(call, 0);
-    let args = [call.args[0], parts.as_ptr() as usize, parts.len(), usize::MAX, 0, libc::RWF_NOWAIT as usize];
-    Some(kernel::call(cx, libc::SYS_preadv2, args)).filter(|&result| result != failure(libc::EOPNOTSUPP))
+    let result = at_current_offset(cx, libc::SYS_preadv2, call.int(0), &parts(call, 0), libc::RWF_NOWAIT);
+    (result != failure(libc::EOPNOTSUPP)).then_some(result)
 }
 
 /// For a call that cannot block once `poll` says so.
