@@ -7,7 +7,6 @@ use super::order;
 use super::vfork::{self, Buffer};
 use crate::cx::Cx;
 use crate::io::{self, kernel};
-
 use crate::processes::{lifetime, relatives};
 use crate::runtime::{aio, start};
 use crate::sched::{config, end, stack, unwind};
