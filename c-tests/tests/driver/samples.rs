@@ -68,16 +68,13 @@ fn a_committed_schedule_gives_the_same_run_in_any_build() {
 
 #[test]
 fn committed_schedules_of_several_processes_give_the_same_runs() {
-    let program = Program::new(sample("family.c")).build();
-    let judge = |pattern: &str| format!(r#"! "$0" $1 | grep -q "{pattern}""#);
-    // The first has a part for each process and no order between them; the second has that too.
-    for (name, pattern, argument) in [
-        ("family-in-turn.schedule", "babaab dcdccd yxyxxy", ""),
-        ("family-at-once.schedule", "cdc.* .*aba.* .*xyx", "x"),
-    ] {
-        let run = unthread(["run", "--schedule"]).options([sample(name)]).program("sh");
-        run.args(["-c", &judge(pattern)]).arg(&program).arg(argument).output().assert_status(1);
-    }
+    // This one has a part for each process and no order between them, so the calls of `sh` and `grep` do not matter.
+    let run = unthread(["run", "--schedule"]).options([sample("family-in-turn.schedule")]).program("sh");
+    let judged = run.args(["-c", r#"! "$0" | grep -q "babaab dcdccd yxyxxy""#]);
+    judged.arg(Program::new(sample("family.c")).build()).output().assert_status(1);
+
+    let run = unthread(["run", "--schedule"]).options([sample("siblings.schedule")]);
+    run.program(Program::new(sample("siblings.c")).build()).output().assert_status(1).assert_stdout("bcaddcab");
 }
 
 #[test]
