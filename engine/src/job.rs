@@ -30,12 +30,16 @@ pub enum Plan {
 }
 
 impl Plan {
-    /// The strategy for the process with this path; the first process has an empty one.
-    pub fn strategy<'plan>(&'plan self, process: &[u32]) -> Box<dyn Strategy + 'plan> {
+    /// The strategy for the process with this path; the first process has an empty one. See [`seeded::varied`] for
+    /// `variation`.
+    pub fn strategy<'plan>(&'plan self, process: &[u32], variation: u64) -> Box<dyn Strategy + 'plan> {
         match self {
-            Plan::Seed(seed) => seeded::strategy(*seed),
+            // What a guided search has learnt is about the first process.
+            Plan::Guided(plan) if process.is_empty() => plan.strategy(),
+            Plan::Seed(seed) | Plan::Guided(guided::Plan { seed, .. }) => {
+                seeded::strategy(seeded::varied(*seed, variation))
+            }
             Plan::Follow(plan) => plan.strategy(process),
-            Plan::Guided(plan) => plan.strategy(process),
             Plan::Explore(plan) => plan.strategy(process),
             Plan::States(_) => Box::new(crate::strategy::Unpreempted),
         }

@@ -1,5 +1,5 @@
-//! Common functions on files and mappings that are no scheduling points. They are exported only to save the trap, which costs
-//! more than most of the calls do.
+//! Common functions on files and mappings that are no scheduling points at the level of calls. They are exported only
+//! to save the trap, which costs more than most of the calls do.
 
 use libc::*;
 

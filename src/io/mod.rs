@@ -197,12 +197,17 @@ fn uses_standard_stream(cx: &mut Cx, call: &Call) -> bool {
     moves_data && table::find(cx, call.int(0)).is_some_and(|id| cx.descriptors[id].standard)
 }
 
+/// stdio's calls on a standard stream must be no steps. They depend on whether it is a terminal, and a replay's may be.
+pub fn is_standard_stream(cx: &Cx, fd: c_int) -> bool {
+    cx.descriptors.known(fd).map_or((0..=2).contains(&fd), |it| it.standard)
+}
+
 fn has_too_many_vectors(call: &Call) -> bool {
     matches!(call.describe().args[1], Arg::Vectors(_)) && call.args[2] > libc::UIO_MAXIOV as usize
 }
 
 /// The descriptor that a call is about, for the trace; addresses would differ between builds.
-fn descriptor_of(call: &Call) -> c_int {
+pub fn descriptor_of(call: &Call) -> c_int {
     match call.number {
         libc::SYS_poll | libc::SYS_ppoll if call.args[0] != 0 && call.args[1] != 0 => {
             call.pointer::<c_int>(0).read().max(0)

@@ -113,12 +113,12 @@ fn is_visible(cx: &Cx, call: &Call) -> bool {
     use libc::*;
     let row = call.describe();
     let has_path = row.path(&call.args).is_some();
-    // How stdio writes to a standard stream depends on whether that is a terminal, and a replay's may be.
-    let fd = call.int(0);
-    let is_standard =
-        row.args[0] == Arg::Fd && cx.descriptors.known(fd).map_or((0..=2).contains(&fd), |it| it.standard);
-    let is_for_itself =
-        matches!(call.number, SYS_prctl | SYS_prlimit64 | SYS_umask | SYS_lseek | SYS_set_robust_list | SYS_rseq);
+    let is_standard = row.args[0] == Arg::Fd && super::is_standard_stream(cx, call.int(0));
+    let is_for_itself = match call.number {
+        // What these two do depends on which relatives have ended by then.
+        SYS_prctl => !matches!(call.int(0), PR_SET_PDEATHSIG | PR_SET_CHILD_SUBREAPER),
+        number => matches!(number, SYS_prlimit64 | SYS_umask | SYS_lseek | SYS_set_robust_list | SYS_rseq),
+    };
     let acts = has_path
         || asks_for_relative(call.number)
         || row.args[0] == Arg::Fd

@@ -146,7 +146,7 @@ pub fn take_steps(cx: &mut Cx, Access { kind, address, size, .. }: Access) {
     cx.switching.has_stepped = true;
     match kind {
         Kind::Locked => {
-            channel::note(fact::LOCKED_STEP);
+            channel::note(fact::ATOMICS_DIFFER);
             point(cx, OpKind::Update);
         }
         Kind::Read => point(cx, OpKind::Read),

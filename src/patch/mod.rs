@@ -7,6 +7,7 @@ mod accesses;
 mod breakpoints;
 pub mod code;
 mod file;
+mod file_calls;
 pub mod forked;
 pub mod freed;
 mod hook;
@@ -204,6 +205,9 @@ pub fn spawned(cx: &mut Cx, routine: usize) {
 #[inline]
 pub fn before_call(cx: &mut Cx, call: &Call) {
     const PR_SET_MDWE: i32 = 65;
+    if cx.model.threads.alive() > 1 {
+        file_calls::point(cx, call);
+    }
     let is_executable = call.int(2) & libc::PROT_EXEC != 0;
     match call.number {
         libc::SYS_mmap if is_executable && call.int(3) & libc::MAP_ANONYMOUS != 0 => code::note_gap(),

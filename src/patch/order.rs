@@ -36,7 +36,7 @@ pub fn on_access(cx: &mut Cx, access: Access, countdown: Option<Countdown>) {
     }
     // This tells a search that runs which switch at atomics would differ from this one.
     if access.kind == Kind::Locked && cx.model.threads.alive() > 1 {
-        channel::note(fact::LOCKED_STEP);
+        channel::note(fact::ATOMICS_DIFFER);
     }
     let directions = [access.kind != Kind::Write, access.kind != Kind::Read];
     // To a trace that compares memory, the countdown of a muted probe would look like progress.

@@ -1,11 +1,12 @@
 //! Processes come into the table and leave it, and the run ends.
 
 use alloc::format;
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::option;
 use unthread_engine::format::ending::Ending;
+use unthread_engine::mix;
 use unthread_engine::model::processes::{MOST_PROCESSES, Slot, State, change};
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::model::{NEVER, OpKind};
@@ -51,6 +52,13 @@ fn set_pid(cx: &mut Cx, slot: Slot, pid: c_int) {
     token().register(slot, pid);
 }
 
+/// A hash of the path by which this program was executed.
+fn program() -> u64 {
+    // SAFETY: the kernel gives every program that path, terminated, at the end of its stack.
+    let path = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as _) };
+    path.to_bytes().iter().fold(0, |hash, &byte| mix(hash, byte.into()))
+}
+
 /// Makes the table, with this process as the first.
 fn found(cx: &mut Cx) -> Option<()> {
     let (shared, segment) = segment::create()?;
@@ -62,6 +70,7 @@ fn found(cx: &mut Cx) -> Option<()> {
     tree.has_kernel_signals = kernel_signals::ARE_WANTED.get();
     let slot = tree.processes.add(None)?;
     set_pid(cx, slot, process_id());
+    cx.tree.processes.execute(slot, program());
     log::new_program(cx);
     for _ in 0..relatives::CHILDREN.get() {
         let child = cx.tree.processes.add_past_child(slot);
@@ -170,6 +179,7 @@ pub fn join(cx: &mut Cx, Invitation { segment, slot, copy }: Invitation) {
     if cx.tree.is_over {
         channel::detach();
     }
+    relatives::VARIATION.set(cx.tree.processes.execute(slot, program()));
     cx.tree.processes[slot].has_lock_cycle = false;
     cx.tree.processes.release_parent(slot);
     // The new program has closed descriptors.

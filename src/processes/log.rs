@@ -1,8 +1,5 @@
 //! The log of the order of processes. It reads like the log of one process, with a process for each thread.
 
-use alloc::format;
-use alloc::string::String;
-
 use unthread_engine::format::channel::fact;
 use unthread_engine::job::Record;
 use unthread_engine::model::event::{ADDRESS_BITS, Event, Log, flag, tag, text};
@@ -16,7 +13,7 @@ use crate::sched::{backtrace, channel, config, me};
 use crate::sys::call::Call;
 use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
-use crate::sys::syscalls::{self, Arg};
+use crate::sys::syscalls;
 
 /// Shorter delays say nothing.
 const LEAST_DELAY: u64 = 20_000;
@@ -111,20 +108,12 @@ pub fn local_step(cx: &mut Cx) {
     cx.model.threads.log.push(Event::new(tag::PROCESS_STEP, 0, me(), [tree.order.steps, tree.log.last.into(), 0]));
 }
 
-/// Says which call this process's latest step is for, as in `unlink on "lock"`.
+/// Says which call this process's latest step is for.
 pub fn name_call(cx: &mut Cx, call: &Call) {
     if !super::is_member() || !core::mem::take(&mut cx.tree.log.awaits_name) {
         return;
     }
-    append(cx, |_, log, process| {
-        let (name, args) = (syscalls::name(call.number), call.describe().args);
-        let words = match call.describe().path(&call.args) {
-            Some(path) => format!("{name} on {:?}", String::from_utf8_lossy(path)),
-            None if args[0] == Arg::Fd => format!("{name} on descriptor {}", call.int(0)),
-            None => name,
-        };
-        log.push_text(text::CALL, process, words.as_bytes());
-    });
+    append(cx, |_, log, process| log.push_text(text::CALL, process, call.in_words().as_bytes()));
 }
 
 /// A schedule file takes its level from the logs, and a process with one thread has none of its own.

@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 
 use arrayvec::ArrayVec;
+use unthread_engine::mix;
 use unthread_engine::model::processes::WaitScope;
 
 use super::status::{self, Status};
@@ -16,7 +17,9 @@ const REAL_SLEEP_BUDGET: u64 = 3_000_000_000;
 
 /// How many children this program has had.
 pub static CHILDREN: ProcessCell<u32> = ProcessCell::new(0);
-/// Whether they have all been under control, in a table that is gone.
+/// What sets this process's random numbers apart from those of its relatives that run the same program.
+pub static VARIATION: ProcessCell<u64> = ProcessCell::new(0);
+/// Whether its children have all been under control, in a table that is gone.
 pub(super) static HAD_TABLE: ProcessCell<bool> = ProcessCell::new(false);
 static REAL_SLEEP_SPENT: ProcessCell<u64> = ProcessCell::new(0);
 
@@ -37,6 +40,7 @@ pub fn has_had_children() -> bool {
 }
 
 pub fn after_fork() {
+    VARIATION.set(mix(VARIATION.get(), u64::from(CHILDREN.get()) + 1));
     CHILDREN.set(0);
 }
 

@@ -16,12 +16,13 @@ use unthread_engine::strategy::Strategy;
 use super::{entropy, exit, fuzzers, handler, process, thread, worker};
 use crate::cx::Cx;
 use crate::monitor::{self, debugger, probes, states, watchdog};
+use crate::processes::relatives;
 use crate::sched::config::{self, Source};
 use crate::sched::{self, backtrace, channel, end, hooks, me, step, tick, time, unwind, upcalls, virtual_inputs};
 use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
-use crate::sys::{PAGE, arch, dispatch, glibc, main_stack, syscall};
+use crate::sys::{PAGE, arch, dispatch, glibc, main_stack, modules, syscall};
 use crate::{io, isolation, patch, race, signal, snapshot};
 
 #[unsafe(link_section = ".data.unthread_hot")]
@@ -42,6 +43,7 @@ pub fn prepare(cx: &mut Cx) {
         end::stop_at_start(Stop::Unsupported, Report::new(report));
     }
     main_stack::find();
+    modules::find_loader();
     backtrace::prepare();
     super::faults::start();
 
@@ -93,7 +95,7 @@ pub fn begin_choosing(cx: &mut Cx) {
     let strategy = match config::source() {
         Source::Job(job) => {
             states::begin_job(cx, job);
-            job.plan.strategy(config::process())
+            job.plan.strategy(config::process(), relatives::VARIATION.get())
         }
         Source::File(path) => fuzzers::entropy_strategy(entropy::from_file(path)),
         Source::Stdin => fuzzers::entropy_strategy(entropy::from_stdin()),

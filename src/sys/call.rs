@@ -1,16 +1,19 @@
 //! One system call of the program, with its arguments.
 
+use alloc::format;
+use alloc::string::String;
 use core::ffi::{c_int, c_long};
 
 use super::syscall::failure;
-use super::syscalls::{self, Syscall};
+use super::syscalls::{self, Arg, Syscall};
 use super::user::User;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// One of our exports: a scheduling point where the call is one, with or without syscall user dispatch.
     Symbol,
-    /// A `syscall` instruction, with the address of its signal context. It takes a step only to block or to wake.
+    /// A `syscall` instruction, with the address of its signal context. At the level of calls it takes a step only to
+    /// block or to wake.
     Trapped(usize),
 }
 
@@ -37,6 +40,16 @@ impl Call {
     #[inline]
     pub fn describe(&self) -> &'static Syscall {
         syscalls::describe(self.number, &self.args)
+    }
+
+    /// As in `unlink on "lock"`.
+    pub fn in_words(&self) -> String {
+        let (name, row) = (syscalls::name(self.number), self.describe());
+        match row.path(&self.args) {
+            Some(path) => format!("{name} on {:?}", String::from_utf8_lossy(path)),
+            None if row.args[0] == Arg::Fd => format!("{name} on descriptor {}", self.int(0)),
+            None => name,
+        }
     }
 
     #[inline]

@@ -11,6 +11,7 @@ use unthread_engine::format::report::Module;
 use unthread_engine::mix;
 
 use super::arch;
+use super::process_cell::ProcessCell;
 use super::user::User;
 
 /// Calls `visit` with each file and its program headers, the executable first.
@@ -36,6 +37,20 @@ pub fn extent(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> Range<usize> {
     let start = loaded.clone().map(|header| header.p_vaddr).min().unwrap_or(0);
     let end = loaded.map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0);
     info.dlpi_addr.wrapping_add(start) as usize..info.dlpi_addr.wrapping_add(end) as usize
+}
+
+/// The start and the end of the dynamic loader.
+static LOADER: ProcessCell<(usize, usize)> = ProcessCell::new((0, 0));
+
+pub fn find_loader() {
+    // SAFETY: the name is terminated.
+    let function = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"_dl_allocate_tls".as_ptr()) };
+    LOADER.set(containing(function as usize).map_or((0, 0), |range| (range.start, range.end)));
+}
+
+pub fn is_loader(address: usize) -> bool {
+    let (start, end) = LOADER.get();
+    (start..end).contains(&address)
 }
 
 pub fn is_own_code(address: usize) -> bool {

@@ -82,3 +82,23 @@ fn a_schedule_replays_in_a_background_job() {
     let replay = shell(&format!("{} & wait $!", failure.text("replay"))).dir(&failure.output.directory);
     replay.output().assert_status(134);
 }
+
+#[test]
+fn processes_of_one_program_schedule_their_threads_independently() {
+    for mode in ["fork", "exec"] {
+        let winners = fuzz(built("cases/processes/own_schedules.c"), 150).arg(mode).outcomes();
+        let differ = |first, second| winners.iter().any(|it| it.as_bytes()[first] != it.as_bytes()[second]);
+        assert!(differ(0, 1) && differ(0, 2) && differ(1, 2), "{mode}: {winners:?}");
+    }
+}
+
+#[test]
+fn a_shell_changes_no_schedule_of_a_program_or_its_children() {
+    let program = built("cases/processes/own_schedules.c");
+    for number in 0..8 {
+        let seed = format!("5eeded090000{number:018x}00");
+        let alone = unthread(["run", "--seed", &seed]).program(&program).output();
+        let in_shell = unthread(["run", "--seed", &seed]).program("sh").args(["-c", r#""$0"; :"#]).arg(&program);
+        in_shell.output().assert_status(0).assert_stdout(&alone.stdout);
+    }
+}

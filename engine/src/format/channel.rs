@@ -82,8 +82,8 @@ pub mod fact {
     pub const ISOLATION_FAILED: u32 = 1 << 22;
     /// The program's code has probes, with which a run can switch at atomics and accesses.
     pub const PROBED: u32 = 1 << 24;
-    /// A locked instruction was a step.
-    pub const LOCKED_STEP: u32 = 1 << 25;
+    /// Threads have run a locked instruction or a call on a file, which are steps from the level of atomics on.
+    pub const ATOMICS_DIFFER: u32 = 1 << 25;
     /// The program marks its own steps through `unthread.h`, and the code between them counts as atomic.
     pub const MARKS_STEPS: u32 = 1 << 26;
     /// Some of the program's code may have run without probes.

@@ -108,6 +108,9 @@ pub struct Process {
     pub parent: u32,
     /// The [`ThreadPath::name`] of its place in the tree of creation.
     pub name: u64,
+    /// A hash of the program that it runs, and which of the simultaneous instances of that program it belongs to.
+    program: u64,
+    instance: u64,
     path: [u32; PATH_DEPTH],
     children: u32,
     /// When it became a candidate, and when it last got a reason to be one. Only the second is the same in a replay,
@@ -186,6 +189,7 @@ impl Processes {
             let parent = &mut self[parent];
             parent.children += 1;
             (process.parent, process.path) = (parent.id, parent.path);
+            (process.program, process.instance) = (parent.program, parent.instance);
             process.name = crate::mix(parent.name, parent.children.into());
             process.path.iter_mut().filter(|ordinal| **ordinal == 0).take(1).for_each(|last| *last = parent.children);
         }
@@ -194,6 +198,17 @@ impl Processes {
         self.count += 1;
         self.make_ready(slot);
         Some(slot)
+    }
+
+    /// The process begins to run `program`. Gives the lowest number that no other living instance of the program has.
+    pub fn execute(&mut self, slot: Slot, program: u64) -> u64 {
+        let others = || self.living().iter().filter(|&&other| other != slot).map(|&other| &self[other]);
+        let mut instance = 0;
+        while others().any(|other| (other.program, other.instance) == (program, instance)) {
+            instance += 1;
+        }
+        (self[slot].program, self[slot].instance) = (program, instance);
+        instance
     }
 
     /// Counts a child that has ended before there was this table, and gives its id.

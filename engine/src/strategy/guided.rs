@@ -16,7 +16,7 @@ pub use notes::{Note, Use, Watch};
 use serde::{Deserialize, Serialize};
 pub use surw::{Pace, Selection, Share};
 
-use super::seeded::{self, Guide, Parking, Recipe, Sampler, Unguided};
+use super::seeded::{Guide, Parking, Recipe, Sampler, Unguided};
 use super::{OrHalt, Strategy};
 use crate::format::facts::Feedback;
 use crate::format::seed::Seed;
@@ -40,10 +40,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// What a search has learnt is about the first process; any other gets the plain seed.
-    pub fn strategy<'plan>(&'plan self, process: &[u32]) -> Box<dyn Strategy + 'plan> {
+    pub fn strategy<'plan>(&'plan self) -> Box<dyn Strategy + 'plan> {
         match &self.steering {
-            _ if !process.is_empty() => seeded::strategy(self.seed),
             Steering::Nothing => self.guided_by(Unguided),
             Steering::Constraints(constraints) => self.guided_by(constraints::Unmet::new(constraints)),
             Steering::Surw(selection) => self.guided_by(surw::Surw::new(selection)),

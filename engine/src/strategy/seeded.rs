@@ -22,7 +22,7 @@ use alloc::boxed::Box;
 
 pub use injector::{FaultSite, FaultSummary, Injector};
 pub(crate) use parking::Parking;
-pub use recipe::{Family, Recipe, Scale, at_level, level_of};
+pub use recipe::{Family, Recipe, Scale, at_level, level_of, varied};
 pub(crate) use rng::{Probability, Rng};
 pub(crate) use sampler::{Guide, Sampler, Unguided};
 pub use stall::StallTarget;

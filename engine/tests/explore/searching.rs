@@ -89,7 +89,7 @@ pub fn search(program: &Program, setup: Setup) -> Searched {
                 }
                 searched.runs[worker] += 1;
                 let mut counts = false;
-                let outcome = run(program, &mut *job.plan.strategy(&[]), |facts, events| {
+                let outcome = run(program, &mut *job.plan.strategy(&[], 0), |facts, events| {
                     search.digest(job, &Run { facts, events, stdout: &[], stderr: &[] });
                     let is_dropped = matches!(facts.ending, Ending::Stopped(Stop::Redundant | Stop::Discarded));
                     counts = !is_dropped && !search.disowns();

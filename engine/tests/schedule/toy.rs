@@ -40,7 +40,7 @@ pub fn programs() -> impl Strategy<Value = Program> {
 pub fn run(program: &Program, plan: &Plan) -> Result<Schedule, Box<Halt>> {
     let mut model = Model::new(&Settings::default());
     model.threads.log = Log::new(vec![Event::default(); 400].leak(), true);
-    let mut strategy = plan.strategy(&[]);
+    let mut strategy = plan.strategy(&[], 0);
     strategy.begin(&mut model.threads);
     let mut scripts = vec![program[0].iter()];
     let mut me = ThreadId::MAIN;

@@ -25,9 +25,7 @@ pub static FAILS_ALLOCATIONS: ProcessCell<bool> = ProcessCell::new(false);
 /// The start and the end of some code.
 type Extent = ProcessCell<(usize, usize)>;
 
-/// The loader gets no faults: it also works for us, and mostly ends the process at an error.
-static LOADER: Extent = Extent::new((0, 0));
-/// Nor does the function that registers a destructor of a thread-local variable, which can only abort.
+/// The function that registers a destructor of a thread-local variable gets no faults, since it can only abort.
 static THREAD_ATEXIT: Extent = Extent::new((0, 0));
 static LIBC: Extent = Extent::new((0, 0));
 
@@ -41,11 +39,9 @@ pub fn start() {
     if !enabled.any() {
         return;
     }
-    // SAFETY: the names are terminated.
-    let [in_loader, thread_atexit] = [c"_dl_allocate_tls", c"__cxa_thread_atexit_impl"]
-        .map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
+    // SAFETY: the name is terminated.
+    let thread_atexit = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__cxa_thread_atexit_impl".as_ptr()) };
     let extents = [
-        (&LOADER, modules::containing(in_loader as usize)),
         (&THREAD_ATEXIT, function_at(thread_atexit)),
         (&LIBC, modules::containing(crate::sys::glibc::version().as_ptr() as usize)),
     ];
@@ -76,7 +72,8 @@ fn function_at(start: *const c_void) -> Option<Range<usize>> {
 /// Whether the running call fails. If so, the report says that `call` had this `outcome`.
 fn fails(cx: &mut Cx, kind: ChoiceKind, call: &str, outcome: &str) -> bool {
     let caller = entry().return_address;
-    let is_exempt = is_in(&LOADER, caller) || is_in(&THREAD_ATEXIT, caller) || snapshot::is_between_runs();
+    // The loader also works for us, and mostly ends the process at an error.
+    let is_exempt = modules::is_loader(caller) || is_in(&THREAD_ATEXIT, caller) || snapshot::is_between_runs();
     !is_exempt && faults::ask(cx, kind, 1).map(|_| faults::record(cx, kind, call, outcome)).is_some()
 }
 
@@ -130,6 +127,7 @@ fn makes_descriptor(call: &Call) -> bool {
 
 /// Whether libc has called its own `mmap`. When `malloc` does so depends on the runner, and `malloc` fails by itself.
 fn is_for_libc(call: &Call) -> bool {
-    let is_glibc = |&address: &u64| is_in(&LIBC, address as usize) || is_in(&LOADER, address as usize);
-    call.is_trapped() && (is_in(&LOADER, entry().return_address) || backtrace::above(&entry(), 2).iter().all(is_glibc))
+    let is_glibc = |&address: &u64| is_in(&LIBC, address as usize) || modules::is_loader(address as usize);
+    call.is_trapped()
+        && (modules::is_loader(entry().return_address) || backtrace::above(&entry(), 2).iter().all(is_glibc))
 }

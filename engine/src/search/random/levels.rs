@@ -63,7 +63,7 @@ impl LevelMix {
 
     #[inline]
     pub fn next(&mut self) -> SwitchLevel {
-        let has_finer_level = self.facts & (fact::PROBED | fact::LOCKED_STEP) != 0;
+        let has_finer_level = self.facts & (fact::PROBED | fact::ATOMICS_DIFFER) != 0;
         if self.fixed.is_some() || !has_finer_level || self.facts & fact::MARKS_STEPS != 0 {
             return self.fixed.unwrap_or_default();
         }
@@ -74,8 +74,8 @@ impl LevelMix {
             SHARES[level as usize] * (boost * self.rates[level as usize]).max(self.floors[level as usize])
         };
         let calls = SHARES[SwitchLevel::Calls as usize] * FULL;
-        // Without a locked instruction, that level would only repeat the calls.
-        let atomics = if self.facts & fact::LOCKED_STEP != 0 { weight(SwitchLevel::Atomics) } else { 0 };
+        // That level may only repeat the calls.
+        let atomics = if self.facts & fact::ATOMICS_DIFFER != 0 { weight(SwitchLevel::Atomics) } else { 0 };
         // An instrumented program has only the locked instructions of its uninstrumented code.
         let total = calls + atomics + if self.facts & fact::PROBED != 0 { weight(SwitchLevel::Accesses) } else { 0 };
         self.latest = match ((u64::from(!point) * u64::from(total)) >> 32) as u32 {
@@ -123,16 +123,16 @@ mod tests {
 
     #[test]
     fn calls_keep_more_than_half_and_finer_levels_get_what_they_can_use() {
-        assert_eq!(shares(None, fact::PROBED | fact::LOCKED_STEP, [true; 3]), [52, 16, 32]);
+        assert_eq!(shares(None, fact::PROBED | fact::ATOMICS_DIFFER, [true; 3]), [52, 16, 32]);
         assert_eq!(shares(None, fact::PROBED, [true; 3]), [62, 0, 38]);
-        assert_eq!(shares(None, fact::INSTRUMENTED | fact::LOCKED_STEP, [true; 3]), [76, 24, 0]);
+        assert_eq!(shares(None, fact::INSTRUMENTED | fact::ATOMICS_DIFFER, [true; 3]), [76, 24, 0]);
         assert!(shares(None, fact::PROBED, [false; 3])[2] < 16);
     }
 
     #[test]
     fn calls_that_show_nothing_new_leave_most_runs_to_the_levels_that_do() {
         // They get 21% of the first 38,000 runs, and 52% of the rest.
-        let [calls, ..] = shares(None, fact::PROBED | fact::LOCKED_STEP, [false, true, true]);
+        let [calls, ..] = shares(None, fact::PROBED | fact::ATOMICS_DIFFER, [false, true, true]);
         assert!((37..44).contains(&calls), "{calls}");
     }
 

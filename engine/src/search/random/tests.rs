@@ -159,7 +159,7 @@ fn a_polling_loop_does_not_make_runs_ever_longer() {
 fn a_search_of_all_levels_makes_the_runs_of_a_search_at_calls() {
     let (program, spec) = (two_writers(), spec(StrategyName::Auto, 1));
     let at_calls = |spec| {
-        let runs = runs_with(spec, &program, fact::PROBED | fact::LOCKED_STEP).take(400);
+        let runs = runs_with(spec, &program, fact::PROBED | fact::ATOMICS_DIFFER).take(400);
         Vec::from_iter(
             runs.filter(|(plan, _)| plan.switching(None).level == SwitchLevel::Calls).map(|(_, run)| run.story),
         )

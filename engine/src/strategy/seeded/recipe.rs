@@ -95,6 +95,20 @@ pub fn at_level(mut seed: Seed, level: SwitchLevel) -> Seed {
     seed
 }
 
+/// The seed for one process of several, which would all make the same choices if they shared their random numbers. It has
+/// the policy and the level of `seed`, and half the time its fault too. A seed of release 0.1 has to stay as it is.
+#[inline]
+pub fn varied(seed: Seed, variation: u64) -> Seed {
+    const FAULT_BITS: u64 = !0 << 32;
+    if variation == 0 || level_of(seed).is_none() {
+        return seed;
+    }
+    let [high, low] = seed.words();
+    let drawn = mix(mix(low, variation), high);
+    let kept = u64::from(LEVEL_BITS) | if drawn & 1 == 0 { FAULT_BITS } else { 0 };
+    Seed::from_words([high, low & kept | drawn & !kept])
+}
+
 impl StallTarget {
     /// The seed that stalls this class, and has the last 64 of these bits.
     #[inline]

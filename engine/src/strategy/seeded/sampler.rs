@@ -331,6 +331,8 @@ impl<G: Guide> Strategy for Sampler<G> {
     }
 
     fn forked(&mut self, _threads: &mut Threads, process: &[u32]) {
+        // Only the last rank is the same whether or not a shell has started the program.
+        let process = if self.is_released { process } else { &process[process.len().saturating_sub(1)..] };
         let entropy = process.iter().fold(self.context.rng.word(), |state, &rank| mix(state, rank.into()));
         self.context.rng = Rng::new(entropy);
         self.trace = Trace::default();

@@ -70,7 +70,7 @@ impl Program {
 
     pub fn follow(&self, plan: &Plan) -> Simulation {
         let takes_notes = matches!(plan, Plan::Guided(plan) if plan.watch != Watch::Nothing);
-        self.simulate(&mut *plan.strategy(&[]), if takes_notes { 512 } else { 0 })
+        self.simulate(&mut *plan.strategy(&[], 0), if takes_notes { 512 } else { 0 })
     }
 
     pub fn simulate(&self, strategy: &mut dyn Strategy, log_capacity: usize) -> Simulation {

@@ -1,0 +1,84 @@
+/* Threads that share nothing in memory can still race through files and descriptors. FIXED makes each task atomic. */
+#include <assert.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef void Task(void);
+
+static void make_folder(void) {
+    if (access("folder", F_OK) != 0) assert(mkdir("folder", 0777) == 0);
+}
+
+static int read_count(void) {
+    int count = 0;
+    FILE *file = fopen("count", "r");
+    if (file == NULL) return 0;
+    if (fscanf(file, "%d", &count) != 1) count = 0;
+    fclose(file);
+    return count;
+}
+
+static void add_one(void) {
+    int count = read_count();
+    FILE *file = fopen("count", "w");
+    fprintf(file, "%d", count + 1);
+    fclose(file);
+}
+
+static void make_private_pipe(void) {
+    int ends[2];
+    assert(pipe(ends) == 0);
+    for (int i = 0; i < 2; i++) fcntl(ends[i], F_SETFD, FD_CLOEXEC);
+}
+
+static int count_inheritable(void) {
+    int count = 0;
+    for (int fd = 3; fd < 16; fd++) count += fcntl(fd, F_GETFD) == 0;
+    return count;
+}
+
+static int inheritable_at_start;
+
+static void start_child(void) {
+    int status;
+    if (fork() == 0) _exit(count_inheritable() != inheritable_at_start);
+    assert(wait(&status) > 0 && status == 0);
+}
+
+static void *perform(void *task) {
+#ifdef FIXED
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    (*(Task **)task)();
+    pthread_mutex_unlock(&lock);
+#else
+    (*(Task **)task)();
+#endif
+    return NULL;
+}
+
+static void at_once(Task *first, Task *second) {
+    Task *tasks[2] = {first, second};
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++) pthread_create(&threads[i], NULL, perform, &tasks[i]);
+    for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
+}
+
+int main(int argc, char **argv) {
+    assert(argc == 2);
+    if (strcmp(argv[1], "mkdir") == 0) {
+        at_once(make_folder, make_folder);
+    } else if (strcmp(argv[1], "stdio") == 0) {
+        at_once(add_one, add_one);
+        assert(read_count() == 2);
+    } else {
+        inheritable_at_start = count_inheritable();
+        at_once(make_private_pipe, start_child);
+    }
+    return 0;
+}
