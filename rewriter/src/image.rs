@@ -47,7 +47,7 @@ impl<'a> Image<'a> {
     }
 
     /// Whether the program cannot write at `address`.
-    pub(crate) fn is_constant(&self, address: u64) -> bool {
+    pub fn is_constant(&self, address: u64) -> bool {
         self.relocated.contains(&address) || self.segment_of(address).is_some_and(|segment| !segment.is_writable)
     }
 

@@ -94,12 +94,12 @@ impl Visits {
     }
 
     /// Counts a visit, and says whether it is a point. `own` is the running thread's stack and TLS.
-    #[inline]
-    fn count(&mut self, access: Access, countdown: Countdown, own: core::ops::Range<u64>) -> bool {
+    #[inline(always)]
+    fn count(&mut self, access: Access, countdown: Option<Countdown>, own: core::ops::Range<u64>) -> bool {
         let count = self.counts.entry((me(), access.instruction)).or_default();
         *count = count.saturating_add(1);
         let count = *count;
-        if count >= COUNTED_VISITS {
+        if let Some(countdown) = countdown.filter(|_| count >= COUNTED_VISITS) {
             countdown.set(1 << (count - COUNTED_VISITS + COUNTED_VISITS.ilog2()).min(LONGEST_GAP));
             self.running.push(countdown);
         }
@@ -114,7 +114,7 @@ impl Visits {
         } else if [STACKS, main_stack::extent()].iter().any(|stacks| stacks.contains(&(access.address as usize))) {
             self.visited_stacks.insert(word);
         }
-        count <= DENSE_VISITS || count.is_power_of_two() || count > COUNTED_VISITS
+        count <= DENSE_VISITS || count.is_power_of_two() || count > COUNTED_VISITS && countdown.is_some()
     }
 }
 
@@ -123,15 +123,19 @@ pub fn on_access(cx: &mut Cx, access: Access, countdown: Option<Countdown>) {
     if cx.switching.sites.is_some() {
         return sharing::on_access(cx, access);
     }
-    let is_point = countdown.is_none_or(|countdown| {
-        let stack = task::stack_bounds(cx, me());
-        let end = if me() == ThreadId::MAIN { stack.end } else { cx.tasks[me()].descriptor.area().end };
-        cx.visits.get_or_insert_default().count(access, countdown, stack.start as u64..end as u64)
-    });
+    let is_point = countdown.is_none() || is_counted_point(cx, access, countdown);
     if is_point && (cx.model.threads.alive() > 1 || is_between_processes(cx, access)) {
         take_steps(cx, access);
     }
     freed::check(cx, access);
+}
+
+/// Counts a visit to a plain access, or to a call of glibc, which has no countdown.
+#[inline(always)]
+pub fn is_counted_point(cx: &mut Cx, access: Access, countdown: Option<Countdown>) -> bool {
+    let stack = task::stack_bounds(cx, me());
+    let end = if me() == ThreadId::MAIN { stack.end } else { cx.tasks[me()].descriptor.area().end };
+    cx.visits.get_or_insert_default().count(access, countdown, stack.start as u64..end as u64)
 }
 
 /// Whether another process could use this memory first.

@@ -14,7 +14,7 @@ use unthread_rewriter::patcher::Probes;
 
 use super::file::{File, Forbidden, Loaded};
 use super::order;
-use super::{breakpoints, forked, hook, sharing};
+use super::{breakpoints, forked, hook, library_calls};
 use crate::cx::Cx;
 use crate::monitor::debugger;
 use crate::race;
@@ -107,8 +107,7 @@ pub fn follow_loader(cx: &mut Cx) {
     if race::is_instrumented() {
         race::prebuilt::survey(cx);
     }
-    let mut loaded = Vec::new();
-    modules::each(|info, headers| loaded.push(Loaded::new(info, headers)));
+    let mut loaded = programs_files();
     let is_same = |file: &File, loaded: &Loaded| file.extent == loaded.extent && file.name_hash == loaded.name_hash();
     let (kept, gone): (Vec<&File>, _) = FILES.get().iter().partition(|file| loaded.iter().any(|it| is_same(file, it)));
     FILES.set(kept.leak());
@@ -116,18 +115,27 @@ pub fn follow_loader(cx: &mut Cx) {
         account_for(cx, libc::SYS_munmap, file.mapping());
         file.unmap();
     }
-    loaded.retain(|it| it.has_code() && !LEFT_ALONE.iter().any(|name| it.name.starts_with(name.as_bytes())));
     loaded.retain(|it| !FILES.get().iter().any(|file| is_same(file, it)));
+    if !loaded.is_empty() && race::unordered::has_watcher() {
+        library_calls::watch(cx);
+    }
     if loaded.into_iter().try_for_each(|loaded| add(cx, loaded)).is_err() {
         if !FILES.get().is_empty() {
             refuse();
         }
         STAGE.set(Stage::Forbidden);
     }
-    sharing::watch_buffers(cx);
     if is_left_to_debugger() {
         debugger::offer_probe_hook(cx, arch::probe_hook(breakpoints::on_breakpoint));
     }
+}
+
+/// The loaded files that are to get probes.
+pub fn programs_files() -> Vec<Loaded> {
+    let mut loaded = Vec::new();
+    modules::each(|info, headers| loaded.push(Loaded::new(info, headers)));
+    loaded.retain(|it| it.has_code() && !LEFT_ALONE.iter().any(|name| it.name.starts_with(name.as_bytes())));
+    loaded
 }
 
 /// Breakpoints can stand in for a few probes, but not for all those that show the order of uninstrumented code.

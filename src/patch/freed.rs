@@ -4,13 +4,11 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::option;
 use unthread_engine::format::ending::Stop;
 use unthread_engine::format::report::{Annotation, Object, Report, Role};
 use unthread_engine::job::Record;
-use unthread_engine::memory::cell;
 use unthread_engine::memory::heap::QUARANTINE;
 use unthread_engine::model::{OpKind, ThreadId};
 use unthread_rewriter::probe::Kind;
@@ -18,22 +16,15 @@ use unthread_rewriter::probe::Kind;
 use super::accesses::Access;
 use super::{code, sharing};
 use crate::cx::Cx;
-use crate::race::prebuilt::STRING_CODE;
 use crate::sched::{backtrace, call_out, channel, config, end, entry, explain, hooks, me, op, step};
-use crate::sys::arch;
-use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
-
-/// Whether this run holds blocks back. The export of `free` tests it.
-#[unsafe(link_section = ".data.unthread_hot")]
-pub static HOLDS_FREED: ProcessCell<bool> = ProcessCell::new(false);
 
 /// What holding a block costs beyond its bytes, so that small ones are bounded too.
 const OVERHEAD: u64 = 128;
 /// Vector code may read past the end of its own block, or before its start, within a wider aligned piece.
 const WIDEST_CHECKED: u64 = 16;
-/// Natively a block of this size is unmapped when it is freed, so that even a use within glibc crashes.
-const UNMAPPED_NATIVELY: u64 = 128 << 10;
+/// `realloc` moves every block up to this size that has to grow. Moving larger ones could take quadratic time.
+const ALWAYS_MOVED: usize = 4 << 10;
 /// Unwinding costs many times what `free` does, so a run that is expected to pass gives up on it after so many.
 const STACKS_IN_A_SHORT_LOG: u64 = 50_000;
 
@@ -75,8 +66,14 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
     if block == 0 {
         return;
     }
-    let (address, site) = (block as u64, entry().return_address as u64);
     let size = call_out(cx, usable_size, [block]) as u64;
+    before_release(cx, block as u64, size);
+    hold(cx, block as u64, size, free);
+}
+
+#[inline(always)]
+fn before_release(cx: &mut Cx, address: u64, size: u64) {
+    let site = entry().return_address as u64;
     // The step keeps the code before the call and the release of the block apart.
     if code::file_at(site).is_some() && cx.model.threads.alive() > 1 && sharing::takes_step(cx, site - 1) {
         step::point(cx, op(OpKind::Free, address).with(size));
@@ -85,9 +82,14 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
         stop(cx, "double free", "frees {} again".into(), address);
     }
     sharing::freeing(cx, address, size.min(QUARANTINE), site - 1);
+}
+
+#[inline(always)]
+fn hold(cx: &mut Cx, address: u64, size: u64, free: Callback) {
+    let site = entry().return_address as u64;
     if size > QUARANTINE / 4 * 3 {
         sharing::forget(cx, address, size);
-        call_out(cx, free, [block]);
+        call_out(cx, free, [address as usize]);
         return;
     }
     cx.quarantine.frees += 1;
@@ -97,26 +99,36 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
     cx.quarantine.oldest_first.push_back(address);
     cx.quarantine.bytes += size + OVERHEAD;
     hooks::set(hooks::FREED, true);
-    if size >= UNMAPPED_NATIVELY {
-        watch_string_functions();
-    }
     while let Some((address, size)) = cx.quarantine.evict() {
         sharing::forget(cx, address, size);
         call_out(cx, free, [address as usize]);
     }
 }
 
-/// Has the executable's calls of `memcpy` and its kin come to [`check_buffer`], unless our own code is in that file.
-fn watch_string_functions() {
-    if let Some(file) = code::file_at(code::MAIN.get() as u64).filter(|_| arch::linked_code().is_empty()) {
-        STRING_CODE[0].store(file.extent.start as u64, Relaxed);
-        STRING_CODE[1].store(file.extent.len() as u64, Relaxed);
+/// The program resizes `block`. The others are glibc's `malloc_usable_size`, `free`, `malloc` and `realloc`.
+pub fn reallocate(
+    cx: &mut Cx,
+    block: usize,
+    size: usize,
+    [usable_size, release, malloc, realloc]: [Callback; 4],
+) -> usize {
+    let old_size = if block == 0 { 0 } else { call_out(cx, usable_size, [block]) };
+    if block == 0 || size <= old_size {
+        check_bytes(cx, Kind::Read, block as u64, old_size as u64);
+        return call_out(cx, realloc, [block, size]);
     }
-}
-
-/// One of those functions is about to read or write a buffer.
-pub fn check_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
-    check_bytes(cx, if kind == cell::Kind::Read { Kind::Read } else { Kind::Write }, address, size);
+    before_release(cx, block as u64, old_size as u64);
+    if old_size > ALWAYS_MOVED {
+        sharing::forget(cx, block as u64, old_size as u64);
+        return call_out(cx, realloc, [block, size]);
+    }
+    let moved = call_out(cx, malloc, [size]);
+    if moved != 0 {
+        // SAFETY: both blocks are the allocator's, and the old one is the smaller.
+        unsafe { (moved as *mut u8).copy_from_nonoverlapping(block as *const u8, old_size) };
+        hold(cx, block as u64, old_size as u64, release);
+    }
+    moved
 }
 
 /// The access is about to happen.
@@ -129,7 +141,7 @@ pub fn check(cx: &mut Cx, Access { kind, address, size, .. }: Access) {
 
 /// Like [`check`], for bytes that are all in use.
 #[inline]
-fn check_bytes(cx: &mut Cx, kind: Kind, address: u64, size: u64) {
+pub fn check_bytes(cx: &mut Cx, kind: Kind, address: u64, size: u64) {
     if let Some(block) = cx.quarantine.containing(address)
         && size != 0
     {

@@ -11,6 +11,7 @@ mod file_calls;
 pub mod forked;
 pub mod freed;
 mod hook;
+pub mod library_calls;
 mod loops;
 mod order;
 pub mod sharing;
@@ -27,6 +28,7 @@ use unthread_rewriter::patcher::Probes;
 use crate::cx::Cx;
 use crate::monitor::debugger;
 use crate::race::access::Sharing;
+use crate::race::unordered::WATCHES_ACCESSES;
 use crate::sched::{channel, config, end, mappings, step, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
@@ -74,7 +76,7 @@ impl Chosen {
 /// Starts over, for a fuzzer that makes its next run in the same process.
 pub fn begin_run(cx: &mut Cx) {
     cx.visits.iter_mut().for_each(accesses::Visits::wind_back);
-    freed::HOLDS_FREED.set(false);
+    WATCHES_ACCESSES.set(false);
     forget_run(cx);
     begin_thread(cx);
 }
@@ -133,7 +135,7 @@ pub fn begin_choosing(cx: &mut Cx) {
         cx.switching.finds_sharing =
             sites.is_some() && config::job().is_some_and(|job| matches!(job.plan, Plan::Explore(_)));
         cx.switching.sites = sites;
-        freed::HOLDS_FREED.set(true);
+        library_calls::begin(cx);
         if cx.switching.finds_sharing {
             race::unordered::start(cx);
         }
@@ -268,7 +270,7 @@ fn fall_back_to_calls(cx: &mut Cx) {
         end::stop(cx, Stop::Discarded, report);
     }
     (cx.switching.level, cx.switching.sites, cx.switching.finds_sharing) = (SwitchLevel::Calls, None, false);
-    freed::HOLDS_FREED.set(false);
+    WATCHES_ACCESSES.set(false);
     *cx.quarantine = freed::Quarantine::NEW;
     log_switching(cx);
 }

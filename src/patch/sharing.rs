@@ -3,7 +3,7 @@
 //! The order of two accesses matters only if they conflict and no step orders them. A run of the search looks at
 //! every access, and logs the instructions of such pairs. The search then starts again with those in its list.
 
-use unthread_engine::format::channel::{fact, option};
+use unthread_engine::format::channel::fact;
 use unthread_engine::memory::cell;
 use unthread_engine::memory::heap::QUARANTINE;
 use unthread_engine::model::event::{Event, tag};
@@ -15,20 +15,13 @@ use crate::cx::Cx;
 use crate::race;
 use crate::sched::{channel, hooks, me};
 
-/// Stands for the instruction of an access within glibc, which can be no scheduling point.
-const IN_GLIBC: u64 = 1;
+/// Marks the call of glibc that stands for an access. The call may be a scheduling point, but has none within.
+const IN_GLIBC: u64 = 1 << 63;
 
-/// If the driver asks for that, has the buffers that the patched files pass to glibc come to [`on_buffer`].
-pub fn watch_buffers(cx: &mut Cx) {
-    if channel::has_option(option::WATCHES_BUFFERS) && !race::is_instrumented() {
-        race::unordered::watch_buffers(cx, |address| code::file_at(address).is_some(), on_buffer);
-    }
-}
-
-/// One of glibc's functions reads or writes a buffer for the program.
-fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
+/// The call of glibc at `site` reads or writes a buffer for the program.
+pub fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind, site: u64) {
     if cx.switching.finds_sharing {
-        record(cx, address, size.min(QUARANTINE), kind, IN_GLIBC);
+        record(cx, address, size.min(QUARANTINE), kind, site | IN_GLIBC);
     }
 }
 
@@ -98,11 +91,14 @@ pub fn forget(cx: &mut Cx, address: u64, size: u64) {
 #[inline]
 fn record(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind, instruction: u64) {
     for other in race::unordered::record(cx, address, size, kind, instruction) {
-        // A pair that this run has found may order the two, once the search has started again.
-        if [instruction, other].contains(&IN_GLIBC) && cx.switching.found.is_empty() {
-            channel::note(fact::UNPROBED_CODE);
+        if (instruction | other) & IN_GLIBC != 0 {
+            // A pair that this run has found may order the two, once the search has started again.
+            if !cx.switching.found.is_empty() {
+                continue;
+            }
+            channel::note(fact::RACE_IN_GLIBC);
         }
-        for instruction in [instruction, other] {
+        for instruction in [instruction & !IN_GLIBC, other & !IN_GLIBC] {
             if !is_point(cx, instruction)
                 && let Some(site) = code::file_at(instruction).map(|file| file.site(instruction))
                 && !cx.switching.found.contains(&site)

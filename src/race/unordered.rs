@@ -10,21 +10,44 @@ use crate::cx::Cx;
 use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
 
-/// Takes the address and the size of a buffer that glibc or the kernel reads or writes for the program.
-pub type OnBuffer = fn(&mut Cx, u64, u64, Kind);
-
-static ON_BUFFER: ProcessCell<Option<OnBuffer>> = ProcessCell::new(None);
-
-/// Shows `on_buffer` the buffers of system calls, and of the calls of glibc in each file whose start `is_watched`.
-pub fn watch_buffers(cx: &mut Cx, is_watched: fn(u64) -> bool, on_buffer: OnBuffer) {
-    ON_BUFFER.set(Some(on_buffer));
-    interceptors::install(cx, &modules::list(), |file| is_watched(file.extent.start as u64));
+/// What a call of glibc does to some memory.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub address: u64,
+    pub size: u64,
+    pub kind: Kind,
+    /// Whether glibc or the kernel locks the memory, so that the call is atomic on a real machine too.
+    pub is_locked: bool,
 }
 
-/// What takes buffers in place of the check for races.
+/// Takes the place of the check for races in a program with no instrumented code.
+pub struct Watcher {
+    /// Called before the call, with as much of a buffer as is known without reading it. May switch threads.
+    pub announce: fn(&mut Cx, Use),
+    /// Called with the exact bytes of a buffer.
+    pub record: fn(&mut Cx, u64, u64, Kind),
+}
+
+static WATCHER: ProcessCell<Option<&Watcher>> = ProcessCell::new(None);
+
+/// Whether this run switches at the accesses of uninstrumented code. The thunks and the export of `free` test it.
+#[unsafe(link_section = ".data.unthread_hot")]
+pub static WATCHES_ACCESSES: ProcessCell<bool> = ProcessCell::new(false);
+
+/// Shows `watcher` the buffers of system calls, and of the calls of glibc in each file whose start `is_watched`.
+pub fn watch_buffers(cx: &mut Cx, is_watched: impl Fn(usize) -> bool, watcher: &'static Watcher) {
+    WATCHER.set(Some(watcher));
+    interceptors::install(cx, &modules::list(), |file| is_watched(file.extent.start) && !file.imports_hooks());
+}
+
+pub fn has_watcher() -> bool {
+    WATCHER.get().is_some()
+}
+
+/// The watcher, in a run that needs it.
 #[inline]
-pub(super) fn buffer_watcher() -> Option<OnBuffer> {
-    ON_BUFFER.get().filter(|_| !super::is_instrumented())
+pub(super) fn buffer_watcher() -> Option<&'static Watcher> {
+    if WATCHES_ACCESSES.get() && !super::is_instrumented() { WATCHER.get() } else { None }
 }
 
 /// Keeps track of the order between threads from here on. No race is reported.

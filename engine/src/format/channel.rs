@@ -40,8 +40,6 @@ pub mod option {
     pub const QUIET: u32 = 1;
     /// The run is one of many, so none of its processes may outlive it.
     pub const LEAVES_NO_PROCESS: u32 = 1 << 1;
-    /// The runs belong to a search of all schedules, which has to see the buffers that the program passes to glibc.
-    pub const WATCHES_BUFFERS: u32 = 1 << 2;
     /// Set by a worker until its snapshot. Its descendants then have no job, and must do nothing that depends on one.
     pub const IN_PREFIX: u32 = 1 << 4;
 }
@@ -94,6 +92,8 @@ pub mod fact {
     pub const SHARED_SITES: u32 = 1 << 29;
     /// The count of rounds of loops may have shaped the schedule, so a replay needs patched code.
     pub const COUNTED_ROUNDS: u32 = 1 << 30;
+    /// Nothing orders two uses of the same memory, and glibc makes one of them.
+    pub const RACE_IN_GLIBC: u32 = 1 << 31;
 }
 
 #[derive(Debug, Default)]

@@ -2,8 +2,8 @@
 //!
 //! Every program pays for these exports, and so does our own code, so each is a test and a jump to the next
 //! library's function. An allocation is looked at only in an instrumented program or for a fault, and a string
-//! function only when instrumented code or the library of `std::string` calls it, or an executable that has freed
-//! a large block.
+//! function only when instrumented code or the library of `std::string` calls it, or an executable that has the
+//! static library in it and switches at accesses.
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
@@ -13,7 +13,8 @@ use unthread_engine::memory::cell::Kind;
 
 use crate::cx::Cx;
 use crate::monitor::states;
-use crate::patch::freed;
+use crate::patch::{freed, library_calls};
+use crate::race::unordered::WATCHES_ACCESSES;
 use crate::race::{self, access, heap, prebuilt};
 use crate::runtime::faults;
 use crate::sched::call_out;
@@ -98,7 +99,13 @@ macro_rules! if_instrumented_or_failing {
 
 macro_rules! if_instrumented_or_watched {
     ($checked:path, $next:path) => {
-        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED, or states::WATCHES_FREE, or freed::HOLDS_FREED)
+        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED, or states::WATCHES_FREE, or WATCHES_ACCESSES)
+    };
+}
+
+macro_rules! if_instrumented_failing_or_watched {
+    ($checked:path, $next:path) => {
+        arch::forward_shim!($checked, $next, route, if race::INSTRUMENTED, or faults::FAILS_ALLOCATIONS, or WATCHES_ACCESSES)
     };
 }
 
@@ -119,7 +126,7 @@ fn allocates(cx: &mut Cx, function: &str, allocate: impl FnOnce(&mut Cx) -> usiz
 }
 
 fn uses(cx: &mut Cx, address: usize, size: usize, kind: Kind) {
-    let check = if race::is_instrumented() { access::for_caller } else { freed::check_buffer };
+    let check = if race::is_instrumented() { access::for_caller } else { library_calls::in_export };
     check(cx, address as u64, size as u64, kind);
 }
 
@@ -171,6 +178,11 @@ unsafe extern "C" {
     fn __libc_free(block: *mut core::ffi::c_void);
 }
 
+/// Another allocator than glibc's gets its blocks back at once.
+fn holds_freed_blocks() -> bool {
+    WATCHES_ACCESSES.get() && find(&free::NEXT) == __libc_free as *const () as usize
+}
+
 const NO_LIMIT: usize = isize::MAX as usize;
 
 replace! {
@@ -180,7 +192,7 @@ replace! {
             states::freed(cx, block, |cx| malloc_usable_size::NEXT.call(cx, [block]));
             if race::is_instrumented() {
                 heap::free(cx, block, free::NEXT.function());
-            } else if freed::HOLDS_FREED.get() && find(&free::NEXT) == __libc_free as *const () as usize {
+            } else if holds_freed_blocks() {
                 freed::free(cx, block, [&malloc_usable_size::NEXT, &free::NEXT].map(Next::function));
             } else {
                 forward(cx);
@@ -188,18 +200,23 @@ replace! {
             0
         }
     }
-    if_instrumented_or_failing {
-        fn malloc(size) { allocates(cx, "malloc", forward, size) }
-        fn calloc(count, size) { allocates(cx, "calloc", forward, count.wrapping_mul(size)) }
+    if_instrumented_failing_or_watched {
         fn realloc(block, size) {
             if runs_out(cx, "realloc", size) {
                 0
             } else if race::is_instrumented() {
                 heap::reallocate(cx, block, size, [&malloc::NEXT, &NEXT, &free::NEXT].map(Next::function))
+            } else if holds_freed_blocks() {
+                let functions = [&malloc_usable_size::NEXT, &free::NEXT, &malloc::NEXT, &NEXT];
+                freed::reallocate(cx, block, size, functions.map(Next::function))
             } else {
                 forward(cx)
             }
         }
+    }
+    if_instrumented_or_failing {
+        fn malloc(size) { allocates(cx, "malloc", forward, size) }
+        fn calloc(count, size) { allocates(cx, "calloc", forward, count.wrapping_mul(size)) }
         fn memalign(alignment, size) { allocates(cx, "memalign", forward, size) }
         fn aligned_alloc(alignment, size) { allocates(cx, "aligned_alloc", forward, size) }
         fn valloc(size) { allocates(cx, "valloc", forward, size) }

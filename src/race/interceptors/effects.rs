@@ -2,12 +2,14 @@
 
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
+use core::sync::atomic::AtomicU8;
 
 use unthread_engine::memory::cell::Kind;
 use unthread_engine::memory::conversions::{self, Precision, Printed, Scanned, WIDE};
 
 use crate::cx::Cx;
 use crate::race::buffers::LONGEST;
+use crate::race::unordered::{Use, Watcher};
 use crate::race::{access, libc_locks, unordered};
 use crate::sched::call_out;
 use crate::sys::arch::{ThunkFrame, VaList};
@@ -45,6 +47,13 @@ pub enum Effect {
     Lock(u64),
     /// Registers a handler, which a later holder of this lock calls.
     Register(u64),
+    /// Uses state that glibc or the kernel keeps under a lock. The variable stands for that state. Like the next two,
+    /// this concerns only a [`Watcher`].
+    Locked(&'static AtomicU8, Kind),
+    /// The same without a lock.
+    Hidden(&'static AtomicU8, Kind),
+    /// May write the object that an argument points to.
+    MayWrite(Index),
     /// Calls the function, whose arguments and result are integers or pointers. The rest of the row needs success.
     Call(Success),
 }
@@ -96,6 +105,12 @@ pub enum Size {
 struct Words([usize; 7]);
 
 impl Words {
+    fn of(frame: &ThunkFrame) -> Words {
+        let mut words = Words([0; 7]);
+        words.0[..6].copy_from_slice(&frame.arguments);
+        words
+    }
+
     fn get(&self, index: Index) -> usize {
         self.0[usize::from(index)]
     }
@@ -127,6 +142,17 @@ impl Words {
         }
     }
 
+    /// As much of a size as is known before the call, and without reading the buffer.
+    fn least_size(&self, index: Index, size: Size) -> usize {
+        use Size::*;
+        match size {
+            Length(RESULT) | IntLength(RESULT) | Array(RESULT, _) | Items(RESULT, _) | LengthAt(_) => 0,
+            Bytes(_) | Length(_) | IntLength(_) | Array(..) | Items(..) => self.size(index, size),
+            LengthUpTo(limit) | TextUpTo(limit) | WideUpTo(limit) => self.get(limit).min(1),
+            Text | Wide | Path | Counted | UntilFound | UntilEnd(_) => 1,
+        }
+    }
+
     fn succeeded(&self, success: Success) -> bool {
         match success {
             Success::Always => true,
@@ -137,21 +163,57 @@ impl Words {
     }
 }
 
+/// Tells `watcher` what the call is about to use.
+pub fn announce(cx: &mut Cx, frame: &ThunkFrame, effects: &[Effect], watcher: &Watcher) {
+    let (words, mut list) = (Words::of(frame), None);
+    let mut announce = |address: usize, size: usize, kind, is_locked| {
+        if address != 0 {
+            (watcher.announce)(cx, Use { address: address as u64, size: size.min(LONGEST) as u64, kind, is_locked });
+        }
+    };
+    let address = |state: &AtomicU8| core::ptr::from_ref(state) as usize;
+    for &effect in effects {
+        match effect {
+            Effect::Read(index, size) => announce(words.get(index), words.least_size(index, size), Kind::Read, false),
+            Effect::Write(index, size) => announce(words.get(index), words.least_size(index, size), Kind::Write, false),
+            Effect::MayWrite(index) => announce(words.get(index), 1, Kind::Write, false),
+            Effect::CompareLetters(limit) => {
+                let size = limit.map_or(1, |limit| words.get(limit).min(1));
+                [0, 1].into_iter().for_each(|side| announce(words.get(side), size, Kind::Read, false));
+            }
+            Effect::Variadic(index) => list = Some(frame.variadic(index.into())),
+            Effect::Print(format) if words.get(format) != 0 => {
+                let list = list.unwrap_or_else(|| words.pointer(format + 1).read());
+                printed(words.pointer(format), list, |start, _, most, kind| {
+                    announce(start.address(), most.min(1), kind, false)
+                });
+            }
+            // The order of lines on the standard streams is no reason to switch threads.
+            Effect::Stream(index) if !glibc::standard_streams()[1..].contains(&words.get(index)) => {
+                announce(words.get(index), 1, Kind::Write, true)
+            }
+            Effect::Locked(state, kind) => announce(address(state), 1, kind, true),
+            Effect::Hidden(state, kind) => announce(address(state), 1, kind, false),
+            Effect::Follow(_) => break,
+            _ => {}
+        }
+    }
+}
+
 /// Gives the call's result if the call has been made.
 pub fn apply(cx: &mut Cx, frame: &ThunkFrame, effects: &[Effect], function: Callback) -> Option<usize> {
-    let mut words = Words([0; 7]);
-    words.0[..6].copy_from_slice(&frame.arguments);
+    let mut words = Words::of(frame);
     let (mut arguments, mut result) = (frame.arguments, None);
     // The function uses up the list that it is given, so the effects after the call need a copy.
     let (mut passed, mut kept) = (None, None);
     for &effect in effects {
         match effect {
             Effect::Read(index, _) | Effect::Write(index, _) | Effect::Follow(index) if words.get(index) == 0 => {}
-            Effect::Read(index, size) => check(cx, words.pointer(index), words.size(index, size), Kind::Read),
-            Effect::Write(index, size) => check(cx, words.pointer(index), words.size(index, size), Kind::Write),
+            Effect::Read(index, size) => check(cx, words.get(index) as u64, words.size(index, size), Kind::Read),
+            Effect::Write(index, size) => check(cx, words.get(index) as u64, words.size(index, size), Kind::Write),
             Effect::WriteIfReturned(index) if words.get(index) != words.get(RESULT) => {}
             Effect::WriteIfReturned(index) => {
-                check(cx, words.pointer(index), words.size(index, Size::Text), Kind::Write)
+                check(cx, words.get(index) as u64, words.size(index, Size::Text), Kind::Write)
             }
             Effect::Follow(index) => words.0[usize::from(index)] = words.pointer(index).read(),
             Effect::CompareLetters(limit) => compare_letters(cx, &words, limit.map_or(LONGEST, |it| words.get(it))),
@@ -166,6 +228,12 @@ pub fn apply(cx: &mut Cx, frame: &ThunkFrame, effects: &[Effect], function: Call
             // No step shows these locks to a search of schedules, so they must not hide the accesses around them.
             Effect::Stream(_) | Effect::Stdin | Effect::Stdout | Effect::Lock(_) | Effect::Register(_)
                 if unordered::buffer_watcher().is_some() => {}
+            Effect::Hidden(..) | Effect::MayWrite(_) if unordered::buffer_watcher().is_none() => {}
+            Effect::Hidden(state, kind) => check(cx, core::ptr::from_ref(state) as u64, 1, kind),
+            Effect::MayWrite(index) => {
+                check(cx, words.get(index) as u64, usize::from(words.get(index) != 0), Kind::Write)
+            }
+            Effect::Locked(..) => {}
             Effect::Stream(index) => libc_locks::hold_stream(cx, words.get(index)),
             Effect::Stdin => libc_locks::hold_stream(cx, glibc::standard_streams()[0]),
             Effect::Stdout => libc_locks::hold_stream(cx, glibc::standard_streams()[1]),
@@ -193,8 +261,9 @@ pub fn va_list_form(name: &CStr, effects: &[Effect]) -> Option<CString> {
     CString::new([prefix.as_bytes(), b"v", &name[prefix.len()..]].concat()).ok()
 }
 
-fn check(cx: &mut Cx, start: User<u8>, size: usize, kind: Kind) {
-    unordered::buffer_watcher().unwrap_or(access::in_library_call)(cx, start.key(), size.min(LONGEST) as u64, kind);
+fn check(cx: &mut Cx, address: u64, size: usize, kind: Kind) {
+    let check = unordered::buffer_watcher().map_or(access::in_library_call as _, |watcher| watcher.record);
+    check(cx, address, size.min(LONGEST) as u64, kind);
 }
 
 /// The bytes of a string with its terminator, or of its first `limit` characters.
@@ -217,7 +286,7 @@ fn path_size(start: User<u8>) -> usize {
 fn compare_letters(cx: &mut Cx, words: &Words, limit: usize) {
     let letter = |side, at| words.pointer::<u8>(side).field::<u8>(at).read().to_ascii_lowercase();
     let size = (0..limit).find(|&at| letter(0, at) != letter(1, at) || letter(0, at) == 0).map_or(limit, |end| end + 1);
-    [0, 1].into_iter().for_each(|side| check(cx, words.pointer(side), size, Kind::Read));
+    [0, 1].into_iter().for_each(|side| check(cx, words.get(side) as u64, size, Kind::Read));
 }
 
 fn next_pointer(list: &mut VaList) -> User<u8> {
@@ -225,15 +294,22 @@ fn next_pointer(list: &mut VaList) -> User<u8> {
     unsafe { User::at(list.word()) }
 }
 
-fn print(cx: &mut Cx, format: User<u8>, mut list: VaList) {
-    check(cx, format, format.text().len() + 1, Kind::Read);
+fn print(cx: &mut Cx, format: User<u8>, list: VaList) {
+    check(cx, format.key(), format.text().len() + 1, Kind::Read);
+    printed(format, list, |start, unit, most, kind| {
+        check(cx, start.key(), if kind == Kind::Read { text_size(start, unit, most) } else { most }, kind);
+    });
+}
+
+/// Gives `visit` each string and count of a `printf`: its start, the size of its units, and the most units that are used.
+fn printed(format: User<u8>, mut list: VaList, mut visit: impl FnMut(User<u8>, usize, usize, Kind)) {
     let mut latest_integer = 0;
     for argument in conversions::printed(format.text()) {
         match argument {
             Printed::Integer => latest_integer = next_pointer(&mut list).address() as c_int,
             Printed::Double => list.skip_double(),
             Printed::LongDouble => list.skip_long_double(),
-            Printed::Count(size) => check(cx, next_pointer(&mut list), size, Kind::Write),
+            Printed::Count(size) => visit(next_pointer(&mut list), 1, size, Kind::Write),
             Printed::Text { unit, precision } => {
                 let limit = match precision {
                     Precision::None => LONGEST,
@@ -242,7 +318,7 @@ fn print(cx: &mut Cx, format: User<u8>, mut list: VaList) {
                 };
                 // The precision counts bytes of output, of which a wide character may make several.
                 if let Some(text) = Some(next_pointer(&mut list)).filter(|text| !text.is_null()) {
-                    check(cx, text, text_size(text, unit, limit / unit), Kind::Read);
+                    visit(text, unit, limit / unit, Kind::Read);
                 }
             }
         }
@@ -250,7 +326,7 @@ fn print(cx: &mut Cx, format: User<u8>, mut list: VaList) {
 }
 
 fn scan(cx: &mut Cx, format: User<u8>, mut list: VaList, mut assigned: c_int) {
-    check(cx, format, format.text().len() + 1, Kind::Read);
+    check(cx, format.key(), format.text().len() + 1, Kind::Read);
     for argument in conversions::scanned(format.text()) {
         // The scan may have failed before a `%n` that follows the last assignment.
         if assigned <= 0 {
@@ -262,6 +338,6 @@ fn scan(cx: &mut Cx, format: User<u8>, mut list: VaList, mut assigned: c_int) {
             Scanned::Text { unit } => text_size(target, unit, LONGEST),
         };
         assigned -= c_int::from(!matches!(argument, Scanned::Count(_)));
-        check(cx, target, size, Kind::Write);
+        check(cx, target.key(), size, Kind::Write);
     }
 }

@@ -43,7 +43,11 @@ impl Imports<'_> {
 
     /// An executable that has the static library in it imports no hooks, and counts as instrumented.
     pub fn is_instrumented(&self) -> bool {
-        self.extent.contains(&arch::linked_code().start) || self.list.iter().any(|import| import.name == c"__tsan_init")
+        self.extent.contains(&arch::linked_code().start) || self.imports_hooks()
+    }
+
+    pub fn imports_hooks(&self) -> bool {
+        self.list.iter().any(|import| import.name == c"__tsan_init")
     }
 
     /// The imports in the file's writable segments.

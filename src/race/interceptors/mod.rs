@@ -1,8 +1,8 @@
 //! The buffers and the locks of glibc's functions.
 //!
-//! Exporting some hundreds of functions would slow every program. So once instrumented code is loaded, or under
-//! `explore`, the files' imports of the functions in [`table`] are redirected to thunks, which apply the [`effects`] of
-//! the function's row.
+//! Exporting some hundreds of functions would slow every program. So once instrumented code is loaded, or a run may
+//! switch at accesses, the files' imports of the functions in [`table`] are redirected to thunks, which apply the
+//! [`effects`] of the function's row.
 
 mod effects;
 pub mod imports;
@@ -19,6 +19,7 @@ use unthread_engine::format::report::Module;
 use self::effects::Effect;
 use self::imports::{Import, Imports};
 use self::table::{EXPORTED, TABLE};
+use super::{INSTRUMENTED, unordered};
 use crate::cx::Cx;
 use crate::sched::{end, entry};
 use crate::sys::arch::{self, ThunkFrame, ThunkResult};
@@ -54,7 +55,7 @@ struct Interceptor {
 
 #[unsafe(naked)]
 extern "C" fn thunks() {
-    arch::thunks_shim!(THUNKS, intercept, TARGETS)
+    arch::thunks_shim!(THUNKS, intercept, TARGETS, if INSTRUMENTED, or unordered::WATCHES_ACCESSES)
 }
 
 extern "C" fn intercept(frame: &ThunkFrame) -> ThunkResult {
@@ -62,8 +63,14 @@ extern "C" fn intercept(frame: &ThunkFrame) -> ThunkResult {
     let cx = &mut unsafe { Cx::enter() };
     // Linked statically, the library itself calls glibc through the program's imports, in the middle of its work.
     let is_from_program = !arch::linked_code().contains(&entry().return_address);
-    let interceptor = INTERCEPTORS[frame.index].get().filter(|_| is_from_program && cx.race.observing().is_some());
-    match interceptor.and_then(|Interceptor { effects, function }| effects::apply(cx, frame, effects, function)) {
+    let result = INTERCEPTORS[frame.index].get().filter(|_| is_from_program).and_then(|interceptor| {
+        if let Some(watcher) = unordered::buffer_watcher() {
+            effects::announce(cx, frame, interceptor.effects, watcher);
+        }
+        cx.race.observing()?;
+        effects::apply(cx, frame, interceptor.effects, interceptor.function)
+    });
+    match result {
         Some(result) => ThunkResult { result, go_on_in: 0 },
         None => ThunkResult { result: 0, go_on_in: TARGETS[frame.index].load(Relaxed) },
     }
@@ -76,17 +83,22 @@ struct Row {
     effects: &'static [Effect],
 }
 
-/// Redirects the imports of the loaded files that are wanted, where that is not done yet.
+/// Redirects the imports of the loaded files that are wanted, and gives the other files theirs back.
 pub fn install(cx: &mut Cx, modules: &[Module], is_wanted: impl Fn(&Imports<'_>) -> bool) {
     let table = TABLE.iter().chain(if super::is_instrumented() { &[] } else { EXPORTED });
     let names = table.flat_map(|&(names, effects)| names.split(' ').map(move |name| (name.as_bytes(), effects)));
     let rows: Map<_, _> = names.enumerate().map(|(thunk, (name, effects))| (name, Row { thunk, effects })).collect();
     // SAFETY: no other thread runs, and so none unloads a file, until this function returns.
-    for file in unsafe { Imports::of_all() }.into_iter().filter(is_wanted) {
+    for file in unsafe { Imports::of_all() } {
+        let (is_wanted, first_thunk) = (is_wanted(&file), thunks as *const () as usize);
         let change = |import: &Import<'_>| {
+            let target = TARGETS.get(import.slot.read().wrapping_sub(first_thunk) / arch::THUNK_SIZE);
+            if target.is_some() || !is_wanted {
+                return target.filter(|_| !is_wanted).map(|target| (import.slot, target.load(Relaxed)));
+            }
             let row = *rows.get(import.name.to_bytes()).filter(|_| !import.is_defined_here)?;
             is_intercepted(&file, import, row, modules)
-                .then(|| (import.slot, thunks as *const () as usize + row.thunk * arch::THUNK_SIZE))
+                .then(|| (import.slot, first_thunk + row.thunk * arch::THUNK_SIZE))
         };
         let changes: Vec<_> = file.list.iter().filter_map(change).collect();
         // SAFETY: a thunk passes its arguments on to the function that the slot stands for.

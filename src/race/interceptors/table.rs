@@ -4,7 +4,10 @@
 //!
 //! A function that cannot block writes a result of fixed size before it is called, which spares a [`Call`].
 
+use core::sync::atomic::AtomicU8;
+
 use libc::{c_int, passwd, sigset_t, timespec, timeval, tm};
+use unthread_engine::memory::cell::Kind;
 
 use super::effects::Effect::{self, *};
 use super::effects::RESULT;
@@ -25,6 +28,18 @@ const STAT: Size = of::<libc::stat>();
 const ENTRY: Size = WORD;
 const WCHAR: usize = size_of::<libc::wchar_t>();
 
+/// Defines variables that stand for state with no address that we know. A report shows their names.
+macro_rules! hidden_state {
+    ($($name:ident),*) => {
+        $(static $name: AtomicU8 = AtomicU8::new(0);)*
+    };
+}
+
+hidden_state!(FILE_SYSTEM, ENVIRONMENT, RANDOM_SEED, RAND48_SEED, STRTOK_POSITION, HASH_TABLE, LOCALE);
+
+const READS_FILES: Effect = Locked(&FILE_SYSTEM, Kind::Read);
+const CHANGES_FILES: Effect = Locked(&FILE_SYSTEM, Kind::Write);
+
 #[rustfmt::skip]
 pub const TABLE: &[(&str, &[Effect])] = &[
     // Memory and strings
@@ -44,8 +59,8 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("strchrnul rawmemchr", &[Call(Always), Read(0, UntilFound)]),
     ("strstr strcasestr strpbrk", &[Read(1, Text), Call(Always), Read(0, UntilFound)]),
     ("strspn strcspn", &[Read(1, Text), Call(Always), Read(0, Counted)]),
-    ("strtok", &[Read(1, Text), Call(Positive), Read(RESULT, Text)]),
-    ("strtok_r", &[Read(1, Text), Write(2, WORD), Call(Positive), Read(RESULT, Text)]),
+    ("strtok", &[Read(1, Text), MayWrite(0), Hidden(&STRTOK_POSITION, Kind::Write), Call(Positive), Read(RESULT, Text)]),
+    ("strtok_r", &[Read(1, Text), MayWrite(0), Write(2, WORD), Call(Positive), Read(RESULT, Text)]),
     ("strxfrm strxfrm_l __strxfrm_l", &[Read(1, Text), Call(Always), Write(0, TextUpTo(2))]),
     ("strtol strtoul strtoll strtoull strtoimax strtoumax __isoc23_strtol __isoc23_strtoul __isoc23_strtoll \
       __isoc23_strtoull __isoc23_strtoimax __isoc23_strtoumax", &[Write(1, WORD), Call(Always), Read(0, UntilEnd(1))]),
@@ -54,7 +69,16 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("strerror_r", &[Call(Positive), WriteIfReturned(1)]),
     ("__xpg_strerror_r confstr __confstr_chk", &[Call(Always), Write(1, TextUpTo(2))]),
     ("qsort qsort_r", &[Write(0, Items(1, 2))]),
-    ("tsearch", &[Read(1, WORD)]),
+    ("tsearch", &[Read(1, WORD), MayWrite(1)]),
+    ("tfind", &[Read(1, WORD)]),
+    ("tdelete", &[MayWrite(1)]),
+    ("hsearch hcreate hdestroy", &[Hidden(&HASH_TABLE, Kind::Write)]),
+    ("strsep insque remque", &[MayWrite(0)]),
+    ("memccpy", &[Read(1, Bytes(1)), MayWrite(0)]),
+    ("strcoll strverscmp", &[Read(0, Bytes(1)), Read(1, Bytes(1))]),
+    ("getenv secure_getenv", &[Read(0, Text), Hidden(&ENVIRONMENT, Kind::Read)]),
+    ("setenv unsetenv putenv clearenv", &[Hidden(&ENVIRONMENT, Kind::Write)]),
+    ("setlocale", &[Locked(&LOCALE, Kind::Write)]),
     ("regcomp", &[Read(1, Text), Write(0, of::<libc::regex_t>())]),
     ("regexec", &[Read(0, WORD), Read(1, Bytes(1)), Call(Zero), Write(3, Array(2, size_of::<libc::regmatch_t>()))]),
     ("regerror", &[Call(Always), Write(2, TextUpTo(3))]),
@@ -63,6 +87,9 @@ pub const TABLE: &[(&str, &[Effect])] = &[
 
     // Wide strings
     ("wcslen wcsdup", &[Read(0, Wide)]),
+    ("wcscmp wcscoll wcsstr", &[Read(0, Bytes(WCHAR)), Read(1, Bytes(WCHAR))]),
+    ("wcschr wcsrchr", &[Read(0, Bytes(WCHAR))]),
+    ("wmemcmp", &[Read(0, Array(2, WCHAR)), Read(1, Array(2, WCHAR))]),
     ("wcsnlen", &[Read(0, WideUpTo(1))]),
     ("wcscpy wcscat __wcscpy_chk __wcscat_chk", &[Read(1, Wide), Call(Always), Write(0, Wide)]),
     ("wcsncat __wcsncat_chk", &[Read(1, WideUpTo(2)), Call(Always), Write(0, Wide)]),
@@ -117,11 +144,11 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("getchar", &[Stdin]),
     ("perror", &[Read(0, Text)]),
     ("fputs", &[Read(0, Text), Stream(1)]),
-    ("fputs_unlocked", &[Read(0, Text)]),
+    ("fputs_unlocked", &[Read(0, Text), MayWrite(1)]),
     ("fwrite", &[Read(0, Items(1, 2)), Stream(3)]),
-    ("fwrite_unlocked", &[Read(0, Items(1, 2))]),
+    ("fwrite_unlocked", &[Read(0, Items(1, 2)), MayWrite(3)]),
     ("fread", &[Stream(3), Call(Always), Write(0, Items(RESULT, 1))]),
-    ("fread_unlocked", &[Call(Always), Write(0, Items(RESULT, 1))]),
+    ("fread_unlocked", &[MayWrite(3), Call(Always), Write(0, Items(RESULT, 1))]),
     ("__fread_chk", &[Stream(4), Call(Always), Write(0, Items(RESULT, 2))]),
     ("__fread_unlocked_chk", &[Call(Always), Write(0, Items(RESULT, 2))]),
     ("fgets", &[Stream(2), Call(Positive), Write(0, Text)]),
@@ -132,20 +159,25 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("fputc putc _IO_putc ungetc fputwc putwc fputws", &[Stream(1)]),
     ("fgetc getc _IO_getc fgetwc getwc fflush fclose pclose fseek fseeko fseeko64 ftell ftello ftello64 rewind feof \
       ferror clearerr setvbuf setbuf setbuffer setlinebuf", &[Stream(0)]),
-    ("fopen fopen64", &[Read(0, Path), Read(1, Text)]),
+    ("fopen fopen64", &[Read(0, Path), Read(1, Text), CHANGES_FILES]),
     ("freopen freopen64", &[Read(0, Path), Read(1, Text), Stream(2)]),
     ("fdopen", &[Read(1, Text)]),
     ("popen", &[Read(0, Text), Read(1, Text)]),
     ("open_memstream open_wmemstream", &[Write(0, WORD), Write(1, WORD)]),
 
     // Files
-    ("open open64 __open_2 __open64_2 creat creat64 unlink rmdir mkdir chdir access remove opendir \
-      canonicalize_file_name sem_open sem_unlink", &[Read(0, Path)]),
-    ("openat openat64 __openat_2 __openat64_2 unlinkat", &[Read(1, Path)]),
-    ("rename link symlink tempnam", &[Read(0, Path), Read(1, Path)]),
-    ("stat lstat stat64 lstat64", &[Read(0, Path), Call(Zero), Write(1, STAT)]),
+    ("open open64 __open_2 __open64_2 creat creat64 unlink rmdir mkdir chdir remove truncate truncate64 chmod mkfifo",
+        &[Read(0, Path), CHANGES_FILES]),
+    ("access opendir canonicalize_file_name", &[Read(0, Path), READS_FILES]),
+    ("sem_open sem_unlink shm_open shm_unlink", &[Read(0, Path), CHANGES_FILES]),
+    ("openat openat64 __openat_2 __openat64_2 unlinkat mkdirat renameat renameat2", &[Read(1, Path), CHANGES_FILES]),
+    ("faccessat statx", &[Read(1, Path), READS_FILES]),
+    ("rename link symlink", &[Read(0, Path), Read(1, Path), CHANGES_FILES]),
+    ("tempnam", &[Read(0, Path), Read(1, Path)]),
+    ("umask fchdir lseek lseek64 ftruncate ftruncate64", &[CHANGES_FILES]),
+    ("stat lstat stat64 lstat64", &[Read(0, Path), READS_FILES, Call(Zero), Write(1, STAT)]),
     ("fstat fstat64", &[Call(Zero), Write(1, STAT)]),
-    ("fstatat fstatat64 __xstat __xstat64 __lxstat __lxstat64", &[Read(1, Path), Call(Zero), Write(2, STAT)]),
+    ("fstatat fstatat64 __xstat __xstat64 __lxstat __lxstat64", &[Read(1, Path), READS_FILES, Call(Zero), Write(2, STAT)]),
     ("__fxstat __fxstat64", &[Call(Zero), Write(2, STAT)]),
     ("statfs statfs64", &[Read(0, Path), Call(Zero), Write(1, of::<libc::statfs>())]),
     ("fstatfs fstatfs64", &[Call(Zero), Write(1, of::<libc::statfs>())]),
@@ -195,6 +227,9 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("sincos", &[Write(0, WORD), Write(1, WORD)]),
     ("sincosf", &[Write(0, INT), Write(1, INT)]),
     ("sincosl", &[Write(0, Bytes(10)), Write(1, Bytes(10))]),
+    ("rand random srand srandom", &[Locked(&RANDOM_SEED, Kind::Write)]),
+    ("drand48 lrand48 mrand48 srand48", &[Hidden(&RAND48_SEED, Kind::Write)]),
+    ("erand48 nrand48 jrand48", &[MayWrite(0)]),
     ("rand_r", &[Write(0, INT)]),
     ("random_r", &[Write(0, WORD), Write(1, INT)]),
     ("drand48_r lrand48_r", &[Write(0, Bytes(6)), Write(1, WORD)]),

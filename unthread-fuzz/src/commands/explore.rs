@@ -9,7 +9,6 @@ use unthread_engine::model::settings::{MemoryModel, Settings};
 
 use super::options::{ProgramArgs, SearchArgs, search_settings};
 use crate::campaign::{Campaign, Mode};
-use crate::launch::Target;
 use crate::search::{ExhaustiveOptions, dpor, states};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -89,7 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         graph: args.graph,
     };
     let mode = Mode::Exhaustive { allows_deadlocks: options.no_deadlocks };
-    let campaign = Campaign::new(Target { watches_buffers: true, ..target.clone() }, &options.search, mode)?;
+    let campaign = Campaign::new(target.clone(), &options.search, mode)?;
     match campaign.run(|campaign| dpor::search(campaign, &options)) {
         Err(error) => states::explore(target, &options, error.downcast::<dpor::ObservesState>()?.in_first_run),
         Ok(concluded) => concluded.finish(),

@@ -27,7 +27,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use unthread_engine::format::channel::option;
 use unthread_engine::format::channel::{PROCESS_VARIABLE, VARIABLE};
 use unthread_engine::format::ending::{DEFAULT_OFFSET, Ending, parse_offset};
 use unthread_engine::format::isolation;
@@ -74,8 +73,6 @@ pub struct Target {
     pub suppressions: Option<SuppressionFile>,
     /// What a run must satisfy to pass.
     pub property: Option<Arc<dyn Judge>>,
-    /// See [`option::WATCHES_BUFFERS`].
-    pub watches_buffers: bool,
     /// Set once a worker has found that the whole set-up cannot come before the snapshot. Copies of a target share it.
     pub snapshots_early: Arc<AtomicBool>,
 }
@@ -107,7 +104,6 @@ impl Target {
             home: Home::find()?,
             suppressions: None,
             property: None,
-            watches_buffers: false,
             snapshots_early: Arc::default(),
         })
     }
@@ -119,7 +115,7 @@ impl Target {
 
     /// A channel for runs of this program, with a private folder if they are isolated.
     pub fn channel(&self, options: u32, job: Option<&Job>) -> Result<Channel> {
-        let channel = Channel::new(options | if self.watches_buffers { option::WATCHES_BUFFERS } else { 0 }, job)?;
+        let channel = Channel::new(options, job)?;
         if self.settings.isolation { channel.with_private_folder() } else { Ok(channel) }
     }
 

@@ -81,9 +81,10 @@ impl VaList {
 }
 
 /// The body of a function that consists of `$count` thunks. Each saves a [`ThunkFrame`], which has an [`Entry`], and
-/// calls `$handler` with it. A thread that is not under control jumps to the thunk's word in the array `$targets`.
+/// calls `$handler` with it. A thread that is not under control jumps to the thunk's word in the array `$targets`, and
+/// so does every thread unless one of two flags, each a byte, is set.
 macro_rules! thunks_shim {
-    ($count:expr, $handler:path, $targets:path) => {
+    ($count:expr, $handler:path, $targets:path, if $flag:path, or $other:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
             "2:",
@@ -93,9 +94,13 @@ macro_rules! thunks_shim {
             ".byte 0xe9", ".long 3f - . - 4",
             ".endr",
             "3:",
+            "movzx r11d, byte ptr [rip + {flag}]",
+            "or r11b, [rip + {other}]",
+            "jz 6f",
             "mov r11, [rip + unthread_local@GOTTPOFF]",
             "cmp qword ptr fs:[r11 + 8], 0",
             "jne 4f",
+            "6:",
             "lea r11, [rip + {targets}]",
             "jmp [r11 + 8 * r10]",
             "4:",
@@ -137,6 +142,8 @@ macro_rules! thunks_shim {
             size = const $crate::sys::arch::THUNK_SIZE,
             handler = sym $handler,
             targets = sym $targets,
+            flag = sym $flag,
+            other = sym $other,
         )
     };
 }

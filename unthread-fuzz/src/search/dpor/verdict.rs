@@ -17,6 +17,9 @@ use crate::terminal::{counted, number};
 pub const UNSEEN_SHARING: &str = "steps that should commute did not, so the threads share data in a way that \
      is no scheduling point, as within glibc or with `--switch calls`";
 
+const RACE_IN_GLIBC: &str = "threads race in memory that glibc uses for them, as in `memcpy` or `strtok`, and \
+     the search cannot switch within such a call; a build with `unthread cc` shows races in buffers";
+
 pub fn of(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pass) -> Verdict {
     let limits = limits(campaign, args, rules, pass);
     let complete = limits.is_empty();
@@ -90,7 +93,12 @@ fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         pass.is_done && (finer_rules(rules, &findings, facts).is_some() || shared_sites(campaign) != pass.shared_sites),
         "more steps conflict than the first run showed; search without --shard".into(),
     );
-    add("unprobed", pass.shared_sites.is_some() && lacks_probes(campaign), UNPROBED.into());
+    let races_in_glibc = facts & fact::RACE_IN_GLIBC != 0;
+    add(
+        "unprobed",
+        races_in_glibc || pass.shared_sites.is_some() && lacks_probes(campaign),
+        if races_in_glibc { RACE_IN_GLIBC } else { UNPROBED }.into(),
+    );
     limits
 }
 

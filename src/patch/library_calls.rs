@@ -1,0 +1,107 @@
+//! The memory that the program has glibc use, as in `memcpy`, `printf` or `strtok`.
+//!
+//! glibc's code gets no probes. In a run that switches at accesses, such a call stands for its accesses: the call is
+//! the scheduling point, and is checked for uses of freed memory.
+
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+
+use unthread_engine::format::channel::option;
+use unthread_engine::memory::cell;
+use unthread_engine::model::SwitchLevel;
+use unthread_rewriter::probe::Kind;
+
+use super::accesses::{self, Access};
+use super::{code, freed, loops, sharing};
+use crate::cx::Cx;
+use crate::race;
+use crate::race::prebuilt::STRING_CODE;
+use crate::race::unordered::{self, Use, WATCHES_ACCESSES, Watcher};
+use crate::sched::{channel, config, entry, hooks};
+use crate::sys::arch;
+
+static WATCHER: Watcher = Watcher { announce, record };
+
+/// Redirecting the imports changes the addresses of glibc's functions, so it is best done before the program stores any.
+pub fn before_main(cx: &mut Cx) {
+    let is_worker = channel::has_option(option::IN_PREFIX);
+    let level = if is_worker { config::settings().switch } else { Some(super::wanted().level) };
+    if level.is_none_or(|level| level == SwitchLevel::Accesses) {
+        watch(cx);
+    }
+}
+
+/// Redirects the imports of the program's files, where that is not done yet.
+#[cold]
+pub fn watch(cx: &mut Cx) {
+    if !race::is_instrumented() {
+        let starts = Vec::from_iter(code::programs_files().iter().map(|file| file.extent.start));
+        unordered::watch_buffers(cx, |start| starts.contains(&start), &WATCHER);
+    }
+}
+
+/// The run begins to switch at accesses.
+#[inline]
+pub fn begin(cx: &mut Cx) {
+    if !unordered::has_watcher() {
+        watch(cx);
+    }
+    WATCHES_ACCESSES.set(true);
+    // An executable that has the static library in it imports no `memcpy`. Its calls come to `in_export`.
+    let own = arch::linked_code();
+    if !own.is_empty() {
+        STRING_CODE[0].store(own.end as u64, Relaxed);
+        STRING_CODE[1].store((own.len() as u64).wrapping_neg(), Relaxed);
+    }
+}
+
+/// One of the string functions that the library defines is about to use a buffer.
+pub fn in_export(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
+    let is_ours = |file: &super::file::File| file.extent.contains(&arch::linked_code().start);
+    if WATCHES_ACCESSES.get() && code::file_at(call_site()).is_some_and(is_ours) {
+        announce(cx, Use { address, size, kind, is_locked: false });
+        record(cx, address, size, kind);
+    }
+}
+
+fn call_site() -> u64 {
+    entry().return_address as u64 - 1
+}
+
+/// Not while the library itself runs a function of the program, such as a predicate.
+fn is_probing() -> bool {
+    arch::with_probe_words(|words| words.probes_plain.get() != 0)
+}
+
+fn probe_kind(kind: cell::Kind) -> Kind {
+    if kind == cell::Kind::Read { Kind::Read } else { Kind::Write }
+}
+
+fn announce(cx: &mut Cx, Use { address, size, kind, is_locked }: Use) {
+    let is_constant = || code::file_at(address).is_some_and(|file| file.patcher.module.image.is_constant(address));
+    if !is_probing() || is_constant() {
+        return;
+    }
+    let access = Access { kind: probe_kind(kind), address, size: size.max(1), instruction: call_site() };
+    let has_others = cx.model.threads.alive() > 1;
+    if cx.switching.sites.is_none() {
+        // A step would end the trace of a loop.
+        if !loops::is_tracing(cx) && accesses::is_counted_point(cx, access, None) && has_others {
+            accesses::take_steps(cx, access);
+        }
+    } else if hooks::is_set(hooks::GUIDED) {
+        // A state has no room for a thread that is in the middle of a call.
+    } else if is_locked {
+        sharing::on_access(cx, access);
+    } else if sharing::takes_step(cx, access.instruction) && has_others {
+        accesses::take_steps(cx, access);
+    }
+    freed::check_bytes(cx, access.kind, address, size);
+}
+
+fn record(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
+    if is_probing() {
+        freed::check_bytes(cx, probe_kind(kind), address, size);
+        sharing::on_buffer(cx, address, size, kind, call_site());
+    }
+}
