@@ -125,6 +125,7 @@ UNTHREAD_INLINE_ void unthread_observe(const char *name, const volatile void *at
 }
 
 // Takes them out again. A thread's observed locals are also forgotten when it ends.
+// Given an atomic variable that is not observed, keeps that out of the state.
 UNTHREAD_INLINE_ void unthread_forget(const volatile void *at) {
     UNTHREAD_DO_(FORGET, (const volatile void *), (at), (void)0)
 }

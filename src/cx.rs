@@ -74,6 +74,7 @@ parts! {
     guide,
     identity,
     observed,
+    unobserved,
     properties,
     spinners,
     lock_cycle,

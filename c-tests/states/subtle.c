@@ -1,7 +1,12 @@
 /* Programs whose bug hides behind two states that are easily taken for one. The first argument names a program. */
 #include <assert.h>
+#include <linux/futex.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #include "../../examples/model.h"
@@ -55,6 +60,95 @@ static void handler(void) {
     signal(SIGUSR1, rarely() ? fail : SIG_IGN);
     guess_digits();
     raise(SIGUSR1);
+}
+
+static void ignore(int number) { (void)number; }
+
+static void action_flags(void) {
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = rarely() ? SA_RESETHAND : 0}, NULL);
+    guess_digits();
+    raise(SIGUSR1);
+    raise(SIGUSR1);
+}
+
+#define DESTROYED(name, type, initialise, destroy, use) \
+    static void name(void) {                            \
+        type storage, *object = &storage;               \
+        initialise;                                     \
+        if (rarely()) destroy(object);                  \
+        guess_digits();                                 \
+        use(object);                                    \
+    }
+DESTROYED(dead_mutex, pthread_mutex_t, pthread_mutex_init(object, NULL), pthread_mutex_destroy, pthread_mutex_lock)
+DESTROYED(dead_spin, pthread_spinlock_t, pthread_spin_init(object, 0), pthread_spin_destroy, pthread_spin_lock)
+DESTROYED(dead_cond, pthread_cond_t, pthread_cond_init(object, NULL), pthread_cond_destroy, pthread_cond_signal)
+DESTROYED(dead_rwlock, pthread_rwlock_t, pthread_rwlock_init(object, NULL), pthread_rwlock_destroy, pthread_rwlock_rdlock)
+DESTROYED(dead_semaphore, sem_t, sem_init(object, 0, 0), sem_destroy, sem_post)
+DESTROYED(dead_barrier, pthread_barrier_t, pthread_barrier_init(object, NULL, 1), pthread_barrier_destroy, pthread_barrier_wait)
+
+static void parties(void) {
+    static pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 1 + rarely());
+    guess_digits();
+    pthread_barrier_wait(&barrier);
+}
+
+static void mutex_kind(void) {
+    static pthread_mutex_t mutex;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, rarely() ? PTHREAD_MUTEX_ERRORCHECK : PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&mutex, &attributes);
+    guess_digits();
+    assert(pthread_mutex_lock(&mutex) == 0 && pthread_mutex_lock(&mutex) == 0);
+}
+
+static void count_down(int *count) {
+    if (!rarely()) __atomic_sub_fetch(count, 1, __ATOMIC_SEQ_CST);
+    guess_digits();
+    assert(__atomic_load_n(count, __ATOMIC_SEQ_CST) == 0);
+}
+
+static void local_latch(void) { count_down(&(int){1}); }
+
+static void heap_latch(void) {
+    int *count = malloc(sizeof *count);
+    *count = 1;
+    count_down(count);
+    free(count);
+}
+
+static void futex_value(void) {
+    int expected = !rarely();
+    syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, expected, NULL);
+}
+
+static void key_value(void) {
+    pthread_key_t key;
+    pthread_key_create(&key, NULL);
+    pthread_setspecific(key, rarely() ? &value : &rounds);
+    guess_digits();
+    assert(pthread_getspecific(key) == &rounds);
+}
+
+static void pass_message(int reader, int writer) {
+    uint64_t message = 1 + rarely();
+    /* Unlike `write`, this is no scheduling point, at which the message would be in a local that is not observed. */
+    assert(dprintf(writer, "%c%c%c%c%c%c%c%c", (int)message, 0, 0, 0, 0, 0, 0, 0) == sizeof message);
+    guess_digits();
+    assert(read(reader, &message, sizeof message) > 0 && message == 1);
+}
+
+static int ends[2];
+static void in_pipe(void) { assert(pipe(ends) == 0), pass_message(ends[0], ends[1]); }
+static void in_socket(void) { socketpair(AF_UNIX, SOCK_STREAM, 0, ends), pass_message(ends[0], ends[1]); }
+static void in_eventfd(void) { ends[0] = eventfd(0, 0), pass_message(ends[0], ends[0]); }
+
+/* Unless it is forgotten, the counter makes each round a new state. */
+static void statistics(void) {
+    static long count;
+    if (!broken) unthread_forget(&count);
+    for (;; value = !value) unthread_step("count"), __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED);
 }
 
 static void cancel_state(void) {
@@ -125,8 +219,6 @@ static void busy_under_timer(void) {
     for (;; value = !value) unthread_step("toggle");
 }
 
-static void ignore(int number) { (void)number; }
-
 static void ticking(void) {
     signal(SIGALRM, ignore);
     for (;; value = !value) alarm(1), pause();
@@ -182,7 +274,11 @@ static const struct {
 } programs[] = {
     PROGRAM(thread_signal), PROGRAM(process_signal), PROGRAM(mask), PROGRAM(cancel_state), PROGRAM(set_timer),
     PROGRAM(first_member), PROGRAM(stack_in_frame), PROGRAM(busy_under_timer), PROGRAM(ticking), PROGRAM(late_race),
-    PROGRAM(overlap), PROGRAM(handler), PROGRAM(exit_status), PROGRAM(three_checks),
+    PROGRAM(overlap), PROGRAM(handler), PROGRAM(exit_status), PROGRAM(three_checks), PROGRAM(action_flags),
+    PROGRAM(dead_mutex), PROGRAM(dead_spin), PROGRAM(dead_cond), PROGRAM(dead_rwlock), PROGRAM(dead_semaphore),
+    PROGRAM(dead_barrier), PROGRAM(parties), PROGRAM(mutex_kind), PROGRAM(local_latch), PROGRAM(heap_latch),
+    PROGRAM(futex_value), PROGRAM(key_value), PROGRAM(in_pipe), PROGRAM(in_socket), PROGRAM(in_eventfd),
+    PROGRAM(statistics),
 };
 
 int main(int argc, char **argv) {

@@ -6,6 +6,7 @@
 mod attempts;
 mod batches;
 mod closing;
+pub mod contents;
 pub mod emulated;
 pub mod faults;
 mod file_locks;

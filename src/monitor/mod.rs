@@ -20,6 +20,7 @@ run_state! {
     guide: states::guide::Guide = states::guide::Guide::NEW,
     identity: states::identity::ThreadTable = states::identity::ThreadTable::NEW,
     observed: states::observed::Observed = states::observed::Observed::NEW,
+    unobserved: states::unobserved::Unobserved = states::unobserved::Unobserved::NEW,
     properties: Vec<states::properties::Property> = Vec::new(),
     spinners: watchdog::spinners::Spinners = watchdog::spinners::Spinners::NEW,
     memory_changes: memory_changes::MemoryChanges = memory_changes::MemoryChanges::NEW,

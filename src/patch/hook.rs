@@ -7,6 +7,7 @@ use super::accesses::{self, Access, Countdown};
 use super::{loops, order};
 use crate::cx::Cx;
 use crate::race;
+use crate::sched::{hooks, step};
 use crate::sys::arch::{self, ProbeFrame};
 
 pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
@@ -32,14 +33,16 @@ pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
     }
     let (address, size) = probe.access(at, &frame.registers);
     let access = Access { kind, address, size, instruction };
-    if kind == Kind::Loop || !race::is_instrumented() {
-        return schedule(cx, frame, access, countdown);
-    }
     // Not every run of an instrumented program has plain probes, so those must not change its schedule.
-    if kind == Kind::Locked {
-        schedule(cx, frame, access, None);
+    if matches!(kind, Kind::Loop | Kind::Locked) || !race::is_instrumented() {
+        schedule(cx, frame, access, countdown);
     }
-    frame.enter(instruction, || order::on_access(cx, access, countdown));
+    if kind == Kind::Locked && hooks::is_set(hooks::GUIDED) {
+        frame.enter(instruction, || step::note_write(cx, address as usize, size as usize));
+    }
+    if kind != Kind::Loop && race::is_instrumented() {
+        frame.enter(instruction, || order::on_access(cx, access, countdown));
+    }
 }
 
 #[inline(always)]

@@ -29,7 +29,7 @@ use crate::cx::Cx;
 use crate::monitor::debugger;
 use crate::race::access::Sharing;
 use crate::race::unordered::WATCHES_ACCESSES;
-use crate::sched::{channel, config, end, mappings, step, tick};
+use crate::sched::{channel, config, end, hooks, mappings, step, tick};
 use crate::sys::arch;
 use crate::sys::call::Call;
 use crate::{processes, race, snapshot};
@@ -188,7 +188,8 @@ fn select_probes(level: SwitchLevel) {
         (level >= SwitchLevel::Atomics, level == SwitchLevel::Accesses)
     };
     arch::with_probe_words(|words| {
-        words.probes_locked.set(locked.into());
+        // The search of states has to see which atomic variables a step writes.
+        words.probes_locked.set((locked || hooks::is_set(hooks::GUIDED)).into());
         words.probes_plain.set(plain.into());
     });
 }

@@ -160,6 +160,7 @@ fn read(cx: &mut Cx, target: Target, newest: u128, order: Order, may_be_stale: b
 }
 
 fn write(cx: &mut Cx, kind: OpKind, target: Target, old: u128, new: u128, order: Order) {
+    step::note_write(cx, target.address as usize, target.size as usize);
     let Some(state) = cx.race.state() else { return };
     let (stack_id, index) = (state.stack_of_access(entry_position()), state.object(target, old));
     // An update is checked after its acquire, and recorded before its release starts a new epoch.

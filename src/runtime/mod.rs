@@ -45,6 +45,7 @@ static UPCALLS: Upcalls = Upcalls {
     after_pick: pick::after_pick,
     guided_step: states::guided_step,
     guided_choice: states::guided_choice,
+    guided_write: states::guided_write,
     deliver_signals: signal::deliver,
     ask_with_handler: faults::ask_with_handler,
     signal_pending: io::signal_pending,

@@ -182,6 +182,15 @@ pub fn choose(cx: &mut Cx, choice: ChoiceKind, options: u32) -> u32 {
     answer
 }
 
+/// The running step writes an atomic variable, or the kind or the mark of destruction of a synchronisation object. The
+/// search of states makes such words part of a state.
+#[inline(always)]
+pub fn note_write(cx: &mut Cx, address: usize, size: usize) {
+    if hooks::is_set(hooks::GUIDED) {
+        (upcalls::get().guided_write)(cx, address, size);
+    }
+}
+
 /// One try at `op`. If it is interrupted, the caller has to [`handle_interruption`].
 #[inline(always)]
 pub fn attempt(cx: &mut Cx, op: Op, wait_queue: WaitQueue, deadline: u64) -> Resumed {

@@ -28,6 +28,8 @@ pub struct Task {
     pub memory: Memory,
     pub argument: usize,
     pub result: usize,
+    /// The value and the bitset of its latest futex call.
+    pub futex_arguments: [u32; 2],
     /// Virtual time that it has spent on other things than steps.
     pub busy_time: u64,
     pub name: [u8; 16],
@@ -108,6 +110,7 @@ impl Task {
             memory: Memory::Fresh,
             argument: 0,
             result: 0,
+            futex_arguments: [0; 2],
             busy_time: 0,
             name: [0; 16],
             policy: libc::SCHED_OTHER,

@@ -24,6 +24,8 @@ pub struct Upcalls {
     pub guided_step: fn(&mut Cx) -> Resumed,
     /// Answers a choice in place of the strategy, while `hooks::GUIDED` is set.
     pub guided_choice: fn(&mut Cx, ChoiceKind, u32) -> u32,
+    /// See [`super::step::note_write`].
+    pub guided_write: fn(&mut Cx, usize, usize),
     /// A wait was interrupted: runs signal handlers. If any ran, says whether the call is to restart.
     pub deliver_signals: fn(&mut Cx) -> Option<bool>,
     /// Asks for a fault that needs a signal handler: see `runtime::faults::ask_with_handler`.

@@ -18,7 +18,7 @@ fn parties(barrier: Barrier) -> User<u32> {
 
 pub fn initialise(cx: &mut Cx, barrier: Barrier, count: u32) {
     barrier.field(0).write([0u64; 4]);
-    parties(barrier).write(count);
+    super::set_kind(cx, parties(barrier).field(0), count as i32);
     cx.model.reset_waiter_list(barrier.key());
     race::object_made(cx, barrier.key());
 }
@@ -58,6 +58,6 @@ pub fn destroy(cx: &mut Cx, barrier: Barrier) -> Result<(), SyncError> {
     step::point(cx, op(OpKind::Destroy, barrier.key()));
     let waiters = identify(cx, barrier)?;
     cx.model.destroy_waiter_list(waiters)?;
-    parties(barrier).write(0);
+    super::set_kind(cx, parties(barrier).field(0), 0);
     Ok(())
 }

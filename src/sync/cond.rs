@@ -24,7 +24,7 @@ fn tag(cond: Cond) -> User<i32> {
 
 pub fn initialise(cx: &mut Cx, cond: Cond, clock: libc::clockid_t) {
     cond.field(0).write([0u64; 6]);
-    tag(cond).write(if clock == libc::CLOCK_MONOTONIC { MONOTONIC } else { 0 });
+    super::set_kind(cx, tag(cond), if clock == libc::CLOCK_MONOTONIC { MONOTONIC } else { 0 });
     cx.model.reset_waiter_list(cond.key());
     race::object_made(cx, cond.key());
 }
@@ -124,6 +124,6 @@ pub fn destroy(cx: &mut Cx, cond: Cond) -> Result<(), SyncError> {
     step::point(cx, op(OpKind::Destroy, cond.key()));
     let waiters = identify(cx, cond)?;
     cx.model.destroy_waiter_list(waiters)?;
-    tag(cond).write(DESTROYED);
+    super::set_kind(cx, tag(cond), DESTROYED);
     Ok(())
 }

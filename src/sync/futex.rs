@@ -8,7 +8,7 @@ use unthread_engine::model::{ANY_WAITER, ChoiceKind, NEVER, Op, OpKind};
 use super::pi_futex;
 use crate::cx::Cx;
 use crate::sched::step::{self, Interruptions, Woken};
-use crate::sched::{mappings, op, time};
+use crate::sched::{mappings, me, op, time};
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::failure;
 use crate::sys::user::User;
@@ -33,17 +33,18 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
     if is_shared {
         return io::shared_futex(cx, call);
     }
-    let mut announce = |op: Op| {
-        if !call.is_trapped() {
-            step::point(cx, op);
-        }
-    };
     let command = operation & libc::FUTEX_CMD_MASK;
     let with_mask = matches!(command, libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET);
     let mask = if with_mask { third as u32 } else { ANY_WAITER };
     if mask == 0 {
         return failure(EINVAL);
     }
+    cx.tasks[me()].futex_arguments = [value, mask];
+    let mut announce = |op: Op| {
+        if !call.is_trapped() {
+            step::point(cx, op);
+        }
+    };
     let woken = match command {
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
             announce(op(OpKind::FutexWait, word.key()).with(4));

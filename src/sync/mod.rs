@@ -14,6 +14,8 @@ pub mod shared;
 use unthread_engine::model::{Illegal, NEVER, SyncError};
 
 use crate::cx::Cx;
+use crate::sched::step;
+use crate::sys::user::User;
 
 /// What a destroyed object holds in the word that says its kind.
 const DESTROYED: i32 = -1;
@@ -51,6 +53,13 @@ impl Timeout {
             Timeout::Malformed => SyncError::Invalid,
         }
     }
+}
+
+/// Sets the word that says what kind of object this is, or that the object has been destroyed.
+#[inline]
+fn set_kind(cx: &mut Cx, word: User<i32>, kind: i32) {
+    word.write(kind);
+    step::note_write(cx, word.address(), size_of::<i32>());
 }
 
 #[cold]

@@ -28,7 +28,8 @@ pub trait Lock: Copy {
     fn kind(self) -> Option<MutexKind>;
     fn looks_held(self) -> bool;
     fn mark(self, held: bool);
-    fn mark_destroyed(self);
+    /// The word that [`Lock::kind`] reads, and its value in a lock that has been destroyed.
+    fn destruction(self) -> (User<i32>, i32);
 
     #[inline(always)]
     fn identify(self, cx: &mut Cx) -> Result<MutexId, SyncError> {
@@ -78,8 +79,8 @@ impl Lock for Mutex {
         self.field(0).write(if held { HELD } else { 0 });
     }
 
-    fn mark_destroyed(self) {
-        kind_word(self).write(DESTROYED);
+    fn destruction(self) -> (User<i32>, i32) {
+        (kind_word(self), DESTROYED)
     }
 }
 
@@ -109,14 +110,15 @@ impl Lock for Spin {
         self.0.write(if held { Spin::TAKEN } else { 1 });
     }
 
-    fn mark_destroyed(self) {
-        self.0.write(SPIN_DESTROYED);
+    fn destruction(self) -> (User<i32>, i32) {
+        (self.0, SPIN_DESTROYED)
     }
 }
 
 /// Starts afresh with a lock whose memory has just been initialised.
 pub fn initialised(cx: &mut Cx, lock: impl Lock) {
     lock.mark(false);
+    step::note_write(cx, lock.destruction().0.address(), size_of::<i32>());
     cx.model.reset_mutex(lock.key());
     race::object_made(cx, lock.key());
 }
@@ -178,6 +180,7 @@ pub fn destroy(cx: &mut Cx, lock: impl Lock) -> Result<(), SyncError> {
     race::object_used(cx, lock.key());
     let id = lock.identify(cx)?;
     cx.model.destroy_mutex(id)?;
-    lock.mark_destroyed();
+    let (word, destroyed) = lock.destruction();
+    super::set_kind(cx, word, destroyed);
     Ok(())
 }

@@ -20,7 +20,7 @@ fn flags(lock: RwLock) -> User<i32> {
 
 pub fn initialise(cx: &mut Cx, lock: RwLock, kind: i32) {
     lock.field(0).write([0u64; 7]);
-    flags(lock).write(kind);
+    super::set_kind(cx, flags(lock), kind);
     race::object_made(cx, lock.key());
 }
 
@@ -99,6 +99,6 @@ pub fn destroy(cx: &mut Cx, lock: RwLock) -> Result<(), SyncError> {
     step::point(cx, op(OpKind::Destroy, lock.key()));
     let id = identify(cx, lock)?;
     cx.model.destroy_rwlock(id)?;
-    flags(lock).write(DESTROYED);
+    super::set_kind(cx, flags(lock), DESTROYED);
     Ok(())
 }

@@ -30,6 +30,7 @@ fn identify(cx: &mut Cx, semaphore: Semaphore) -> Result<SemaphoreId, SyncError>
 
 pub fn initialise(cx: &mut Cx, semaphore: Semaphore, value: u32) {
     semaphore.field(0).write([u64::from(value), 0, 0, 0]);
+    super::set_kind(cx, semaphore.field(layout::SEMAPHORE_TAG), 0);
     find(cx, semaphore);
     race::object_made(cx, semaphore.key());
 }
@@ -100,6 +101,6 @@ pub fn destroy(cx: &mut Cx, semaphore: Semaphore) -> Result<(), SyncError> {
     step::point(cx, op(OpKind::Destroy, semaphore.key()));
     let id = identify(cx, semaphore)?;
     cx.model.destroy_semaphore(id)?;
-    semaphore.field(layout::SEMAPHORE_TAG).write(DESTROYED);
+    super::set_kind(cx, semaphore.field(layout::SEMAPHORE_TAG), DESTROYED);
     Ok(())
 }

@@ -399,6 +399,16 @@ pub fn tls_destructors() -> Callback {
     unsafe { Callback::at(facts().call_tls_dtors) }
 }
 
+/// Each key under which the running thread has a value, with that value.
+#[inline]
+pub fn key_values() -> impl Iterator<Item = (usize, usize)> {
+    // SAFETY: the table has this many keys; they are taken lowest first, so the first unused one ends it.
+    let is_used = |&index: &usize| unsafe { (*(facts().keys as *const Key).add(index)).sequence != 0 };
+    // SAFETY: any key below the limit may be asked for.
+    let value_of = |index| unsafe { libc::pthread_getspecific(index as libc::pthread_key_t) } as usize;
+    (0..KEYS).take_while(is_used).map(move |index| (index, value_of(index))).filter(|&(_, value)| value != 0)
+}
+
 /// Takes each value that the running thread has under a key, and gives it to `destroy` with the key's destructor.
 pub fn take_key_values(mut destroy: impl FnMut(Callback, usize)) {
     for index in 0..KEYS {

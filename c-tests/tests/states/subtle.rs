@@ -29,6 +29,29 @@ fn states_that_differ_are_not_merged() {
     failure.assert_replays();
 }
 
+#[test]
+fn what_a_program_cannot_observe_is_part_of_a_state() {
+    let names_by_failure = [
+        ("illegal", "dead_mutex dead_spin dead_cond dead_rwlock dead_semaphore dead_barrier"),
+        ("deadlock", "parties futex_value"),
+        ("signal", "action_flags mutex_kind local_latch heap_latch key_value in_pipe in_socket in_eventfd"),
+    ];
+    let cases: Vec<_> =
+        names_by_failure.iter().flat_map(|&(kind, names)| names.split(' ').map(move |name| (kind, name))).collect();
+    each(&cases, |&(kind, name)| {
+        assert_eq!(program(name).passes()["complete"], true, "{name}");
+        program(name).arg("broken").finds(kind);
+    });
+    explore(Program::new("states/subtle.c").instrumented().build()).args(["local_latch", "broken"]).finds("signal");
+}
+
+#[test]
+fn an_atomic_that_counts_for_ever_has_to_be_forgotten() {
+    assert_eq!(program("statistics").passes()["states"], 2);
+    let output = program("statistics").arg("broken").search();
+    assert_eq!(output.assert_status(3).assert_stderr_has("unthread_forget").json()["limits"], json!(["atomics"]));
+}
+
 const ONE_THREAD: &str = "the program never had two threads, so there was no order of threads to vary";
 
 #[test]

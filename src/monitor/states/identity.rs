@@ -13,9 +13,11 @@ use unthread_engine::strategy::states::MAX_THREADS;
 use unthread_engine::strategy::states::notes::{Identity, Traits, flag};
 
 use super::position::OFF_STACK;
-use super::{guide, joins, observed, position, properties, steps, text_at};
+use super::{guide, joins, observed, position, properties, steps, text_at, unobserved};
 use crate::cx::Cx;
+use crate::io;
 use crate::sched::{me, task};
+use crate::sys::glibc;
 use crate::sys::signal::Info;
 use crate::sys::user::User;
 
@@ -39,6 +41,8 @@ struct Record {
     exit_status: u8,
     /// It has disabled cancellation.
     defers_cancellation: bool,
+    /// A hash of its values under `pthread_key_t`s.
+    key_values: u64,
     /// A hash of its pending operation and its chain of calls, or zero until one is needed.
     position: u64,
     /// What each site read last, since the thread last did anything but access memory. That may
@@ -73,6 +77,7 @@ fn record(cx: &Cx, id: ThreadId) -> &Record {
         timed_out: false,
         exit_status: 0,
         defers_cancellation: false,
+        key_values: 0,
         position: 0,
         temporaries: Vec::new(),
     };
@@ -119,7 +124,10 @@ pub fn note_step(cx: &mut Cx) {
     let (thread, now) = (&cx.model.threads[me()], cx.model.now());
     let (deadline, op) = (thread.deadline, thread.op);
     let defers_cancellation = !thread.finished && !cx.tasks[me()].descriptor.cancel_enabled();
+    let keys = (!thread.finished).then(glibc::key_values).into_iter().flatten();
+    let key_values = keys.fold(0, |hash, (key, value)| mix(mix(hash, key as u64), value as u64));
     let record = record_mut(cx, me());
+    record.key_values = key_values;
     (record.position, record.defers_cancellation) = (0, defers_cancellation);
     record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(now) };
     if op.kind.space() != Space::Memory {
@@ -217,6 +225,11 @@ fn position_of(cx: &Cx, id: ThreadId) -> u64 {
             // SAFETY: the operation's object is the label that the program gave.
             Fingerprint::START.and_bytes(text_at(unsafe { User::at(op.object as usize) })).short()
         }
+        (OpKind::FutexWait | OpKind::FutexResume | OpKind::FutexWake, _) => {
+            let [value, bitset] = cx.tasks[id].futex_arguments.map(u64::from);
+            mix(mix(place(op.object), place(op.second)), value << 32 | bitset)
+        }
+        (OpKind::SignalWait, _) => cx.tasks[id].signals.awaited.map_or(0, |(set, _)| set),
         (_, Space::Local | Space::Thread) => 0,
         _ => mix(place(op.object), place(op.second)),
     };
@@ -283,7 +296,8 @@ fn add_timers(cx: &Cx, rest: Fingerprint, traits: &mut Traits) -> Fingerprint {
 #[inline]
 fn process_signals(cx: &Cx) -> u64 {
     let changed = cx.actions.iter().filter(|(_, action)| action.handler != libc::SIG_DFL);
-    let handlers = changed.map(|(number, action)| mix(*number as u64, action.handler as u64));
+    let handlers =
+        changed.map(|(number, it)| [it.handler as u64, it.flags, it.mask].into_iter().fold(*number as u64, mix));
     with_signals(handlers.fold(0, u64::wrapping_add), &cx.pending_signals)
 }
 
@@ -329,6 +343,8 @@ fn hash_parts(cx: &Cx, horizon: u64, parts: &mut [Fingerprint]) -> (Fingerprint,
         None => rest = rest.plus(part),
     };
     cx.model.identify_objects(&mut add);
+    unobserved::identify(cx, &mut add);
+    io::contents::identify(cx, |part| add(None, part));
     for &id in &cx.identity.slots {
         let thread = &cx.model.threads[id];
         if thread.op.kind.space() == Space::Thread && !thread.finished {
@@ -377,6 +393,7 @@ fn fill_traits(cx: &Cx, horizon: u64, traits: &mut Traits) {
     let (model, rules) = (&*cx.model, cx.guide.rules);
     (traits.enabled, traits.weak, traits.strong, traits.inert) = (0, 0, 0, 0);
     traits.flags = if cx.identity.slots.len() > MAX_THREADS { flag::TOO_MANY_THREADS } else { 0 };
+    traits.flags |= u16::from(cx.unobserved.has_counter) * flag::ENDLESS_ATOMIC;
     for (slot, id) in in_order(cx).enumerate().take(MAX_THREADS).filter(|&(_, id)| !model.threads[id].finished) {
         if rules.symmetry && joins::breaks_symmetry(cx, id) {
             traits.flags |= flag::ASYMMETRIC;
@@ -421,7 +438,9 @@ fn thread_part(cx: &Cx, id: ThreadId, is_withheld: bool) -> Fingerprint {
     let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
     let bits = waiting.into_iter().chain(cancelling);
     let small = bits.fold((joinability as u64) << 2 | record.fairness as u64, |all, bit| all << 1 | u64::from(bit));
-    let small = with_signals(mix(small << 8 | u64::from(record.exit_status), task.signals.mask), &task.signals.pending);
+    let small =
+        small << 24 | u64::from(u32::from_le_bytes([record.exit_status, task.policy as u8, task.priority as u8, 0]));
+    let small = with_signals(mix(small, task.signals.mask), &task.signals.pending).wrapping_add(record.key_values);
     let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
     // A result that waits to be joined is nowhere that the program could observe.
     Fingerprint::START.and(name_of(cx, id)).and(task.result as u64).and(record.position).and(temporaries)

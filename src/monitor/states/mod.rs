@@ -10,6 +10,7 @@ pub(super) mod observed;
 pub mod pause;
 mod position;
 pub(super) mod properties;
+pub(super) mod unobserved;
 
 use core::ops::Range;
 
@@ -31,7 +32,7 @@ use crate::sys::user::{Callback, User};
 pub use self::guide::{after_fork, choose as guided_choice, note_alarm, step as guided_step};
 pub use self::identity::{Fairness, set_fairness};
 pub use self::joins::join_target;
-pub use self::observed::forget;
+pub use self::unobserved::note_write as guided_write;
 
 /// The allocator is asked for a block's size only if something of interest is this near.
 const LARGEST_BLOCK: usize = 1 << 30;
@@ -200,7 +201,14 @@ pub fn observe(cx: &mut Cx, name: User<u8>, bytes: Range<usize>) {
     WATCHES_FREE.set(true);
     // Unwinding is slow, and only a state's identity suffers from a dead local.
     let frame = if cx.checking.judge == Judge::Run { None } else { Frame::holding(bytes.start) };
+    unobserved::forget_within(cx, &bytes);
     observed::add(cx, text_at(name), bytes, frame);
+}
+
+pub fn forget(cx: &mut Cx, address: usize) {
+    if !observed::forget(cx, address) {
+        unobserved::ignore(cx, address);
+    }
 }
 
 pub fn declare(cx: &mut Cx, kind: Kind, name: User<u8>, p: Predicate, q: Predicate) {
@@ -213,9 +221,11 @@ pub fn declare(cx: &mut Cx, kind: Kind, name: User<u8>, p: Predicate, q: Predica
 /// The program is about to free a block. What was observed there is forgotten, and properties of it stay as they were.
 pub fn freed(cx: &mut Cx, block: usize, size: impl FnOnce(&mut Cx) -> usize) {
     let watched = observed::ranges(cx).map(|range| range.start).chain(properties::arguments(cx));
+    let watched = watched.chain(unobserved::addresses(cx));
     if block != 0 && { watched }.any(|address| address.wrapping_sub(block) < LARGEST_BLOCK) {
         let block = block..block + size(cx);
         observed::forget_within(cx, &block);
+        unobserved::forget_within(cx, &block);
         properties::freeze_within(cx, &block);
     }
 }
@@ -229,6 +239,7 @@ pub fn between_steps(cx: &mut Cx) {
     observed::forget_dead_frames(cx);
     awaits::update_wait_queues(cx);
     if cx.checking.judge != Judge::Run {
+        unobserved::note_step(cx);
         identity::note_step(cx);
     }
     if cx.checking.exiting != Some(me()) {

@@ -53,14 +53,19 @@ pub fn depth_in(cx: &Cx, thread: ThreadId, address: usize) -> Option<usize> {
     (frames.start..top).contains(&address).then(|| top - address)
 }
 
+/// The thread whose stack or TLS holds the address and the depth there, or else no thread and the address itself.
+pub fn locate(cx: &Cx, address: usize) -> (Option<ThreadId>, usize) {
+    let local = cx.model.threads.ids().find_map(|thread| Some((thread, depth_in(cx, thread, address)?)));
+    local.map_or((None, address), |(thread, depth)| (Some(thread), depth))
+}
+
 pub fn add(cx: &mut Cx, name: &[u8], bytes: Range<usize>, frame: Option<Frame>) {
     cx.observed.begun = true;
     // A struct stays observed when its first member gets a name too.
     let is_replaced =
         |old: &Variable| old.bytes.start == bytes.start && (old.bytes.end <= bytes.end || old.name.as_bytes() == name);
     cx.observed.variables.retain(|old| !is_replaced(old));
-    let local = cx.model.threads.ids().find_map(|thread| Some((thread, depth_in(cx, thread, bytes.start)?)));
-    let (owner, place) = local.map_or((None, bytes.start), |(thread, depth)| (Some(thread), depth));
+    let (owner, place) = locate(cx, bytes.start);
     let key = Fingerprint::START.and_bytes(name).and(place as u64);
     cx.observed.variables.push(Variable {
         name: String::from_utf8_lossy(name).into(),
@@ -72,8 +77,9 @@ pub fn add(cx: &mut Cx, name: &[u8], bytes: Range<usize>, frame: Option<Frame>) 
     });
 }
 
-pub fn forget(cx: &mut Cx, address: usize) {
-    cx.observed.variables.retain(|variable| variable.bytes.start != address);
+/// Says whether anything was observed there.
+pub fn forget(cx: &mut Cx, address: usize) -> bool {
+    cx.observed.variables.extract_if(.., |variable| variable.bytes.start == address).count() > 0
 }
 
 pub fn forget_within(cx: &mut Cx, block: &Range<usize>) {

@@ -36,6 +36,8 @@ pub enum Limit {
     Memory,
     Threads,
     Choices,
+    /// An atomic variable that is not observed seems to count for ever.
+    Atomics,
     /// A worker died.
     Worker,
     /// The search stopped at its first failure.

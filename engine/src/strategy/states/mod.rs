@@ -4,5 +4,5 @@ pub mod notes;
 pub(crate) mod plan;
 mod property;
 
-pub use plan::{Claim, MAX_THREADS, Plan, Purpose, Rules, Turn};
+pub use plan::{Claim, MAX_ATOMIC_GROWTH, MAX_THREADS, Plan, Purpose, Rules, Turn};
 pub use property::{Kind, Monitor, Truth};

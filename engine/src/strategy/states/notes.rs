@@ -36,6 +36,10 @@ pub mod flag {
     pub const IRREDUCIBLE: u16 = 1 << 7;
     /// A timer such as `alarm` is set, and did not expire in the last step.
     pub const TIMER: u16 = 1 << 8;
+    /// An atomic variable that is not observed seems to count for ever.
+    pub const ENDLESS_ATOMIC: u16 = 1 << 9;
+    /// The search cannot go on from a state with any of these.
+    pub const BEYOND_LIMIT: u16 = TOO_MANY_THREADS | ENDLESS_CHOICES | ENDLESS_ATOMIC;
 }
 
 /// A property, by a hash that every run agrees on, and its truth in one state.
@@ -101,7 +105,7 @@ impl Traits {
 
     /// Whether a search with these rules may stop or change its rules at a state with these traits.
     pub fn may_end_search(&self, rules: &Rules) -> bool {
-        self.flags & (flag::TOO_MANY_THREADS | flag::ENDLESS_CHOICES) != 0
+        self.flags & flag::BEYOND_LIMIT != 0
             || self.readings.iter().any(|reading| reading.breaks_invariant())
             || (rules.symmetry && self.rules_out_symmetry())
             || (rules.reduction && self.rules_out_reduction())

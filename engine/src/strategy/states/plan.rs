@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// A state has one bit for each thread that is running or waits to be joined.
 pub const MAX_THREADS: usize = 64;
+/// An atomic variable that is not observed, and goes beyond its earlier values more often in one run, seems to count for ever.
+pub const MAX_ATOMIC_GROWTH: u32 = 256;
 
 /// What a counterexample shows. A run that has a claim judges no other property.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -124,6 +124,10 @@ fn why(limit: Limit, options: &Options) -> Option<(&'static str, String)> {
         Limit::Threads => ("threads", format!("a state has more than {MAX_THREADS} threads")),
         Limit::Worker => ("worker", "a worker was killed".into()),
         Limit::Choices => ("choices", "one step keeps choosing without end".into()),
+        Limit::Atomics => {
+            let remedy = "pass it to unthread_observe, or to unthread_forget if it decides nothing";
+            ("atomics", format!("an atomic variable that is not observed keeps counting ({remedy})"))
+        }
         Limit::Failure => return None,
     })
 }

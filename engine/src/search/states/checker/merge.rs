@@ -137,9 +137,12 @@ impl Checker {
         };
         let number = worker.traits[step.traits as usize];
         let traits = &self.graph.all_traits()[number as usize];
-        if traits.flags & (flag::TOO_MANY_THREADS | flag::ENDLESS_CHOICES) != 0 {
-            let limit = if traits.flags & flag::ENDLESS_CHOICES != 0 { Limit::Choices } else { Limit::Threads };
-            self.limit.get_or_insert(limit);
+        if traits.flags & flag::BEYOND_LIMIT != 0 {
+            self.limit.get_or_insert(match traits.flags {
+                flags if flags & flag::ENDLESS_CHOICES != 0 => Limit::Choices,
+                flags if flags & flag::ENDLESS_ATOMIC != 0 => Limit::Atomics,
+                _ => Limit::Threads,
+            });
             self.graph.mark_partial(from);
             return false;
         }
