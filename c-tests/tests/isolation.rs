@@ -195,3 +195,72 @@ fn a_child_that_cannot_be_controlled_does_not_start() {
     search.assert_status(2).assert_stderr_has("cannot be controlled");
     assert!(!search.directory.join("made").exists());
 }
+
+fn other_users() -> PathBuf {
+    Program::new("cases/isolation/other_users.c").build()
+}
+
+fn fixture_with_hard_links() -> TempDir {
+    let folder = fixture();
+    for twin in ["twin", "tree/twin"] {
+        fs::hard_link(folder.path().join("old"), folder.path().join(twin)).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn a_change_shows_wherever_a_real_file_is_in_use() {
+    let by_child = ["appended_by_child", "removed_by_child", "moved_by_child"];
+    each(
+        &[&by_child[..], &["hard_links", "hard_links_in_set_up", "mappings", "watched", "new_files"]].concat(),
+        |&test| {
+            command(other_users()).arg(test).dir(fixture_with_hard_links().path()).output().assert_status(0);
+            let folder = fixture_with_hard_links();
+            let before = described(folder.path());
+            for runner in ["snapshot", "exec"] {
+                let search = fuzz(other_users(), 5).options(["--isolation", "-j1", "--runner", runner]);
+                assert_eq!(search.arg(test).dir(&folder).passes()["warnings"], json!([]));
+            }
+            assert_eq!(before, described(folder.path()));
+        },
+    );
+}
+
+#[test]
+fn a_lock_that_its_owner_would_not_get_stops_the_search() {
+    let folder = fixture();
+    let search = fuzz(other_users(), 3).options(["--isolation"]).arg("inherited_lock").dir(&folder).output();
+    search.assert_status(2).assert_stderr_has("its parent has opened").assert_stderr_has("--no-isolation");
+}
+
+#[test]
+fn system_v_objects_and_message_queues_are_private_and_do_not_last() {
+    let folder = scratch();
+    for runner in ["auto", "exec"] {
+        let search = fuzz(other_users(), 12).options(["--isolation", "-j2", "--runner", runner]);
+        let outcomes = Vec::from_iter(search.arg("kernel_objects").dir(&folder).outcomes()).join("\n");
+        let objects: Vec<_> = outcomes.lines().filter_map(|line| line.split_once(' ')).collect();
+        assert!(objects.len() >= 4, "{outcomes}");
+        for (family, id) in objects {
+            let table = read(format!("/proc/sysvipc/{family}"));
+            assert!(table.lines().all(|row| row.split_whitespace().nth(1) != Some(id)), "{family} {id} is left");
+        }
+    }
+}
+
+#[test]
+fn a_new_program_finds_private_libraries() {
+    let library = Program::from_text("answer.c", "int answer(void) { return 42; }");
+    let library = library.flags(["-shared", "-fPIC", "-Wl,-soname,libanswer.so"]).build();
+    let text = "#include <stdio.h>\n#include <stdlib.h>\nint answer(void);\n\
+                int main(void) { const char *path = getenv(\"LD_LIBRARY_PATH\"); printf(\"%d %s\\n\", answer(), path ? path : \"-\"); }";
+    let user = Program::from_text("asks.c", text).flags(["-Wl,--no-as-needed", "-Wl,-rpath,$ORIGIN/real"]);
+    let folder = scratch();
+    fs::copy(user.flags([&library]).build(), folder.path().join("asks")).unwrap();
+    fs::copy(&library, folder.path().join("library")).unwrap();
+    fs::create_dir(folder.path().join("real")).unwrap();
+    let script = "unset LD_LIBRARY_PATH; mkdir made; cp library made/libanswer.so; LD_LIBRARY_PATH=/none:made ./asks; \
+                  LD_PRELOAD=made/libanswer.so ./asks; mv made/libanswer.so real; ./asks; cp asks copy; ./copy";
+    let isolated = run("sh", 1).options(["--isolation"]).args(["-c", script]).dir(&folder);
+    isolated.output().assert_stdout("42 /none:made\n42 -\n42 -\n42 -\n");
+}

@@ -39,6 +39,11 @@ pub fn call_with(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks) ->
     isolation::call(cx, number, args, &|cx, number, args, scope| call_directly(cx, number, args, ticks, scope))
 }
 
+/// Moves the process to the private copies of real files that it uses.
+pub fn follow_private_copies(cx: &mut Cx) {
+    isolation::follow_copies(cx, &|cx, number, args, scope| call_directly(cx, number, args, Ticks::Harmless, scope));
+}
+
 fn call_directly(cx: &mut Cx, number: c_long, args: [usize; 6], ticks: Ticks, scope: Scope) -> isize {
     let admit = if scope == Scope::Private { snapshot::admit_private } else { snapshot::admit };
     if let Some(result) = admit(cx, number, &args) {

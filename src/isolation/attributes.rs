@@ -9,7 +9,7 @@ use super::claim::{self, Contents};
 use super::host::{self, CPath, Result};
 use super::inode::{self, ACCESSED, ATTRIBUTES_SET, BEYOND_UNDO, CHANGED, CONTENTS_CHANGED, Inode, MODIFIED};
 use super::resolve::{self, Ending, Location, Side};
-use super::{Request, names, status};
+use super::{Request, mirrors, names, status};
 use crate::cx::Cx;
 use crate::sys::syscalls::PathArg;
 
@@ -79,7 +79,7 @@ fn at_location(cx: &mut Cx, request: Request, path: PathArg, mut at: Location) -
         }
         if host::is_directory(&status) {
             argument = Some(CPath::new(&folder.private(&at.path)));
-            claim::directory_attributes(folder, &at.path)?
+            mirrors::take_attributes(folder, &at.path)?
         } else {
             claim::existing(cx, request, &mut at, Contents::Needed)?;
             Inode::of(&host::status(&at.host(folder))?)
@@ -131,22 +131,4 @@ fn wanted_times(request: Request, now: i64) -> [Option<i64>; 2] {
             .read()
             .map(|it| Some(status::nanoseconds(it.tv_sec, it.tv_usec * 1_000))),
     }
-}
-
-/// The program's changes happen in the private tree, so that is what it has to watch.
-pub fn watch(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
-    let follows = request.args[2] as u32 & libc::IN_DONT_FOLLOW == 0;
-    let (folder, mut at) = (request.folder, request.resolve(path, names::last_link(PathArg { follows, ..path }))?);
-    if at.side == Side::Real && !at.is_kernel_file() {
-        let is_writable = host::access(&at.host(folder), libc::R_OK | libc::W_OK).is_ok();
-        match host::file_type(&host::status(&at.host(folder))?) {
-            libc::S_IFDIR if is_writable => {
-                claim::mirror(folder, &at.path)?;
-                (at.side, at.is_direct) = (Side::Private, false);
-            }
-            libc::S_IFREG if is_writable => claim::existing(cx, request, &mut at, Contents::Needed)?,
-            _ => {}
-        }
-    }
-    request.at(cx, path, &at)
 }

@@ -14,7 +14,7 @@ use super::folder::Folder;
 use super::host::{self, Result};
 use super::inode::{ATTRIBUTES_SET, BEYOND_UNDO, CONTENTS_CHANGED, FLAGS, Inode, KEPT, MAPPED, SET_ASIDE, UNSET};
 use super::records::Subject;
-use super::{claim, names, resolve};
+use super::{ipc, mirrors, names, resolve};
 
 struct Node {
     /// For the kernel.
@@ -33,6 +33,7 @@ pub struct Baseline {
     nodes: Vec<Node>,
     working_directory: Option<Vec<u8>>,
     ports_shown: u32,
+    files_made: u32,
     has_mapped_files: bool,
 }
 
@@ -43,6 +44,7 @@ impl Baseline {
             nodes: Vec::new(),
             working_directory: host::working_directory().ok(),
             ports_shown: folder.shared.ports_shown.load(Relaxed),
+            files_made: folder.shared.files_made.load(Relaxed),
             has_mapped_files: false,
         };
         baseline.add(None, folder.files.clone(), host::status(&folder.files)?);
@@ -105,7 +107,11 @@ impl Baseline {
         if folder.records.is_of_run(Subject::WorkingDirectory.key()) {
             host::change_directory(self.working_directory.as_ref().ok_or(libc::ENOENT)?)?;
         }
+        if folder.records.is_of_run(Subject::AnyLeftover.key()) {
+            ipc::remove_leftovers(&folder.path);
+        }
         folder.records.roll_back();
+        folder.shared.files_made.store(self.files_made, Relaxed);
         folder.shared.ports_shown.store(self.ports_shown, Relaxed);
         folder.shared.unmeasured.store(0, Relaxed);
         if self.nodes.len() > known {
@@ -195,7 +201,7 @@ impl Baseline {
                 inode.begin(folder, UNSET);
                 inode.mark(folder, KEPT);
             }
-            claim::record_mirror(folder, shown, &host::status(&host::join(shown, b"."))?, inode);
+            mirrors::record(folder, shown, &host::status(&host::join(shown, b"."))?, inode);
         }
         folder.records.commit();
         Ok(())

@@ -9,6 +9,7 @@ use super::folder::Folder;
 use super::host::{self, Result};
 use super::inode::{self, CHANGED, CONTENTS_CHANGED, Inode, MAPPED, MODIFIED};
 use super::listing::Listing;
+use super::records::Subject;
 use super::{Request, limit};
 use crate::cx::Cx;
 use crate::sched::channel;
@@ -107,7 +108,12 @@ pub fn map(cx: &mut Cx, request: Request) -> Result<usize> {
     let [_, length, protection, flags, fd, _] = request.args;
     let is_shared_file = flags as c_int & (libc::MAP_SHARED | libc::MAP_ANONYMOUS) == libc::MAP_SHARED;
     let Some(Kind::Private(inode)) = is_shared_file.then(|| kind(cx, request.folder, fd as c_int)) else {
-        return request.try_unchanged(cx);
+        let address = request.try_unchanged(cx)?;
+        if is_shared_file && let Ok(real) = host::status_of(fd as c_int) {
+            request.folder.note(Subject::MappedReal.key());
+            request.folder.note(Subject::MappedReal.of_numbers(real.st_dev, real.st_ino));
+        }
+        return Ok(address);
     };
     // `mprotect` can allow writes later, if the descriptor does.
     if syscall::status_flags(fd as c_int).ok_or(libc::EBADF)? & libc::O_ACCMODE == libc::O_RDWR {

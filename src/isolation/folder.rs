@@ -1,7 +1,8 @@
 //! The private folder, which the processes of one run share.
 //!
 //! `files` holds each private file under the path that the program knows. `removed` holds files from before the
-//! snapshot while a run has removed them, and `contents` what they held. `state` is the shared memory.
+//! snapshot while a run has removed them, and `contents` what they held. `state` is the shared memory, and
+//! `leftovers` lists the objects that the run has made in the kernel.
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -31,6 +32,8 @@ pub struct Shared {
     pub ports_shown: AtomicU32,
     /// How many reserved ports have been tried, in all runs.
     pub ports_tried: AtomicU32,
+    /// How many files the program has made.
+    pub files_made: AtomicU32,
     pub records: Records,
 }
 

@@ -15,6 +15,8 @@ use crate::sys::syscall::{self, check};
 pub type Result<T> = core::result::Result<T, c_int>;
 
 pub const LONGEST_PATH: usize = libc::PATH_MAX as usize;
+/// The kernel's limit for the value of an extended attribute.
+const LONGEST_ATTRIBUTE: usize = 64 << 10;
 
 /// A path with the terminator that the kernel needs.
 pub struct CPath(SmallVec<[u8; 256]>);
@@ -79,6 +81,10 @@ pub fn plain(number: c_long, numbers: [isize; 3]) -> Result<usize> {
     check(unsafe { raw_syscall!(number, numbers[0], numbers[1], numbers[2]) })
 }
 
+pub fn own_user() -> u32 {
+    plain(libc::SYS_geteuid, [0; 3]).unwrap_or(0) as u32
+}
+
 pub fn open_at(directory: c_int, path: &[u8], flags: c_int) -> Result<Fd> {
     on_path(libc::SYS_openat, directory, path, [(flags | libc::O_CLOEXEC) as usize, 0o600, 0]).map(|fd| Fd(fd as c_int))
 }
@@ -129,6 +135,25 @@ pub fn set_attributes(path: &[u8], like: &stat) -> Result<()> {
     let flags = if is_link { AT_SYMLINK_NOFOLLOW as usize } else { 0 };
     _ = on_path(libc::SYS_fchownat, AT_FDCWD, path, [like.st_uid as usize, like.st_gid as usize, flags]);
     if is_link { Ok(()) } else { set_mode(AT_FDCWD, path, like.st_mode) }
+}
+
+/// As far as this process may, and the file system of `to` has them.
+pub fn copy_extended_attributes(from: &[u8], to: &[u8]) {
+    let (from, to) = (CPath::new(from), CPath::new(to));
+    // SAFETY: the path is terminated, and a size of zero only asks.
+    let Ok(size @ 1..) = check(unsafe { raw_syscall!(libc::SYS_llistxattr, from.address(), 0, 0) }) else { return };
+    let (mut names, mut value) = (vec![0u8; size], vec![0u8; LONGEST_ATTRIBUTE]);
+    // SAFETY: the paths and the names are terminated, and the kernel stays within each buffer.
+    unsafe {
+        raw_syscall!(libc::SYS_llistxattr, from.address(), names.as_mut_ptr(), size);
+        for name in names.split(|&byte| byte == 0).map(CPath::new) {
+            let got =
+                raw_syscall!(libc::SYS_lgetxattr, from.address(), name.address(), value.as_mut_ptr(), value.len());
+            if let Ok(length) = check(got) {
+                raw_syscall!(libc::SYS_lsetxattr, to.address(), name.address(), value.as_ptr(), length, 0);
+            }
+        }
+    }
 }
 
 pub fn remove(directory: c_int, path: &[u8], is_directory: bool) -> Result<()> {

@@ -20,14 +20,17 @@ pub const MAPPED: i64 = 1 << 3;
 pub const ATTRIBUTES_SET: i64 = 1 << 4;
 /// It has changed in a way that a worker does not undo.
 pub const BEYOND_UNDO: i64 = 1 << 5;
+/// It has one more name than the program knows of, by which other processes find it.
+pub const PINNED: i64 = 1 << 6;
 
 /// The words of the record. Times are in nanoseconds since 1970.
 pub const ACCESSED: usize = 0;
 pub const MODIFIED: usize = 1;
 pub const CHANGED: usize = 2;
 pub const FLAGS: usize = 3;
-/// The device and the inode of the real file that this is a copy of, or zeros.
-pub const ORIGIN: [usize; 2] = [4, 5];
+pub const DEVICE: usize = 4;
+/// The device and the inode that the program sees, unless the inode is zero. A copy has those of the real file.
+pub const ORIGIN: [usize; 2] = [DEVICE, 5];
 
 /// A time for which the real file's counts.
 pub const UNSET: i64 = i64::MIN;

@@ -23,6 +23,11 @@ pub enum Listing {
     Merged(Box<(Vec<DirectoryEntry>, usize)>),
 }
 
+fn shown_number(folder: &Folder, device: u64, inode: u64) -> u64 {
+    let origin = Inode::numbered(device, inode).words(folder).map_or(0, |words| words[ORIGIN[1]]);
+    if origin == 0 { inode } else { origin as u64 }
+}
+
 /// Without `.` and `..`.
 pub fn entries(folder: &Folder, at: &Location) -> Result<Vec<DirectoryEntry>> {
     let is_claimed = |entry: &DirectoryEntry| {
@@ -36,8 +41,7 @@ pub fn entries(folder: &Folder, at: &Location) -> Result<Vec<DirectoryEntry>> {
         private.retain(is_claimed);
         private.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         for entry in &mut private {
-            let origin = Inode::numbered(device, entry.inode).words(folder).map_or(0, |words| words[ORIGIN[1]]);
-            entry.inode = if origin == 0 { entry.inode } else { origin as u64 };
+            entry.inode = shown_number(folder, device, entry.inode);
         }
         entries.append(&mut private);
     }
@@ -53,8 +57,12 @@ fn begin(folder: &Folder, fd: c_int) -> Result<Listing> {
         _ => return Ok(Listing::ByKernel),
     };
     let dots = [&b"."[..], b".."].map(|name| {
-        let inode = host::status_at(fd, name, 0).map_or(status.st_ino, |it| it.st_ino);
-        DirectoryEntry { inode, kind: libc::DT_DIR, name: name.into() }
+        let found = host::status_at(fd, name, 0).unwrap_or(status);
+        DirectoryEntry {
+            inode: shown_number(folder, found.st_dev, found.st_ino),
+            kind: libc::DT_DIR,
+            name: name.into(),
+        }
     });
     Ok(Listing::Merged(Box::new((dots.into_iter().chain(entries(folder, &at)?).collect(), 0))))
 }

@@ -6,13 +6,17 @@
 mod attributes;
 mod baseline;
 mod claim;
+mod copies;
 mod descriptors;
 mod folder;
 mod guard;
 mod host;
 mod inode;
+mod ipc;
 mod limit;
 mod listing;
+mod loader;
+mod mirrors;
 mod names;
 mod ports;
 mod records;
@@ -21,6 +25,7 @@ mod script;
 mod sockets;
 mod standalone;
 mod status;
+mod watches;
 
 use alloc::ffi::CString;
 use alloc::format;
@@ -137,7 +142,8 @@ impl Request<'_> {
     }
 
     fn resolve(self, path: PathArg, last_link: LastLink) -> Result<Location> {
-        resolve::path(self.folder, path.directory, self.text(path)?, last_link)
+        let mut at = resolve::path(self.folder, path.directory, self.text(path)?, last_link)?;
+        copies::follow_hard_link(self.folder, &mut at).map(|()| at)
     }
 
     /// Fills the program's buffer at `index`.
@@ -180,6 +186,7 @@ pub fn start(cx: &mut Cx, may_use_signals: bool) -> Option<CString> {
     let folder = Folder::attach(allotment);
     let folder = folder.unwrap_or_else(|error| folder::refuse_at_start(folder::trouble(allotment.folder, error)));
     FOLDER.set(Some(folder));
+    loader::restore_environment();
     // Asked now, it is not asked again in each run that prints.
     (1..=2).for_each(|fd| _ = descriptors::kind(cx, folder, fd));
     CString::new([VARIABLE.as_bytes(), b"=", &made?].concat()).ok()
@@ -193,7 +200,8 @@ pub fn baseline() -> Option<Result<Baseline>> {
 /// The path under which the kernel has what the program calls `path`. None if that is the same path.
 pub fn locate(directory: c_int, path: &[u8]) -> Option<CString> {
     let folder = FOLDER.get().filter(|folder| folder.has_files() && !path.is_empty())?;
-    match resolve::path(folder, directory, path, LastLink::Follow) {
+    let at = resolve::path(folder, directory, path, LastLink::Follow);
+    match at.and_then(|mut at| copies::follow_hard_link(folder, &mut at).map(|()| at)) {
         Ok(at) => CString::new(at.host(folder)).ok().filter(|_| !at.is_direct),
         Err(_) => Some(c"/dev/null/nothing".into()),
     }
@@ -225,6 +233,13 @@ pub fn call(cx: &mut Cx, number: c_long, args: [usize; 6], kernel: Kernel) -> is
     match FOLDER.get() {
         Some(folder) => carry_out(cx, Request { folder, kernel, number, args }).map_or_else(failure, |it| it as isize),
         None => kernel(cx, number, args, Scope::Unchanged),
+    }
+}
+
+/// Moves this process to the private copies that other processes have made of the files that it uses.
+pub fn follow_copies(cx: &mut Cx, kernel: Kernel) {
+    if let Some(folder) = FOLDER.get() {
+        copies::follow(cx, Request { folder, kernel, number: 0, args: [0; 6] });
     }
 }
 
@@ -263,7 +278,7 @@ fn carry_out(cx: &mut Cx, request: Request) -> Result<usize> {
             _ => request.try_unchanged(cx),
         },
         // Other workers must not see a lock, and a later writer in this run has to.
-        SYS_flock => claim::descriptor(cx, request, first as c_int).and_then(|_| request.try_unchanged(cx)),
+        SYS_flock => claim::before_shared_lock(cx, request, first as c_int).and_then(|()| request.try_unchanged(cx)),
         SYS_fcntl
             if matches!(second as c_int, F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW) =>
         {
@@ -287,6 +302,10 @@ fn carry_out(cx: &mut Cx, request: Request) -> Result<usize> {
         SYS_connect => sockets::connect(cx, request),
         SYS_sendto | SYS_sendmsg => sockets::send(cx, request),
         SYS_recvmsg => sockets::receive_message(cx, request),
+
+        SYS_shmget | SYS_semget | SYS_msgget => ipc::get(cx, request),
+        SYS_shmctl | SYS_semctl | SYS_msgctl => ipc::control(cx, request),
+        SYS_mq_open | SYS_mq_unlink => ipc::name_queue(cx, request),
 
         // Programs do without these, as they must on older kernels and in containers.
         SYS_openat2 | SYS_io_uring_setup => Err(ENOSYS),
@@ -314,7 +333,7 @@ fn by_table(cx: &mut Cx, request: Request) -> Result<usize> {
         };
     };
     let result = match (path.usage, paths.next()) {
-        (PathUse::Inspect, _) if request.number == libc::SYS_inotify_add_watch => attributes::watch(cx, request, path),
+        (PathUse::Inspect, _) if request.number == libc::SYS_inotify_add_watch => watches::add(cx, request, path),
         (PathUse::Inspect, _) => return inspect(cx, request, path),
         (PathUse::Open, _) => names::open(cx, request, path),
         (PathUse::Create, _) => names::create(cx, request, path),
@@ -331,13 +350,18 @@ fn by_table(cx: &mut Cx, request: Request) -> Result<usize> {
 
 /// For a call that changes no file.
 #[allow(non_upper_case_globals)]
-fn inspect(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
+fn inspect(cx: &mut Cx, mut request: Request, path: PathArg) -> Result<usize> {
     use libc::*;
     let folder = request.folder;
     let has_path = folder.has_files() && request.text(path).is_ok_and(|text| !text.is_empty());
     let mut at = has_path.then(|| request.resolve(path, names::last_link(path))).transpose()?;
     if let Some(at) = at.as_mut().filter(|_| matches!(request.number, SYS_access | SYS_faccessat | SYS_faccessat2)) {
         at.go_by_private_mode(folder);
+    }
+    let program = at.as_ref().filter(|_| matches!(request.number, SYS_execve | SYS_execveat));
+    let environment = program.and_then(|at| loader::environment(cx, folder, at, request.args[path.index + 2]));
+    if let Some(environment) = &environment {
+        request = request.with(path.index + 2, environment.array.as_ptr() as usize);
     }
     if let Some(at) = at.as_ref().filter(|at| request.number == SYS_execve && at.side == Side::Private)
         && let Some(failed) = script::execute(cx, request, &at.host(folder))

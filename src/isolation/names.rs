@@ -1,6 +1,7 @@
 //! The calls that make, remove and move names. The kernel carries them out in the private tree.
 
 use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{AT_FDCWD, stat};
 
@@ -8,12 +9,15 @@ use super::claim::{self, Contents};
 use super::descriptors::{self, Kind};
 use super::folder::Folder;
 use super::host::{self, CPath, Result};
-use super::inode::{self, CHANGED, CONTENTS_CHANGED, Inode, KEPT, MODIFIED, SET_ASIDE};
+use super::inode::{self, CHANGED, CONTENTS_CHANGED, DEVICE, Inode, KEPT, MODIFIED, SET_ASIDE};
 use super::records::Subject;
 use super::resolve::{Ending, LastLink, Location, Side};
-use super::{Request, limit, listing};
+use super::{Request, limit, listing, mirrors};
 use crate::cx::Cx;
 use crate::sys::syscalls::{PathArg, Syscall};
+
+/// New files get inode numbers from here on, far above those of real files.
+const FIRST_SHOWN_NUMBER: i64 = 1 << 47;
 
 /// What is at a location, as the kernel has it.
 fn look(folder: &Folder, at: &Location) -> Result<Option<stat>> {
@@ -43,7 +47,12 @@ pub fn prepare_new(cx: &mut Cx, folder: &Folder, at: &mut Location) -> Result<In
 }
 
 pub fn finish_new(cx: &Cx, folder: &Folder, parent: Inode, made: &stat) {
-    Inode::of(made).begin(folder, inode::now(cx));
+    // The kernel's numbers would show a mount point, and differ from run to run.
+    let device = parent.words(folder).map_or(0, |words| words[DEVICE]);
+    let number = FIRST_SHOWN_NUMBER + i64::from(folder.shared.files_made.fetch_add(1, Relaxed));
+    let now = inode::now(cx);
+    folder.add(Inode::of(made).0, &[now, now, now, 0, device, number]);
+    mirrors::count_entry(folder, parent, made, 1);
     claim::names_changed(cx, folder, parent);
 }
 
@@ -168,6 +177,7 @@ pub fn remove(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
         request.with_path(path, &at.argument(folder)).try_privately(cx)?;
     }
     inode.stamp(cx, folder, 0, &[CHANGED]);
+    mirrors::count_entry(folder, parent, &status, -1);
     claim::names_changed(cx, folder, parent);
     Ok(0)
 }
@@ -235,6 +245,12 @@ pub fn rename(cx: &mut Cx, request: Request, [from, to]: [PathArg; 2]) -> Result
     };
     request.with_path(from, &source.argument(folder)).with_path(to, &target.argument(folder)).try_privately(cx)?;
     Inode::of(&host::status(&target.host(folder))?).stamp(cx, folder, 0, &[CHANGED]);
+    mirrors::count_entry(folder, source_parent, &moved, -1);
+    mirrors::count_entry(folder, target_parent, &moved, 1);
+    if let Some(replaced) = &replaced {
+        mirrors::count_entry(folder, target_parent, replaced, -1);
+        mirrors::count_entry(folder, source_parent, replaced, (flags == libc::RENAME_EXCHANGE).into());
+    }
     [source_parent, target_parent].into_iter().for_each(|parent| claim::names_changed(cx, folder, parent));
     Ok(0)
 }
@@ -272,7 +288,7 @@ pub fn open(cx: &mut Cx, request: Request, path: PathArg) -> Result<usize> {
         Some(_) if creates && flags & libc::O_EXCL != 0 => return Err(libc::EEXIST),
         Some(libc::S_IFDIR) if flags & UNNAMED != 0 && at.side == Side::Real => {
             claim::check_directory(folder, &at.path, None)?;
-            claim::mirror(folder, &at.path)?;
+            mirrors::make(folder, &at.path)?;
             at.side = Side::Private;
         }
         Some(libc::S_IFREG) if writes && at.side == Side::Real => {

@@ -176,7 +176,8 @@ pub fn bind(cx: &mut Cx, request: Request, address: Address, wanted: u16) -> Res
     };
     if let Some(words) = shown_record(folder, wanted).filter(|words| words[IS_OUTSIDE] == 0) {
         let real = words[REAL] as u16;
-        return bind_to(real).or_else(|error| {
+        // Its own connections will linger too, and one without the option would keep the port from later runs.
+        return bind_to(real).inspect(|_| overlook_lingering(fd)).or_else(|error| {
             let holds_it = |&(fd, _): &(c_int, _)| own_port(fd) == Ok(real);
             if error != libc::EADDRINUSE || host::open_files()?.iter().any(holds_it) {
                 return Err(error);

@@ -32,6 +32,25 @@ pub enum Subject {
     ShownPort,
     RealPort,
     SocketName,
+    /// A real file that has a copy, and other names or users. The record says how many spare names the copy has left.
+    Copied,
+    /// How many real files were in use when they were copied.
+    CopiesInUse,
+    /// A copied file has other names.
+    AnyHardLink,
+    /// A real file that a process has mapped as shared memory, or with no numbers any.
+    MappedReal,
+    /// A real directory in which a library is private, or with no path any.
+    Libraries,
+    /// A real directory that the program watches, and whose files have not all been copied.
+    Watched,
+    /// How many more directories the program sees in a mirrored one than it really has.
+    Subdirectories,
+    /// A System V object of the run.
+    IpcKey,
+    IpcId,
+    QueueName,
+    AnyLeftover,
 }
 
 impl Subject {

@@ -2,12 +2,11 @@
 
 use alloc::vec::Vec;
 
-use super::Request;
 use super::host::{self, CPath};
 use super::resolve::{self, LastLink};
+use super::{Request, loader};
 use crate::cx::Cx;
 use crate::sys::syscall;
-use crate::sys::user::{self, User};
 
 /// The kernel reads no more of a `#!` line.
 const LONGEST_LINE: usize = 256;
@@ -33,10 +32,7 @@ pub fn execute(cx: &mut Cx, request: Request, path: &[u8]) -> Option<host::Resul
     };
     let first: Vec<CPath> =
         [interpreter, argument].iter().filter(|it| !it.is_empty()).map(|it| CPath::new(it)).collect();
-    let slots = (0..).map(|index| request.args[1] + index * size_of::<usize>());
-    let slots = slots.take_while(|&slot| user::is_readable(slot, size_of::<usize>()));
-    // SAFETY: the slot can be read.
-    let given = slots.map(|slot| unsafe { User::<usize>::at(slot) }.read()).take_while(|&text| text != 0);
+    let given = loader::strings_of(request.args[1]);
     let arguments: Vec<usize> =
         first.iter().map(CPath::address).chain([request.args[0]]).chain(given.skip(1)).chain([0]).collect();
     Some(request.with(0, program.address()).with(1, arguments.as_ptr() as usize).try_unchanged(cx))

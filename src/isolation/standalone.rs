@@ -42,6 +42,7 @@ fn remove_after_end(folder: &[u8]) -> Result<()> {
         open.into_iter().filter(|&(fd, _)| fd != process.0).for_each(|(fd, _)| syscall::close(fd));
         let mut watched = [libc::pollfd { fd: process.0, events: libc::POLLIN, revents: 0 }];
         while syscall::poll(&mut watched, u64::MAX) != Ok(1) {}
+        super::ipc::remove_leftovers(folder);
         _ = host::visit_tree(AT_FDCWD, folder, &mut |directory, name, status| {
             host::remove(directory, name, host::is_directory(status))
         });

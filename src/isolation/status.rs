@@ -7,9 +7,9 @@ use libc::{stat, statx};
 use super::Request;
 use super::folder::Folder;
 use super::host::{self, Result};
-use super::inode::{ATTRIBUTES_SET, FLAGS, Inode, ORIGIN, SET_ASIDE, UNSET};
+use super::inode::{ATTRIBUTES_SET, FLAGS, Inode, ORIGIN, PINNED, SET_ASIDE, UNSET};
 use super::records::{Key, Subject};
-use super::resolve;
+use super::{mirrors, resolve};
 use crate::cx::Cx;
 use crate::sched::time::START_DATE;
 
@@ -56,11 +56,14 @@ fn split(time: i64) -> (i64, i64) {
 fn adjust(folder: &Folder, status: &mut stat, mirror: impl FnOnce() -> Option<stat>) {
     let mut times = real_times(folder, status);
     let own = Inode::of(status).words(folder);
-    let mirrored = || {
-        let record = folder.records.get(Subject::Mirrored.of_numbers(status.st_dev, status.st_ino))?;
-        Inode(Key(record[0] as u64)).words(folder)
-    };
-    if let Some(words) = own.or_else(mirrored) {
+    let mirrored =
+        own.is_none().then(|| folder.records.get(Subject::Mirrored.of_numbers(status.st_dev, status.st_ino)));
+    let mirrored = mirrored.flatten().map(|record| Inode(Key(record[0] as u64)));
+    // Some file systems give every directory one link.
+    if let Some(mirrored) = mirrored.filter(|_| status.st_nlink > 1) {
+        status.st_nlink = status.st_nlink.saturating_add_signed(mirrors::added_subdirectories(folder, mirrored));
+    }
+    if let Some(words) = own.or_else(|| mirrored?.words(folder)) {
         times.iter_mut().zip(words).filter(|&(_, word)| word != UNSET).for_each(|(time, word)| *time = word);
         if own.is_none() {
             if let Some(mirror) = (words[FLAGS] & ATTRIBUTES_SET != 0).then(mirror).flatten() {
@@ -69,7 +72,7 @@ fn adjust(folder: &Folder, status: &mut stat, mirror: impl FnOnce() -> Option<st
         } else if words[ORIGIN[1]] != 0 {
             [status.st_dev, status.st_ino] = ORIGIN.map(|at| words[at] as u64);
         }
-        status.st_nlink = status.st_nlink.saturating_sub((words[FLAGS] & SET_ASIDE != 0).into());
+        status.st_nlink = status.st_nlink.saturating_sub((words[FLAGS] & (SET_ASIDE | PINNED)).count_ones().into());
     }
     [
         (status.st_atime, status.st_atime_nsec),

@@ -18,7 +18,7 @@ use super::{
     MEMBER, Member, Phase, Table, is_contended, is_member, lifetime, log, member, own_slot, relatives, status, token,
 };
 use crate::cx::Cx;
-use crate::sched::{channel, config, end, hooks, time};
+use crate::sched::{channel, config, end, hooks, time, upcalls};
 
 use crate::snapshot;
 use crate::sys::process_cell::ProcessCell;
@@ -209,6 +209,7 @@ pub(super) fn await_turn(cx: &mut Cx) {
     }
     cx.model.share_slack(cx.tree.processes.full_at);
     update_hook(cx);
+    (upcalls::get().got_turn)(cx);
 }
 
 /// Says whether another process has run.

@@ -50,6 +50,7 @@ static UPCALLS: Upcalls = Upcalls {
     ask_with_handler: faults::ask_with_handler,
     signal_pending: io::signal_pending,
     continued: fuzzers::continued,
+    got_turn: io::kernel::follow_private_copies,
     outside_may_act: pick::outside_may_act,
     stopping: fuzzers::before_stop,
     dying: robust::abandon_all,

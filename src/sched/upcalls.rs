@@ -34,6 +34,8 @@ pub struct Upcalls {
     pub signal_pending: fn(&mut Cx),
     /// The process was stopped by a signal, and has been continued.
     pub continued: fn(&mut Cx),
+    /// Other processes have run, and may have changed files that this one uses.
+    pub got_turn: fn(&mut Cx),
     /// Whether something outside the process may yet change what the threads see.
     pub outside_may_act: fn(&mut Cx) -> bool,
     /// The run is being stopped. Gives the report back, or does not return if the process is to go on.

@@ -119,6 +119,8 @@ pub struct Mapping {
     /// A hash of the device and the inode, and where in that file the mapping begins.
     pub file: u64,
     pub offset: u64,
+    /// The path of the file, if the mapping is shared.
+    pub shared_path: Option<Vec<u8>>,
 }
 
 pub fn mappings() -> Option<Vec<Mapping>> {
@@ -141,6 +143,7 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
         is_only_inherited: line.ends_with(b" /dev/zero (deleted)"),
         file: device.bytes().fold(inode, |hash, byte| unthread_engine::mix(hash, byte.into())),
         offset: u64::from_str_radix(offset, 16).ok()?,
+        shared_path: line.iter().position(|&byte| access.ends_with('s') && byte == b'/').map(|at| line[at..].into()),
     })
 }
 

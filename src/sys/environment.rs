@@ -39,6 +39,14 @@ pub fn text(name: &str) -> Option<String> {
     raw(name).map(|value| value.to_string_lossy().into_owned())
 }
 
+/// Puts `assignment` in the place of a variable that is set.
+pub fn replace(name: &str, assignment: &'static CStr) {
+    for (slot, _) in entries().filter(|(_, entry)| value_in(entry, name).is_some()) {
+        // SAFETY: the slot is in the environment's array, and the string is static.
+        unsafe { *slot = assignment.as_ptr() };
+    }
+}
+
 /// Keeps a variable from the program and its children. The array keeps its length, as some look past it for the auxiliary vector.
 pub fn hide(name: &str) {
     /// Writable like the kernel's strings: bash cuts each at its `=` for a moment.

@@ -121,6 +121,9 @@ static void ports(void) {
     assert(connect(refused, (void *)&address, sizeof address) != 0 && errno == ECONNREFUSED);
     int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
     assert(bind(listener, (void *)&address, sizeof address) == 0 && listen(listener, 1) == 0);
+    /* Without the option, the connection would keep a reserved port from all later runs for a minute. */
+    int reuses;
+    assert(getsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &reuses, &(socklen_t){sizeof reuses}) == 0 && reuses);
     assert(connect(client, (void *)&address, sizeof address) == 0);
     /* This leaves the connection in TIME_WAIT. */
     assert(shutdown(accept(listener, NULL, NULL), SHUT_WR) == 0 && shutdown(client, SHUT_WR) == 0);

@@ -1,6 +1,7 @@
 //! What the driver gives an isolated program, so that its files and ports meet no other's.
 
 use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 pub const VARIABLE: &str = "UNTHREAD_PRIVATE_FOLDER";
@@ -30,6 +31,42 @@ impl Allotment<'_> {
         let mut number = || str::from_utf8(fields.next()?).ok();
         let (epoch, first_port) = (number()?.parse().ok()?, number()?.parse().ok()?);
         Some(Allotment { epoch, first_port, folder: fields.next().filter(|folder| folder.starts_with(b"/"))? })
+    }
+}
+
+/// The directory in the private folder that has an empty file for each [`Leftover`].
+pub const LEFTOVERS: &str = "leftovers";
+
+/// An object that a run has made, and that the kernel keeps until somebody removes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leftover<'name> {
+    /// System V objects, by their ids.
+    Memory(i32),
+    Semaphores(i32),
+    Messages(i32),
+    /// A POSIX message queue, by its name without the slash.
+    Queue(&'name str),
+}
+
+impl Leftover<'_> {
+    /// The name of its file.
+    pub fn encode(&self) -> String {
+        match self {
+            Leftover::Memory(id) => format!("shm-{id}"),
+            Leftover::Semaphores(id) => format!("sem-{id}"),
+            Leftover::Messages(id) => format!("msg-{id}"),
+            Leftover::Queue(name) => format!("mq-{name}"),
+        }
+    }
+
+    pub fn decode(name: &[u8]) -> Option<Leftover<'_>> {
+        match str::from_utf8(name).ok()?.split_once('-')? {
+            ("shm", id) => id.parse().ok().map(Leftover::Memory),
+            ("sem", id) => id.parse().ok().map(Leftover::Semaphores),
+            ("msg", id) => id.parse().ok().map(Leftover::Messages),
+            ("mq", name) => Some(Leftover::Queue(name)),
+            _ => None,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The folder and the ports that isolated runs have to themselves.
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::fs::{self, DirBuilder, Permissions};
 use std::hash::BuildHasher;
 use std::os::linux::net::SocketAddrExt;
@@ -11,11 +11,11 @@ use std::path::{self, Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::SystemTime;
-use std::{env, mem};
+use std::{env, mem, ptr};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxBuildHasher;
-use unthread_engine::format::isolation::{Allotment, MAX_BYTES, RESERVED_PORTS};
+use unthread_engine::format::isolation::{Allotment, LEFTOVERS, Leftover, MAX_BYTES, RESERVED_PORTS};
 
 use super::cleanup;
 
@@ -97,7 +97,23 @@ fn reserve_ports() -> Option<(u16, UnixDatagram)> {
     })
 }
 
+/// Removes the objects that the last run has left in the kernel.
+fn remove_leftovers(folder: &Path) {
+    for entry in fs::read_dir(folder.join(LEFTOVERS)).into_iter().flatten().flatten() {
+        // SAFETY: removal reads no buffer, and the queue's name is terminated.
+        _ = Leftover::decode(entry.file_name().as_bytes()).map(|leftover| unsafe {
+            match leftover {
+                Leftover::Memory(id) => libc::shmctl(id, libc::IPC_RMID, ptr::null_mut()),
+                Leftover::Semaphores(id) => libc::semctl(id, 0, libc::IPC_RMID),
+                Leftover::Messages(id) => libc::msgctl(id, libc::IPC_RMID, ptr::null_mut()),
+                Leftover::Queue(name) => CString::new(format!("/{name}")).map_or(0, |it| libc::mq_unlink(it.as_ptr())),
+            }
+        });
+    }
+}
+
 fn remove(path: &Path) {
+    remove_leftovers(path);
     if fs::remove_dir_all(path).is_err() {
         allow_removal(path);
         _ = fs::remove_dir_all(path);
