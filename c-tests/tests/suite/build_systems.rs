@@ -80,6 +80,42 @@ fn fixtures_run_once_and_natively_around_their_tests() {
 }
 
 #[test]
+fn a_test_that_others_follow_does_not_meet_its_own_files() {
+    let folder = ctest_folder(
+        r#"add_test(last sh -c "test ! -e one && rmdir two")
+        add_test(middle sh -c "rmdir one && mkdir two")
+        add_test(first mkdir one)
+        set_tests_properties(last PROPERTIES DEPENDS middle)
+        set_tests_properties(middle PROPERTIES DEPENDS first)"#,
+    );
+    let output = unthread(["test", "--json", "-n", "2"]).dir(&folder).output();
+    assert_eq!(results(output.assert_status(0)).values().filter(|result| *result != "skipped").count(), 3, "{output}");
+    assert!(["one", "two"].iter().all(|name| !folder.path().join(name).exists()));
+}
+
+#[test]
+fn a_test_that_skips_itself_in_some_schedules_is_searched_on() {
+    let folder = ctest_folder("add_test(a PLAIN status)\nset_tests_properties(a PROPERTIES SKIP_RETURN_CODE 1)");
+    let output = test(folder.path()).output();
+    assert_results(output.assert_status(0), &[("a", "passed")]);
+    assert!(entry(&output, "a")["schedules"] == 300 && !output.directory.join("unthread-out/a").exists(), "{output}");
+}
+
+#[test]
+fn of_several_configurations_the_built_one_is_searched() {
+    let folder = ctest_folder(
+        r#"if(CTEST_CONFIGURATION_TYPE MATCHES Release)
+            add_test(a PLAIN)
+        else()
+            add_test(a not-built)
+        endif()"#,
+    );
+    let cache = "CMAKE_CONFIGURATION_TYPES:STRING=Debug;Release;Small\nCMAKE_GENERATOR:INTERNAL=Ninja Multi-Config\n";
+    fs::write(folder.path().join("CMakeCache.txt"), cache).unwrap();
+    assert_results(test(folder.path()).output().assert_status(0), &[("a", "passed")]);
+}
+
+#[test]
 fn a_hanging_test_times_out_and_does_not_starve_the_others() {
     let folder = ctest_folder("add_test(hangs PLAIN hang)\nadd_test(buggy PLAIN status)");
     let (pipe, _open) = named_pipe(&folder);
@@ -120,15 +156,24 @@ fn meson_gives_folders_variables_and_expected_failures() {
         plain = find_program('PLAIN')
         test('inverted', plain, args: '1', should_fail: true)
         test('broken', plain, args: '1')
+        test('hard error', plain, args: '99', should_fail: true)
+        add_test_setup('usual', is_default: true, env: ['SETUP=usual'], exclude_suites: 'flaky')
+        test('left out', plain, args: '1', suite: 'flaky')
+        longer = environment()
+        longer.append('LIST', 'b')
+        test('added', find_program('sh'), args: ['-c', 'test $SETUP,$LIST = usual,a:b'], env: longer)
         test('skips', plain, args: '77')
         test('placed', plain, args: 'set-up', env: {'GREETING': 'hello world'}, workdir: meson.current_source_dir())
         test('tap', find_program('echo'), args: 'not ok 1 - sums', protocol: 'tap')";
     fs::write(project.path().join("meson.build"), build.replace("PLAIN", plain().to_str().unwrap())).unwrap();
     shell("touch ready; meson setup out/debug").dir(&project).output().assert_status(0);
     assert_results(
-        test(project.path()).output().assert_status(1),
+        test(project.path()).env("LIST", "a").output().assert_status(1),
         &[
             ("inverted", "passed"),
+            ("hard error", "fails-natively"),
+            ("left out", "skipped"),
+            ("added", "single-threaded"),
             ("broken", "fails-natively"),
             ("skips", "skipped"),
             ("placed", "passed"),
@@ -142,6 +187,7 @@ fn an_instrumented_cargo_project_shows_its_race() {
     let project = scratch();
     command("cp").arg("-rT").arg(source("suite/cargo")).arg(project.path()).output().assert_status(0);
     let search = test(project.path()).arg("--instrument").env("FROM_CONFIGURATION", "inherited");
+    let search = search.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "full");
     let output = search.env("CARGO_TARGET_DIR", project.path().join("t")).output();
     assert_results(
         output.assert_status(1),

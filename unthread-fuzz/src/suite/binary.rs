@@ -47,3 +47,9 @@ impl Binary {
         Some(Binary { framework, has_benchmarks, is_linked: section_has(".dynstr", "libunthread.so") })
     }
 }
+
+/// The constant data of an ELF file.
+pub fn constants(program: &Path) -> Option<Vec<u8>> {
+    let data = ReadCache::new(File::open(program).ok()?);
+    Some(object::File::parse(&data).ok()?.section_by_name(".rodata")?.data().ok()?.into())
+}

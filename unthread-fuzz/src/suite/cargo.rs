@@ -1,5 +1,6 @@
 //! The test binaries of a Cargo project, from the messages of `cargo test --no-run`.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cargo_config2::Config;
+use memchr::memmem;
 use serde::Deserialize;
+use serde_json::Value;
 use unthread_engine::format::ending::Ending;
 
-use super::{FindOptions, Suite, Test, output_of};
+use super::{FindOptions, Suite, Test, binary, output_of};
 use crate::compile::link_flag;
 use crate::home::Home;
 use crate::launch::{Environment, NativeRun};
@@ -45,6 +48,38 @@ struct Profile {
 #[derive(Deserialize)]
 struct Metadata {
     target_directory: PathBuf,
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    manifest_path: PathBuf,
+    version: String,
+    authors: Vec<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+impl Package {
+    /// What Cargo tells a test about its package.
+    fn variables(&self) -> Vec<(String, String)> {
+        let release = self.version.split('+').next().unwrap_or_default();
+        let (numbers, pre) = release.split_once('-').unwrap_or((release, ""));
+        let parts = ["version_major", "version_minor", "version_patch"].into_iter().zip(numbers.split('.'));
+        let fields =
+            ["name", "description", "homepage", "repository", "license", "license_file", "rust_version", "readme"];
+        let fields = fields.map(|name| (name, self.others.get(name).and_then(Value::as_str).unwrap_or_default()));
+        let authors = self.authors.join(":");
+        let all = parts.chain(fields).chain([("version", &*self.version), ("version_pre", pre), ("authors", &authors)]);
+        let all = all.map(|(name, value)| (format!("CARGO_PKG_{}", name.to_uppercase()), value.into()));
+        all.chain([("CARGO_MANIFEST_PATH".into(), self.manifest_path.to_string_lossy().into())]).collect()
+    }
+}
+
+fn metadata(folder: &Path) -> Result<Metadata> {
+    let mut query = Command::new("cargo");
+    query.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(folder);
+    Ok(serde_json::from_slice(&output_of(&mut query, QUERY_TIMEOUT)?)?)
 }
 
 /// Builds the tests as `cargo test` does, and adds each binary.
@@ -53,7 +88,7 @@ pub fn add(suite: &mut Suite, folder: &Path, options: &FindOptions) -> Result<()
     build.args(["test", "--no-run", "--message-format=json-render-diagnostics"]).current_dir(folder);
     build.args(&options.cargo_arguments);
     if options.instrument {
-        add_instrumentation(&mut build, folder)?;
+        add_instrumentation(&mut build, &metadata(folder)?)?;
     }
     let run = NativeRun::watch(&mut build)?;
     ensure!(run.ending == Ending::Exited(0), "`cargo test --no-run` could not build the tests");
@@ -61,6 +96,7 @@ pub fn add(suite: &mut Suite, folder: &Path, options: &FindOptions) -> Result<()
     let lines = run.stdout.split(|&byte| byte == b'\n');
     let messages: Vec<Message> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
 
+    let metadata = metadata(folder)?;
     let configuration = Config::load_with_cwd(folder).context("cannot read Cargo's configuration")?;
 
     let mut binaries: Vec<_> = messages.iter().filter(|message| message.profile.test).collect();
@@ -68,7 +104,13 @@ pub fn add(suite: &mut Suite, folder: &Path, options: &FindOptions) -> Result<()
     binaries.sort_by_key(|binary| (&binary.manifest_path, &binary.target.kind, &binary.target.name));
     for binary in binaries {
         let Some(executable) = &binary.executable else { continue };
-        let environment = environment(binary, executable, &messages, &configuration)?;
+        let mut environment = environment(binary, executable, &messages, &configuration)?;
+        let package = metadata.packages.iter().find(|package| package.manifest_path == binary.manifest_path);
+        // Each variable lengthens the command that replays a failure, so a program gets those that it names.
+        let constants = binary::constants(executable).unwrap_or_default();
+        let named = package.iter().flat_map(|package| package.variables());
+        let named = named.filter(|(name, _)| memmem::find(&constants, name.as_bytes()).is_some());
+        named.for_each(|(name, value)| environment.set(&name, value));
         let (name, words) = (binary.target.name.clone(), vec![executable.into()]);
         suite.tests.push(Test { name, words, environment, ..Test::default() });
     }
@@ -90,6 +132,9 @@ fn environment(
         }
     }
     environment.set("CARGO_MANIFEST_DIR", package);
+    if env::var_os("CARGO").is_none() {
+        environment.set("CARGO", "cargo");
+    }
     for message in messages.iter().filter(|message| message.package_id == binary.package_id) {
         message.out_dir.iter().for_each(|directory| environment.set("OUT_DIR", directory));
         message.env.iter().for_each(|(name, value)| environment.set(name, value));
@@ -122,10 +167,7 @@ impl Message {
 }
 
 /// Has rustc instrument as for ThreadSanitizer, and link libunthread in place of that runtime.
-fn add_instrumentation(build: &mut Command, folder: &Path) -> Result<()> {
-    let mut query = Command::new("cargo");
-    query.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(folder);
-    let metadata: Metadata = serde_json::from_slice(&output_of(&mut query, QUERY_TIMEOUT)?)?;
+fn add_instrumentation(build: &mut Command, metadata: &Metadata) -> Result<()> {
     // A folder of its own, so that this build and the ordinary one do not replace each other.
     build.arg("--target-dir").arg(metadata.target_directory.join("unthread"));
 

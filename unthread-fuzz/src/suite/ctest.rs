@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -45,15 +46,37 @@ pub fn is_build_folder(folder: &Path) -> bool {
     ["CTestTestfile.cmake", "CMakeCache.txt"].iter().any(|name| folder.join(name).is_file())
 }
 
+fn list(folder: &Path, options: &[&str]) -> Result<Vec<Entry>> {
+    let json = output_of(Command::new("ctest").arg("--show-only=json-v1").args(options).current_dir(folder), TIMEOUT)?;
+    Ok(serde_json::from_slice::<Listing>(&json).context("ctest's list of tests is damaged")?.tests)
+}
+
+/// The folder's tests. If it has several configurations, they are of the first of those with the most tests built.
+fn entries(folder: &Path) -> Result<Vec<Entry>> {
+    let cache = fs::read(folder.join("CMakeCache.txt")).unwrap_or_default();
+    let cache = String::from_utf8_lossy(&cache);
+    let value = |name| cache.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once('=')?.1));
+    let has_several = value("CMAKE_GENERATOR:").is_some_and(|generator| generator.contains("Multi-Config"));
+    let Some(configurations) = value("CMAKE_CONFIGURATION_TYPES:").filter(|_| has_several) else {
+        return list(folder, &[]);
+    };
+    let lists = configurations.rsplit(';').map(|name| list(folder, &["-C", name])).collect::<Result<Vec<_>>>()?;
+    let built = |entries: &Vec<Entry>| entries.iter().filter(|entry| !entry.command.is_empty()).count();
+    Ok(lists.into_iter().max_by_key(built).unwrap_or_default())
+}
+
 pub fn add(suite: &mut Suite, folder: &Path) -> Result<()> {
-    let json = output_of(Command::new("ctest").arg("--show-only=json-v1").current_dir(folder), TIMEOUT)?;
-    let Listing { tests: entries } = serde_json::from_slice(&json).context("ctest's list of tests is damaged")?;
+    let entries = entries(folder)?;
     let depended_on: BTreeSet<&str> = entries
         .iter()
         .filter(|entry| entry.role() != Some(Role::CleanUp))
         .flat_map(|entry| entry.list("DEPENDS"))
         .collect();
-    let role = |entry: &Entry| entry.role().or(depended_on.contains(entry.name.as_str()).then_some(Role::Prerequisite));
+    let ordinary: BTreeSet<&str> = entries.iter().filter(|it| it.role().is_none()).map(|it| it.name.as_str()).collect();
+    let is_ordered = |entry: &Entry| {
+        depended_on.contains(entry.name.as_str()) || entry.list("DEPENDS").any(|name| ordinary.contains(name))
+    };
+    let role = |entry: &Entry| entry.role().or(is_ordered(entry).then_some(Role::Prerequisite));
     let fixtures: Vec<(&Entry, Role)> = entries.iter().filter_map(|entry| Some((entry, role(entry)?))).collect();
     let first = suite.fixtures.len();
 
@@ -73,7 +96,8 @@ pub fn add(suite: &mut Suite, folder: &Path) -> Result<()> {
     };
     let test = |entry: &Entry| {
         let test = entry.test(folder).with_context(|| format!("the test {:?}", entry.name))?;
-        anyhow::Ok(Test { needs: needs(entry), ..test })
+        let own_fixture = fixtures.iter().position(|(other, _)| other.name == entry.name).map(|index| first + index);
+        anyhow::Ok(Test { needs: needs(entry), own_fixture, ..test })
     };
     for &(entry, role) in &fixtures {
         suite.fixtures.push(Fixture { test: test(entry)?, role });

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use regex_lite::Regex;
-use unthread_engine::format::checks::is_expected_failure;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::server::protocol::Finished;
 
+use super::tap;
 use crate::launch::{Judge, NativeRun, ProcessLog, Recording};
 
 #[derive(Clone, Debug, Default)]
@@ -14,25 +14,32 @@ pub struct Expectation {
     pub must_fail: bool,
     /// Whether a crash is such a failure, as in Meson. In CTest a crash never passes.
     pub may_crash: bool,
+    /// A status that is no such failure, and never passes.
+    pub error_status: Option<u8>,
     /// If there are any, the output must match one, and the exit status does not count.
     pub pass_patterns: Vec<Regex>,
     pub fail_patterns: Vec<Regex>,
-    /// The output is in the Test Anything Protocol, where a `not ok` line is a failure.
+    /// The test's stdout is in the Test Anything Protocol.
     pub is_tap: bool,
     pub skip_patterns: Vec<Regex>,
     pub skip_status: Option<u8>,
+    /// A run that skips itself counts as one that passes, since other schedules do not skip.
+    pub passes_by_skipping: bool,
 }
 
 impl Expectation {
     /// Whether the exit status alone does not tell a pass from a failure.
     pub fn judges_runs(&self) -> bool {
-        self.must_fail || self.is_tap || !self.pass_patterns.is_empty() || !self.fail_patterns.is_empty()
+        let has_patterns = !self.pass_patterns.is_empty() || !self.fail_patterns.is_empty();
+        self.must_fail || self.is_tap || has_patterns || self.passes_by_skipping
     }
 
     /// Whether the test has skipped itself in this run.
-    pub fn is_skip(&self, ending: Ending, output: &str) -> bool {
+    pub fn is_skip(&self, ending: Ending, stdout: &[u8], stderr: &[u8]) -> bool {
         let Ending::Exited(status) = ending else { return false };
-        self.skip_status == Some(status) || self.skip_patterns.iter().any(|pattern| pattern.is_match(output))
+        self.skip_status == Some(status)
+            || self.skip_patterns.iter().any(|pattern| pattern.is_match(&joined(stdout, stderr)))
+            || (self.is_tap && status == 0 && tap::verdict(stdout) == tap::Verdict::Skipped)
     }
 
     pub fn passes(&self, run: &NativeRun) -> bool {
@@ -44,14 +51,16 @@ impl Expectation {
         let output = joined(stdout, stderr);
         let status = match ending {
             Ending::Signalled(_) if self.must_fail && self.may_crash => return (Ending::Exited(0), None),
-            Ending::Exited(status) if !self.is_skip(ending, &output) => status,
+            _ if self.is_skip(ending, stdout, stderr) => {
+                return (if self.passes_by_skipping { Ending::Exited(0) } else { ending }, None);
+            }
+            Ending::Exited(status) if self.error_status != Some(status) => status,
             _ => return (ending, None),
         };
-        let is_tap_failure = |line: &&str| line.starts_with("not ok") && !is_expected_failure(line);
         let complaint = if let Some(pattern) = self.fail_patterns.iter().find(|pattern| pattern.is_match(&output)) {
             Some(format!("the output matches `{pattern}`, which fails the test"))
-        } else if let Some(line) = output.lines().find(is_tap_failure).filter(|_| self.is_tap) {
-            Some(line.into())
+        } else if let Some(tap::Verdict::Failed(why)) = self.is_tap.then(|| tap::verdict(stdout)) {
+            Some(why)
         } else {
             let first = self.pass_patterns.first();
             let unmatched = first.filter(|_| !self.pass_patterns.iter().any(|pattern| pattern.is_match(&output)));

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::binary::Binary;
 use super::framework::Framework;
 use super::{Suite, Test, cargo, ctest, meson};
-use crate::launch::{Program, check_executable};
+use crate::launch::{Environment, Program, check_executable};
 use crate::terminal::printable;
 
 /// How far below a source folder its build folder may be: `out/build/debug` is three levels down.
@@ -98,6 +98,9 @@ impl Suite {
                     self.warnings.push(warning);
                 }
             }
+            if test.binary.framework == Some(Framework::Rust) {
+                silence_backtraces(&mut test.environment);
+            }
             if test.binary.framework == Some(Framework::GLib) && test.expectation.is_tap {
                 // GLib's exit status says the same as its TAP output, and is quicker to check.
                 Arc::make_mut(&mut test.expectation).is_tap = false;
@@ -121,6 +124,16 @@ impl Suite {
             }
         }
         Ok(())
+    }
+}
+
+/// Printing a backtrace takes as long as a thousand schedules, and a test may panic in every one. Backtraces that the
+/// program asks for stay as they are.
+fn silence_backtraces(environment: &mut Environment) {
+    let Some(wanted) = environment.get("RUST_BACKTRACE").filter(|value| value != "0") else { return };
+    environment.set("RUST_BACKTRACE", "0");
+    if environment.get("RUST_LIB_BACKTRACE").is_none() {
+        environment.set("RUST_LIB_BACKTRACE", wanted);
     }
 }
 

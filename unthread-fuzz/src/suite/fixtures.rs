@@ -1,10 +1,10 @@
 //! Commands that run once, natively, before or after the tests that need them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use unthread_engine::format::ending::Ending;
 
-use super::expectation::joined;
 use super::{Test, describe};
 use crate::launch::{NativeRun, signals};
 use crate::summary::suite::{TestOutcome, TestResult};
@@ -19,7 +19,8 @@ pub struct Fixture {
 pub enum Role {
     /// If it fails, the tests that need it do not run.
     SetUp,
-    /// A test that others must follow. It is searched too, but the files of a searched run do not last.
+    /// A test that others must follow, or that follows such a test. The files of its search do not last, so it then
+    /// runs natively too.
     Prerequisite,
     CleanUp,
 }
@@ -47,6 +48,26 @@ impl<'a> Runner<'a> {
         // No early return: a clean-up is due even after a failed set-up.
         let results: Vec<_> = needs.iter().map(|&index| self.visit(index)).collect();
         results.into_iter().collect()
+    }
+
+    /// Whether setting up for `needs` would run one of these fixtures.
+    pub fn would_run(&self, needs: &[usize], wanted: &BTreeSet<usize>) -> bool {
+        let (mut pending, mut seen) = (needs.to_vec(), BTreeSet::new());
+        while let Some(index) = pending.pop() {
+            if wanted.contains(&index) {
+                return true;
+            }
+            if self.states[index].is_none() && seen.insert(index) {
+                pending.extend(&self.fixtures[index].test.needs);
+            }
+        }
+        false
+    }
+
+    /// After a test's search. A test that follows another may be what removes that one's files.
+    pub fn follow_up(&mut self, test: &Test) {
+        let follows = test.needs.iter().any(|&index| self.fixtures[index].role == Role::Prerequisite);
+        _ = test.own_fixture.filter(|_| follows).map(|index| self.visit(index));
     }
 
     /// Runs the clean-ups, and gives a result for each fixture that has failed.
@@ -94,7 +115,7 @@ impl<'a> Runner<'a> {
             match test.run_natively(self.timeout) {
                 Ok(run) => {
                     let (ending, complaint) = test.expectation.verdict(run.ending, &run.stdout, &run.stderr);
-                    let skipped = test.expectation.is_skip(run.ending, &joined(&run.stdout, &run.stderr));
+                    let skipped = test.expectation.is_skip(run.ending, &run.stdout, &run.stderr);
                     let problem = complaint.map_or_else(|| describe(&run), |complaint| format!("failed: {complaint}"));
                     self.runs.push(run);
                     (ending != Ending::Exited(0) && !skipped).then_some(problem)

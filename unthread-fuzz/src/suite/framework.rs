@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use regex_lite::Regex;
 use unthread_engine::format::ending::Ending;
 use unthread_engine::model::settings::format_duration;
 
@@ -59,10 +60,10 @@ impl Framework {
             }
             Catch2 => Some(enabled(print(&[CATCH2_LISTING])?.lines().filter_map(catch2_name).collect())),
             Catch3 => catch3_names(&print(&["--list-tests", "--reporter", "xml"])?).map(enabled),
-            Doctest => match doctest_names(&print(&["--dt-list-test-cases", "--dt-no-skip"])?) {
+            Doctest => match doctest_names(&print(&["--dt-list-test-cases", "--dt-reporters=xml", "--dt-no-skip"])?) {
                 Some(all) => {
-                    let run =
-                        BTreeSet::from_iter(doctest_names(&print(&["--dt-list-test-cases"])?).unwrap_or_default());
+                    let run = doctest_names(&print(&["--dt-list-test-cases", "--dt-reporters=xml"])?);
+                    let run = BTreeSet::from_iter(run.unwrap_or_default());
                     Some(all.into_iter().map(|name| (name.clone(), run.contains(&name))).collect())
                 }
                 None => None,
@@ -79,8 +80,10 @@ impl Framework {
         // Tests of one name run together.
         let mut names = BTreeSet::new();
         listed.retain(|(name, _)| names.insert(name.clone()));
+        let common = self.common_options(whole, &listed);
         let test = |(name, is_enabled): Listed| Test {
-            words: [&whole.words[..1], &arguments(whole, &self.selection(&name, &names))].concat(),
+            words: [&whole.words[..1], &arguments(whole, &[self.selection(&name, &names), common.clone()].concat())]
+                .concat(),
             name,
             group: Some(whole.name.clone()),
             disabled: (!is_enabled).then(|| "its framework disables it".into()),
@@ -97,21 +100,63 @@ impl Framework {
             GoogleTest => has_line("[ PASSED ] 0 tests"),
             Catch2 | Catch3 => has_line("No tests ran") || has_line("test cases: 1 | 1 skipped"),
             Doctest => has_line("[doctest] test cases: 0 |"),
-            // Boost.Test reports a run with no test as an error.
-            Boost => false,
+            Boost => {
+                let mut counts = output.lines().filter(|line| line.contains(" test case") && line.contains(" out of "));
+                has_line("Test module") && counts.all(|line| line.ends_with(" skipped"))
+            }
             GLib => has_line("1..") && output.lines().all(|line| !line.starts_with("ok ") || line.contains(" # SKIP")),
             Rust => has_line("test result: ok. 0 passed"),
         }
+    }
+
+    /// What comes after each test's selection.
+    fn common_options(self, whole: &Test, listed: &[Listed]) -> Vec<String> {
+        if self != Boost {
+            return Vec::new();
+        }
+        // Choosing a test enables those that it depends on, where the whole binary would skip it.
+        let disabled =
+            listed.iter().filter(|(_, is_enabled)| !is_enabled).map(|(name, _)| format!("--run_test=!{name}"));
+        // Only the report tells whether a test has run. The option must not be repeated.
+        let sets_report =
+            |word: &OsString| ["-r", "--report_level"].iter().any(|it| word.to_string_lossy().starts_with(it));
+        disabled.chain((!whole.words.iter().any(sets_report)).then(|| "--report_level=short".into())).collect()
+    }
+
+    /// The other names that the framework would take `name` to be a pattern for. It has no escape for a wildcard.
+    fn also_matched<'all>(self, name: &str, all: &'all BTreeSet<String>) -> Vec<&'all String> {
+        let pattern = |name: &str| {
+            let pattern = match self {
+                Doctest => regex_lite::escape(name).replace(r"\*", ".*").replace(r"\?", "."),
+                _ => {
+                    let any = |is_wild| if is_wild { ".*" } else { "" };
+                    let inner = regex_lite::escape(name.trim_matches('*'));
+                    format!("(?i){}{inner}{}", any(name.starts_with('*')), any(name.ends_with('*')))
+                }
+            };
+            Regex::new(&format!("(?s)^{pattern}$")).ok()
+        };
+        let Some(own) = name.contains(['*', '?']).then(|| pattern(name)).flatten() else { return Vec::new() };
+        all.iter().filter(|other| own.is_match(other) && pattern(other).is_some_and(|it| !it.is_match(name))).collect()
     }
 
     /// The options that run only the test `name`, out of `all`.
     fn selection(self, name: &str, all: &BTreeSet<String>) -> Vec<String> {
         match self {
             GoogleTest => vec![format!("--gtest_filter={name}")],
-            Catch2 => vec![catch_pattern(name)],
-            // Without the options, a test that skips itself fails, and generators differ from run to run.
-            Catch3 => vec![catch_pattern(name), "--allow-running-no-tests".into(), "--rng-seed=1".into()],
-            Doctest => vec![format!("--dt-test-case={}", escaped(name, "\\,")), "--dt-case-sensitive".into()],
+            Catch2 | Catch3 => {
+                let others = self.also_matched(name, all).into_iter().map(|other| format!("~{}", catch_pattern(other)));
+                // Without the options, a test that skips itself fails, and generators differ from run to run.
+                let options = ["--allow-running-no-tests", "--rng-seed=1"].into_iter().filter(|_| self == Catch3);
+                [catch_pattern(name)].into_iter().chain(others).chain(options.map(String::from)).collect()
+            }
+            Doctest if name.is_empty() => vec!["--dt-test-case-exclude=?*".into()],
+            Doctest => {
+                let others: Vec<_> = self.also_matched(name, all).into_iter().map(|it| escaped(it, "\\,")).collect();
+                let exclusion = (!others.is_empty()).then(|| format!("--dt-test-case-exclude={}", others.join(",")));
+                let own = [format!("--dt-test-case={}", escaped(name, "\\,")), "--dt-case-sensitive".into()];
+                own.into_iter().chain(exclusion).collect()
+            }
             Boost => vec![format!("--run_test={name}")],
             // `-p` also runs the tests that lie one level below the path.
             GLib => {
@@ -186,15 +231,18 @@ fn catch2_name(line: &str) -> Option<String> {
 fn catch3_names(xml: &str) -> Option<Vec<String>> {
     let (_, body) = xml.split_once("<MatchingTests")?;
     let names = body.split("<Name>").skip(1).filter_map(|rest| Some(rest.split_once("</Name>")?.0));
-    Some(names.map(|name| name.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")).collect())
+    Some(names.map(without_entities).collect())
 }
 
-/// The names stand between two rules.
-fn doctest_names(listing: &str) -> Option<Vec<String>> {
-    let (_, rest) = listing.split_once("listing all test case names")?;
-    let is_rule = |line: &&str| line.len() == 79 && line.bytes().all(|byte| byte == b'=');
-    let names = rest.lines().skip_while(|line| !is_rule(line)).skip(1).take_while(|line| !is_rule(line));
-    Some(names.map(String::from).collect())
+fn without_entities(xml: &str) -> String {
+    xml.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
+}
+
+/// An empty name has no attribute.
+fn doctest_names(xml: &str) -> Option<Vec<String>> {
+    let (_, body) = xml.split_once("<doctest ")?;
+    let name = |rest: &str| Some(without_entities(rest.strip_prefix("name=\"")?.split_once('"')?.0));
+    Some(body.split("<TestCase ").skip(1).map(|rest| name(rest).unwrap_or_default()).collect())
 }
 
 /// A tree indented by four spaces a level, whose leaves are the tests. Each name is followed by `*` if it is enabled
@@ -264,6 +312,25 @@ mod tests {
         assert_eq!(catch3_names(xml).unwrap(), ["a<b> &lt;"]);
         assert_eq!(Catch2.selection("-a, [b]", &BTreeSet::new()), [r"\-a\, \[b\]"]);
         assert_eq!(Catch2.selection("exclude:a", &BTreeSet::new()), ["Exclude:a"]);
+    }
+
+    #[test]
+    fn a_wildcard_in_a_name_selects_no_other_test() {
+        let xml = "<doctest a=\"b\">\n<TestCase name=\"a*\"/><TestCase name=\"a,\n&quot;\"/><TestCase line=\"1\"/>";
+        let all = BTreeSet::from_iter(doctest_names(xml).unwrap());
+        assert_eq!(all, ["a*", "a,\n\"", ""].map(String::from).into());
+        let expected = ["--dt-test-case=a*", "--dt-case-sensitive", "--dt-test-case-exclude=a\\,\n\""];
+        assert_eq!(Doctest.selection("a*", &all), expected);
+        assert_eq!(Catch2.selection("a*", &["a*", "Ab", "*", "ba"].map(String::from).into()), ["a*", "~Ab"]);
+    }
+
+    #[test]
+    fn a_boost_test_that_the_whole_binary_skips_is_skipped() {
+        let whole = Test { words: vec!["program".into()], ..Test::default() };
+        let options = Boost.common_options(&whole, &boost_tests("off \nafter*\n"));
+        assert_eq!(options, ["--run_test=!off", "--report_level=short"]);
+        let report = "Test module \"m\" has passed with:\n  2 test cases out of 2 skipped\n";
+        assert!(Boost.skipped_all(report) && !Boost.skipped_all(&format!("{report}  1 test case out of 2 passed\n")));
     }
 
     #[test]

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -22,6 +22,10 @@ const MAX_BYTES: usize = 256 << 20;
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// The status with which a test skips itself.
 const SKIP_STATUS: u8 = 77;
+/// The status that fails even a test that should fail.
+const ERROR_STATUS: u8 = 99;
+/// Meson gives this a random value, with which no saved schedule would replay.
+const RANDOM_VARIABLE: &str = "MALLOC_PERTURB_";
 
 #[derive(Deserialize)]
 struct Entry {
@@ -40,6 +44,7 @@ struct Logged {
     name: String,
     result: String,
     command: Vec<String>,
+    env: BTreeMap<String, String>,
 }
 
 pub fn is_build_folder(folder: &Path) -> bool {
@@ -48,19 +53,23 @@ pub fn is_build_folder(folder: &Path) -> bool {
 
 pub fn add(suite: &mut Suite, folder: &Path) -> Result<()> {
     let entries: Vec<Entry> = introspect(folder, "tests")?;
-    let must_fail = match expected_failures(folder) {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let log = match rehearse(folder) {
         Err(error) if !error.is::<Interrupted>() => {
-            suite.warnings.push(format!("cannot tell which of Meson's tests are expected to fail: {error:#}"));
-            Vec::new()
+            suite.warnings.push(format!("Meson's expected failures and test setups are not honoured: {error:#}"));
+            None
         }
-        logged => logged?,
+        log => Some(log?),
     };
     for entry in entries.into_iter().filter(|entry| !entry.cmd.is_empty()) {
-        let is_this = |logged: &Logged| {
-            logged.name.ends_with(&entry.name) && logged.command.windows(entry.cmd.len()).any(|part| part == entry.cmd)
-        };
+        let namesakes = || log.iter().flatten().filter(|logged| logged.name.ends_with(&entry.name));
+        let logged = namesakes().find(|logged| logged.command.windows(entry.cmd.len()).any(|part| part == entry.cmd));
+        let is_left_out = log.is_some() && namesakes().next().is_none();
         let expectation = Expectation {
-            must_fail: must_fail.iter().any(is_this),
+            must_fail: logged.is_some_and(|logged| logged.result == "UNEXPECTEDPASS"),
+            error_status: Some(ERROR_STATUS),
             may_crash: true,
             is_tap: entry.protocol == "tap",
             skip_status: Some(SKIP_STATUS),
@@ -72,11 +81,17 @@ pub fn add(suite: &mut Suite, folder: &Path) -> Result<()> {
         if is_path {
             words[0] = directory.join(&entry.cmd[0]).into();
         }
-        let variables = entry.env.into_iter().map(|(name, value)| (name.into(), Some(value.into()))).collect();
+        let is_changed = |(name, value): &(&String, &String)| {
+            *name != RANDOM_VARIABLE && env::var_os(name).is_none_or(|own| own != value.as_str())
+        };
+        let changed = logged.iter().flat_map(|logged| &logged.env).filter(is_changed);
+        let variables =
+            entry.env.iter().chain(changed).map(|(name, value)| (name.into(), Some(value.into()))).collect();
         suite.tests.push(Test {
             name: entry.name,
             group: entry.suite.into_iter().next(),
             is_unbuilt: is_path && !Path::new(&words[0]).exists(),
+            disabled: is_left_out.then(|| "Meson's default test setup leaves it out".into()),
             words,
             environment: Environment { directory: Some(directory), variables },
             expectation: Arc::new(expectation),
@@ -92,23 +107,17 @@ fn introspect<T: DeserializeOwned>(folder: &Path, what: &str) -> Result<T> {
     serde_json::from_slice(&files::read(&path, MAX_BYTES)?).with_context(|| format!("{} is damaged", path.display()))
 }
 
-/// Introspection leaves out `should_fail`. So Meson runs a command that passes in place of each test, and its log
-/// says where that pass was unexpected.
-fn expected_failures(folder: &Path) -> Result<Vec<Logged>> {
-    let sources: Vec<PathBuf> = introspect(folder, "buildsystem_files")?;
-    let may_expect_failure = |source: &PathBuf| {
-        fs::read_to_string(source).map_or(true, |text| text.contains("should_fail") || text.contains("expected_fail"))
-    };
-    if !sources.iter().any(may_expect_failure) {
-        return Ok(Vec::new());
-    }
+/// Introspection leaves out `should_fail`, test setups, and whether a variable is set or added to. So Meson runs a
+/// command that passes in place of each test. Its log has each environment, and says where the pass was unexpected.
+fn rehearse(folder: &Path) -> Result<Vec<Logged>> {
     let logs = tempfile::tempdir().context("cannot make a temporary directory")?;
     let mut meson = Command::new("meson");
-    meson.args(["test", "--no-rebuild", "--wrapper", "sh -c 'echo 1..1; echo ok' sh", "--logbase"]);
+    meson.args(["test", "--no-rebuild", "--wrapper", "/bin/sh -c 'echo 1..1; echo ok' sh", "--logbase"]);
     let run = NativeRun::capture(meson.arg(logs.path().join("log")).current_dir(folder), TIMEOUT)?;
-    let log = files::read(&logs.path().join("log-sh.json"), MAX_BYTES);
-    let log = log.ok().filter(|log| !log.is_empty()).with_context(|| format!("`meson test` {}", describe(&run)))?;
-    let mut logged: Vec<Logged> = serde_json::Deserializer::from_slice(&log).into_iter().collect::<Result<_, _>>()?;
-    logged.retain(|test| test.result == "UNEXPECTEDPASS");
-    Ok(logged)
+    // The log is named after the wrapper and the setup.
+    let mut paths = fs::read_dir(&logs)?.flatten().map(|entry| entry.path());
+    let log = paths.find(|path| path.extension().is_some_and(|end| end == "json"));
+    let log = log.and_then(|path| files::read(&path, MAX_BYTES).ok()).filter(|log| !log.is_empty());
+    let log = log.with_context(|| format!("`meson test` {}", describe(&run)))?;
+    Ok(serde_json::Deserializer::from_slice(&log).into_iter().collect::<Result<_, _>>()?)
 }

@@ -12,6 +12,7 @@ mod progress;
 mod saved;
 mod scheduler;
 mod search;
+mod tap;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +21,7 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use unthread_engine::format::ending::Ending;
@@ -31,6 +32,7 @@ use self::binary::Binary;
 use self::expectation::Expectation;
 pub use self::find::FindOptions;
 use self::fixtures::Fixture;
+use self::search::TestSearch;
 use crate::home::Home;
 use crate::launch::{Environment, NativeRun, RunnerKind, SEED_VARIABLE, Target};
 use crate::shard::Shard;
@@ -61,6 +63,8 @@ pub struct Test {
     locks: Vec<String>,
     /// Indices into [`Suite::fixtures`].
     needs: Vec<usize>,
+    /// The index of the fixture that is this test's native run, if the order of tests calls for one.
+    own_fixture: Option<usize>,
 }
 
 #[derive(Default)]
@@ -147,15 +151,10 @@ impl Suite {
 
     /// Searches the tests between their fixtures, and adds the results to `summary`.
     pub fn run(&self, options: &Options<'_>, summary: &mut SuiteSummary) -> Result<()> {
-        let searches = self.tests.iter().map(|test| search::TestSearch::new(test, options));
+        let searches = self.tests.iter().map(|test| TestSearch::new(test, options));
         let mut searches = searches.collect::<Result<Vec<_>>>()?;
         let mut fixtures = fixtures::Runner::new(&self.fixtures, options.timeout);
-        for search in searches.iter_mut().filter(|search| !search.is_finished()) {
-            if let Err(reason) = fixtures.set_up(&search.test.needs) {
-                search.skip(reason);
-            }
-        }
-        let searched = scheduler::run(&mut searches, options);
+        let searched = search_in_order(&mut searches, &mut fixtures, options);
         let failed_fixtures = fixtures.clean_up();
         searched?;
         for search in searches {
@@ -213,6 +212,37 @@ impl Test {
     fn run_natively(&self, timeout: Duration) -> Result<NativeRun> {
         NativeRun::capture(&mut self.native_command(&self.words[1..])?, timeout)
     }
+}
+
+/// Searches the tests in rounds, each with its share of the budget. A test that others follow is searched before its
+/// native run, whose files it would otherwise meet. Most suites have one round.
+fn search_in_order<'a>(
+    searches: &mut [TestSearch<'a>],
+    fixtures: &mut fixtures::Runner<'_>,
+    options: &'a Options<'a>,
+) -> Result<()> {
+    let mut waiting: Vec<_> = searches.iter_mut().filter(|search| !search.is_finished()).collect();
+    let mut left = options.budget;
+    while !waiting.is_empty() && !left.is_zero() {
+        let all = waiting.len();
+        let unsearched = waiting.iter().filter_map(|search| search.test.own_fixture).collect();
+        let mut round;
+        (waiting, round) = waiting.into_iter().partition(|search| fixtures.would_run(&search.test.needs, &unsearched));
+        if round.is_empty() {
+            // The tests follow each other in a circle.
+            round = std::mem::take(&mut waiting);
+        }
+        for search in &mut round {
+            if let Err(reason) = fixtures.set_up(&search.test.needs) {
+                search.skip(reason);
+            }
+        }
+        let (started, tests) = (Instant::now(), Vec::from_iter(round.iter().map(|search| search.test)));
+        scheduler::run(round, options, left.mul_f64(tests.len() as f64 / all as f64))?;
+        left = left.saturating_sub(started.elapsed());
+        tests.into_iter().for_each(|test| fixtures.follow_up(test));
+    }
+    Ok(())
 }
 
 /// How a command ended, as the end of a sentence, and the last lines that it wrote.

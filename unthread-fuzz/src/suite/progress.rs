@@ -24,7 +24,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(searches: &[TestSearch<'_>], budget: Duration) -> Progress {
+    pub fn new(searches: &[&mut TestSearch<'_>], budget: Duration) -> Progress {
         let style = ProgressStyle::with_template("{msg}").expect("the template is well formed");
         let display = || ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
         let (now, tests) = (Instant::now(), searches.iter().map(|search| (search.stage, 0)).collect());

@@ -40,6 +40,7 @@ struct Running<'a> {
 
 struct Scheduler<'s, 'a> {
     options: &'a Options<'a>,
+    budget: Duration,
     started: Instant,
     /// Whether any test has started. However short the budget, one does.
     has_begun: bool,
@@ -47,11 +48,11 @@ struct Scheduler<'s, 'a> {
     running: BTreeMap<usize, Running<'a>>,
 }
 
-pub fn run<'a>(searches: &mut [TestSearch<'a>], options: &'a Options<'a>) -> Result<()> {
-    let mut progress = Progress::new(searches, options.budget);
+pub fn run<'a>(searches: Vec<&mut TestSearch<'a>>, options: &'a Options<'a>, budget: Duration) -> Result<()> {
+    let mut progress = Progress::new(&searches, budget);
     let (waiting, running) = Default::default();
-    let mut scheduler = Scheduler { options, started: Instant::now(), has_begun: false, waiting, running };
-    searches.iter_mut().enumerate().for_each(|(index, search)| scheduler.enqueue(index, search));
+    let mut scheduler = Scheduler { options, budget, started: Instant::now(), has_begun: false, waiting, running };
+    searches.into_iter().enumerate().for_each(|(index, search)| scheduler.enqueue(index, search));
     thread::scope(|scope| {
         let (sender, returned) = mpsc::channel();
         loop {
@@ -92,7 +93,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
 
     /// Takes the next test that may start now, and counts it as running.
     fn next(&mut self) -> Option<(usize, &'s mut TestSearch<'a>, Slice)> {
-        let Options { budget, jobs, .. } = *self.options;
+        let (budget, jobs) = (self.budget, self.options.jobs);
         let is_overdue = |job: &&Running<'_>| job.overdue_after.is_some_and(|after| job.started.elapsed() > after);
         let busy: u32 = self.running.values().map(|job| job.workers).sum();
         let overdue: u32 = self.running.values().filter(is_overdue).map(|job| job.workers).sum();

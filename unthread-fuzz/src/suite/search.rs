@@ -1,8 +1,9 @@
 //! The search of one test: a first run that shows what kind of test it is, and then slices of a random search.
 
+use std::fs;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
@@ -16,7 +17,7 @@ use unthread_engine::search::random::{DistinctCounter, StrategyName};
 use unthread_engine::server::protocol::{Batch, Found};
 use unthread_engine::strategy::follow::{self, Outline};
 
-use super::expectation::joined;
+use super::expectation::{Expectation, joined};
 use super::framework::Framework;
 use super::{OUT_OF_BUDGET, Options, Test, describe, saved};
 use crate::campaign::{self, Campaign, Mode, Verdict};
@@ -72,6 +73,7 @@ enum Natively {
 pub struct TestSearch<'a> {
     pub test: &'a Test,
     options: &'a Options<'a>,
+    expectation: Arc<Expectation>,
     pub stage: Stage,
     pub result: TestResult,
     warnings: Vec<String>,
@@ -102,6 +104,7 @@ impl<'a> TestSearch<'a> {
         let mut search = TestSearch {
             test,
             options,
+            expectation: test.expectation.clone(),
             stage: Stage::FirstRun,
             result: TestResult { group: test.group.clone(), ..TestResult::new(&test.name, TestOutcome::Skipped) },
             warnings: Vec::new(),
@@ -181,8 +184,8 @@ impl<'a> TestSearch<'a> {
 
     fn target(&self, schedule: Option<&Schedule>) -> Result<Target> {
         let mut target = (self.options.prepare)(self.test, schedule)?;
-        if self.test.expectation.judges_runs() {
-            target.property = Some(self.test.expectation.clone());
+        if self.expectation.judges_runs() {
+            target.property = Some(self.expectation.clone());
         }
         Ok(Target { environment: self.test.environment.clone(), timeout: self.timeout, ..target })
     }
@@ -207,15 +210,23 @@ impl<'a> TestSearch<'a> {
                 // The code has changed, so follow the schedule only as far as it still applies.
                 (run, file) = (follow(follow::Plan::Loose(Outline::of(&schedule)))?, None);
             }
-            if !self.passes(&target, run, file)? {
+            if !self.skips(&run) && !self.passes(&target, run, file)? {
                 return Ok(());
             }
         }
         let target = self.target(None)?;
-        let run = match target.record_start(&Job { plan: Plan::Seed(self.first_seed), record: Record::Report }) {
+        let mut run = match target.record_start(&Job { plan: Plan::Seed(self.first_seed), record: Record::Report }) {
             Err(error) if !error.is::<Interrupted>() => return self.explain_no_run(error),
             run => run?,
         };
+        // A test may skip itself when a race has not gone the way that it needs.
+        let started = Instant::now();
+        for _ in 0..PROBES {
+            if !self.skips(&run) || !self.has_choices(&run) || started.elapsed() + run.elapsed > PROBE_TIME {
+                break;
+            }
+            run = target.record(&Job { plan: Plan::Seed(random_seed(StrategyName::Auto)), record: Record::Report })?;
+        }
         let has_choices = self.has_choices(&run);
         if !self.passes(&target, run, None)? {
             return Ok(());
@@ -247,16 +258,20 @@ impl<'a> TestSearch<'a> {
         Ok(())
     }
 
+    fn skips(&self, run: &Recording) -> bool {
+        let ran_nothing = |framework: Framework| framework.skipped_all(&joined(&run.stdout, &run.stderr));
+        (run.facts.ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(ran_nothing))
+            || self.expectation.is_skip(run.facts.ending, &run.stdout, &run.stderr)
+    }
+
     /// Counts a run from a fresh process. Unless the run passed, this also settles what comes of the test.
     fn passes(&mut self, target: &Target, run: Recording, saved: Option<PathBuf>) -> Result<bool> {
         // Replays of saved schedules that pass are not counted, so that they do not use up -n.
         (self.result.schedules, self.result.distinct_schedules) = (1, 1);
         (self.result.runner, self.run_time) = (Some(RunnerKind::Exec), run.elapsed);
         self.result.instrumented = run.facts.flags & fact::INSTRUMENTED != 0;
-        let (ending, output) = (run.facts.ending, joined(&run.stdout, &run.stderr));
-        let ran_nothing =
-            ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(|it| it.skipped_all(&output));
-        if ran_nothing || self.test.expectation.is_skip(ending, &output) {
+        let ending = run.facts.ending;
+        if self.skips(&run) {
             self.skip("it skips itself".into());
         } else if ending == Ending::Stopped(Stop::Unsupported) {
             self.finish(TestOutcome::Unsupported, Some(explain::headline(&run)));
@@ -345,7 +360,8 @@ impl<'a> TestSearch<'a> {
         let mut tried = 1;
         while tried <= PROBES && has_choices && started.elapsed() + failed.elapsed < PROBE_TIME {
             let job = Job { plan: Plan::Seed(random_seed(StrategyName::Auto)), record: Record::Nothing };
-            if !target.record(&job)?.facts.ending.is_failure() {
+            let run = target.record(&job)?;
+            if !run.facts.ending.is_failure() || self.skips(&run) {
                 return Ok(None);
             }
             tried += 1;
@@ -403,13 +419,21 @@ impl<'a> TestSearch<'a> {
         self.result.distinct_schedules = distinct.max(1);
         self.spent += started.elapsed() * slice.workers;
         self.counted_schedules += summary.schedules;
-        let skip_status = self.test.expectation.skip_status;
+        let is_skip = |failure: &Failure| {
+            let ending = Ending::Exited(failure.status);
+            failure.kind == "exit" && self.expectation.is_skip(ending, &[], failure.message.as_bytes())
+        };
         match summary.failures.first() {
             Some(failure) if failure.kind == Stop::Unsupported.kind() => {
                 self.finish(TestOutcome::Unsupported, Some(failure.headline().into()));
             }
-            Some(failure) if failure.kind == "exit" && Some(failure.status) == skip_status => {
-                self.skip("it skips itself in some schedules".into());
+            Some(failure) if !self.expectation.passes_by_skipping && is_skip(failure) => {
+                // Judging every run is slower, and so begins only now.
+                Arc::make_mut(&mut self.expectation).passes_by_skipping = true;
+                for schedule in failure.schedule.iter().map(PathBuf::from) {
+                    _ = [schedule.with_extension("txt"), schedule].map(fs::remove_file);
+                }
+                _ = fs::remove_dir(&self.folder);
             }
             Some(_) => {
                 let renumbered = |failure: Failure| Failure { found_after: before + failure.found_after, ..failure };

@@ -22,6 +22,8 @@ fn environment() {
     assert_eq!(std::env::var("FROM_CONFIGURATION").unwrap(), "forced");
     assert_eq!(std::env::var("SOURCES").unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
     assert_ne!(std::env::var("PATH").unwrap(), "not forced");
+    assert_eq!(std::env::var("CARGO_PKG_NAME").unwrap(), "racy");
+    assert_eq!(std::env::var("RUST_BACKTRACE").unwrap(), "0");
     assert_eq!(std::env::var("CARGO_MANIFEST_DIR").unwrap(), env!("CARGO_MANIFEST_DIR"));
 }
 

@@ -31,13 +31,21 @@ pub fn checks(stdout: &[&str], stderr: &[&str]) -> Vec<FailedCheck> {
     let mut checks = panics(stdout, stderr);
     checks.extend(listed.unwrap_or_else(|| read_all(stderr, &READERS)));
     checks.extend(read_all(stdout, &READERS));
+    if stdout.iter().any(|line| line.starts_with("test result: FAILED.")) {
+        checks.extend(read_all(stdout, &[missing_panic]));
+        checks.extend([stderr, stdout].into_iter().flat_map(|lines| read_all(lines, &[returned_error])));
+    }
     checks
 }
 
 /// Why the program aborted.
 pub fn abort_message(stdout: &[&str], stderr: &[&str]) -> Option<FailedCheck> {
     let last = |lines| read_all(lines, &[c_assert, uncaught_exception, glib]).pop();
-    last(stderr).or_else(|| panics(stdout, stderr).into_iter().next()).or_else(|| last(stdout))
+    last(stderr).or_else(|| panics(stdout, stderr).into_iter().next()).or_else(|| last(stdout)).or_else(|| {
+        // GLib aborts after a test that has called `g_test_fail`.
+        let [.., result, "Bail out!"] = stdout else { return None };
+        result.starts_with("not ok ").then(|| FailedCheck::new(*result, None))
+    })
 }
 
 fn check_failed(what: &str, values: Option<&str>, location: Option<(&str, u32)>) -> Option<FailedCheck> {
@@ -150,6 +158,18 @@ fn panics(stdout: &[&str], stderr: &[&str]) -> Vec<FailedCheck> {
         panics.retain(is_cause);
     }
     panics
+}
+
+/// What Rust's harness says of a `should_panic` test. Older versions give no place.
+fn missing_panic(line: &str, _: &[&str]) -> Option<FailedCheck> {
+    let rest = line.strip_prefix("note: test did not panic as expected")?;
+    let location = rest.strip_prefix(" at ").and_then(|place| file_and_line(place.rsplit_once(':')?.0));
+    Some(FailedCheck::new("the test did not panic as expected", location))
+}
+
+/// What Rust's harness prints for a test that returns `Err`.
+fn returned_error(line: &str, _: &[&str]) -> Option<FailedCheck> {
+    Some(FailedCheck::new(format!("the test returned an error: {}", line.strip_prefix("Error: ")?), None))
 }
 
 /// `thread 'NAME' panicked at FILE:LINE:COLUMN:`, and then the message. Gives the thread's name too.

@@ -76,6 +76,16 @@ fn messages_before_an_abort() {
 }
 
 #[test]
+fn a_test_may_fail_without_a_panic_or_an_assertion() {
+    let rust =
+        |note: &str| format!("test a ... FAILED\n\nfailures:\n{note}\ntest result: FAILED. 0 passed; 1 failed\n");
+    let unexpected = rust("note: test did not panic as expected at a.rs:3:28");
+    assert_eq!(read(Ending::Exited(101), &unexpected, ""), ["a.rs:3 the test did not panic as expected"]);
+    assert_eq!(read(Ending::Exited(101), &rust(""), "Error: Lost(2)\n"), ["the test returned an error: Lost(2)"]);
+    assert_eq!(read(ABORTED, "not ok 1 /a - lost\nBail out!\n", ""), ["not ok 1 /a - lost"]);
+}
+
+#[test]
 fn a_panic_counts_unless_it_follows_from_another_or_its_test_passed() {
     let stderr = "thread 'rejects' (7) panicked at src/a.rs:3:5:\nas it should\n\
         thread '<unnamed>' panicked at src/a.rs:12:9:\nassertion `left == right` failed\n  left: 1\n right: 2\n\
