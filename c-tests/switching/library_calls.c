@@ -30,9 +30,10 @@ static void *insert_once(void *unused) {
     return unused;
 }
 
-static void *make_folder(void *unused) {
-    if (access("folder", F_OK) != 0) assert(mkdir("folder", 0700) == 0);
-    return unused;
+static void *read_umask(void *unused) {
+    mode_t mask = umask(0);
+    assert(mask == 022);
+    return umask(mask), unused;
 }
 
 static void *release(void *unused) { return free(block), unused; }
@@ -60,7 +61,7 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(argv[1], "strtok")) together(split, split, NULL);
     if (!strcmp(argv[1], "tsearch")) together(insert_once, insert_once, NULL);
-    if (!strcmp(argv[1], "mkdir")) together(make_folder, make_folder, NULL);
+    if (!strcmp(argv[1], "umask")) umask(022), together(read_umask, read_umask, NULL);
     if (!strcmp(argv[1], "strlen")) together(measure, release, NULL);
     if (!strcmp(argv[1], "snprintf")) together(format, release, NULL);
     if (!strcmp(argv[1], "write")) together(send_block, release, NULL);

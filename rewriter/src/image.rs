@@ -28,6 +28,8 @@ pub struct Image<'a> {
     pub unwind_index: u64,
     /// Data that only the loader writes, although its segment is writable.
     pub relocated: Range<u64>,
+    /// Code that is not the program's. It gets no probes, and does not count for the coverage.
+    pub exempt: Range<u64>,
 }
 
 impl<'a> Image<'a> {

@@ -210,6 +210,9 @@ impl Patcher<'_> {
     ) -> Record {
         let (start, original) = self.module.bytes_of(index);
         let without_copy = |state| Record { state, ..Record::zeroed() };
+        if self.module.image.exempt.contains(&start) {
+            return without_copy(state::UNCHANGED);
+        }
         let Header { used, countdowns, .. } = *header(area);
         let function = match Function::decode(&self.module, index, &|index| self.original(area, index)) {
             Ok(function) => function,
@@ -222,6 +225,7 @@ impl Patcher<'_> {
         for callee in function.callees(&self.module) {
             if let Callee::Direct(address) = callee
                 && self.module.function_at(address).is_none()
+                && !self.module.image.exempt.contains(&address)
             {
                 coverage.leave_alone(address);
             }

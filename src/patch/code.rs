@@ -102,6 +102,7 @@ pub fn follow_loader(cx: &mut Cx) {
     }
     if FILES.get().is_empty() {
         heap::prefault_run_heap(DECODER_TABLES);
+        library_calls::find_own_code();
     }
     function::build_decoder_tables();
     if race::is_instrumented() {
@@ -175,15 +176,8 @@ fn account_for(cx: &mut Cx, call: libc::c_long, mapping: Range<usize>) {
 }
 
 fn rewrite(file: &File, pages: Range<usize>) -> Result<(), Forbidden> {
-    let own = arch::linked_code();
     let choose = |function: &Function<'_>| {
-        if own.contains(&(function.range().start as usize)) {
-            Probes::None
-        } else if race::is_instrumented() {
-            order::probes_for(function, &file.patcher.module, probes())
-        } else {
-            probes()
-        }
+        if race::is_instrumented() { order::probes_for(function, &file.patcher.module, probes()) } else { probes() }
     };
     snapshot::outside_run(|| file.rewrite(pages, &choose))?;
     if let Some(header) = channel::header() {

@@ -18,7 +18,7 @@ use unthread_rewriter::module::Module;
 use unthread_rewriter::patcher::{Coverage, Patcher, Probes, Sizes};
 
 use crate::sys::address_space::{self, PRIVATE, READ_WRITE};
-use crate::sys::{PAGE, modules};
+use crate::sys::{PAGE, arch, modules};
 
 const RUNNABLE: c_int = PROT_READ | PROT_EXEC;
 /// Other code on the same pages has to keep running, and a system that forbids new code refuses this at once.
@@ -43,7 +43,8 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn new(info: &dl_phdr_info, headers: &[Elf64_Phdr]) -> Loaded {
-        let mut image = Image { bias: info.dlpi_addr, ..Image::default() };
+        let own = arch::linked_code();
+        let mut image = Image { bias: info.dlpi_addr, exempt: own.start as u64..own.end as u64, ..Image::default() };
         for header in headers {
             let (address, is_writable) =
                 (info.dlpi_addr.wrapping_add(header.p_vaddr), header.p_flags & libc::PF_W != 0);

@@ -18,9 +18,13 @@ pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
         // SAFETY: a plain access has a countdown of its own, in its file's mapping.
         unsafe { Countdown::reset(probe.countdown(at)) }
     });
+    let mut overrun = 0;
     match kind {
         Kind::Loop => loops::call_after(loops::LONG_PERIOD),
-        Kind::Call => loops::count_calls_for(loops::LONG_PERIOD),
+        Kind::Call => {
+            overrun = arch::with_probe_words(|words| words.call_time_left.get()).min(0).unsigned_abs();
+            loops::count_calls_for(loops::LONG_PERIOD);
+        }
         _ => {}
     }
     if !arch::is_controlled() {
@@ -29,7 +33,7 @@ pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
     // SAFETY: probes are only in the program's code, and the thread is under control.
     let cx = &mut unsafe { Cx::enter() };
     if kind == Kind::Call {
-        return frame.enter(instruction, || loops::on_calls(cx));
+        return frame.enter(instruction, || loops::on_calls(cx, overrun.into()));
     }
     let (address, size) = probe.access(at, &frame.registers);
     let access = Access { kind, address, size, instruction };

@@ -1,9 +1,10 @@
 //! The memory that the program has glibc use, as in `memcpy`, `printf` or `strtok`.
 //!
 //! glibc's code gets no probes. In a run that switches at accesses, such a call stands for its accesses: the call is
-//! the scheduling point, and is checked for uses of freed memory.
+//! the scheduling point, and is checked for uses of freed memory. Where computing takes time, so does a large copy.
 
 use alloc::vec::Vec;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use unthread_engine::format::channel::option;
@@ -18,9 +19,29 @@ use crate::race;
 use crate::race::prebuilt::STRING_CODE;
 use crate::race::unordered::{self, Use, WATCHES_ACCESSES, Watcher};
 use crate::sched::{channel, config, entry, hooks};
-use crate::sys::arch;
+use crate::sys::{arch, modules};
 
 static WATCHER: Watcher = Watcher { announce, record };
+
+/// The start and the length of the code whose large copies take time: all but the library's, or none.
+#[unsafe(link_section = ".data.unthread_hot")]
+pub static TIMED_CODE: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
+/// The length that stands for all but the library's code.
+#[unsafe(link_section = ".data.unthread_hot")]
+static OTHER_CODE_LENGTH: AtomicUsize = AtomicUsize::new(0);
+
+pub fn find_own_code() {
+    let linked = Some(arch::linked_code()).filter(|code| !code.is_empty());
+    if let Some(own) = linked.or_else(|| modules::containing(find_own_code as *const () as usize)) {
+        TIMED_CODE[0].store(own.end, Relaxed);
+        OTHER_CODE_LENGTH.store(own.len().wrapping_neg(), Relaxed);
+    }
+}
+
+#[inline]
+pub fn time_copies(takes_time: bool) {
+    TIMED_CODE[1].store(if takes_time { OTHER_CODE_LENGTH.load(Relaxed) } else { 0 }, Relaxed);
+}
 
 /// Redirecting the imports changes the addresses of glibc's functions, so it is best done before the program stores any.
 pub fn before_main(cx: &mut Cx) {

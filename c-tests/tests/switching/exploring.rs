@@ -49,7 +49,8 @@ fn threads_that_race_within_glibc_are_not_proved() {
     let library = Program::new("switching/copies.c").flags(["-O2", "-shared", "-fPIC"]).build();
     // The second program's `main` is the library's.
     let linked = Program::from_text("empty.c", "int unused;").flags([library.to_str().unwrap()]).build();
-    each(&[optimised("switching/copies.c"), linked], |program| {
+    let with_static_library = Program::new("switching/copies.c").flags(["-O2"]).static_library().build();
+    each(&[optimised("switching/copies.c"), linked, with_static_library], |program| {
         for function in ["memset", "snprintf", "read"] {
             assert_eq!(explore(program).args([function, "locked"]).passes()["complete"], true);
             let racing = explore(program).args([function, "racing"]).search();

@@ -97,12 +97,11 @@ fn uses_of_freed_memory_are_reported() {
 #[test]
 fn calls_of_glibc_stand_for_their_accesses() {
     let program = optimised("switching/library_calls.c");
-    let wrong_results = ["append", "strtok", "tsearch", "mkdir"].map(|name| (name, "signal"));
+    let wrong_results = ["append", "strtok", "tsearch", "umask"].map(|name| (name, "signal"));
     let uses_after_free = ["strlen", "snprintf", "write", "realloc"].map(|name| (name, "memory"));
     each(&[wrong_results, uses_after_free].concat(), |&(name, kind)| {
-        let folder = c_tests::scratch();
-        fuzz(&program, 5_000).arg(name).dir(&folder).finds(kind).assert_replays();
-        assert_eq!(explore(&program).arg(name).dir(&folder).search().json()["complete"], false);
+        fuzz(&program, 5_000).arg(name).finds(kind).assert_replays();
+        assert_eq!(explore(&program).arg(name).search().json()["complete"], false);
     });
     fuzz(&program, 100).arg("none").options(["--switch", "accesses"]).passes();
 }

@@ -53,7 +53,7 @@ impl Loaded {
         };
         let segments = vec![segment(0, true), segment(CODE_SIZE, false)];
         // A bias that is not zero says that the file is position-independent.
-        let image = Image { unwind_index: segments[1].address, segments, bias: 1 << 62, relocated: 0..0 };
+        let image = Image { unwind_index: segments[1].address, segments, bias: 1 << 62, ..Image::default() };
         Module::scan(image).expect("the unwind tables are readable")
     }
 

@@ -13,7 +13,8 @@ use unthread_engine::memory::cell::Kind;
 
 use crate::cx::Cx;
 use crate::monitor::states;
-use crate::patch::{freed, library_calls};
+use crate::patch::freed;
+use crate::patch::library_calls::{self, TIMED_CODE};
 use crate::race::unordered::WATCHES_ACCESSES;
 use crate::race::{self, access, heap, prebuilt};
 use crate::runtime::faults;
@@ -112,6 +113,24 @@ macro_rules! if_instrumented_failing_or_watched {
 macro_rules! if_caller_is_instrumented {
     ($checked:path, $next:path) => {
         arch::forward_shim!($checked, $next, route, if_called_from_instrumented_code_or prebuilt::STRING_CODE)
+    };
+}
+
+macro_rules! timed_if_caller_is_instrumented {
+    ($checked:path, $next:path) => {
+        arch::timed_shim!(
+            ["mov r10, rdx"], TIMED_CODE, $checked, $next, route, if_called_from_instrumented_code_or prebuilt::STRING_CODE
+        )
+    };
+}
+
+/// glibc clears a block of up to 1 MiB, and has the kernel map a larger one, which takes about as long.
+macro_rules! timed_if_instrumented_or_failing {
+    ($checked:path, $next:path) => {
+        arch::timed_shim!(
+            ["mov r10, rdi", "imul r10, rsi", "mov r11d, 1 << 20", "cmp r10, r11", "cmova r10, r11"],
+            TIMED_CODE, $checked, $next, route, if race::INSTRUMENTED, or faults::FAILS_ALLOCATIONS
+        )
     };
 }
 
@@ -216,7 +235,6 @@ replace! {
     }
     if_instrumented_or_failing {
         fn malloc(size) { allocates(cx, "malloc", forward, size) }
-        fn calloc(count, size) { allocates(cx, "calloc", forward, count.wrapping_mul(size)) }
         fn memalign(alignment, size) { allocates(cx, "memalign", forward, size) }
         fn aligned_alloc(alignment, size) { allocates(cx, "aligned_alloc", forward, size) }
         fn valloc(size) { allocates(cx, "valloc", forward, size) }
@@ -232,16 +250,21 @@ replace! {
             error
         }
     }
-    if_caller_is_instrumented {
+    timed_if_instrumented_or_failing {
+        fn calloc(count, size) { allocates(cx, "calloc", forward, count.wrapping_mul(size)) }
+    }
+    timed_if_caller_is_instrumented {
         as "__tsan_memcpy" fn memcpy(to, from, size) { copies(cx, to, from, size); forward(cx) }
         as "__tsan_memmove" fn memmove(to, from, size) { copies(cx, to, from, size); forward(cx) }
         as "__tsan_memset" fn memset(to, byte, size) { writes(cx, to, size); forward(cx) }
         fn mempcpy(to, from, size) { copies(cx, to, from, size); forward(cx) }
-        fn bzero(to, size) { writes(cx, to, size); forward(cx) }
-        fn explicit_bzero(to, size) { writes(cx, to, size); forward(cx) }
         fn __memcpy_chk(to, from, size, room) { copies(cx, to, from, size.min(room)); forward(cx) }
         fn __memmove_chk(to, from, size, room) { copies(cx, to, from, size.min(room)); forward(cx) }
         fn __memset_chk(to, byte, size, room) { writes(cx, to, size.min(room)); forward(cx) }
+    }
+    if_caller_is_instrumented {
+        fn bzero(to, size) { writes(cx, to, size); forward(cx) }
+        fn explicit_bzero(to, size) { writes(cx, to, size); forward(cx) }
         fn memcmp(left, right, size) { compares(cx, left, right, size, false); forward(cx) }
         fn bcmp(left, right, size) { compares(cx, left, right, size, false); forward(cx) }
         fn memchr(start, byte, size) { let found = forward(cx); searches(cx, start, found, |_| size); forward(cx) }

@@ -16,7 +16,7 @@ use unthread_rewriter::probe::Kind;
 
 use self::trace::{Progress, Trace};
 use super::accesses::{Access, Visits};
-use super::code;
+use super::{code, library_calls};
 use crate::cx::Cx;
 use crate::monitor::watchdog::{self, spinners};
 use crate::sched::{channel, hooks, me, op, program_state, step, time};
@@ -89,6 +89,7 @@ struct Site {
 #[inline]
 pub fn begin_counting(cx: &mut Cx) {
     *cx.loops = Loops { is_counting: true, ..Loops::NEW };
+    library_calls::time_copies(cx.switching.compute_time && !race::is_instrumented());
     begin_thread(cx);
 }
 
@@ -158,9 +159,9 @@ fn site(cx: &mut Cx, instruction: u64) -> &mut Site {
     cx.loops.sites.get_or_insert_default().entry(instruction).or_default()
 }
 
-/// The running thread's calls have used up a period.
+/// The running thread's calls have used up a period, and `overrun` more.
 #[inline(never)]
-pub fn on_calls(cx: &mut Cx) {
+pub fn on_calls(cx: &mut Cx, overrun: u64) {
     let mut period = call_period(cx);
     // Which functions of an instrumented program have probes depends on the settings, and a trace needs time to stand still.
     if !race::is_instrumented() && !is_tracing(cx) {
@@ -170,7 +171,8 @@ pub fn on_calls(cx: &mut Cx) {
             // The next slice ends at another place, since the thread may hold a spin lock at this one.
             period += running(cx).slices % SHORT_PERIOD;
         }
-        charge(cx, period);
+        // Only a large copy overruns the period by much.
+        charge(cx, period + if cx.switching.compute_time { overrun } else { 0 });
     }
     count_calls_for(period);
 }

@@ -35,10 +35,7 @@ macro_rules! hidden_state {
     };
 }
 
-hidden_state!(FILE_SYSTEM, ENVIRONMENT, RANDOM_SEED, RAND48_SEED, STRTOK_POSITION, HASH_TABLE, LOCALE);
-
-const READS_FILES: Effect = Locked(&FILE_SYSTEM, Kind::Read);
-const CHANGES_FILES: Effect = Locked(&FILE_SYSTEM, Kind::Write);
+hidden_state!(FILE_OFFSET, UMASK, ENVIRONMENT, RANDOM_SEED, RAND48_SEED, STRTOK_POSITION, HASH_TABLE, LOCALE);
 
 #[rustfmt::skip]
 pub const TABLE: &[(&str, &[Effect])] = &[
@@ -159,25 +156,22 @@ pub const TABLE: &[(&str, &[Effect])] = &[
     ("fputc putc _IO_putc ungetc fputwc putwc fputws", &[Stream(1)]),
     ("fgetc getc _IO_getc fgetwc getwc fflush fclose pclose fseek fseeko fseeko64 ftell ftello ftello64 rewind feof \
       ferror clearerr setvbuf setbuf setbuffer setlinebuf", &[Stream(0)]),
-    ("fopen fopen64", &[Read(0, Path), Read(1, Text), CHANGES_FILES]),
+    ("fopen fopen64", &[Read(0, Path), Read(1, Text)]),
     ("freopen freopen64", &[Read(0, Path), Read(1, Text), Stream(2)]),
     ("fdopen", &[Read(1, Text)]),
     ("popen", &[Read(0, Text), Read(1, Text)]),
     ("open_memstream open_wmemstream", &[Write(0, WORD), Write(1, WORD)]),
 
     // Files
-    ("open open64 __open_2 __open64_2 creat creat64 unlink rmdir mkdir chdir remove truncate truncate64 chmod mkfifo",
-        &[Read(0, Path), CHANGES_FILES]),
-    ("access opendir canonicalize_file_name", &[Read(0, Path), READS_FILES]),
-    ("sem_open sem_unlink shm_open shm_unlink", &[Read(0, Path), CHANGES_FILES]),
-    ("openat openat64 __openat_2 __openat64_2 unlinkat mkdirat renameat renameat2", &[Read(1, Path), CHANGES_FILES]),
-    ("faccessat statx", &[Read(1, Path), READS_FILES]),
-    ("rename link symlink", &[Read(0, Path), Read(1, Path), CHANGES_FILES]),
-    ("tempnam", &[Read(0, Path), Read(1, Path)]),
-    ("umask fchdir lseek lseek64 ftruncate ftruncate64", &[CHANGES_FILES]),
-    ("stat lstat stat64 lstat64", &[Read(0, Path), READS_FILES, Call(Zero), Write(1, STAT)]),
+    ("open open64 __open_2 __open64_2 creat creat64 unlink rmdir mkdir chdir access remove opendir \
+      canonicalize_file_name sem_open sem_unlink", &[Read(0, Path)]),
+    ("openat openat64 __openat_2 __openat64_2 unlinkat", &[Read(1, Path)]),
+    ("rename link symlink tempnam", &[Read(0, Path), Read(1, Path)]),
+    ("lseek lseek64", &[Locked(&FILE_OFFSET, Kind::Write)]),
+    ("umask", &[Locked(&UMASK, Kind::Write)]),
+    ("stat lstat stat64 lstat64", &[Read(0, Path), Call(Zero), Write(1, STAT)]),
     ("fstat fstat64", &[Call(Zero), Write(1, STAT)]),
-    ("fstatat fstatat64 __xstat __xstat64 __lxstat __lxstat64", &[Read(1, Path), READS_FILES, Call(Zero), Write(2, STAT)]),
+    ("fstatat fstatat64 __xstat __xstat64 __lxstat __lxstat64", &[Read(1, Path), Call(Zero), Write(2, STAT)]),
     ("__fxstat __fxstat64", &[Call(Zero), Write(2, STAT)]),
     ("statfs statfs64", &[Read(0, Path), Call(Zero), Write(1, of::<libc::statfs>())]),
     ("fstatfs fstatfs64", &[Call(Zero), Write(1, of::<libc::statfs>())]),

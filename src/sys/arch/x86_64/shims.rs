@@ -45,20 +45,21 @@ macro_rules! forward_shim {
             $checked, $next, $route, flag = sym $flag, other = sym $other, third = sym $third
         )
     };
-    ($checked:path, $next:path, $route:path, if $flag:path, or $other:path) => {
+    ($checked:path, $next:path, $route:path, if $flag:path, or $other:path $(; before [$($first:literal),*], $($operand:tt)*)?) => {
         $crate::sys::arch::forward_shim!(
-            @after ["movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {other}]", "jne {checked}"],
-            $checked, $next, $route, flag = sym $flag, other = sym $other
+            @after [$($($first,)*)? "movzx r11d, byte ptr [rip + {flag}]", "or r11b, [rip + {other}]", "jne {checked}"],
+            $checked, $next, $route, flag = sym $flag, other = sym $other $(, $($operand)*)?
         )
     };
-    ($checked:path, $next:path, $route:path, if_called_from_instrumented_code_or $code:path) => {
+    ($checked:path, $next:path, $route:path, if_called_from_instrumented_code_or $code:path $(; before [$($first:literal),*], $($operand:tt)*)?) => {
         $crate::sys::arch::forward_shim!(
             @after [
+                $($($first,)*)?
                 "mov r11, [rip + unthread_access@GOTTPOFF]", "cmp rsp, fs:[r11 + {caller}]", "je {checked}",
                 // `code` is a start and a length.
                 "mov r11, [rsp]", "sub r11, [rip + {code}]", "cmp r11, [rip + {code} + 8]", "jb {checked}"
             ],
-            $checked, $next, $route, code = sym $code, caller = const $crate::sys::arch::CALLER
+            $checked, $next, $route, code = sym $code, caller = const $crate::sys::arch::CALLER $(, $($operand)*)?
         )
     };
     ($checked:path, $next:path, $route:path, if $flag:path) => {
@@ -84,3 +85,28 @@ macro_rules! forward_shim {
     };
 }
 pub(crate) use forward_shim;
+
+/// Takes the time that glibc needs for a large block off the running thread's `call_time_left`, if the caller is within
+/// `$code`, a start and a length. Then goes on as `$shim`. `$size` are instructions that leave the block's size in r10.
+macro_rules! timed_shim {
+    ([$($size:literal),*], $code:path, $($shim:tt)*) => {
+        $crate::sys::arch::forward_shim!(
+            $($shim)*;
+            before [
+                $($size,)*
+                // The unwinder clears smaller blocks, and only recorded runs call it.
+                "shr r10, 10", "jz 3f",
+                "mov r11, [rsp]", "sub r11, [rip + {timed}]", "cmp r11, [rip + {timed} + 8]", "jae 3f",
+                "imul r10d, r10d, {time}", "mov r11, [rip + unthread_probe@GOTTPOFF]", "sub fs:[r11 + {left}], r10d",
+                "3:"
+            ],
+            timed = sym $code,
+            time = const $crate::sys::arch::KIBIBYTE_TIME,
+            left = const core::mem::offset_of!($crate::sys::arch::ProbeWords, call_time_left)
+        )
+    };
+}
+pub(crate) use timed_shim;
+
+/// The nanoseconds in which a fast processor copies or fills 1 KiB. More could make a timeout fire that natively would not.
+pub const KIBIBYTE_TIME: u32 = 32;
