@@ -55,6 +55,7 @@ parts! {
     suppressions,
     // signal
     pending_signals,
+    io_owner,
     timers,
     actions,
     // io

@@ -56,3 +56,12 @@ fn a_write_to_a_slow_pipe_is_whole() {
     let line = format!("sleep 0.2 | unthread run -- {} | (sleep 0.4; wc -c)", program.display());
     shell(&line).output().assert_stdout("1048576\n");
 }
+
+#[test]
+fn a_lock_is_scheduled_however_its_function_is_found() {
+    let program = build("bound_past_us.c", "plain");
+    let library = |binding| build("bound_past_us.c", &format!("plain -DLIBRARY -shared -fPIC -Wl,-z,{binding}"));
+    for argument in ["dlvsym".into(), library("lazy"), library("now")] {
+        c_tests::fuzz(&program, 50).arg(argument).passes();
+    }
+}

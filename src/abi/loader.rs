@@ -4,6 +4,7 @@
 
 use core::ffi::c_int;
 
+use super::lookup;
 use crate::cx::Cx;
 use crate::patch;
 use crate::sched::call_out;
@@ -11,8 +12,20 @@ use crate::sys::arch;
 
 /// The `_init` of every file calls this hook for profilers, after relocation and before the file's constructors.
 #[unsafe(no_mangle)]
+#[unsafe(naked)]
 extern "C" fn __gmon_start__() {
-    if patch::code::is_patched() && arch::is_controlled() {
+    arch::pass_return_slot_shim!(on_loaded)
+}
+
+extern "C" fn on_loaded(_: usize, return_address: &usize) {
+    if !arch::is_controlled() {
+        return;
+    }
+    // The files that were loaded at the start have all been bound in the usual order.
+    if patch::code::MAIN.get() != 0 {
+        lookup::rebind(*return_address);
+    }
+    if patch::code::is_patched() {
         // SAFETY: the loader has called us for the program, on the kernel thread under control.
         patch::follow_loader(&mut unsafe { Cx::enter() });
     }

@@ -1,12 +1,14 @@
-//! `dlsym`, through which a library could get past us to glibc's thread functions, as jemalloc does.
+//! The ways in which a library could get past us to glibc's thread functions: `dlsym`, as jemalloc uses it,
+//! `dlvsym` and `RTLD_DEEPBIND`.
 
+use alloc::vec::Vec;
 use core::ffi::{c_char, c_void};
-use core::num::NonZeroUsize;
 
 use once_cell::race::OnceNonZeroUsize;
 
 use super::control;
-use crate::sys::{arch, modules};
+use crate::race::{Import, Imports};
+use crate::sys::{arch, modules, symbols};
 
 const FAMILIES: [&str; 6] = ["pthread_", "sem_", "thrd_", "mtx_", "cnd_", "call_once"];
 
@@ -21,17 +23,23 @@ struct Decision {
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 extern "C" fn dlsym() {
-    arch::answer_or_jump_shim!(decide)
+    arch::answer_or_jump_shim!(decide_for_dlsym)
 }
 
-fn real_dlsym() -> usize {
-    static ADDRESS: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    let find = || {
-        // SAFETY: both strings are terminated.
-        let address = unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.34".as_ptr()) };
-        NonZeroUsize::new(address as usize).expect("glibc is 2.34 or later")
-    };
-    ADDRESS.get_or_init(find).get()
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+extern "C" fn dlvsym() {
+    arch::answer_or_jump_shim!(decide_for_dlvsym)
+}
+
+extern "C" fn decide_for_dlsym(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
+    static REAL: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    decide(handle, name, caller, REAL.get_or_init(|| symbols::in_libc(c"dlsym")).get())
+}
+
+extern "C" fn decide_for_dlvsym(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
+    static REAL: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    decide(handle, name, caller, REAL.get_or_init(|| symbols::in_libc(c"dlvsym")).get())
 }
 
 /// A byte at a time: `strlen` and `memcmp` are ours, and come here to find glibc's.
@@ -40,10 +48,10 @@ fn begins_with(name: *const c_char, prefix: &str) -> bool {
     prefix.bytes().enumerate().all(|(index, byte)| unsafe { name.add(index).read_volatile() } as u8 == byte)
 }
 
-extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
+fn decide(handle: *mut c_void, name: *const c_char, caller: usize, function: usize) -> Decision {
     let is_for_threads = FAMILIES.iter().any(|family| begins_with(name, family));
     let answer = if is_for_threads { replacement(handle, name, caller).unwrap_or(0) } else { 0 };
-    Decision { answer, function: real_dlsym() }
+    Decision { answer, function }
 }
 
 /// Our function, if the lookup would give the one that it replaces.
@@ -59,4 +67,29 @@ fn replacement(handle: *mut c_void, name: *const c_char, caller: usize) -> Optio
     let is_passing_us =
         if handle == libc::RTLD_NEXT { !modules::containing(caller)?.contains(&next) } else { find(handle) == next };
     (ours.contains(&first) && is_passing_us).then_some(first)
+}
+
+/// These take no system call that could be trapped.
+const CLOCKS: [&core::ffi::CStr; 4] = [c"clock_gettime", c"gettimeofday", c"time", c"timespec_get"];
+
+/// Gives our functions to the file that has just been loaded at `address`, where the file would get glibc's.
+pub fn rebind(address: usize) {
+    // SAFETY: the loader is initialising the file.
+    let Some(file) = (unsafe { Imports::of_file_at(address) }) else { return };
+    let Some(ours) = modules::containing(decide as *const () as usize) else { return };
+    let change = |import: &Import<'_>| {
+        let name = import.name.as_ptr();
+        let is_wanted = FAMILIES.iter().any(|family| begins_with(name, family)) || CLOCKS.contains(&import.name);
+        let bound = import.slot.read();
+        if !is_wanted || import.is_defined_here || bound == 0 || ours.contains(&bound) {
+            return None;
+        }
+        // SAFETY: the name is terminated, and the handles are special.
+        let find = |handle| unsafe { libc::dlsym(handle, name) } as usize;
+        let first = Some(find(libc::RTLD_DEFAULT)).filter(|first| ours.contains(first))?;
+        let is_unbound = import.is_for_calls && file.extent.contains(&bound);
+        (is_unbound || bound == find(libc::RTLD_NEXT)).then_some((import.slot, first))
+    };
+    // SAFETY: each function replaces the one of the same name.
+    unsafe { file.redirect(&Vec::from_iter(file.list.iter().filter_map(change))) };
 }

@@ -10,9 +10,10 @@ use super::machine::affinity_code;
 use super::{Time, attributes, is_waitable, until};
 use crate::cx::Cx;
 use crate::monitor::deadlock::Subject;
+use crate::race;
 use crate::runtime::{syscall, thread};
 use crate::sched::time::{self, Clock};
-use crate::sched::{call_out, cancel, op, step, task, unwind, virtual_inputs};
+use crate::sched::{call_out, cancel, me, op, step, task, unwind, virtual_inputs};
 use crate::sync::Timeout;
 use crate::sys::user::{Callback, User};
 
@@ -88,7 +89,11 @@ export! {
     }
 
     fn pthread_cancel(handle: pthread_t) -> c_int {
-        cx.tasks.find(handle).map(|it| cancel::request(cx, it)).map_or(ESRCH, |()| 0)
+        let Some(target) = cx.tasks.find(handle) else { return ESRCH };
+        // The cleanup handlers come after the request.
+        race::hand_to(&mut cx.race, core::iter::once(target).filter(|&target| target != me()));
+        cancel::request(cx, target);
+        0
     }
 
     fn pthread_testcancel() {

@@ -90,3 +90,22 @@ pub fn relay(cx: &mut Cx, call: &Call, [source, sink]: [c_int; 2], count_index: 
         }
     }
 }
+
+/// `vmsplice`. Copying the bytes is one of the ways in which the kernel may move them.
+pub fn splice_memory(cx: &mut Cx, call: &Call) -> isize {
+    let [fd, vectors, count, flags, ..] = call.args;
+    let is_pipe = probe::status(call.int(0)).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFIFO);
+    if !is_pipe || flags as u32 & libc::SPLICE_F_NONBLOCK != 0 {
+        order::publish(cx);
+        let result = to_kernel_with(cx, call, Ticks::Harmless);
+        order::observe(cx);
+        super::moved_data(cx, call.int(0));
+        return result;
+    }
+    let args = [fd, vectors, count, 0, 0, 0];
+    if probe::is_open_for_writing(call.int(0)) {
+        transfer::write(cx, &Call { number: libc::SYS_writev, args, ..*call })
+    } else {
+        transfer::read(cx, &Call { number: libc::SYS_readv, args, ..*call })
+    }
+}

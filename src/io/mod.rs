@@ -66,6 +66,7 @@ process_state! {
 }
 
 pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared, while_locking};
+pub use self::order::{observe_call, publish_call};
 pub use self::origins::opened_process;
 pub use self::outside::{awaits_outside, between_steps, idle, note_polling, watch_for_all};
 pub use self::signals::signal_pending;
@@ -92,6 +93,7 @@ fn handler_for(call: &Call) -> Option<Handler> {
         SYS_tee => |cx, call| {
             batches::relay(cx, call, [call.int(0), call.int(1)], 2, call.args[3] as u32 & SPLICE_F_NONBLOCK != 0)
         },
+        SYS_vmsplice => batches::splice_memory,
         SYS_pread64 | SYS_preadv | SYS_preadv2 => transfer::read_at,
         SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_fsync | SYS_fdatasync => on_file,
 

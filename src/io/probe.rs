@@ -31,6 +31,10 @@ pub fn is_open_for_reading(fd: c_int) -> bool {
     status_flags(fd).is_some_and(|flags| flags & libc::O_ACCMODE != libc::O_WRONLY && flags & libc::O_PATH == 0)
 }
 
+pub fn is_open_for_writing(fd: c_int) -> bool {
+    status_flags(fd).is_some_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
+}
+
 pub fn is_blocking(fd: c_int) -> bool {
     status_flags(fd).is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
 }

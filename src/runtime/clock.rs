@@ -5,8 +5,9 @@ use core::ffi::c_int;
 use unthread_engine::model::OpKind;
 
 use crate::cx::Cx;
+use crate::io::kernel;
 use crate::sched::time::{self, Clock};
-use crate::sched::{op, step};
+use crate::sched::{me, op, step};
 use crate::signal;
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::{failure, timespec};
@@ -35,6 +36,16 @@ pub fn read(cx: &mut Cx, clock: Clock) -> u64 {
         signal::timers::resume_idle(cx);
     }
     clock.peek(cx)
+}
+
+/// `getrusage`, with the processor clock as its user time.
+fn usage(cx: &mut Cx, call: &Call, clock: Clock) -> isize {
+    let result = kernel::to_kernel(cx, call);
+    // Seeds of the first release count no time for this call, but a loop that waits for the clock needs some to pass.
+    cx.clocks.usage_reads = cx.clocks.usage_reads.saturating_add(1);
+    let is_repeated = cx.clocks.usage_reads > READS_PER_DOUBLING;
+    call.pointer(1).write([if is_repeated { read(cx, clock) } else { clock.peek(cx) }, 0].map(time::timeval));
+    result
 }
 
 /// Carries out a system call on clocks; None leaves it to others.
@@ -67,6 +78,8 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
             call.pointer(0).write_if_given([ticks(read(cx, Clock::Process)), 0, 0, 0]);
             ticks(Clock::Uptime.peek(cx)) as isize
         }
+        libc::SYS_getrusage if call.int(0) == libc::RUSAGE_SELF => usage(cx, call, Clock::Process),
+        libc::SYS_getrusage if call.int(0) == libc::RUSAGE_THREAD => usage(cx, call, Clock::Thread(me())),
         libc::SYS_nanosleep => {
             status(time::sleep(cx, libc::CLOCK_MONOTONIC, 0, call.pointer(0).read(), call.pointer(1)))
         }

@@ -14,6 +14,7 @@ pub mod start;
 pub mod syscall;
 pub mod thread;
 mod thread_calls;
+mod thread_settings;
 pub mod worker;
 
 use alloc::vec::Vec;

@@ -1,13 +1,13 @@
 //! Every system call of the program comes here, whether from a function of ours or trapped.
 
-use super::{clock, faults, fuzzers, process, thread_calls};
+use super::{clock, faults, fuzzers, process, thread_calls, thread_settings};
 use crate::cx::Cx;
 use crate::io;
 use crate::io::kernel::{self, to_kernel_unscheduled};
 use crate::monitor::{probes, watchdog};
 use crate::patch;
 use crate::processes;
-use crate::race::buffers;
+use crate::race::{self, buffers};
 use crate::sched::{end, program_state, time};
 use crate::signal;
 use crate::sys::call::Call;
@@ -41,6 +41,9 @@ fn carry_out(cx: &mut Cx, call: &Call) -> isize {
     probes::watch(call);
     patch::before_call(cx, call);
     buffers::before(cx, call);
+    if race::is_instrumented() {
+        io::publish_call(cx, call);
+    }
     io::faults::watch(cx, call);
     let handled = fuzzers::handle(call).or_else(|| faults::refusal(cx, call)).or_else(|| match row.family {
         Family::Thread => thread_calls::handle(cx, call),
@@ -48,7 +51,8 @@ fn carry_out(cx: &mut Cx, call: &Call) -> isize {
         Family::Signal => signal::calls::handle(cx, call),
         Family::Io => io::handle(cx, call),
         Family::Process => process::handle(cx, call),
-        Family::Memory | Family::Kernel => None,
+        Family::Kernel => thread_settings::handle(cx, call),
+        Family::Memory => None,
     });
     let result = handled.unwrap_or_else(|| {
         io::order_of_processes::before_call(cx, call);
@@ -60,6 +64,9 @@ fn carry_out(cx: &mut Cx, call: &Call) -> isize {
         }
         result
     });
+    if race::is_instrumented() {
+        io::observe_call(cx, call);
+    }
     buffers::after(cx, call, result);
     program_state::count_call(row, result);
     result

@@ -13,7 +13,7 @@ use crate::sync::futex;
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::{check, failure};
 use crate::sys::syscalls::Arg;
-use crate::{processes, race};
+use crate::{processes, race, signal};
 
 /// The call with the process's id in place of each thread id that the kernel does not know.
 #[inline]
@@ -82,7 +82,15 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
         libc::SYS_getpriority => 20 - virtual_inputs::nice(cx, thread()?) as isize,
         libc::SYS_setpriority => status(set_nice(cx, thread()?, call.int(2))),
         libc::SYS_capget => with_id_in_pair(cx, call, 0)?,
-        libc::SYS_fcntl => with_id_in_pair(cx, call, 2)?,
+        libc::SYS_fcntl => {
+            const F_OWNER_TID: c_int = 0;
+            if let [F_OWNER_TID, tid @ (1..)] = call.pointer::<[c_int; 2]>(2).read()
+                && let Some(owner) = virtual_inputs::thread_with_tid(cx, tid)
+            {
+                signal::set_io_owner(cx, owner);
+            }
+            with_id_in_pair(cx, call, 2)?
+        }
         libc::SYS_ioprio_get => virtual_inputs::inherited(cx, thread()?).io_priority? as isize,
         libc::SYS_ioprio_set => status(set_io_priority(cx, call, thread()?)),
         libc::SYS_prctl if call.int(0) == libc::PR_SET_NAME => {

@@ -27,13 +27,15 @@ pub struct Clocks {
     /// Reads of a clock with no real step between them, and the count of steps at the latest.
     pub reads_in_a_row: u32,
     pub last_read_at: u64,
+    /// How often the program has called `getrusage`.
+    pub usage_reads: u32,
     /// The thread that has made this process by `fork`, and its steps before that.
     inherited_steps: (ThreadId, u64),
 }
 
 impl Clocks {
     pub const NEW: Clocks =
-        Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0, inherited_steps: (ThreadId::MAIN, 0) };
+        Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0, usage_reads: 0, inherited_steps: (ThreadId::MAIN, 0) };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

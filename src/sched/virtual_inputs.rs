@@ -35,6 +35,12 @@ pub struct Inherited {
     pub name: Option<[u8; 16]>,
     pub nice: Option<c_int>,
     pub io_priority: Option<c_int>,
+    /// Some of those that `prctl` sets.
+    pub options: [Option<isize>; Inherited::OPTIONS],
+}
+
+impl Inherited {
+    pub const OPTIONS: usize = 3;
 }
 
 impl Inputs {

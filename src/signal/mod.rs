@@ -23,6 +23,8 @@ run_state! {
     /// Those that were sent to the process, and that every thread blocks.
     pending_signals: Vec<Info> = Vec::new(),
     timers: Vec<Option<timers::Timer>> = Vec::new(),
+    /// The thread that `F_SETOWN_EX` has made the owner of descriptors.
+    io_owner: Option<ThreadId> = None,
 }
 
 process_state! {
@@ -30,7 +32,7 @@ process_state! {
     actions: Vec<(c_int, Action)> = Vec::new(),
 }
 
-pub use self::arrivals::{arrive, has_arrivals, take_arrivals};
+pub use self::arrivals::{arrive, has_arrivals, set_io_owner, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
 pub use self::real::{
     after_failed_exec, before_exec, catch_broken_pipes, catch_own_broken_pipes, start, with_job_control_mask,

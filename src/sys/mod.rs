@@ -18,6 +18,7 @@ pub mod main_stack;
 pub mod modules;
 pub mod process_cell;
 pub mod signal;
+pub mod symbols;
 pub mod syscalls;
 pub mod user;
 

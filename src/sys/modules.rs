@@ -106,29 +106,42 @@ fn executable_path() -> Vec<u8> {
     path
 }
 
+/// The start of glibc's `struct link_map`.
+#[repr(C)]
+pub struct LinkMap {
+    pub bias: u64,
+    pub name: *const u8,
+    pub dynamic: u64,
+    next: *const LinkMap,
+}
+
+#[repr(C)]
+struct Debug {
+    /// It changes with a second namespace.
+    version: c_int,
+    first: *const LinkMap,
+}
+
+unsafe extern "C" {
+    static _r_debug: Debug;
+}
+
+/// The loaded files, in the list that the loader keeps whole for debuggers.
+///
+/// # Safety
+/// No file that the caller gets to may be unloaded meanwhile.
+#[inline]
+pub unsafe fn link_maps() -> impl Iterator<Item = &'static LinkMap> {
+    // SAFETY: the caller's promise.
+    unsafe { core::iter::successors(_r_debug.first.as_ref(), |file| file.next.as_ref()) }
+}
+
 /// A hash of which files are loaded where. It takes no lock, and so writes nothing.
 #[inline]
 pub fn fingerprint() -> u64 {
-    #[repr(C)]
-    struct LinkMap {
-        bias: u64,
-        name: usize,
-        dynamic: u64,
-        next: *const LinkMap,
-    }
-    #[repr(C)]
-    struct Debug {
-        /// It changes with a second namespace.
-        version: c_int,
-        first: *const LinkMap,
-    }
-    unsafe extern "C" {
-        static _r_debug: Debug;
-    }
-    // SAFETY: the loader keeps this list whole for debuggers, and no other thread runs while it is read.
+    // SAFETY: no other thread runs while the list is read.
     unsafe {
-        let files = core::iter::successors(_r_debug.first.as_ref(), |file| file.next.as_ref());
-        files.fold(_r_debug.version as u64, |hash, file| mix(hash, file.dynamic ^ file.bias.rotate_left(32)))
+        link_maps().fold(_r_debug.version as u64, |hash, file| mix(hash, file.dynamic ^ file.bias.rotate_left(32)))
     }
 }
 

@@ -41,6 +41,19 @@ impl Imports<'_> {
         files
     }
 
+    /// # Safety
+    /// The file must stay loaded for as long as the result is used.
+    pub unsafe fn of_file_at(address: usize) -> Option<Self> {
+        let mut file = None;
+        modules::each(|info, headers| {
+            if modules::extent(info, headers).contains(&address) {
+                // SAFETY: the caller's promise.
+                file = Some(unsafe { Imports::of(info, headers) });
+            }
+        });
+        file
+    }
+
     /// An executable that has the static library in it imports no hooks, and counts as instrumented.
     pub fn is_instrumented(&self) -> bool {
         self.extent.contains(&arch::linked_code().start) || self.imports_hooks()

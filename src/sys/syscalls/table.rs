@@ -98,6 +98,7 @@ rows! {
         SYS_gettimeofday(Optional(Write, TIME), Optional(Write, 2 * INT)) VaryingAnswer;
         SYS_time(Optional(Write, WORD)) VaryingAnswer;
         SYS_times(Optional(Write, size::<tms>())) VaryingAnswer;
+        SYS_getrusage(Int, Struct(Write, size::<rusage>())) Nothing;
         SYS_nanosleep(Struct(Read, TIME), Optional(Write, TIME)) VaryingAnswer BLOCKS CANCELS;
         SYS_clock_nanosleep(Int, Int, Struct(Read, TIME), Optional(Write, TIME)) VaryingAnswer BLOCKS CANCELS;
     }
@@ -143,6 +144,7 @@ rows! {
         SYS_sendfile(Fd, Fd, OFFSET) Lasting BLOCKS VISIBLE;
         SYS_splice(Fd, OFFSET, Fd, OFFSET) Lasting BLOCKS CANCELS;
         SYS_tee(Fd, Fd) Lasting BLOCKS CANCELS;
+        SYS_vmsplice(Fd, Vectors(Update)) Lasting BLOCKS;
         SYS_copy_file_range(Fd, OFFSET, Fd, OFFSET) Lasting;
         SYS_fsync(Fd) OnDescriptor CANCELS;
         SYS_fdatasync(Fd) OnDescriptor CANCELS;
@@ -283,7 +285,6 @@ rows! {
         SYS_sync_file_range(Fd) OnDescriptor;
         SYS_syncfs(Fd) Lasting;
         SYS_sync() Lasting;
-        SYS_vmsplice(Fd, Vectors(Update)) Lasting BLOCKS;
         SYS_fcntl(Fd, Int, Unknown) Lasting;
         SYS_ioctl(Fd, Int, Unknown) Lasting BLOCKS;
         SYS_memfd_create(Text) NewDescriptor;
@@ -339,11 +340,17 @@ rows! {
         SYS_setresuid() Lasting;
         SYS_setresgid() Lasting;
         SYS_setgroups(Int, Array(Read, 0, INT)) Lasting;
+        SYS_setfsuid() Lasting;
+        SYS_setfsgid() Lasting;
+        SYS_capset(Struct(Update, 2 * INT), Unknown) Lasting;
+        SYS_unshare() Lasting;
+        SYS_setns(Fd) Lasting;
+        SYS_seccomp(Int, Int, Unknown) Lasting;
+        SYS_landlock_restrict_self(Fd) Lasting;
         SYS_umask() Lasting;
         SYS_uname(Struct(Write, size::<utsname>())) Nothing;
         SYS_sysinfo(Struct(Write, size::<sysinfo>())) Nothing;
         SYS_syslog(Int, Unknown) Lasting BLOCKS;
-        SYS_getrusage(Int, Struct(Write, size::<rusage>())) Nothing;
         SYS_getrlimit(Int, Struct(Write, size::<rlimit>())) Nothing;
         SYS_setrlimit(Int, Struct(Read, size::<rlimit>())) Lasting;
         SYS_prlimit64(Tid, Int, Optional(Read, size::<rlimit>()), Optional(Write, size::<rlimit>())) Lasting;

@@ -253,21 +253,22 @@ macro_rules! route_shim {
 }
 pub(crate) use route_shim;
 
-/// The body of a function of two arguments. `$decide` gets them and the return address, and gives two words:
+/// The body of a function of up to three arguments. `$decide` gets two and the return address, and gives two words:
 /// the result, or zero and a function to go on in.
 macro_rules! answer_or_jump_shim {
     ($decide:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            "mov rdx, [rsp]",
-            "push rdi", "push rsi", "push rsi",
+            "push rdi", "push rsi", "push rdx",
             ".cfi_def_cfa_offset 32",
+            "mov rdx, [rsp + 24]",
             "call {decide}",
-            "pop rsi", "pop rsi", "pop rdi",
+            "mov r11, rdx",
+            "pop rdx", "pop rsi", "pop rdi",
             ".cfi_def_cfa_offset 8",
             "test rax, rax",
             "jnz 2f",
-            "jmp rdx",
+            "jmp r11",
             "2: ret",
             ".cfi_endproc",
             decide = sym $decide,
