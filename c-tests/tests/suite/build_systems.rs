@@ -116,6 +116,16 @@ fn of_several_configurations_the_built_one_is_searched() {
 }
 
 #[test]
+fn the_log_of_ctests_last_run_stays() {
+    let folder = ctest_folder("add_test(a PLAIN)");
+    command("ctest").dir(&folder).output().assert_status(0);
+    let log = || read(folder.path().join("Testing/Temporary/LastTest.log"));
+    let before = log();
+    test(folder.path()).arg("--list").output().assert_status(0);
+    assert_eq!(log(), before);
+}
+
+#[test]
 fn a_hanging_test_times_out_and_does_not_starve_the_others() {
     let folder = ctest_folder("add_test(hangs PLAIN hang)\nadd_test(buggy PLAIN status)");
     let (pipe, _open) = named_pipe(&folder);

@@ -35,7 +35,9 @@ fn each_kind_of_test_gets_its_result() {
     assert!(passed["schedules"] == 300 && passed["distinct_schedules"].as_u64() > Some(1), "{passed}");
     assert_eq!(entry(&output, "Kind.Alone")["schedules"], 1);
     failure(&output, "Kind.Fails").assert_replays();
-    assert!(failure(&output, "Kind.Broken").text("message").contains("fails natively too"));
+    let broken = failure(&output, "Kind.Broken");
+    assert!(["fails natively too", "\n  | always\n"].iter().all(|it| broken.text("message").contains(it)), "{output}");
+    assert!(!broken.text("message").contains("no debug information"), "{output}");
     assert!(failure(&output, "Kind.FailsOnlyUnderUnthread").text("message").contains("passed when it was run once"));
     output.assert_stderr_has(
         "warning: Kind.StartsStatic is unsupported: cannot keep the run isolated: the program starts another",
@@ -50,6 +52,26 @@ fn each_kind_of_test_gets_its_result() {
 fn tests_are_listed_and_chosen_by_a_part_of_their_name() {
     let list = unthread(["test", "--list", "--filter", "Fails", "--filter", "/1", "--skip", "On"]).arg(kinds());
     list.output().assert_status(0).assert_stdout("Kind.Fails\nKind.FailsAlike\nAll/Sized.Passes/1\n");
+}
+
+#[test]
+fn googletests_variables_hide_no_test_and_lose_no_report() {
+    let directory = scratch();
+    fs::write(directory.path().join("r.xml"), "earlier").unwrap();
+    let search = test(kinds()).args(["--filter", "Alone", "--filter", "Skips"]).dir(&directory);
+    let search = search.env("GTEST_TOTAL_SHARDS", "2").env("GTEST_SHARD_INDEX", "1").env("GTEST_COLOR", "yes");
+    let output = search.env("GTEST_OUTPUT", "xml:r.xml").output();
+    assert_results(output.assert_status(0), &[("Kind.Alone", "single-threaded"), ("Kind.Skips", "skipped")]);
+    assert_eq!(read(directory.path().join("r.xml")), "earlier");
+}
+
+#[test]
+fn a_schedule_saved_without_isolation_does_not_turn_that_off() {
+    let directory = scratch();
+    let search = || test(kinds()).args(["--filter", "FailsAlike"]).dir(&directory);
+    search().arg("--no-isolation").output().assert_status(1);
+    search().env("FIXED", "1").env("GTEST_OUTPUT", "xml:r.xml").output().assert_status(0);
+    assert!(!directory.path().join("r.xml").exists());
 }
 
 #[test]

@@ -113,7 +113,7 @@ pub fn sign(facts: &mut Facts, stdout: &[u8], stderr: &[u8], preferred: Option<u
 }
 
 /// The text without the escape sequences that set colours.
-fn without_colours(bytes: &[u8]) -> String {
+pub fn without_colours(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     let mut pieces = text.split("\x1b[");
     let mut plain = String::from(pieces.next().unwrap_or_default());

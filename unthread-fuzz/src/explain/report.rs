@@ -114,6 +114,7 @@ impl Diagnostic {
             diagnostic.decision =
                 diagnostic.add_pair(pair, trace, other_run).map(|steps| (pair.process.clone(), steps));
         }
+        let check_place = checks_of(failure).first().and_then(|check| check.location.clone());
         // A run that could not be carried out says nothing about the program's threads.
         if !matches!(failure.facts.ending, Ending::Stopped(stop) if !stop.is_bug() && stop != Stop::Diverged) {
             for trace in &traces {
@@ -122,11 +123,14 @@ impl Diagnostic {
                     trace.is_culprit || !deciding.is_empty() || trace.steps.iter().any(step_table::is_perturbation);
                 if matters || traces.len() == 1 || trace.is_order() {
                     diagnostic.add_steps(trace, &deciding);
+                    // After a failed check, the last step is only the framework's clean-up.
+                    let last = trace.steps.last().filter(|_| check_place.is_none());
+                    diagnostic.frames.extend(last.map(|step| trace.frame(step)));
                 }
             }
         }
-        diagnostic.add_output("stdout", &failure.stdout);
-        diagnostic.add_output("stderr", &failure.stderr);
+        diagnostic.add_output("stdout", &failure.stdout, check_place.as_ref());
+        diagnostic.add_output("stderr", &failure.stderr, check_place.as_ref());
         diagnostic.add_advice(failure, &traces);
         diagnostic
     }
@@ -288,20 +292,32 @@ impl Diagnostic {
         };
         let steps = counted(trace.steps.len() as u64, "step");
         self.add(Level::NOTE, format!("the schedule{} has {steps} and {preemptions}", trace.of_process()), table);
-        self.frames.extend(trace.steps.last().map(|step| trace.frame(step)));
     }
 
-    fn add_output(&mut self, stream: &str, bytes: &[u8]) {
+    /// Shows the last lines, or those from the message of the failed check on if a summary has pushed that out.
+    fn add_output(&mut self, stream: &str, bytes: &[u8], check_place: Option<&(String, u32)>) {
         let text = String::from_utf8_lossy(bytes);
         let lines: Vec<&str> = text.trim_end().lines().collect();
         let shown = |line: &&str| {
             let kept: String = line.replace('\t', "    ").chars().take(OUTPUT_WIDTH).collect();
             format!("  | {}{}", printable(&kept), if line.chars().nth(OUTPUT_WIDTH).is_some() { "..." } else { "" })
         };
-        let last: Vec<String> = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().map(shown).collect();
-        if !last.is_empty() {
-            let which = if last.len() < lines.len() { "the end of the" } else { "the" };
-            self.add(Level::NOTE, format!("{which} program's {stream}"), last);
+        let end = lines.len().saturating_sub(OUTPUT_LINES);
+        let message = check_place.and_then(|(file, line)| {
+            let spellings = [format!("{file}:{line}:"), format!("{file}({line}):")];
+            lines[..end].iter().rposition(|text| spellings.iter().any(|place| text.contains(place)))
+        });
+        let title = match message {
+            Some(_) => format!("the program's {stream} at the failed check"),
+            None if end > 0 => format!("the end of the program's {stream}"),
+            None => format!("the program's {stream}"),
+        };
+        if !lines.is_empty() {
+            self.add(
+                Level::NOTE,
+                title,
+                lines[message.unwrap_or(end)..].iter().take(OUTPUT_LINES).map(shown).collect(),
+            );
         }
     }
 

@@ -16,6 +16,7 @@ use serde_json::Value;
 use super::expectation::Expectation;
 use super::fixtures::{Fixture, Role};
 use super::{Suite, Test, output_of};
+use crate::files;
 use crate::launch::Environment;
 
 /// CTest may run every binary to discover its tests.
@@ -47,8 +48,12 @@ pub fn is_build_folder(folder: &Path) -> bool {
 }
 
 fn list(folder: &Path, options: &[&str]) -> Result<Vec<Entry>> {
-    let json = output_of(Command::new("ctest").arg("--show-only=json-v1").args(options).current_dir(folder), TIMEOUT)?;
-    Ok(serde_json::from_slice::<Listing>(&json).context("ctest's list of tests is damaged")?.tests)
+    // Even a listing replaces the log of the user's last run.
+    let log = folder.join("Testing/Temporary/LastTest.log");
+    let last_run = fs::read(&log);
+    let json = output_of(Command::new("ctest").arg("--show-only=json-v1").args(options).current_dir(folder), TIMEOUT);
+    _ = last_run.map(|text| files::save(&log, text));
+    Ok(serde_json::from_slice::<Listing>(&json?).context("ctest's list of tests is damaged")?.tests)
 }
 
 /// The folder's tests. If it has several configurations, they are of the first of those with the most tests built.
@@ -151,6 +156,7 @@ impl Entry {
             disabled: (self.property("DISABLED") == true).then(|| "CTest disables it".into()),
             is_unbuilt: self.command.is_empty(),
             expectation: Arc::new(expectation),
+            timeout: self.property("TIMEOUT").as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             is_serial: self.property("RUN_SERIAL") == true,
             locks: self.list("RESOURCE_LOCK").map(String::from).collect(),
             ..Test::default()

@@ -76,7 +76,7 @@ impl Expectation {
     }
 }
 
-pub fn joined(stdout: &[u8], stderr: &[u8]) -> String {
+fn joined(stdout: &[u8], stderr: &[u8]) -> String {
     String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned()
 }
 

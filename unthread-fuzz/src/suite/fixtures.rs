@@ -1,11 +1,10 @@
 //! Commands that run once, natively, before or after the tests that need them.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use unthread_engine::format::ending::Ending;
 
-use super::{Test, describe};
+use super::{Options, Test, describe};
 use crate::launch::{NativeRun, signals};
 use crate::summary::suite::{TestOutcome, TestResult};
 use crate::terminal::printable;
@@ -27,7 +26,7 @@ pub enum Role {
 
 pub struct Runner<'a> {
     fixtures: &'a [Fixture],
-    timeout: Duration,
+    options: &'a Options<'a>,
     /// For each fixture that has been dealt with, whether the tests that need it can run, or why not.
     states: Vec<Option<Result<(), String>>>,
     /// The clean-ups to run, in order.
@@ -38,9 +37,9 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(fixtures: &'a [Fixture], timeout: Duration) -> Self {
+    pub fn new(fixtures: &'a [Fixture], options: &'a Options<'a>) -> Self {
         let states = vec![None; fixtures.len()];
-        Runner { fixtures, timeout, states, due: Vec::new(), runs: Vec::new(), failed: Vec::new() }
+        Runner { fixtures, options, states, due: Vec::new(), runs: Vec::new(), failed: Vec::new() }
     }
 
     /// Runs those of a test's fixtures that come before it and have not run yet. The error says why the test cannot run.
@@ -112,7 +111,7 @@ impl<'a> Runner<'a> {
         } else if test.is_unbuilt {
             Some("is not built".into())
         } else {
-            match test.run_natively(self.timeout) {
+            match test.run_natively(self.options.timeout_of(test)) {
                 Ok(run) => {
                     let (ending, complaint) = test.expectation.verdict(run.ending, &run.stdout, &run.stderr);
                     let skipped = test.expectation.is_skip(run.ending, &run.stdout, &run.stderr);

@@ -55,8 +55,10 @@ impl Framework {
         let enabled = |names: Vec<String>| names.into_iter().map(|name| (name, true)).collect();
         let listed: Option<Vec<Listed>> = match self {
             GoogleTest => {
-                let runs_disabled = whole.words.iter().any(|word| word == "--gtest_also_run_disabled_tests");
-                google_tests(&print(&["--gtest_list_tests"])?, runs_disabled)
+                let runs_disabled = whole.words.iter().any(|word| word == "--gtest_also_run_disabled_tests")
+                    || whole.environment.get("GTEST_ALSO_RUN_DISABLED_TESTS").is_some_and(|value| value != "0");
+                // A listing would replace the report that the command or the environment asks for.
+                google_tests(&print(&["--gtest_list_tests", "--gtest_output="])?, runs_disabled)
             }
             Catch2 => Some(enabled(print(&[CATCH2_LISTING])?.lines().filter_map(catch2_name).collect())),
             Catch3 => catch3_names(&print(&["--list-tests", "--reporter", "xml"])?).map(enabled),
@@ -81,8 +83,13 @@ impl Framework {
         let mut names = BTreeSet::new();
         listed.retain(|(name, _)| names.insert(name.clone()));
         let common = self.common_options(whole, &listed);
+        let mut whole = whole.clone();
+        // A single test would fall to shard 0, and so not run in any other.
+        if self == GoogleTest && whole.environment.get("GTEST_TOTAL_SHARDS").is_some() {
+            whole.environment.variables.extend(["GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX"].map(|it| (it.into(), None)));
+        }
         let test = |(name, is_enabled): Listed| Test {
-            words: [&whole.words[..1], &arguments(whole, &[self.selection(&name, &names), common.clone()].concat())]
+            words: [&whole.words[..1], &arguments(&whole, &[self.selection(&name, &names), common.clone()].concat())]
                 .concat(),
             name,
             group: Some(whole.name.clone()),
@@ -178,10 +185,10 @@ impl Framework {
             Ending::Exited(_) if self == Catch2 && !text.trim().is_empty() => Ok(text),
             Ending::TimedOut => bail!(
                 "the listing (`{}`) timed out after {}; --timeout allows more",
-                options.join(" "),
+                options[0],
                 format_duration(timeout.as_nanos() as u64)
             ),
-            _ => bail!("the listing (`{}`) {}", options.join(" "), describe(&run)),
+            _ => bail!("the listing (`{}`) {}", options[0], describe(&run)),
         }
     }
 }

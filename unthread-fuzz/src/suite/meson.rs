@@ -34,6 +34,8 @@ struct Entry {
     env: BTreeMap<String, String>,
     workdir: Option<PathBuf>,
     is_parallel: bool,
+    /// In seconds. Zero or less means none.
+    timeout: i64,
     protocol: String,
     suite: Vec<String>,
 }
@@ -95,6 +97,7 @@ pub fn add(suite: &mut Suite, folder: &Path) -> Result<()> {
             words,
             environment: Environment { directory: Some(directory), variables },
             expectation: Arc::new(expectation),
+            timeout: u64::try_from(entry.timeout).ok().map(Duration::from_secs),
             is_serial: !entry.is_parallel,
             ..Test::default()
         });

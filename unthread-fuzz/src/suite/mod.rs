@@ -57,6 +57,8 @@ pub struct Test {
     is_unbuilt: bool,
     binary: Binary,
     expectation: Arc<Expectation>,
+    /// How long its build system lets it run.
+    timeout: Option<Duration>,
     /// No other test may run at the same time.
     is_serial: bool,
     /// Names of resources that only one run may use at a time.
@@ -92,6 +94,14 @@ pub struct Options<'a> {
     /// Holds a folder of saved schedules for each test that has failed.
     pub out: PathBuf,
     pub prepare: Prepare<'a>,
+}
+
+impl Options<'_> {
+    /// Real time for one run of a test. A build system may allow more than the default, but a run under Unthread is
+    /// slower, so less does not count.
+    fn timeout_of(&self, test: &Test) -> Duration {
+        test.timeout.filter(|_| self.may_extend_timeout).map_or(self.timeout, |own| own.max(self.timeout))
+    }
 }
 
 impl Suite {
@@ -153,7 +163,7 @@ impl Suite {
     pub fn run(&self, options: &Options<'_>, summary: &mut SuiteSummary) -> Result<()> {
         let searches = self.tests.iter().map(|test| TestSearch::new(test, options));
         let mut searches = searches.collect::<Result<Vec<_>>>()?;
-        let mut fixtures = fixtures::Runner::new(&self.fixtures, options.timeout);
+        let mut fixtures = fixtures::Runner::new(&self.fixtures, options);
         let searched = search_in_order(&mut searches, &mut fixtures, options);
         let failed_fixtures = fixtures.clean_up();
         searched?;
@@ -264,4 +274,28 @@ fn output_of(command: &mut Command, timeout: Duration) -> Result<Vec<u8>> {
     let run = NativeRun::capture(command, timeout)?;
     ensure!(run.ending == Ending::Exited(0), "{} {}", command.get_program().display(), describe(&run));
     Ok(run.stdout)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_system_may_only_lengthen_the_default_timeout() {
+        let timeout = |own, may_extend_timeout| {
+            let options = Options {
+                budget: Duration::MAX,
+                schedules: None,
+                jobs: 1,
+                timeout: Duration::from_secs(60),
+                may_extend_timeout,
+                runner: RunnerKind::Exec,
+                shrink: false,
+                out: PathBuf::new(),
+                prepare: &|_, _| unreachable!("no test runs"),
+            };
+            options.timeout_of(&Test { timeout: Some(Duration::from_secs(own)), ..Test::default() }).as_secs()
+        };
+        assert_eq!([timeout(300, true), timeout(5, true), timeout(300, false)], [300, 60, 60]);
+    }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
 use unthread_engine::format::channel::fact;
+use unthread_engine::format::checks::without_colours;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::schedule::Schedule;
 use unthread_engine::format::seed::Seed;
@@ -17,7 +18,7 @@ use unthread_engine::search::random::{DistinctCounter, StrategyName};
 use unthread_engine::server::protocol::{Batch, Found};
 use unthread_engine::strategy::follow::{self, Outline};
 
-use super::expectation::{Expectation, joined};
+use super::expectation::Expectation;
 use super::framework::Framework;
 use super::{OUT_OF_BUDGET, Options, Test, describe, saved};
 use crate::campaign::{self, Campaign, Mode, Verdict};
@@ -113,7 +114,7 @@ impl<'a> TestSearch<'a> {
             first_seed: random_seed(StrategyName::Auto),
             timed_out: None,
             natively: None,
-            timeout: options.timeout,
+            timeout: options.timeout_of(test),
             runner: options.runner,
             run_time: Duration::ZERO,
             counter: Mutex::default(),
@@ -184,6 +185,10 @@ impl<'a> TestSearch<'a> {
 
     fn target(&self, schedule: Option<&Schedule>) -> Result<Target> {
         let mut target = (self.options.prepare)(self.test, schedule)?;
+        if schedule.is_some() {
+            // An earlier search without isolation must not let this one change the user's files.
+            target.settings.isolation = (self.options.prepare)(self.test, None)?.settings.isolation;
+        }
         if self.expectation.judges_runs() {
             target.property = Some(self.expectation.clone());
         }
@@ -232,7 +237,11 @@ impl<'a> TestSearch<'a> {
             return Ok(());
         }
         if self.stage == Stage::RepeatTimeout {
-            let how = if self.timeout > self.options.timeout { "with more time" } else { "without other tests" };
+            let how = if self.timeout > self.options.timeout_of(self.test) {
+                "with more time"
+            } else {
+                "without other tests"
+            };
             self.warnings.push(format!("its first run timed out, and passed when it was repeated {how}"));
         }
         if self.options.may_extend_timeout {
@@ -248,7 +257,7 @@ impl<'a> TestSearch<'a> {
     /// Passes on the error of a program that never came under control, unless the program is broken natively too, as
     /// when its folder or one of its libraries is missing.
     fn explain_no_run(&mut self, error: Error) -> Result<()> {
-        let reason = match self.test.run_natively(self.options.timeout) {
+        let reason = match self.test.run_natively(self.options.timeout_of(self.test)) {
             Ok(native) if self.test.expectation.passes(&native) => return Err(error),
             Err(error) if error.is::<Interrupted>() => return Err(error),
             Ok(native) => format!("the test {}", describe(&native)),
@@ -259,7 +268,8 @@ impl<'a> TestSearch<'a> {
     }
 
     fn skips(&self, run: &Recording) -> bool {
-        let ran_nothing = |framework: Framework| framework.skipped_all(&joined(&run.stdout, &run.stderr));
+        let ran_nothing =
+            |framework: Framework| framework.skipped_all(&without_colours(&[&run.stdout[..], &run.stderr].concat()));
         (run.facts.ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(ran_nothing))
             || self.expectation.is_skip(run.facts.ending, &run.stdout, &run.stderr)
     }
@@ -336,7 +346,7 @@ impl<'a> TestSearch<'a> {
         let natively = match self.natively.take() {
             Some(known) => known,
             None if self.test.binary.is_linked => Natively::CannotRun,
-            None => match self.test.run_natively(self.options.timeout)? {
+            None => match self.test.run_natively(self.options.timeout_of(self.test))? {
                 run if self.test.expectation.passes(&run) => Natively::Passes(started.elapsed()),
                 run => Natively::Fails(describe(&run).lines().next().unwrap_or_default().into()),
             },
