@@ -150,6 +150,9 @@ fn find(folder: &Folder, real: &stat, path: &[u8]) -> Option<Vec<u8>> {
         let words = host::status(path).ok().and_then(|status| Inode::of(&status).words(folder));
         words.is_some_and(|words| ORIGIN.map(|at| words[at] as u64) == [real.st_dev, real.st_ino])
     };
+    if !folder.is_claimed(path) && take_spare_name(folder, path, real) == Ok(true) {
+        folder.add(Subject::Claimed.of_bytes(path), &[]);
+    }
     // A name that the program knows comes first, since the kernel shows it in `/proc`.
     let spare_names = folder.private(SPARE_NAMES);
     let renamed = || find_below(&folder.files, &|path| host::below(path, &spare_names).is_none() && is_copy(path));

@@ -22,6 +22,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { CALLS = 150, FILES = 4, SOCKETS = 6, PORTS = 3 };
@@ -30,7 +31,7 @@ enum { CALLS = 150, FILES = 4, SOCKETS = 6, PORTS = 3 };
 
 static uint64_t state;
 static char start[PATH_MAX], top[PATH_MAX + 64];
-static int names_files, files[FILES], sockets[SOCKETS];
+static int names_files, files[FILES], sockets[SOCKETS], is_accepted[SOCKETS];
 static in_port_t ports[PORTS];
 
 static unsigned below(unsigned bound) {
@@ -120,16 +121,23 @@ static void show_tree(int at, const char *name, int with_times) {
 static const char *any_target(void) { return PICK(const char *, "a", "b", "c/a", "../b", "d/", ".", "a/b"); }
 
 static void make_tree(int at, int depth) {
+    static char last_file[PATH_MAX];
+    if (depth == 0) last_file[0] = 0;
     for (char name[] = "a"; name[0] <= 'd'; name[0]++) {
         int kind = below(10), fd = -1;
         if (kind < 3) {
             fd = openat(at, name, O_WRONLY | O_CREAT, PICK(int, 0644, 0644, 0444));
             assert(dprintf(fd, "%u", below(100000)) > 0);
+            char link[32];
+            sprintf(link, "/proc/self/fd/%d", fd);
+            assert(realpath(link, last_file));
         } else if (kind < 7 && depth < 2) {
             assert(mkdirat(at, name, 0755) == 0);
             make_tree(fd = openat(at, name, O_RDONLY), depth + 1);
         } else if (kind == 7) {
             assert(symlinkat(any_target(), at, name) == 0);
+        } else if (kind == 8 && last_file[0]) {
+            assert(linkat(AT_FDCWD, last_file, at, name, 0) == 0);
         }
         close(fd);
     }
@@ -160,7 +168,11 @@ static void path_call(void) {
         any_path(&other);
         flags = PICK(int, 0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE);
         printf(" %d", flags);
-        return (void)show("rename", renameat2(one.at, one.text, other.at, other.text, flags));
+        int renamed = renameat2(one.at, one.text, other.at, other.text, flags);
+        /* Kernels differ in whether they first check the slash after a file, or that one path lies within the other. */
+        int has_slash = !strrchr(one.text, '/')[1] || !strrchr(other.text, '/')[1];
+        if (has_slash && (errno == ENOTEMPTY || errno == EINVAL)) errno = ENOTDIR;
+        return (void)show("rename", renamed);
     case 10:
         any_path(&other);
         return (void)show("link", linkat(one.at, one.text, other.at, other.text, nofollow ? 0 : AT_SYMLINK_FOLLOW));
@@ -269,19 +281,26 @@ static void socket_call(int family, int type) {
     printf(" $%d", slot);
     if (*fd < 0 || below(12) == 0) {
         replace(fd, socket(family, type | SOCK_NONBLOCK, 0));
+        is_accepted[slot] = 0;
         /* Natively a closed connection would keep its port for a while. */
         setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     }
     switch (below(8)) {
     case 0: case 1:
         length = any_address(*fd, &address);
+        /* After a reset such a socket can be bound, with the SO_REUSEADDR that isolation gave its listener. */
+        if (family == AF_INET && is_accepted[slot]) return;
         if (show("bind", bind(*fd, &address.any, length)) == 0) show("listen", listen(*fd, 8));
         return;
     case 2:
         length = any_address(*fd, &address);
         if (may_reach(&address)) show("connect", connect(*fd, &address.any, length));
         return;
-    case 3: return replace(&sockets[below(SOCKETS)], show("accept", accept4(*fd, NULL, NULL, SOCK_NONBLOCK)));
+    case 3: {
+        int other = below(SOCKETS), accepted = show("accept", accept4(*fd, NULL, NULL, SOCK_NONBLOCK));
+        is_accepted[other] |= accepted >= 0;
+        return replace(&sockets[other], accepted);
+    }
     case 4:
         message.msg_namelen = type == SOCK_DGRAM ? any_address(*fd, &address) : 0;
         if (may_reach(&address)) show("send", below(2) ? sendmsg(*fd, &message, 0) : sendto(*fd, "x", 1, 0, message.msg_namelen ? &address.any : NULL, message.msg_namelen));
@@ -298,6 +317,17 @@ static void socket_call(int family, int type) {
     }
 }
 
+/* Another process changes the files that this one has open. */
+static void path_calls_in_child(void) {
+    fflush(stdout);
+    if (fork() == 0) {
+        for (int i = 0; i < FILES; i++) close(files[i]), files[i] = -1;
+        for (int i = 0; i < 4 && chdir(top) == 0; i++) path_call();
+        fflush(stdout), _exit(0);
+    }
+    assert(wait(NULL) > 0);
+}
+
 static void *nothing(void *unused) { return unused; }
 
 static void make_calls(int starts_thread) {
@@ -310,6 +340,7 @@ static void make_calls(int starts_thread) {
         if (!getcwd(directory, sizeof directory) || !within_top(directory)) assert(chdir(top) == 0);
         printf("%d:", i);
         if (i >= CALLS) socket_call(family, type);
+        else if (names_files && below(30) == 0) path_calls_in_child();
         else if (below(3)) path_call();
         else descriptor_call();
         puts("");
