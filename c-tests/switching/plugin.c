@@ -3,6 +3,10 @@
 
 #include "threads.h"
 
+#ifdef NEW_NAMESPACE
+#define dlopen(path, flags) dlmopen(LM_ID_NEWLM, path, flags)
+#endif
+
 #ifdef PLUGIN
 int count;
 

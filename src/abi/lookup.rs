@@ -7,6 +7,8 @@ use core::ffi::{c_char, c_void};
 use once_cell::race::OnceNonZeroUsize;
 
 use super::control;
+use crate::cx::Cx;
+use crate::patch;
 use crate::race::{Import, Imports};
 use crate::sys::{arch, modules, symbols};
 
@@ -49,6 +51,14 @@ fn begins_with(name: *const c_char, prefix: &str) -> bool {
 }
 
 fn decide(handle: *mut c_void, name: *const c_char, caller: usize, function: usize) -> Decision {
+    if patch::code::is_patched()
+        && arch::is_controlled()
+        && patch::code::has_missed_files()
+        && !modules::is_own_code(caller)
+    {
+        // SAFETY: the program has called us, on the kernel thread under control.
+        patch::follow_loader(&mut unsafe { Cx::enter() });
+    }
     let is_for_threads = FAMILIES.iter().any(|family| begins_with(name, family));
     let answer = if is_for_threads { replacement(handle, name, caller).unwrap_or(0) } else { 0 };
     Decision { answer, function }

@@ -73,6 +73,11 @@ pub fn is_patched() -> bool {
     LISTED.load(Relaxed) != 0
 }
 
+/// Whether files have been loaded that [`follow_loader`] has not seen: those without `_init`, and those of `dlmopen`.
+pub fn has_missed_files() -> bool {
+    is_patched() && LISTED.load(Relaxed) != modules::fingerprint()
+}
+
 #[inline]
 pub fn is_forbidden() -> bool {
     STAGE.get() == Stage::Forbidden
@@ -105,6 +110,9 @@ pub fn follow_loader(cx: &mut Cx) {
         library_calls::find_own_code();
     }
     function::build_decoder_tables();
+    if modules::has_other_namespaces() {
+        note_gap();
+    }
     if race::is_instrumented() {
         race::prebuilt::survey(cx);
     }

@@ -59,8 +59,7 @@ fn schedule(cx: &mut Cx, frame: &mut ProbeFrame, access: Access, countdown: Opti
     };
     if !is_for_level || loops::is_tracing(cx) {
         loops::on_probe(cx, frame, access);
-        // A step would end the trace, but the search of schedules must lose none.
-        if !is_for_level || loops::is_tracing(cx) && cx.switching.sites.is_none() {
+        if !is_for_level || loops::hides_steps(cx) {
             return;
         }
     }

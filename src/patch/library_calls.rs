@@ -105,13 +105,14 @@ fn announce(cx: &mut Cx, Use { address, size, kind, is_locked }: Use) {
     }
     let access = Access { kind: probe_kind(kind), address, size: size.max(1), instruction: call_site() };
     let has_others = cx.model.threads.alive() > 1;
+    // A state has no room for a thread that is in the middle of a call.
+    if loops::hides_steps(cx) || hooks::is_set(hooks::GUIDED) && cx.switching.sites.is_some() {
+        return freed::check_bytes(cx, access.kind, address, size);
+    }
     if cx.switching.sites.is_none() {
-        // A step would end the trace of a loop.
-        if !loops::is_tracing(cx) && accesses::is_counted_point(cx, access, None) && has_others {
+        if accesses::is_counted_point(cx, access, None) && has_others {
             accesses::take_steps(cx, access);
         }
-    } else if hooks::is_set(hooks::GUIDED) {
-        // A state has no room for a thread that is in the middle of a call.
     } else if is_locked {
         sharing::on_access(cx, access);
     } else if sharing::takes_step(cx, access.instruction) && has_others {

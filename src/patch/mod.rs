@@ -29,9 +29,9 @@ use crate::cx::Cx;
 use crate::monitor::debugger;
 use crate::race::access::Sharing;
 use crate::race::unordered::WATCHES_ACCESSES;
-use crate::sched::{channel, config, end, hooks, mappings, step, tick};
-use crate::sys::arch;
+use crate::sched::{channel, config, end, entry, hooks, mappings, step, tick};
 use crate::sys::call::Call;
+use crate::sys::{arch, modules};
 use crate::{processes, race, snapshot};
 
 run_state! {
@@ -199,6 +199,9 @@ fn select_probes(level: SwitchLevel) {
 pub fn spawned(cx: &mut Cx, routine: usize) {
     if cx.switching.finds_sharing {
         code::expect_function(routine as u64);
+        if code::has_missed_files() {
+            code::note_gap();
+        }
     } else if cx.switching.level == SwitchLevel::Accesses {
         cx.visits.get_or_insert_default().spawned();
     }
@@ -213,7 +216,7 @@ pub fn before_call(cx: &mut Cx, call: &Call) {
     }
     let is_executable = call.int(2) & libc::PROT_EXEC != 0;
     match call.number {
-        libc::SYS_mmap if is_executable && call.int(3) & libc::MAP_ANONYMOUS != 0 => code::note_gap(),
+        libc::SYS_mmap if is_executable && !modules::is_loader(entry().return_address) => code::note_gap(),
         libc::SYS_mprotect if is_executable => code::note_gap(),
         libc::SYS_prctl if !matches!(call.int(0), libc::PR_SET_SECCOMP | PR_SET_MDWE) => {}
         // A thread may compute until the timer stops it, with no other thread and no step.

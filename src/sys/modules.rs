@@ -136,6 +136,12 @@ pub unsafe fn link_maps() -> impl Iterator<Item = &'static LinkMap> {
     unsafe { core::iter::successors(_r_debug.first.as_ref(), |file| file.next.as_ref()) }
 }
 
+/// Whether `dlmopen` has loaded files, which no list here has. Before glibc 2.35 nothing shows that.
+pub fn has_other_namespaces() -> bool {
+    // SAFETY: the loader defines the structure, and no other thread runs.
+    unsafe { _r_debug.version > 1 }
+}
+
 /// A hash of which files are loaded where. It takes no lock, and so writes nothing.
 #[inline]
 pub fn fingerprint() -> u64 {

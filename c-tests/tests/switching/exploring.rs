@@ -58,3 +58,16 @@ fn threads_that_race_within_glibc_are_not_proved() {
         }
     });
 }
+
+#[test]
+fn a_library_in_another_namespace_is_not_proved() {
+    let plugin = Program::new("switching/plugin.c").define("PLUGIN").flags(["-O2", "-shared", "-fPIC"]).build();
+    let flags = ["-O2", "-D_GNU_SOURCE", "-DNEW_NAMESPACE"];
+    let search = explore(Program::new("switching/plugin.c").flags(flags).build()).arg(plugin).search();
+    assert_eq!(search.assert_status(3).json()["limits"], json!(["unprobed"]));
+}
+
+#[test]
+fn spins_on_racing_flags_that_nothing_ends_are_a_livelock() {
+    explore(optimised("switching/two_flags.c")).options(["--no-shrink"]).finds("livelock").assert_replays();
+}

@@ -73,6 +73,9 @@ fn a_library_that_is_loaded_late_is_patched() {
         let search = fuzz(optimised("switching/plugin.c"), 1_000).arg(&plugin);
         search.options(["--runner", runner, "--no-shrink"]).finds("signal").assert_replays();
     }
+    let flags = ["-O2", "-shared", "-fPIC", "-nostartfiles"];
+    let without_init = Program::new("switching/plugin.c").define("PLUGIN").flags(flags).build();
+    explore(optimised("switching/plugin.c")).arg(without_init).options(["--no-shrink"]).finds("signal");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use alloc::vec::Vec;
 
 use unthread_engine::format::channel::fact;
 use unthread_engine::model::{NEVER, OpKind, Space, SwitchLevel};
+use unthread_engine::strategy::dpor::DEPTH_LIMIT;
 use unthread_engine::{Map, Set};
 use unthread_rewriter::probe::Kind;
 
@@ -41,6 +42,8 @@ const OPTIONAL_PREEMPTIONS: u64 = 32;
 
 /// A spin in instrumented code takes a step of its own within this time.
 const INSTRUMENTED_TIME: u64 = 65_536;
+/// An exhaustive search parks a thread that waits long before this time.
+const SUSPECT_TIME: u64 = 65_536;
 /// How many bytes of the stack a sample covers, and how many samples a thread keeps.
 const SAMPLE_DEPTH: usize = 256;
 const MOST_SAMPLES: usize = 4_096;
@@ -127,6 +130,18 @@ pub fn is_tracing(cx: &Cx) -> bool {
     cx.loops.trace.is_some()
 }
 
+/// Whether accesses are no steps for now, since a step would end the trace.
+#[inline(always)]
+pub fn hides_steps(cx: &Cx) -> bool {
+    cx.loops.trace.as_ref().is_some_and(|trace| trace.hides_steps)
+}
+
+/// An exhaustive search must lose no step. But it follows no run so far unless all threads seem to wait, and then only
+/// a trace can show the livelock.
+fn may_hide_steps(cx: &Cx, undisturbed_time: u64) -> bool {
+    cx.switching.sites.is_none() || undisturbed_time > SUSPECT_TIME && cx.model.threads.steps > DEPTH_LIMIT as u64
+}
+
 /// Called at the head of a loop, where `access` is of kind [`Kind::Loop`], and at each probe of a trace.
 #[inline(never)]
 pub fn on_probe(cx: &mut Cx, frame: &mut ProbeFrame, access: Access) {
@@ -190,7 +205,8 @@ fn count_rounds(cx: &mut Cx, instruction: u64) {
         && is_worth_tracing(site(cx, instruction))
     {
         let compares_memory = !site(cx, instruction).has_spun;
-        return begin_trace(cx, Trace::new(cx, instruction, undisturbed_time / 16, compares_memory));
+        let hides_steps = may_hide_steps(cx, undisturbed_time);
+        return begin_trace(cx, Trace::new(cx, instruction, undisturbed_time / 16, compares_memory, hides_steps));
     }
     running(cx).undisturbed_time += period;
     call_after(period);

@@ -77,6 +77,8 @@ pub struct Trace {
     /// The instruction at which the thread's state was seen to repeat.
     pub site: u64,
     pub compares_memory: bool,
+    /// Whether the accesses on the way are no steps. A step ends the trace.
+    pub hides_steps: bool,
     /// Where the thread waited, if this trace is to show that it still spins there.
     pub rechecked_place: Option<u64>,
     surroundings: Surroundings,
@@ -91,10 +93,11 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(cx: &Cx, site: u64, most_rounds: u64, compares_memory: bool) -> Trace {
+    pub fn new(cx: &Cx, site: u64, most_rounds: u64, compares_memory: bool, hides_steps: bool) -> Trace {
         Trace {
             site,
             compares_memory,
+            hides_steps,
             rechecked_place: None,
             surroundings: Surroundings::now(cx),
             rounds: 0,
@@ -109,7 +112,10 @@ impl Trace {
 
     /// Another trace of the spin that this one has found, in which the thread has waited at `place`.
     pub fn again(&self, cx: &Cx, place: u64, compares_memory: bool) -> Trace {
-        Trace { rechecked_place: Some(place), ..Trace::new(cx, self.site, 4 * self.rounds, compares_memory) }
+        Trace {
+            rechecked_place: Some(place),
+            ..Trace::new(cx, self.site, 4 * self.rounds, compares_memory, self.hides_steps)
+        }
     }
 
     /// The memory that the cycle reads, but for the frames below the present one, which the library's replace.
