@@ -249,6 +249,13 @@ fn system_v_objects_and_message_queues_are_private_and_do_not_last() {
 }
 
 #[test]
+fn a_wait_on_a_private_object_can_be_a_deadlock() {
+    for test in ["stuck_semaphore", "stuck_queue"] {
+        fuzz(other_users(), 1).options(["--isolation", "--no-shrink"]).arg(test).finds("deadlock");
+    }
+}
+
+#[test]
 fn a_new_program_finds_private_libraries() {
     let library = Program::from_text("answer.c", "int answer(void) { return 42; }");
     let library = library.flags(["-shared", "-fPIC", "-Wl,-soname,libanswer.so"]).build();

@@ -42,6 +42,9 @@ fn unless_busy(cx: &mut Cx, number: c_long, args: [usize; 6], busy: c_int) -> Op
 
 /// An object without a key is known only to relatives. `number` gets its status, at the argument `index`.
 fn system_v_source(number: c_long, first: [usize; 3], index: usize) -> WakeSource {
+    if isolation::is_private_object(number, first[0] as c_int) {
+        return WakeSource::Relatives;
+    }
     let (mut status, mut args) = ([1 as c_int; 64], crate::sys::syscall::padded(first));
     args[index] = status.as_mut_ptr() as usize;
     // SAFETY: the kernel writes a structure that is smaller than the buffer, and that begins with the key.
@@ -105,7 +108,8 @@ pub fn posix_message(cx: &mut Cx, call: &Call) -> isize {
     };
     let options = WaitOptions { timeout: libc::ETIMEDOUT, restarts: true, ..WaitOptions::until(deadline) };
     let has_no_name = || probe::status(call.int(0)).is_some_and(|status| status.st_nlink == 0);
-    let is_private = processes::is_member() && isolation::is_on() && has_no_name();
+    let is_private =
+        isolation::is_private_queue(call.int(0)) || (processes::is_member() && isolation::is_on() && has_no_name());
     let source = if is_private { WakeSource::Relatives } else { WakeSource::None };
     let result = until(cx, call, "for a message queue", source, options, attempt);
     waiting::changed(cx, Change::Anything);

@@ -5,16 +5,16 @@
 
 use alloc::format;
 use alloc::vec::Vec;
-use core::ffi::c_int;
+use core::ffi::{c_int, c_long};
 
 use libc::{AT_FDCWD, IPC_CREAT, IPC_EXCL, IPC_PRIVATE, IPC_RMID, IPC_STAT};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::isolation::{LEFTOVERS, Leftover};
 
-use super::Request;
 use super::folder::{self, Folder};
 use super::host::{self, CPath, Result};
 use super::records::{Key, Subject};
+use super::{FOLDER, Request};
 use crate::cx::Cx;
 use crate::sched::channel;
 use crate::snapshot;
@@ -34,8 +34,8 @@ enum Family {
 }
 
 impl Family {
-    fn of(request: Request) -> Family {
-        match request.number {
+    fn of(number: c_long) -> Family {
+        match number {
             libc::SYS_shmget | libc::SYS_shmctl => Family::Memory,
             libc::SYS_semget | libc::SYS_semctl => Family::Semaphores,
             _ => Family::Messages,
@@ -108,7 +108,7 @@ fn note_hidden_object() {
 /// `shmget`, `semget` and `msgget`.
 pub fn get(cx: &mut Cx, request: Request) -> Result<usize> {
     leave_set_up(cx, request);
-    let (folder, family, key) = (request.folder, Family::of(request), request.args[0] as c_int);
+    let (folder, family, key) = (request.folder, Family::of(request.number), request.args[0] as c_int);
     let (size, flags_index) = match family {
         Family::Memory => (request.args[1] as i64, 2),
         Family::Semaphores => ((request.args[1] as c_int).into(), 2),
@@ -138,7 +138,7 @@ pub fn get(cx: &mut Cx, request: Request) -> Result<usize> {
 
 /// `shmctl`, `semctl` and `msgctl`.
 pub fn control(cx: &mut Cx, request: Request) -> Result<usize> {
-    let (folder, family, id) = (request.folder, Family::of(request), request.args[0] as c_int);
+    let (folder, family, id) = (request.folder, Family::of(request.number), request.args[0] as c_int);
     let command = if family == Family::Semaphores { SEMAPHORE_COMMAND } else { 1 };
     let result = request.try_unchanged(cx)?;
     let Some([key, ..]) = folder.records.get(family.by_id(id)) else { return Ok(result) };
@@ -155,6 +155,19 @@ pub fn control(cx: &mut Cx, request: Request) -> Result<usize> {
         _ => {}
     }
     Ok(result)
+}
+
+/// Whether the run has made the object that the call `control`, such as `semctl`, knows by `id`.
+pub fn is_private_object(control: c_long, id: c_int) -> bool {
+    FOLDER.get().is_some_and(|folder| folder.records.has(Family::of(control).by_id(id)))
+}
+
+fn queue_key(fd: c_int) -> Result<Key> {
+    host::status_of(fd).map(|status| Subject::Queue.of_numbers(status.st_dev, status.st_ino))
+}
+
+pub fn is_private_queue(fd: c_int) -> bool {
+    FOLDER.get().is_some_and(|folder| queue_key(fd).is_ok_and(|key| folder.records.has(key)))
 }
 
 fn has_real_queue(request: Request) -> bool {
@@ -187,6 +200,9 @@ pub fn name_queue(cx: &mut Cx, request: Request) -> Result<usize> {
     let result = request.with(0, private.address()).try_unchanged(cx);
     if result == Err(libc::EMFILE) && host::open(b"/", libc::O_PATH).is_ok() {
         folder::refuse(cx, "its message queues and the other workers' pass `ulimit -q`; raise that, or lower -j");
+    }
+    if request.number == libc::SYS_mq_open {
+        folder.note(queue_key(result? as c_int)?);
     }
     result
 }

@@ -49,7 +49,9 @@ pub enum Subject {
     /// A System V object of the run.
     IpcKey,
     IpcId,
+    /// A POSIX message queue of the run, by its name and by its inode.
     QueueName,
+    Queue,
     AnyLeftover,
 }
 

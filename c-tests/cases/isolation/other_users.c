@@ -162,6 +162,13 @@ static void kernel_objects(void) {
     printf("shm %d\nshm %d\nsem %d\nmsg %d\n", memory, shmget(IPC_PRIVATE, 1, 0600), set, msgget(key, NEW));
 }
 
+static void stuck_semaphore(void) { semop(semget(ftok(".", 'u'), 1, IPC_CREAT | 0600), &(struct sembuf){.sem_op = -1}, 1); }
+
+static void stuck_queue(void) {
+    struct mq_attr small = {.mq_maxmsg = 1, .mq_msgsize = 1};
+    mq_receive(mq_open("/other-users", O_RDWR | O_CREAT, 0600, &small), &(char){0}, 1, NULL);
+}
+
 static void inherited_lock(void) {
     int fd = open("old", O_RDONLY);
     if (fork() == 0) _exit(flock(fd, LOCK_EX));
@@ -172,5 +179,6 @@ int main(int argc, char **argv) {
 #define TEST(name) if (argc > 1 && strcmp(argv[1], #name) == 0) return name(), 0;
     TEST(appended_by_child) TEST(removed_by_child) TEST(moved_by_child) TEST(hard_links) TEST(hard_links_in_set_up)
     TEST(mappings) TEST(watched) TEST(new_files) TEST(kernel_objects) TEST(inherited_lock)
+    TEST(stuck_semaphore) TEST(stuck_queue)
     return 2;
 }

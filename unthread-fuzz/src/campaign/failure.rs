@@ -77,7 +77,8 @@ impl Campaign {
         ensure!(
             run.facts.flags & HIDDEN_FROM_OUTSIDE != HIDDEN_FROM_OUTSIDE,
             "a run failed after it had changed files and talked to an outside process, which cannot see those \
-             changes; use --no-isolation to tell whether the program is at fault\n  the failure: {}",
+             changes; use --no-isolation to tell whether the program is at fault\n  the failure: {}\n  \
+             note: a System V object or message queue that was there already under the program's key counts as such a process",
             explain::headline(run)
         );
         Ok(())

@@ -105,7 +105,10 @@ impl Framework {
         let has_line = |start: &str| output.lines().any(|line| words(line).starts_with(start));
         match self {
             GoogleTest => has_line("[ PASSED ] 0 tests"),
-            Catch2 | Catch3 => has_line("No tests ran") || has_line("test cases: 1 | 1 skipped"),
+            // A test counts as skipped even if only one of its sections is.
+            Catch2 | Catch3 => {
+                has_line("No tests ran") || (has_line("test cases: 1 | 1 skipped") && has_line("assertions: - none -"))
+            }
             Doctest => has_line("[doctest] test cases: 0 |"),
             Boost => {
                 let mut counts = output.lines().filter(|line| line.contains(" test case") && line.contains(" out of "));
@@ -338,6 +341,13 @@ mod tests {
         assert_eq!(options, ["--run_test=!off", "--report_level=short"]);
         let report = "Test module \"m\" has passed with:\n  2 test cases out of 2 skipped\n";
         assert!(Boost.skipped_all(report) && !Boost.skipped_all(&format!("{report}  1 test case out of 2 passed\n")));
+    }
+
+    #[test]
+    fn a_catch2_test_with_one_skipped_section_is_searched() {
+        let is_skipped =
+            |assertions| Catch3.skipped_all(&format!("test cases: 1 | 1 skipped\nassertions: {assertions}\n"));
+        assert!(is_skipped("- none -") && !is_skipped("1 | 1 passed"));
     }
 
     #[test]
