@@ -184,4 +184,7 @@ fn sanitizers_report_what_only_some_schedules_do() {
         let failure = fuzz(&address, 1000).args(["overrun", "25"]).options(["--no-shrink"]).finds("exit");
         failure.assert_replays().assert_stderr_has("heap-buffer-overflow");
     });
+    let freed = Program::new("switching/freed.c").flags(["-fsanitize=address"]).build();
+    let failure = fuzz(freed, 1000).arg("write").options(["--no-shrink", "--switch", "accesses"]).finds("exit");
+    assert!(failure.text("message").contains("AddressSanitizer: heap-use-after-free"), "{}", failure.text("message"));
 }

@@ -119,3 +119,10 @@ zeros! {
     "__sanitizer_get_free_bytes" "__sanitizer_get_unmapped_bytes" "__sanitizer_install_malloc_and_free_hooks"
     "RunningOnValgrind"
 }
+
+/// gcc's AddressSanitizer comes after us, and so knows no thread but the first. It cannot unwind the others' stacks,
+/// and fails a check of its own when it reports a block that one of them freed. Up to two frames take no unwinding.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
+    c"malloc_context_size=2".as_ptr()
+}

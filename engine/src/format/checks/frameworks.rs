@@ -24,7 +24,7 @@ fn read_all(lines: &[&str], readers: &[Reader]) -> Vec<FailedCheck> {
 
 /// The checks that failed in a program that went on to exit.
 pub fn checks(stdout: &[&str], stderr: &[&str]) -> Vec<FailedCheck> {
-    const READERS: [Reader; 7] = [c_assert, glib, python, googletest, catch2, doctest, boost_test];
+    const READERS: [Reader; 8] = [c_assert, sanitizer, glib, python, googletest, catch2, doctest, boost_test];
     // Python's unittest lists its failures last, each under such a rule. Tests that pass may print tracebacks before.
     let failures = stderr.iter().position(|line| line.len() == 70 && line.bytes().all(|byte| byte == b'='));
     let listed = failures.map(|start| read_all(&stderr[start..], &[python])).filter(|listed| !listed.is_empty());
@@ -40,7 +40,7 @@ pub fn checks(stdout: &[&str], stderr: &[&str]) -> Vec<FailedCheck> {
 
 /// Why the program aborted.
 pub fn abort_message(stdout: &[&str], stderr: &[&str]) -> Option<FailedCheck> {
-    let last = |lines| read_all(lines, &[c_assert, uncaught_exception, glib]).pop();
+    let last = |lines| read_all(lines, &[c_assert, sanitizer, uncaught_exception, glib]).pop();
     last(stderr).or_else(|| panics(stdout, stderr).into_iter().next()).or_else(|| last(stdout)).or_else(|| {
         // GLib aborts after a test that has called `g_test_fail`.
         let [.., result, "Bail out!"] = stdout else { return None };
@@ -57,6 +57,21 @@ fn check_failed(what: &str, values: Option<&str>, location: Option<(&str, u32)>)
 fn c_assert(line: &str, _: &[&str]) -> Option<FailedCheck> {
     let (place, condition) = line.strip_suffix("' failed.")?.split_once(": Assertion `")?;
     Some(FailedCheck::new(format!("assertion failed: {condition}"), place.split(": ").find_map(file_and_line)))
+}
+
+/// `==PID==ERROR: AddressSanitizer: ...`, then stacks with frames `#N ADDRESS in FUNCTION FILE:LINE[:COLUMN]`, and a summary.
+fn sanitizer(line: &str, following: &[&str]) -> Option<FailedCheck> {
+    const NOT_THE_USERS: [&str; 3] = ["/libsanitizer/", "/compiler-rt/", "/include/c++/"];
+    let (_, error) = line.split_once("==ERROR: ")?;
+    let (tool, _) = error.split_once(": ").filter(|(tool, _)| tool.ends_with("Sanitizer"))?;
+    let summary = following.iter().take(LONGEST_TRACEBACK).find_map(|line| line.strip_prefix("SUMMARY: "));
+    let kind = summary.unwrap_or(error).split(' ').nth(1)?;
+    let is_frame = |line: &&&str| line.trim_start().starts_with('#');
+    let stack = following.iter().take(LONGEST_TRACEBACK).skip_while(|line| !is_frame(line)).take_while(is_frame);
+    let places = stack.filter_map(|frame| file_and_line(frame.rsplit(' ').next()?));
+    let mut places = places.map(|(file, last)| file_and_line(file).unwrap_or((file, last)));
+    let location = places.find(|(file, _)| !NOT_THE_USERS.iter().any(|folder| file.contains(folder)));
+    Some(FailedCheck::new(format!("{tool}: {kind}"), location))
 }
 
 fn uncaught_exception(line: &str, following: &[&str]) -> Option<FailedCheck> {

@@ -39,6 +39,21 @@ fn googletest() {
 }
 
 #[test]
+fn address_sanitizer() {
+    let report = |frame: &str| {
+        let text = format!(
+            "==7==ERROR: AddressSanitizer: attempting double-free on 0x60 in thread T0:\n\
+             \x20   #0 0x7f in free ../src/libsanitizer/asan/asan_malloc_linux.cpp:52\n    #1 0x55 in drop(int, int) {frame}\n\n\
+             freed by thread T0 here:\n    #0 0x55 in main b.c:3\n\nSUMMARY: AddressSanitizer: double-free in free\n==7==ABORTING\n"
+        );
+        read(FAILED, "", &text)
+    };
+    assert_eq!(report("a.c:12"), ["a.c:12 AddressSanitizer: double-free"]);
+    assert_eq!(report("a.c:12:5"), ["a.c:12 AddressSanitizer: double-free"]);
+    assert_eq!(report("(/bin/a+0x12)"), ["AddressSanitizer: double-free"]);
+}
+
+#[test]
 fn catch2_doctest_and_boost() {
     let catch2 = "a.cpp:2\n.......\n\na.cpp:7: FAILED:\r\n  CHECK( a == 13 )\r\nwith expansion:\r\n  1 == 13\r\n\r\n\
         a.cpp:8: FAILED - but was ok:\n  CHECK_NOFAIL( b )\n\na.cpp:9: FAILED:\nexplicitly with message:\n  lost\n";
