@@ -88,6 +88,7 @@ parts! {
     visits,
     quarantine,
     loops,
+    logged_calls,
     countdowns,
     // runtime
     requests,

@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use unthread_engine::format::channel::option;
 use unthread_engine::memory::cell;
 use unthread_engine::model::SwitchLevel;
+use unthread_engine::model::event::{Event, tag};
 use unthread_rewriter::probe::Kind;
 
 use super::accesses::{self, Access};
@@ -18,7 +19,7 @@ use crate::cx::Cx;
 use crate::race;
 use crate::race::prebuilt::STRING_CODE;
 use crate::race::unordered::{self, Use, WATCHES_ACCESSES, Watcher};
-use crate::sched::{channel, config, entry, hooks};
+use crate::sched::{channel, config, entry, hooks, me};
 use crate::sys::{arch, modules};
 
 static WATCHER: Watcher = Watcher { announce, record };
@@ -94,6 +95,15 @@ fn is_probing() -> bool {
     arch::with_probe_words(|words| words.probes_plain.get() != 0)
 }
 
+/// `unthread debug` has to know that no breakpoint is to stand in for a probe here.
+#[inline]
+fn log_call(cx: &mut Cx) {
+    let site = entry().return_address as u64;
+    if cx.model.threads.log.is_on() && cx.logged_calls.insert(site) {
+        cx.model.threads.log.push(Event::new(tag::LIBRARY_CALL, 0, me(), [0, 0, site]));
+    }
+}
+
 fn probe_kind(kind: cell::Kind) -> Kind {
     if kind == cell::Kind::Read { Kind::Read } else { Kind::Write }
 }
@@ -103,6 +113,7 @@ fn announce(cx: &mut Cx, Use { address, size, kind, is_locked }: Use) {
     if !is_probing() || is_constant() {
         return;
     }
+    log_call(cx);
     let access = Access { kind: probe_kind(kind), address, size: size.max(1), instruction: call_site() };
     let has_others = cx.model.threads.alive() > 1;
     // A state has no room for a thread that is in the middle of a call.
@@ -123,6 +134,7 @@ fn announce(cx: &mut Cx, Use { address, size, kind, is_locked }: Use) {
 
 fn record(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
     if is_probing() {
+        log_call(cx);
         freed::check_bytes(cx, probe_kind(kind), address, size);
         sharing::on_buffer(cx, address, size, kind, call_site());
     }

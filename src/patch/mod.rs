@@ -16,6 +16,7 @@ mod loops;
 mod order;
 pub mod sharing;
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use unthread_engine::format::channel::fact;
@@ -40,6 +41,7 @@ run_state! {
     visits: Option<accesses::Visits> = None,
     loops: loops::Loops = loops::Loops::NEW,
     quarantine: freed::Quarantine = freed::Quarantine::NEW,
+    logged_calls: BTreeSet<u64> = BTreeSet::new(),
     countdowns: breakpoints::Countdowns = breakpoints::Countdowns::new(),
 }
 

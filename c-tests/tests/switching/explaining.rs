@@ -44,3 +44,13 @@ fn gdb_stops_at_breakpoints_and_steps_through_a_run_that_switches_at_accesses() 
     );
     assert_eq!(output.stdout.matches("Stopped at the failure").count(), 2, "{output}");
 }
+
+#[test]
+fn gdb_repeats_a_run_that_switches_at_calls_of_glibc() {
+    let program = optimised("switching/library_calls.c");
+    each(&[("append", "signal"), ("write", "memory")], |&(name, kind)| {
+        let failure = fuzz(&program, 5_000).arg(name).finds(kind);
+        let debug = unthread(["debug", "--batch", "--schedule"]).options([failure.schedule()]).program(&program);
+        debug.arg(name).output().assert_stdout_has("Stopped at the failure");
+    });
+}

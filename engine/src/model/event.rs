@@ -55,6 +55,8 @@ pub mod tag {
     /// Up to three return addresses of a call that got a fault of this `kind` of choice, innermost first. After the last
     /// such event, a remark has the name of the call, a space, and what the call did.
     pub const FAULT: u8 = 12;
+    /// The accesses with this `site` are those of a call of glibc, and not of a probed instruction.
+    pub const LIBRARY_CALL: u8 = 13;
     /// `thread` could run, and was held back for `object` nanoseconds: by an early timeout if `kind` is 1, and otherwise
     /// by a busy wait or by starvation.
     pub const DELAY: u8 = 16;

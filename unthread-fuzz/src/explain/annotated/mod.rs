@@ -112,6 +112,8 @@ pub struct AnnotatedTrace {
     /// The index of the first step of a loop that repeats for ever.
     pub loop_start: Option<usize>,
     pub turns: Vec<Turn>,
+    /// The sites at which a call of glibc stands for its accesses.
+    pub library_calls: Vec<u64>,
     pub report: Report,
     pub symbols: Symbols,
     stacks: RefCell<Map<Vec<u64>, Rc<[Frame]>>>,
@@ -155,6 +157,7 @@ impl AnnotatedTrace {
             pending: Vec::new(),
             loop_start: None,
             turns: Vec::new(),
+            library_calls: Vec::new(),
             symbols: Symbols::new(modules.map_or(&[], |modules| modules)),
             report,
             stacks: RefCell::default(),
@@ -242,6 +245,7 @@ impl AnnotatedTrace {
                 let (bias, start, end) = (event.object, event.second, event.site);
                 self.report.modules.push(Module { path: read_text(&events[1..]).0, bias, start, end });
             }
+            (tag::LIBRARY_CALL, _) => self.library_calls.push(event.site),
             (tag::WAKE, _) => detail = Some(Detail::Woke(other)),
             (tag::TEXT, _) => {
                 let bytes;

@@ -130,7 +130,7 @@ fn probed_instructions(trace: &AnnotatedTrace) -> BTreeSet<u64> {
     let steps = trace.steps.iter().chain(&trace.pending).filter(is_access).map(|step| step.op.site);
     let uses_freed = |annotation: &&Annotation| annotation.text.contains(" byte") && annotation.role == Role::Culprit;
     let culprits = trace.report.annotations.iter().filter(uses_freed).filter_map(|annotation| annotation.stack.first());
-    steps.chain(culprits.copied()).map(|site| site - 1).collect()
+    steps.chain(culprits.copied()).filter(|site| !trace.library_calls.contains(site)).map(|site| site - 1).collect()
 }
 
 fn describe(trace: &AnnotatedTrace) -> Value {
