@@ -67,6 +67,7 @@ pub fn publish_facts(cx: &mut Cx) -> OrHalt<()> {
     if channel::has_first_slot() {
         header.log_length.store(length as u32, Relaxed);
         header.steps.store(threads.steps, Relaxed);
+        header.busy_time.store(cx.clocks.busy, Relaxed);
     }
     for (sum, &word) in
         header.feedback.iter().zip(feedback.as_ref().into_iter().flatten()).filter(|&(_, &word)| word != 0)

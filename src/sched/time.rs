@@ -24,6 +24,8 @@ pub const FIRST_IO_ALARM: u32 = 1 << 31;
 pub struct Clocks {
     /// Time in which no thread ran.
     idle: u64,
+    /// Time in which threads computed or made calls.
+    pub busy: u64,
     /// Reads of a clock with no real step between them, and the count of steps at the latest.
     pub reads_in_a_row: u32,
     pub last_read_at: u64,
@@ -34,8 +36,14 @@ pub struct Clocks {
 }
 
 impl Clocks {
-    pub const NEW: Clocks =
-        Clocks { idle: 0, reads_in_a_row: 0, last_read_at: 0, usage_reads: 0, inherited_steps: (ThreadId::MAIN, 0) };
+    pub const NEW: Clocks = Clocks {
+        idle: 0,
+        busy: 0,
+        reads_in_a_row: 0,
+        last_read_at: 0,
+        usage_reads: 0,
+        inherited_steps: (ThreadId::MAIN, 0),
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +103,7 @@ impl Clock {
 pub fn spend(cx: &mut Cx, nanoseconds: u64) {
     cx.model.spend(nanoseconds);
     cx.tasks[me()].busy_time += nanoseconds;
+    cx.clocks.busy += nanoseconds;
 }
 
 /// Lets time pass while no thread runs.

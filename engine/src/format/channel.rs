@@ -134,6 +134,7 @@ pub struct Header {
     /// The events in the first slot, once its process has ended.
     pub log_length: AtomicU32,
     pub steps: AtomicU64,
+    pub busy_time: AtomicU64,
     pub signature: AtomicU64,
     pub feedback: [AtomicU64; 4],
     /// The [`Coverage`]. It lasts from run to run, as a worker's patched code does.
@@ -212,6 +213,7 @@ impl Header {
         self.outlives_root.store(0, Relaxed);
         self.unclaimed_crash.store(0, Relaxed);
         self.steps.store(0, Relaxed);
+        self.busy_time.store(0, Relaxed);
         self.signature.store(0, Relaxed);
         self.feedback.iter().for_each(|word| word.store(0, Relaxed));
     }
@@ -228,6 +230,7 @@ impl Header {
             flags: self.flags.load(Relaxed),
             threads: self.threads.load(Relaxed),
             steps: self.steps.load(Relaxed),
+            busy_time: self.busy_time.load(Relaxed),
             signature: self.signature.load(Relaxed),
             feedback: self.feedback.each_ref().map(|word| word.load(Relaxed)),
             coverage: Coverage {

@@ -30,6 +30,8 @@ pub struct Facts {
     pub flags: u32,
     pub threads: u32,
     pub steps: u64,
+    /// The virtual time that computing and calls took, in nanoseconds.
+    pub busy_time: u64,
     /// Tells failures with one ending apart by where they happened, whatever the schedule and the runner.
     pub signature: u64,
     pub feedback: Feedback,

@@ -223,6 +223,7 @@ mod tests {
                 flags: 0,
                 threads: 2,
                 steps: 1,
+                busy_time: 0,
                 signature: 0,
                 feedback: [0; 4],
                 coverage: Default::default(),

@@ -171,6 +171,7 @@ pub fn run(program: &Program, strategy: &mut dyn Strategy, inspect: impl FnOnce(
         flags: 0,
         threads: tasks.len() as u32,
         steps: threads.steps,
+        busy_time: 0,
         signature: 0,
         feedback,
         coverage: Default::default(),

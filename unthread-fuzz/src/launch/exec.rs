@@ -124,6 +124,7 @@ fn no_run() -> Finished {
         flags: 0,
         threads: 0,
         steps: 0,
+        busy_time: 0,
         signature: 0,
         feedback: Default::default(),
         coverage: Default::default(),

@@ -2,7 +2,7 @@
 //!
 //! More scheduling points reach more bugs, and make each one less likely. So the calls keep more than half of the
 //! runs, until theirs have long shown nothing new. A finer level loses most of its share while its runs show nothing
-//! new, since they also cost more.
+//! new, since they also cost more. And however much more they cost, each takes only a bounded part of the time.
 
 use super::streak::Streaks;
 use crate::format::channel::fact;
@@ -26,6 +26,11 @@ const GRACE: u64 = 16;
 /// The new runs of finer levels then count so many times, up to this many runs at calls. Later their cost matters more.
 const BOOST: u32 = 4;
 const BOOST_UNTIL: u64 = 1 << 13;
+/// The runs of a finer level may cost so many times as much as those at calls, in all.
+const MOST_COST: u64 = 2;
+/// Estimates in nanoseconds, of a run and of a step with the probes before it. Real times would make a search unrepeatable.
+const RUN_COST: u64 = 30_000;
+const STEP_COST: u64 = 500;
 
 #[derive(Debug)]
 pub struct LevelMix {
@@ -35,6 +40,7 @@ pub struct LevelMix {
     /// By level: how many of its runs are new.
     rates: [u32; 3],
     floors: [u32; 3],
+    costs: [u64; 3],
     /// The runs at calls so far, and up to the last new one.
     call_runs: u64,
     last_new_call_run: u64,
@@ -49,6 +55,7 @@ impl LevelMix {
             facts: 0,
             rates: [FULL; 3],
             floors: [FLOOR; 3],
+            costs: [0; 3],
             call_runs: 0,
             last_new_call_run: GRACE,
             streaks: Streaks::new(0),
@@ -68,10 +75,10 @@ impl LevelMix {
             return self.fixed.unwrap_or_default();
         }
         let Some(point) = self.streaks.draw() else { return self.latest };
-        let are_calls_exhausted = self.call_runs / EXHAUSTED_AFTER > self.last_new_call_run;
-        let boost = if are_calls_exhausted && self.call_runs < BOOST_UNTIL { BOOST } else { 1 };
         let weight = |level: SwitchLevel| {
-            SHARES[level as usize] * (boost * self.rates[level as usize]).max(self.floors[level as usize])
+            let is_affordable = self.costs[level as usize] / MOST_COST <= self.costs[SwitchLevel::Calls as usize];
+            let rate = (self.boost() * self.rates[level as usize]).max(self.floors[level as usize]);
+            if is_affordable { SHARES[level as usize] * rate } else { 0 }
         };
         let calls = SHARES[SwitchLevel::Calls as usize] * FULL;
         // That level may only repeat the calls.
@@ -84,6 +91,20 @@ impl LevelMix {
             _ => SwitchLevel::Accesses,
         };
         self.latest
+    }
+
+    #[inline]
+    fn boost(&self) -> u32 {
+        let are_calls_exhausted = self.call_runs / EXHAUSTED_AFTER > self.last_new_call_run;
+        if are_calls_exhausted && self.call_runs < BOOST_UNTIL { BOOST } else { 1 }
+    }
+
+    /// Counts the cost of a run.
+    #[inline]
+    pub fn charge(&mut self, level: SwitchLevel, steps: u64, busy_time: u64) {
+        let cost = steps.saturating_mul(STEP_COST).saturating_add(busy_time).saturating_add(RUN_COST);
+        let cost = if level == SwitchLevel::Calls { cost.saturating_mul(self.boost().into()) } else { cost };
+        self.costs[level as usize] = self.costs[level as usize].saturating_add(cost);
     }
 
     /// Says whether the runs at `level` have long stopped showing anything new.
@@ -134,6 +155,23 @@ mod tests {
         // They get 21% of the first 38,000 runs, and 52% of the rest.
         let [calls, ..] = shares(None, fact::PROBED | fact::ATOMICS_DIFFER, [false, true, true]);
         assert!((37..44).contains(&calls), "{calls}");
+    }
+
+    #[test]
+    fn a_level_of_many_steps_takes_a_bounded_part_of_the_time_unless_computing_takes_more() {
+        let runs_at_accesses = |busy_time| {
+            let mut mix = LevelMix::new(None);
+            let mut run = || {
+                let level = mix.next();
+                mix.charge(level, if level == SwitchLevel::Calls { 40 } else { 3_740 }, busy_time);
+                mix.reward(level, fact::PROBED, true);
+                level
+            };
+            (0..10_000).map(|_| run()).filter(|&level| level == SwitchLevel::Accesses).count()
+        };
+        // One of its runs costs as much as 38 at calls.
+        assert!((450..550).contains(&runs_at_accesses(0)));
+        assert!((3_700..3_900).contains(&runs_at_accesses(10_000_000)));
     }
 
     #[test]

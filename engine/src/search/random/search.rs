@@ -217,6 +217,7 @@ impl Search for RandomSearch {
         let is_new = self.learners[self.level as usize].digest(job, run, &mut self.sampler);
         self.faults.digest(Summary::from(run.facts.feedback).faults);
         self.mix.set_saturated(self.level, self.learners[self.level as usize].portfolio.is_saturated());
+        self.mix.charge(self.level, run.facts.steps, run.facts.busy_time);
         self.mix.reward(self.level, run.facts.flags, is_new);
     }
 

@@ -177,6 +177,7 @@ impl Player {
             flags: 0,
             threads: 3,
             steps: 0,
+            busy_time: 0,
             signature: 0,
             feedback: [0; 4],
             coverage: Default::default(),

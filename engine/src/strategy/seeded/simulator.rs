@@ -120,6 +120,7 @@ impl Program {
             flags: 0,
             threads,
             steps,
+            busy_time: 0,
             signature: 0,
             feedback,
             coverage: Default::default(),
