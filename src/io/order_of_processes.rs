@@ -117,7 +117,7 @@ fn is_visible(cx: &Cx, call: &Call) -> bool {
     let is_for_itself = match call.number {
         // What these two do depends on which relatives have ended by then.
         SYS_prctl => !matches!(call.int(0), PR_SET_PDEATHSIG | PR_SET_CHILD_SUBREAPER),
-        number => matches!(number, SYS_prlimit64 | SYS_umask | SYS_lseek | SYS_set_robust_list | SYS_rseq),
+        number => matches!(number, SYS_prlimit64 | SYS_lseek | SYS_set_robust_list | SYS_rseq),
     };
     let acts = has_path
         || asks_for_relative(call.number)

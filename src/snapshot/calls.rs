@@ -9,7 +9,7 @@ use libc::*;
 use super::undo::Undo;
 use super::{Phase, Worker, capture, program_break};
 use crate::cx::Cx;
-use crate::sys::syscall::failure;
+use crate::sys::syscall::{self, failure};
 use crate::sys::syscalls::{self, Access, Arg, Effect, Syscall, vectors};
 use crate::sys::user::{self, User};
 use crate::sys::{PAGE, address_space};
@@ -44,15 +44,28 @@ fn capture_all(cx: &mut Cx, fd: c_int, pieces: impl Iterator<Item = iovec>) -> V
     Verdict::Answered(pieces.map(capture_one).sum())
 }
 
-fn judge_open(path: usize, flags: c_int) -> Verdict {
+/// The file in `/proc/self` that a call opens, unless that says nothing of a worker.
+pub fn own_process_file<'call>(number: c_long, args: &[usize; 6]) -> Option<&'call [u8]> {
+    let row = Some(syscalls::describe(number, args)).filter(|row| row.effect == Effect::Opens)?;
+    row.path(args)?.strip_prefix(b"/proc/self/").filter(|file| !SAME_IN_WORKER.contains(file))
+}
+
+fn judge_open(number: c_long, args: &[usize; 6], is_prefix: bool) -> Verdict {
+    let path = syscalls::describe(number, args).path(args).unwrap_or_default();
+    let reads_only = Syscall::open_flags(number, args) & (O_ACCMODE | O_CREAT | O_TRUNC) == O_RDONLY;
+    // Before the snapshot only its socket gives a worker away. Afterwards so do its protected pages, and its earlier runs.
+    let shows_worker = own_process_file(number, args).is_some_and(|file| !is_prefix || file.starts_with(b"fd"));
+    let about_us = shows_worker || path.starts_with(b"/dev/fd") || path.starts_with(b"/dev/std");
+    undoable_if((reads_only && !about_us) || SINKS.contains(&path))
+}
+
+/// The worker needs descriptors of its own.
+fn allows_fewer_descriptors(number: c_long, args: &[usize; 6]) -> bool {
     // SAFETY: the program has passed it to the system call.
-    let is =
-        |wanted: &dyn Fn(&[u8]) -> bool| user::is_readable(path, 1) && wanted(unsafe { User::<u8>::at(path) }.text());
-    let reads_only = flags & (O_ACCMODE | O_CREAT | O_TRUNC) == O_RDONLY;
-    // What the kernel says of this process would show the worker.
-    let shows_worker = |path: &[u8]| path.strip_prefix(b"/proc/self/").is_some_and(|it| !SAME_IN_WORKER.contains(&it));
-    let about_us = is(&|path| shows_worker(path) || path.starts_with(b"/dev/fd") || path.starts_with(b"/dev/std"));
-    undoable_if((reads_only && !about_us) || is(&|path| SINKS.contains(&path)))
+    let wanted = || unsafe { User::<rlimit>::at(args[2]) }.read().rlim_cur as usize;
+    number == SYS_prlimit64
+        && args[1] as u32 == RLIMIT_NOFILE
+        && (!user::is_readable(args[2], size_of::<rlimit>()) || wanted() < syscall::limit(RLIMIT_NOFILE))
 }
 
 #[allow(non_upper_case_globals)]
@@ -80,7 +93,9 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is
             Verdict::Answered(program_break::answer(&mut cx.undo, args[0]) as isize)
         }
         // The snapshot takes the mappings as they are then.
-        SYS_munmap | SYS_mprotect | SYS_mremap | SYS_madvise if is_prefix => Verdict::Harmless,
+        SYS_munmap | SYS_mprotect | SYS_mremap | SYS_madvise | SYS_mlock | SYS_munlock if is_prefix => {
+            Verdict::Harmless
+        }
         SYS_mmap if is_prefix && can_map_before_snapshot(args) => Verdict::Harmless,
         SYS_munmap if is_snapshot_memory(undo, worker, args[0], args[1]) => {
             let range = args[0]..args[0] + args[1].next_multiple_of(PAGE);
@@ -96,7 +111,7 @@ pub fn judge(cx: &mut Cx, worker: &Worker, number: c_long, args: &[usize; 6], is
         _ if is_private => judge_private(undo, number, args),
         // A socket may send to an address outside the process, or come to have a port.
         SYS_socket | SYS_accept | SYS_accept4 => Verdict::Lasting,
-        _ => judge_by_effect(undo, number, args),
+        _ => judge_by_effect(undo, number, args, is_prefix),
     }
 }
 
@@ -137,19 +152,17 @@ fn judge_private(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
     }
 }
 
-fn judge_by_effect(undo: &Undo, number: c_long, args: &[usize; 6]) -> Verdict {
+fn judge_by_effect(undo: &Undo, number: c_long, args: &[usize; 6], is_prefix: bool) -> Verdict {
     let row = syscalls::describe(number, args);
     let is_ours = |index: usize| is_undone(undo, args[index] as c_int);
     match row.effect {
         Effect::Nothing => Verdict::Harmless,
-
         Effect::VaryingAnswer | Effect::NewDescriptor | Effect::NewPair(_) => Verdict::Undoable,
         Effect::OnDescriptor | Effect::Closes => undoable_if(is_ours(0)),
         Effect::Duplicates => undoable_if(row.positions(Arg::Fd).all(is_ours)),
-        Effect::Opens => {
-            let judge = |path: syscalls::PathArg| judge_open(args[path.index], Syscall::open_flags(number, args));
-            row.paths(number, args).next().map_or(Verdict::Lasting, judge)
-        }
+        Effect::Opens => judge_open(number, args, is_prefix),
+        Effect::Setting if is_prefix && !allows_fewer_descriptors(number, args) => Verdict::Harmless,
+        Effect::Setting => undoable_if(number == SYS_umask),
         Effect::Mapping => judge_mapping(undo, number, args),
         Effect::Lasting => Verdict::Lasting,
     }

@@ -1,8 +1,11 @@
 //! The descriptors that the program opens before the snapshot, and putting them back after each run.
 
+use alloc::ffi::CString;
+use alloc::format;
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_long};
 
+use super::calls::own_process_file;
 use super::journal::{Journal, descriptors_made, only_moves_data};
 use crate::sys::syscall::{self, check};
 use crate::sys::syscalls::{self, Arg, Effect, Family, Syscall};
@@ -15,6 +18,29 @@ struct File {
     status_flags: c_int,
     offset: isize,
     is_used: bool,
+}
+
+impl File {
+    /// Makes the descriptor as it was at the snapshot, as a copy of `source`.
+    fn restore_from(&self, source: c_int) -> Result<(), c_int> {
+        // This closes the descriptor if it is open, which releases the run's POSIX locks on the file.
+        syscall::duplicate_onto(source, self.fd, self.descriptor_flags)?;
+        // SAFETY: no pointers.
+        unsafe {
+            raw_syscall!(libc::SYS_lseek, self.fd, self.offset, libc::SEEK_SET);
+            raw_syscall!(libc::SYS_fcntl, self.fd, libc::F_SETFL, self.status_flags);
+        }
+        Ok(())
+    }
+
+    /// Gives the open descriptor a description that it does not share with the spare, so that closing it releases its locks.
+    fn reopen(&self) -> Result<(), c_int> {
+        let path = CString::new(format!("/proc/self/fd/{}", self.spare)).expect("a number has no zero byte");
+        let fresh = syscall::open(&path, self.status_flags & !(libc::O_NOFOLLOW | libc::O_TMPFILE))?;
+        let result = self.restore_from(fresh);
+        syscall::close(fresh);
+        result
+    }
 }
 
 /// What a run has done to the journal's objects.
@@ -37,6 +63,10 @@ pub struct Prefix {
     was_journal_idle: bool,
     /// A run has copied the descriptor of a file, so any of its own may stand for that.
     is_file_duplicated: bool,
+    /// The prefix has copied the descriptor of a file.
+    has_duplicates: bool,
+    /// A run has wanted to lock a file's description, so the files are opened again for each run.
+    has_locks: bool,
     /// The program has learnt something that a forked run would find untrue, such as its process id.
     pub knows_its_process: bool,
 }
@@ -71,8 +101,10 @@ impl Prefix {
     pub fn note(&mut self, number: c_long, args: &[usize; 6], result: usize) {
         let row = syscalls::describe(number, args);
         let is_on_journal = descriptors(row, args).any(|fd| self.journal.holds(fd));
+        self.has_duplicates |= row.effect == Effect::Duplicates && !is_on_journal;
+        self.knows_its_process |= own_process_file(number, args).is_some();
         match row.effect {
-            Effect::Nothing => {}
+            Effect::Nothing | Effect::Setting => {}
             _ if row.family == Family::Process => {}
             Effect::VaryingAnswer => self.knows_its_process |= !row.can_block(),
             Effect::NewDescriptor | Effect::NewPair(_) => self.journal.record(number, args, result),
@@ -106,7 +138,17 @@ impl Prefix {
 
     /// Whether a run may be made in a fork. The worker's own copies of the journal's descriptors would keep pipes open.
     pub fn allows_forks(&self) -> bool {
-        !self.knows_its_process && self.journal.is_empty()
+        !self.knows_its_process && self.journal.is_empty() && !self.may_share_descriptions()
+    }
+
+    /// Opening the files again would then give each copy an offset of its own.
+    fn may_share_descriptions(&self) -> bool {
+        self.has_duplicates && self.files.len() > 1
+    }
+
+    /// In a forked run, whose locks must not outlast it in the worker's descriptors. A file that fails stays shared.
+    pub fn reopen_files(&self) {
+        self.files.iter().for_each(|file| _ = file.reopen());
     }
 
     /// The journal would miss what a child does to its pipes and sockets.
@@ -150,7 +192,8 @@ impl Prefix {
                 self.is_file_duplicated |= row.effect == Effect::Duplicates;
             }
         }
-        !(is_on_file && locks_a_description(number, args))
+        let needs_own_description = is_on_file && locks_a_description(number, args);
+        !needs_own_description || core::mem::replace(&mut self.has_locks, true)
     }
 
     /// A forked run may have moved any file's offset.
@@ -186,12 +229,9 @@ impl Prefix {
         }
         for file in self.files.iter_mut().filter(|file| file.is_used) {
             file.is_used = false;
-            // This closes the descriptor if it is open, which releases the run's POSIX locks on the file.
-            syscall::duplicate_onto(file.spare, file.fd, file.descriptor_flags)?;
-            // SAFETY: no pointers.
-            unsafe {
-                raw_syscall!(libc::SYS_lseek, file.fd, file.offset, libc::SEEK_SET);
-                raw_syscall!(libc::SYS_fcntl, file.fd, libc::F_SETFL, file.status_flags);
+            file.restore_from(file.spare)?;
+            if self.has_locks {
+                file.reopen()?;
             }
         }
         Ok(())

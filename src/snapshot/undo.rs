@@ -1,4 +1,4 @@
-//! What a run has changed in the kernel, and changing it back: descriptors, mappings and the heap's end.
+//! What a run has changed in the kernel, and changing it back: descriptors, mappings, the heap's end and the umask.
 
 use alloc::vec::Vec;
 use core::ffi::{c_int, c_long};
@@ -22,6 +22,8 @@ pub struct Undo {
     /// Where standard input is at the start of every run.
     input_offset: isize,
     pub input_moved: bool,
+    /// The mask for new files at the start of every run, once the run has set another.
+    umask: Option<usize>,
     pub prefix: Prefix,
     pub set_aside: SetAside,
     /// Something could not be put back, so no further run may start from the snapshot.
@@ -53,6 +55,7 @@ impl Undo {
         self.descriptors.is_empty()
             && self.mappings.is_empty()
             && !self.input_moved
+            && self.umask.is_none()
             && self.prefix.is_untouched()
             && self.set_aside.is_empty()
     }
@@ -103,6 +106,7 @@ impl Undo {
         match row.effect {
             Effect::Closes => self.descriptors.retain(|&fd| fd != args[0] as c_int),
             Effect::Mapping => self.note_mapping(number, args, result),
+            Effect::Setting if number == libc::SYS_umask => _ = self.umask.get_or_insert(result),
             _ => {}
         }
     }
@@ -157,6 +161,10 @@ impl Undo {
         while let Some(range) = self.mappings.pop() {
             // SAFETY: the run that mapped it is over.
             unsafe { address_space::unmap(range) };
+        }
+        if let Some(umask) = self.umask.take() {
+            // SAFETY: no pointers.
+            unsafe { raw_syscall!(libc::SYS_umask, umask) };
         }
         self.set_aside.put_back();
         self.has_failed |= self.prefix.restore().is_err();

@@ -49,3 +49,20 @@ fn a_limit_on_the_size_of_files_is_kept() {
     }
     limited(100, "run").output().assert_status(2).assert_stderr_has("`ulimit -f` must allow 4 MiB");
 }
+
+#[test]
+fn a_lock_on_a_file_of_the_set_up_ends_with_its_descriptor_and_with_the_run() {
+    let program = Program::new("driver/lock_in_set_up.c").build();
+    each(&[("plain", "snapshot"), ("fork", "fork"), ("dup", "snapshot")], |&(mode, runner)| {
+        let result = fuzz(&program, 40).arg(mode).options(["--timeout", "10s"]).passes();
+        assert!(result["warnings"] == json!([]) && result["runner"] == runner, "{result}");
+    });
+}
+
+#[test]
+fn settings_of_the_process_and_a_look_at_its_status_need_no_fork() {
+    let program = Program::new("driver/process_settings.c").build();
+    for runner in ["snapshot", "fork"] {
+        assert_eq!(fuzz(&program, 50).options(["--runner", runner]).passes()["runner"], runner);
+    }
+}

@@ -53,6 +53,7 @@ fn become_the_run(cx: &Cx, worker: &'static Worker, header: &Header, pipes: [[c_
     worker.phase.set(Phase::Forked);
     worker.pages.stop_tracking();
     program_break::give_up_reserve();
+    cx.undo.prefix.reopen_files();
     cx.undo.prefix.spares().chain([worker.options.socket]).for_each(syscall::close);
     // SAFETY: no pointers.
     unsafe {

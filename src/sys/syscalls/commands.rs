@@ -6,7 +6,7 @@ use libc::*;
 
 use super::Access::{Read, Update, Write};
 use super::Arg::{Fd, Int, Optional, Struct, Text, Tid};
-use super::Effect::{Duplicates, Lasting, Nothing, OnDescriptor};
+use super::Effect::{Duplicates, Lasting, Nothing, OnDescriptor, Setting};
 use super::Family::{Io, Kernel, Memory, Thread};
 use super::table::{INT, TIME, size};
 use super::{BLOCKS, CANCELS, Syscall, VISIBLE};
@@ -61,6 +61,10 @@ pub fn refine(number: c_long, args: &[usize; 6]) -> Option<&'static Syscall> {
         SYS_prctl => match int(0) {
             PR_SET_NAME => row!(prctl(Int, Text) Thread Lasting),
             PR_GET_NAME => row!(prctl(Int, Struct(Write, THREAD_NAME)) Thread Nothing),
+            PR_GET_DUMPABLE | PR_GET_TIMERSLACK | PR_GET_NO_NEW_PRIVS | PR_GET_KEEPCAPS | PR_CAPBSET_READ => {
+                row!(prctl() Kernel Nothing)
+            }
+            PR_SET_DUMPABLE | PR_SET_TIMERSLACK | PR_SET_THP_DISABLE => row!(prctl() Kernel Setting),
             _ => return None,
         },
         SYS_epoll_ctl if int(1) == EPOLL_CTL_DEL => row!(epoll_ctl(Fd, Int, Fd) Io OnDescriptor VISIBLE),
@@ -69,6 +73,9 @@ pub fn refine(number: c_long, args: &[usize; 6]) -> Option<&'static Syscall> {
         }
         SYS_prlimit64 if args[2] == 0 => {
             row!(prlimit64(Tid, Int, Int, Optional(Write, size::<rlimit>())) Kernel Nothing)
+        }
+        SYS_prlimit64 if int(0) == 0 && matches!(args[1] as u32, RLIMIT_CORE | RLIMIT_MEMLOCK | RLIMIT_NOFILE) => {
+            row!(prlimit64(Tid, Int, Struct(Read, size::<rlimit>()), Optional(Write, size::<rlimit>())) Kernel Setting)
         }
         SYS_madvise if matches!(int(2), MADV_NORMAL..=MADV_WILLNEED) => row!(madvise() Memory Nothing),
         SYS_close_range if args[2] as u32 & CLOSE_RANGE_CLOEXEC != 0 => row!(close_range() Kernel Lasting),

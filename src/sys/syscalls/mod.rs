@@ -60,6 +60,8 @@ pub enum Effect {
     Closes,
     /// A change to the mappings, or to the end of the heap.
     Mapping,
+    /// A setting of the process that no other process sees, that a child inherits, and that does not hinder the library.
+    Setting,
     /// Anything else, and whatever the table does not know.
     Lasting,
 }

@@ -311,11 +311,11 @@ rows! {
         SYS_shmget() Lasting;
         SYS_shmctl(Int, Int, Unknown) Lasting;
 
-        SYS_msync() Lasting;
+        SYS_msync() Nothing;
         SYS_mincore(Int, Int, Unknown) Mapping;
-        SYS_mlock() Lasting;
-        SYS_mlock2() Lasting;
-        SYS_munlock() Lasting;
+        SYS_mlock() Mapping;
+        SYS_mlock2() Mapping;
+        SYS_munlock() Mapping;
         SYS_mlockall() Lasting;
         SYS_munlockall() Lasting;
 
@@ -347,7 +347,7 @@ rows! {
         SYS_setns(Fd) Lasting;
         SYS_seccomp(Int, Int, Unknown) Lasting;
         SYS_landlock_restrict_self(Fd) Lasting;
-        SYS_umask() Lasting;
+        SYS_umask() Setting;
         SYS_uname(Struct(Write, size::<utsname>())) Nothing;
         SYS_sysinfo(Struct(Write, size::<sysinfo>())) Nothing;
         SYS_syslog(Int, Unknown) Lasting BLOCKS;
