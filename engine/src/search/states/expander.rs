@@ -148,6 +148,10 @@ impl Expander {
     fn expand(&mut self, max_steps: u32, runner: &mut dyn Runner) {
         let deadline = runner.microseconds().saturating_add(REPLY_MICROSECONDS);
         self.reply.steps.reserve(max_steps as usize);
+        if self.assigned.len() >= WIDE_LEVEL {
+            // The processor's caches have lost it since the last task, and fetch it much faster in order than at random.
+            core::hint::black_box(self.recent.iter().fold(0, |sum, check| sum ^ check));
+        }
         while !self.must_reply && self.reply.steps.len() < max_steps as usize {
             if self.open.is_none() && !self.open_next(runner) {
                 break;

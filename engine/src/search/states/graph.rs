@@ -6,7 +6,7 @@ use core::hint::black_box;
 use core::ops::Range;
 
 use super::messages::{Key, Step};
-use super::store::{ChunkedVec, Interner, SmallNumbers, WordTable};
+use super::store::{ByteNumbers, ChunkedVec, Interner, ShortNumbers, WordTable};
 use crate::Set;
 use crate::strategy::states::Turn;
 use crate::strategy::states::notes::Traits;
@@ -42,13 +42,11 @@ pub struct Edge {
 pub struct EdgeId(u32);
 
 #[derive(Clone, Copy)]
-#[repr(C, packed(4))]
 struct Node {
     /// The part of the state's key that is not in the table.
     check: u64,
     /// The state before this one on a shortest path.
     parent: u32,
-    traits: u32,
     first_edge: u32,
 }
 
@@ -56,10 +54,12 @@ struct Node {
 pub struct Graph {
     nodes: ChunkedVec<Node>,
     /// For each state, the move from its parent.
-    arrivals: SmallNumbers,
+    arrivals: ByteNumbers,
+    /// For each state, the number of its traits.
+    state_traits: ShortNumbers,
     /// The edges of one state are adjacent.
     targets: ChunkedVec<u32>,
-    edge_moves: SmallNumbers,
+    edge_moves: ByteNumbers,
     /// The tag of each state's key, above its number.
     table: WordTable,
     observed: WordTable,
@@ -73,9 +73,10 @@ impl Default for Graph {
     fn default() -> Graph {
         let mut graph = Graph {
             nodes: ChunkedVec::default(),
-            arrivals: SmallNumbers::default(),
+            arrivals: ByteNumbers::default(),
+            state_traits: ShortNumbers::default(),
             targets: ChunkedVec::default(),
-            edge_moves: SmallNumbers::default(),
+            edge_moves: ByteNumbers::default(),
             table: WordTable::default(),
             observed: WordTable::default(),
             traits: Interner::default(),
@@ -84,7 +85,8 @@ impl Default for Graph {
         };
         // A fair thread that never moves keeps every behaviour from staying at the root.
         let traits = graph.traits.number(&Traits { weak: 1, ..Traits::default() });
-        graph.nodes.push(Node { check: 0, parent: ROOT, traits, first_edge: UNEXPANDED });
+        graph.nodes.push(Node { check: 0, parent: ROOT, first_edge: UNEXPANDED });
+        graph.state_traits.push(traits);
         graph.arrivals.push(0);
         graph
     }
@@ -99,9 +101,10 @@ fn table_word(tag: u32, state: u32) -> u64 {
 impl Graph {
     /// The bytes that the graph takes once it has room for `more` states.
     pub fn bytes(&self, more: usize) -> u64 {
-        let nodes = self.nodes.bytes() + self.arrivals.bytes() + self.table.bytes(more) + self.observed.bytes(more);
+        let nodes = self.nodes.bytes() + self.arrivals.bytes() + self.state_traits.bytes();
+        let tables = self.table.bytes(more) + self.observed.bytes(more);
         let edges = self.targets.bytes() + self.edge_moves.bytes();
-        nodes + edges + self.traits.bytes() + self.moves.bytes() + self.partial.capacity() as u64 * 6
+        nodes + tables + edges + self.traits.bytes() + self.moves.bytes() + self.partial.capacity() as u64 * 6
     }
 
     /// Makes room in the tables for `more` states.
@@ -137,7 +140,8 @@ impl Graph {
     pub fn add_state(&mut self, position: usize, step: &Step, parent: u32, by: Move, traits: u32) -> u32 {
         let state = self.nodes.len();
         let first_edge = if self.traits.values[traits as usize].enabled == 0 { NO_EDGES } else { UNEXPANDED };
-        self.nodes.push(Node { check: step.check, parent, traits, first_edge });
+        self.nodes.push(Node { check: step.check, parent, first_edge });
+        self.state_traits.push(traits);
         self.arrivals.push(by.0);
         self.table.fill(position, table_word(step.tag, state));
         let observed = step.observed.max(1);
@@ -240,7 +244,7 @@ impl Graph {
     /// The state's index in [`Graph::all_traits`].
     #[inline]
     pub fn traits_number(&self, state: u32) -> usize {
-        self.nodes[state].traits as usize
+        self.state_traits.get(state) as usize
     }
 
     #[inline]

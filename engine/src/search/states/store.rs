@@ -59,33 +59,36 @@ impl<T> IndexMut<u32> for ChunkedVec<T> {
     }
 }
 
-/// A vector of numbers that are mostly below 255, and then take one byte.
+/// A vector of numbers that are mostly below `MAX`, the largest `Small`, and then take no more room than that.
 #[derive(Default)]
-pub struct SmallNumbers {
-    bytes: ChunkedVec<u8>,
+pub struct SmallNumbers<Small, const MAX: u32> {
+    small: ChunkedVec<Small>,
     /// The index and the value of each larger number, in order.
     large: Vec<(u32, u32)>,
 }
 
-impl SmallNumbers {
+pub type ByteNumbers = SmallNumbers<u8, 0xff>;
+pub type ShortNumbers = SmallNumbers<u16, 0xffff>;
+
+impl<Small: Copy + Default + Into<u32> + TryFrom<u32>, const MAX: u32> SmallNumbers<Small, MAX> {
     #[inline]
     pub fn push(&mut self, number: u32) {
-        if number >= u8::MAX.into() {
-            self.large.push((self.bytes.len(), number));
+        if number >= MAX {
+            self.large.push((self.small.len(), number));
         }
-        self.bytes.push(number.min(u8::MAX.into()) as u8);
+        self.small.push(number.min(MAX).try_into().unwrap_or_default());
     }
 
     #[inline]
     pub fn get(&self, index: u32) -> u32 {
-        match self.bytes[index] {
-            u8::MAX => self.large[self.large.partition_point(|&(at, _)| at < index)].1,
-            small => small.into(),
+        match self.small[index].into() {
+            small if small < MAX => small,
+            _ => self.large[self.large.partition_point(|&(at, _)| at < index)].1,
         }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.bytes.bytes() + (self.large.capacity() * size_of::<(u32, u32)>()) as u64
+        self.small.bytes() + (self.large.capacity() * size_of::<(u32, u32)>()) as u64
     }
 }
 

@@ -5,11 +5,14 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::cell::UnsafeCell;
 use core::ops::Range;
 
 use unthread_engine::Map;
 
+use super::compared::{ComparedLines, Place};
 use super::delta::{self, Writer};
+use super::dictionary::Dictionary;
 use crate::snapshot::Pages;
 use crate::sys::PAGE;
 use crate::sys::arch::{Line, Vectors};
@@ -22,17 +25,15 @@ const MAX_PATIENCE: u8 = 128;
 
 struct Page {
     address: usize,
-    copy: Box<[Line; LINES]>,
-    /// A bit for each line in which memory differs from the copy.
-    changed: u64,
+    copy: Box<UnsafeCell<[Line; LINES]>>,
     /// The lines that matter: all but stack that no state has had in use.
     live: u64,
-    /// The lines that have changed since the last review, and those since the review before. They are compared one by
-    /// one, and the others all at once.
-    recent: u64,
+    /// The lines that steps changed between the last two reviews.
     active: u64,
-    /// Lines outside `active` whose copy is zero, and so need not be read.
+    /// Lines that have been zero in every open state.
     zero: u64,
+    /// Whether a move to another state has changed it since the last review.
+    has_moved: bool,
     is_frozen: bool,
     /// Reviews since the page last changed.
     idle: u8,
@@ -42,54 +43,23 @@ struct Page {
 }
 
 impl Page {
-    /// # Safety
-    /// No run may be under way, and nothing else may use the page meanwhile.
     #[inline(always)]
-    unsafe fn memory<'memory>(&self) -> &'memory mut [Line; LINES] {
-        // SAFETY: the caller's promise. The page stays mapped, and a write to a protected one is absorbed.
-        unsafe { &mut *(self.address as *mut [Line; LINES]) }
+    fn place(&self, index: u32) -> Place {
+        Place {
+            memory: self.address as *mut Line,
+            copy: self.copy.get().cast(),
+            number: index * LINES as u32,
+            was_restored: false,
+        }
     }
 
-    /// Sets `changed`.
-    #[inline(always)]
-    fn compare(&mut self, vectors: Vectors) {
-        // SAFETY: the cache is used only between runs.
-        let (memory, copy) = (unsafe { self.memory() }, &*self.copy);
-        let (quiet, mut difference) = (self.live & !self.active, Line::default());
-        // Each round of these loops waits for the one before, so each takes several lines.
-        let zero_fours = whole_groups::<4>(quiet & self.zero);
-        for first in lines_in(zero_fours) {
-            let lines = &memory.as_chunks::<4>().0[first / 4];
-            difference = difference | (lines[0] | lines[1] | (lines[2] | lines[3]));
-        }
-        let pairs = whole_groups::<2>(quiet & !(zero_fours * 0b1111));
-        for first in lines_in(pairs) {
-            let (lines, copies) = (&memory.as_chunks::<2>().0[first / 2], &copy.as_chunks::<2>().0[first / 2]);
-            difference = difference | ((lines[0] ^ copies[0]) | (lines[1] ^ copies[1]));
-        }
-        let is_quiet = vectors.differing_words(&difference, &Line::default()) == 0;
-        let known_equal = if is_quiet { (zero_fours * 0b1111) | (pairs * 0b11) } else { 0 };
-        let mut changed = 0;
-        for line in lines_in(self.live & !known_equal) {
-            changed |= u64::from(vectors.differing_words(&memory[line], &copy[line]) != 0) << line;
-        }
-        self.changed = 0;
-        self.note_changes(changed);
-    }
-
-    #[inline(always)]
-    fn note_changes(&mut self, lines: u64) {
-        self.changed |= lines;
-        self.recent |= lines;
-        self.active |= lines;
+    fn list(&self, index: u32, compared: &mut ComparedLines) {
+        compared.add_page(self.place(index), self.live, self.active, self.zero);
     }
 
     fn review(&mut self) {
-        for line in lines_in(self.active & !self.recent) {
-            self.zero = self.zero & !(1 << line) | u64::from(self.copy[line].0 == [0; 16]) << line;
-        }
-        self.active = core::mem::take(&mut self.recent);
-        self.idle = if self.active == 0 { self.idle.saturating_add(1) } else { 0 };
+        let has_changed = core::mem::take(&mut self.has_moved) || self.active != 0;
+        self.idle = if has_changed { 0 } else { self.idle.saturating_add(1) };
     }
 }
 
@@ -114,30 +84,18 @@ pub struct StateCache {
     indexes: Map<usize, u32>,
     /// The pages that are not frozen.
     hot: Vec<u32>,
+    /// The lines of those pages, and whether they have to be listed afresh before the next comparison.
+    compared: ComparedLines,
+    needs_listing: bool,
     stacks: Vec<Stack>,
     /// The stack below the pointer of the thread that took the latest step. Deltas leave it out.
     unused_stack: Range<usize>,
     steps: u32,
 }
 
-#[inline(always)]
-fn lines_in(mut mask: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let line = (mask != 0).then(|| mask.trailing_zeros() as usize % LINES);
-        mask &= mask.wrapping_sub(1);
-        line
-    })
-}
-
-/// The first bit of each aligned group of `SIZE` bits that are all set.
-#[inline(always)]
-fn whole_groups<const SIZE: u32>(mask: u64) -> u64 {
-    (1..SIZE).fold(mask & (u64::MAX / ((1 << SIZE) - 1)), |firsts, shift| firsts & mask >> shift)
-}
-
 impl StateCache {
     pub fn bytes(&self) -> usize {
-        self.pages.len() * (PAGE + size_of::<Page>())
+        self.pages.len() * (PAGE + size_of::<Page>()) + self.compared.bytes()
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = usize> {
@@ -146,21 +104,22 @@ impl StateCache {
 
     /// Adds a writable page, unless it is there. So far it has held `original` in every state.
     pub fn add_page(&mut self, address: usize, original: &[Line; LINES]) {
-        if self.indexes.try_insert(address, self.pages.len() as u32).is_ok() {
-            self.hot.push(self.pages.len() as u32);
-            self.pages.push(Page {
+        let index = self.pages.len() as u32;
+        if self.indexes.try_insert(address, index).is_ok() {
+            self.hot.push(index);
+            let page = self.pages.push_mut(Page {
                 address,
-                copy: Box::new(*original),
-                changed: 0,
+                copy: Box::new(UnsafeCell::new(*original)),
                 live: self.stacks.iter().find_map(|stack| stack.live_lines(address)).unwrap_or(u64::MAX),
-                recent: 0,
-                active: u64::MAX,
-                zero: 0,
+                active: 0,
+                zero: original.iter().rfold(0, |lines, line| lines << 1 | u64::from(line.0 == [0; 16])),
+                has_moved: false,
                 is_frozen: false,
                 idle: 0,
                 patience: 1,
                 frozen_at: 0,
             });
+            page.list(index, &mut self.compared);
         }
     }
 
@@ -182,6 +141,7 @@ impl StateCache {
         }
         self.stacks.retain(|known| known.bounds.start != stack.bounds.start);
         self.stacks.push(stack);
+        self.needs_listing = true;
     }
 
     /// Makes the pages hot that have been written since they were frozen.
@@ -193,6 +153,7 @@ impl StateCache {
             let was_brief = self.steps.wrapping_sub(page.frozen_at) <= STEPS_BETWEEN_REVIEWS;
             page.patience = if was_brief { page.patience.saturating_mul(2).min(MAX_PATIENCE) } else { 1 };
             (page.is_frozen, page.idle) = (false, 0);
+            page.list(index, &mut self.compared);
             self.hot.push(index);
         }
     }
@@ -211,25 +172,25 @@ impl StateCache {
     #[inline(always)]
     pub fn compare(&mut self, vectors: Vectors, tracker: &Pages) {
         self.take_thawed(tracker);
-        for &index in &self.hot {
-            self.pages[index as usize].compare(vectors);
+        if self.needs_listing {
+            self.list_hot_pages();
         }
-        // The pages that were read last are still in the processor's cache, so the next pass starts with those.
-        self.hot.reverse();
+        // SAFETY: the cache is used only between runs, its pages stay mapped, and their copies stay in place.
+        unsafe { self.compared.compare(vectors) };
     }
 
-    /// Puts the open state into memory.
+    #[cold]
+    fn list_hot_pages(&mut self) {
+        self.compared.clear();
+        self.hot.iter().for_each(|&index| self.pages[index as usize].list(index, &mut self.compared));
+        self.needs_listing = false;
+    }
+
+    /// Puts the open state into memory, which has been compared.
     #[inline(always)]
     pub fn restore(&mut self, tracker: &Pages) {
-        self.take_thawed(tracker);
-        for &index in &self.hot {
-            let page = &mut self.pages[index as usize];
-            // SAFETY: the cache is used only between runs.
-            let memory = unsafe { page.memory() };
-            for line in lines_in(core::mem::take(&mut page.changed)) {
-                memory[line] = page.copy[line];
-            }
-        }
+        // SAFETY: as in `compare`.
+        unsafe { self.compared.restore() };
         self.steps = self.steps.wrapping_add(1);
         if self.steps.is_multiple_of(STEPS_BETWEEN_REVIEWS) {
             self.freeze_idle(tracker);
@@ -238,6 +199,12 @@ impl StateCache {
 
     #[cold]
     fn freeze_idle(&mut self, tracker: &Pages) {
+        self.take_thawed(tracker);
+        self.needs_listing = true;
+        self.hot.iter().for_each(|&index| self.pages[index as usize].active = 0);
+        for number in self.compared.restored_lines() {
+            self.pages[number as usize / LINES].active |= 1 << (number as usize % LINES);
+        }
         self.hot.retain(|&index| {
             let page = &mut self.pages[index as usize];
             page.review();
@@ -251,36 +218,52 @@ impl StateCache {
     /// Appends the delta from the open state to the state in memory, which has been compared.
     #[inline(always)]
     pub fn write_delta(&self, vectors: Vectors, out: &mut Vec<u32>) {
-        let mut writer = Writer::new(out);
-        for &index in &self.hot {
-            let page = &self.pages[index as usize];
-            // SAFETY: the cache is used only between runs.
-            let memory = unsafe { page.memory() };
-            let unused =
-                if self.unused_stack.contains(&page.address) { self.unused_stack.end - page.address } else { 0 };
-            for line in lines_in(page.changed) {
-                let unused_words = (unused.saturating_sub(line * LINE) / size_of::<u32>()).min(u16::BITS as usize);
-                let words =
-                    vectors.differing_words(&memory[line], &page.copy[line]) & (u32::MAX << unused_words) as u16;
-                writer.line(vectors, index * LINES as u32 + line as u32, &(memory[line] ^ page.copy[line]), words);
-            }
+        let mut writer = Writer::new(out, self.compared.changed().len());
+        for Place { memory, copy, number, .. } in self.compared.changed() {
+            let unused = self.unused_stack.end.wrapping_sub(memory as usize);
+            let unused = core::hint::select_unpredictable(unused.wrapping_sub(1) < self.unused_stack.len(), unused, 0);
+            let unused_words = (unused / size_of::<u32>()).min(u16::BITS as usize);
+            // SAFETY: as in `compare`.
+            let (memory, copy) = unsafe { (&*memory, &*copy) };
+            let words = vectors.differing_words(memory, copy) & (u32::MAX << unused_words) as u16;
+            writer.line(vectors, number, &(*memory ^ *copy), words);
         }
         writer.end();
     }
 
-    /// Changes the open state by the delta that `words` begins with, and returns the length of that delta.
+    /// Changes the open state by the delta that `words` begins with, and returns the length of that delta. Memory
+    /// follows if it `holds_state`; otherwise the next comparison finds the difference.
     #[inline(always)]
-    pub fn apply(&mut self, vectors: Vectors, words: &[u32], tracker: &Pages) -> usize {
+    pub fn apply(
+        &mut self,
+        vectors: Vectors,
+        words: &[u32],
+        dictionary: &Dictionary,
+        holds_state: bool,
+        tracker: &Pages,
+    ) -> usize {
         delta::read(
             vectors,
             words,
+            dictionary,
             #[inline(always)]
             |number, difference| {
                 let (page, line) = (&mut self.pages[number as usize / LINES], number as usize % LINES);
-                page.copy[line] = page.copy[line] ^ difference;
-                page.note_changes(1 << line);
-                if page.is_frozen {
+                if page.is_frozen || page.zero & 1 << line != 0 {
+                    core::hint::cold_path();
+                    self.needs_listing |= page.zero & 1 << line != 0;
+                    page.zero &= !(1 << line);
                     tracker.thaw(page.address);
+                }
+                page.has_moved = true;
+                let Place { memory, copy, .. } = page.place(0).after(line);
+                // SAFETY: as in `compare`.
+                unsafe {
+                    let value = *copy ^ difference;
+                    *copy = value;
+                    if holds_state {
+                        *memory = value;
+                    }
                 }
             },
         )

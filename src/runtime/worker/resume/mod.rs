@@ -5,7 +5,9 @@
 //! kept so, and a program that holds new descriptors or mappings across a step is replayed instead.
 
 mod cache;
+mod compared;
 mod delta;
+mod dictionary;
 mod queue;
 
 use alloc::vec::Vec;
@@ -166,11 +168,14 @@ impl Server {
 
     /// Changes the open state by a delta that is not from the queue.
     fn move_by(&mut self, delta: &[u32]) {
+        let Images { cache, queue, entered, .. } = &mut self.images;
         vectorised(
             #[inline(always)]
-            |vectors| self.images.cache.apply(vectors, delta, &self.worker.pages),
+            |vectors| {
+                cache.apply(vectors, delta, queue.dictionary(), *entered, &self.worker.pages);
+                queue.note_move(vectors, delta);
+            },
         );
-        self.images.queue.note_move(delta);
     }
 }
 
@@ -234,14 +239,14 @@ impl Stepper for Server {
     }
 
     fn open_next(&mut self) {
-        let (Images { cache, queue, .. }, pages) = (&mut self.images, &self.worker.pages);
+        let (Images { cache, queue, entered, .. }, pages) = (&mut self.images, &self.worker.pages);
         vectorised(
             #[inline(always)]
             |vectors| {
                 queue.take(
                     vectors,
                     #[inline(always)]
-                    |image| cache.apply(vectors, image, pages),
+                    |image, dictionary| cache.apply(vectors, image, dictionary, *entered, pages),
                 )
             },
         );
