@@ -5,8 +5,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <ucontext.h>
 
 #include "../../examples/model.h"
@@ -144,6 +146,111 @@ static void in_pipe(void) { assert(pipe(ends) == 0), pass_message(ends[0], ends[
 static void in_socket(void) { socketpair(AF_UNIX, SOCK_STREAM, 0, ends), pass_message(ends[0], ends[1]); }
 static void in_eventfd(void) { ends[0] = eventfd(0, 0), pass_message(ends[0], ends[0]); }
 
+static void shared_semaphore(void) {
+    sem_t *semaphore = mmap(NULL, sizeof *semaphore, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (!broken) unthread_observe("semaphore", semaphore, sizeof *semaphore);
+    sem_init(semaphore, 1, !rarely());
+    guess_digits();
+    assert(sem_trywait(semaphore) == 0);
+}
+
+static void periodic(void) {
+    signal(SIGALRM, ignore);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_sec = 1, .it_interval.tv_sec = !rarely()}, NULL);
+    guess_digits();
+    pause();
+    pause();
+}
+
+static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+static void *await_change(void *arg) {
+    pthread_mutex_lock(&guard);
+    value = 1;
+    pthread_cond_wait(&changed, &guard);
+    assert(value != 2);
+    pthread_mutex_unlock(&guard);
+    return arg;
+}
+
+static bool is_one(void *arg) { return *(int *)arg == 1; }
+
+/* Whether the waiter was signalled before it was cancelled decides whether its wait returns. */
+static void cancelled_waiter(void) {
+    pthread_t waiter;
+    pthread_create(&waiter, NULL, await_change, NULL);
+    unthread_await("waiting", is_one, &value);
+    pthread_mutex_lock(&guard);
+    if (rarely()) pthread_cond_signal(&changed), unthread_step("linger"), unthread_step("linger");
+    pthread_cancel(waiter);
+    /* Sleeping lets the waiter come to the mutex. */
+    sleep(1);
+    guess_digits();
+    value = 2;
+    pthread_mutex_unlock(&guard);
+    pthread_join(waiter, NULL);
+}
+
+/* Two threads that are alike, except that the shared state names one of them. */
+static uintptr_t chosen;
+static int arrived;
+
+static bool is_two(void *arg) { return *(int *)arg == 2; }
+
+static void *be_chosen(void *by_handle) {
+    int local;
+    if (arrived++ == 0) chosen = by_handle ? pthread_self() : (uintptr_t)&local;
+    unthread_await("arrived", is_two, &arrived);
+    if (value++ == 0) for (;;) unthread_step("first");
+    guess_digits();
+    assert(!broken || chosen != (by_handle ? pthread_self() : (uintptr_t)&local));
+    exit(0);
+}
+
+static void choose_thread(void *by_handle) {
+    OBSERVE(chosen);
+    OBSERVE(arrived);
+    pthread_t thread;
+    pthread_create(&thread, NULL, be_chosen, by_handle);
+    unthread_await("chosen", is_one, &arrived);
+    pthread_create(&thread, NULL, be_chosen, by_handle);
+    pthread_exit(NULL);
+}
+
+static void named_by_handle(void) { choose_thread(&chosen); }
+static void named_by_local(void) { choose_thread(NULL); }
+
+static __attribute__((noinline)) void *lock_own(void *arg) {
+    pthread_mutex_t own;
+    pthread_mutex_init(&own, NULL);
+    pthread_mutex_lock(&own);
+    value++;
+    pthread_mutex_unlock(&own);
+    pthread_mutex_destroy(&own);
+    return arg;
+}
+
+/* The second call leaves something that differs between threads where the first had its lock. */
+static __attribute__((noinline)) void fill_frame(void) {
+    volatile pthread_t words[32];
+    for (int index = 0; index < 32; index++) words[index] = pthread_self();
+    unthread_step("filled");
+    (void)words[0];
+}
+
+static void *lock_twice(void *arg) {
+    lock_own(arg);
+    fill_frame();
+    return lock_own(arg);
+}
+
+static void own_locks(void) {
+    pthread_t thread;
+    for (int index = 0; index < 2; index++) pthread_create(&thread, NULL, lock_twice, NULL);
+    pthread_exit(NULL);
+}
+
 /* Unless it is forgotten, the counter makes each round a new state. */
 static void statistics(void) {
     static long count;
@@ -278,7 +385,8 @@ static const struct {
     PROGRAM(dead_mutex), PROGRAM(dead_spin), PROGRAM(dead_cond), PROGRAM(dead_rwlock), PROGRAM(dead_semaphore),
     PROGRAM(dead_barrier), PROGRAM(parties), PROGRAM(mutex_kind), PROGRAM(local_latch), PROGRAM(heap_latch),
     PROGRAM(futex_value), PROGRAM(key_value), PROGRAM(in_pipe), PROGRAM(in_socket), PROGRAM(in_eventfd),
-    PROGRAM(statistics),
+    PROGRAM(statistics), PROGRAM(shared_semaphore), PROGRAM(periodic), PROGRAM(cancelled_waiter),
+    PROGRAM(named_by_handle), PROGRAM(named_by_local), PROGRAM(own_locks),
 };
 
 int main(int argc, char **argv) {

@@ -12,7 +12,7 @@ use super::table::Kind;
 use crate::cx::Cx;
 use crate::sys::syscall::{self, check};
 
-/// Tells `part` a hash of each open pipe, socket and eventfd that the run has made, with the data that it holds.
+/// Tells `part` a hash of each open pipe, socket, eventfd and timerfd that the run has made, with the data that it holds.
 #[inline]
 pub fn identify(cx: &Cx, mut part: impl FnMut(Fingerprint)) {
     for description in cx.descriptors.all().filter(|description| !description.is_foreign) {
@@ -28,6 +28,7 @@ fn hash_of(fd: c_int, kind: &Kind) -> Option<Fingerprint> {
         Kind::Pipe => peek(fd, peek_pipe),
         Kind::Socket(_) => peek(fd, peek_socket),
         Kind::Counter => count_of(fd).unwrap_or_default(),
+        Kind::Timer(timer) => vec![timer.repeats().into()],
         _ => return None,
     };
     Some(Fingerprint::START.and_bytes(&data).and(events(fd) as u64))

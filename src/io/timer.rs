@@ -35,6 +35,10 @@ impl Timer {
         }
     }
 
+    pub fn repeats(self) -> bool {
+        self.interval != 0
+    }
+
     /// For [`adopt`] in the next program.
     pub fn words(self) -> [u64; 3] {
         [(self.clock == Clock::Date).into(), self.due, self.interval]

@@ -28,8 +28,9 @@ pub struct Task {
     pub memory: Memory,
     pub argument: usize,
     pub result: usize,
-    /// The value and the bitset of its latest futex call.
-    pub futex_arguments: [u32; 2],
+    /// What the call that it is in keeps in locals across a step, if that decides how the call goes on. The search of
+    /// states tells states apart by this word.
+    pub call_state: u64,
     /// Virtual time that it has spent on other things than steps.
     pub busy_time: u64,
     pub name: [u8; 16],
@@ -110,7 +111,7 @@ impl Task {
             memory: Memory::Fresh,
             argument: 0,
             result: 0,
-            futex_arguments: [0; 2],
+            call_state: 0,
             busy_time: 0,
             name: [0; 16],
             policy: libc::SCHED_OTHER,

@@ -54,6 +54,13 @@ fn timers(cx: &mut Cx) -> &mut Vec<Option<Timer>> {
     timers
 }
 
+/// The signal that the timer with this alarm sends, if any, and whether the timer repeats.
+pub fn effect(cx: &Cx, alarm: AlarmId) -> Option<(c_int, bool)> {
+    let timer = cx.timers.get(alarm.0 as usize)?.as_ref()?;
+    let number = if let Notify::Process(info) | Notify::Thread(_, info) = timer.notify { info.number } else { 0 };
+    Some((number, timer.interval != 0))
+}
+
 impl Timer {
     fn new(clock: Clock, notify: Notify) -> Timer {
         Timer { clock, notify, expiry: NEVER, interval: 0, set_at: 0, overruns: 0, last_overruns: 0 }

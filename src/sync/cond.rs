@@ -9,7 +9,7 @@ use super::{DESTROYED, Timeout, shared};
 use crate::cx::Cx;
 use crate::race;
 use crate::sched::step::{self, Interruptions, Woken};
-use crate::sched::{cancel, config, op};
+use crate::sched::{cancel, config, me, op};
 use crate::sys::layout;
 use crate::sys::user::User;
 
@@ -54,11 +54,14 @@ pub fn wait(cx: &mut Cx, cond: Cond, mutex: Mutex, deadline: u64) -> Result<Acqu
     let private_queue = cx.model.begin_cond_wait(waiters, lock)?;
     mutex::unlocked(cx, mutex, lock);
     let (woken, signalled) = await_signal(cx, cond, mutex, waiters, private_queue, deadline);
+    let is_cancelled = woken == Woken::Cancelled && !signalled;
+    cx.tasks[me()].call_state = u64::from(is_cancelled) << 1 | u64::from(woken == Woken::TimedOut);
     let acquired = mutex::lock(cx, mutex, Timeout::ENDLESS);
+    cx.tasks[me()].call_state = 0;
     cx.model.end_cond_wait(lock);
     match woken {
         // A waiter that has taken a signal returns, so that the signal is not lost to the others.
-        Woken::Cancelled if !signalled => cancel::act(cx),
+        _ if is_cancelled => cancel::act(cx),
         Woken::TimedOut if acquired == Ok(Acquired::Consistent) => Err(SyncError::TimedOut),
         _ => acquired,
     }

@@ -15,6 +15,14 @@ use crate::sys::user::User;
 use crate::{io, race};
 
 pub fn call(cx: &mut Cx, call: &Call) -> isize {
+    // A signal handler may make this call in the middle of another.
+    let outer = cx.tasks[me()].call_state;
+    let result = serve(cx, call);
+    cx.tasks[me()].call_state = outer;
+    result
+}
+
+fn serve(cx: &mut Cx, call: &Call) -> isize {
     let [address, operation, value, timeout, second, third] = call.args;
     let (word, operation, value) = (call.pointer::<u32>(0), operation as c_int, value as u32);
     if address % 4 != 0 {
@@ -28,7 +36,7 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
         // The waiters take the lock themselves, so those that would be moved to it are woken too.
         let limit = (timeout as u32).saturating_add(1).min(i32::MAX as u32);
         let requeue = (operation & libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CMP_REQUEUE) as usize;
-        return self::call(cx, &call.with(1, requeue).with(2, limit as usize).with(3, 0));
+        return serve(cx, &call.with(1, requeue).with(2, limit as usize).with(3, 0));
     }
     if is_shared {
         return io::shared_futex(cx, call);
@@ -39,7 +47,7 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
     if mask == 0 {
         return failure(EINVAL);
     }
-    cx.tasks[me()].futex_arguments = [value, mask];
+    cx.tasks[me()].call_state = u64::from(value) << 32 | u64::from(mask);
     let mut announce = |op: Op| {
         if !call.is_trapped() {
             step::point(cx, op);
@@ -79,6 +87,7 @@ pub fn call(cx: &mut Cx, call: &Call) -> isize {
         _ => return failure(libc::ENOSYS),
     };
     if woken > 0 {
+        cx.tasks[me()].call_state = woken.into();
         step::after_release(cx);
     }
     woken as isize

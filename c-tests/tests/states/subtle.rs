@@ -33,7 +33,7 @@ fn states_that_differ_are_not_merged() {
 fn what_a_program_cannot_observe_is_part_of_a_state() {
     let names_by_failure = [
         ("illegal", "dead_mutex dead_spin dead_cond dead_rwlock dead_semaphore dead_barrier"),
-        ("deadlock", "parties futex_value"),
+        ("deadlock", "parties futex_value periodic"),
         ("signal", "action_flags mutex_kind local_latch heap_latch key_value in_pipe in_socket in_eventfd"),
     ];
     let cases: Vec<_> =
@@ -43,6 +43,33 @@ fn what_a_program_cannot_observe_is_part_of_a_state() {
         program(name).arg("broken").finds(kind);
     });
     explore(Program::new("states/subtle.c").instrumented().build()).args(["local_latch", "broken"]).finds("signal");
+}
+
+#[test]
+fn a_cancelled_wait_differs_from_a_signalled_one() {
+    let search = program("cancelled_waiter").options(["--no-spurious"]);
+    assert_eq!(search.passes()["complete"], true);
+    search.arg("broken").finds("signal");
+}
+
+#[test]
+fn an_object_that_processes_share_has_to_be_observed() {
+    assert_eq!(program("shared_semaphore").passes()["complete"], true);
+    assert_eq!(program("shared_semaphore").arg("broken").search().assert_status(3).json()["limits"], json!(["shared"]));
+}
+
+#[test]
+fn threads_that_the_state_names_are_not_interchangeable() {
+    each(&["named_by_handle", "named_by_local"], |name| {
+        let failure = program(name).options(["--symmetry"]).arg("broken").finds("signal");
+        failure.output.assert_stderr_has("--symmetry was not used");
+    });
+}
+
+#[test]
+fn threads_with_locks_of_their_own_are_interchangeable() {
+    let (plain, merged) = (program("own_locks").passes(), program("own_locks").options(["--symmetry"]).passes());
+    assert!(merged["complete"] == true && merged["states"].as_u64() < plain["states"].as_u64(), "{merged}");
 }
 
 #[test]

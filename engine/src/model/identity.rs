@@ -49,33 +49,33 @@ impl Model {
             }
     }
 
-    /// Calls `part` with a hash of each fact about a synchronisation object, and the thread that the fact concerns. An
-    /// object with no holder or waiter adds nothing, so it does not matter whether it was ever used.
+    /// Calls `part` with each fact about a synchronisation object: the thread that it concerns, the object's address,
+    /// and a hash of the rest. An object with no holder or waiter adds nothing, so it does not matter whether it was ever used.
     #[inline]
-    pub fn identify_objects(&self, mut part: impl FnMut(Option<ThreadId>, Fingerprint)) {
-        let fact = |sort: u64, address: u64, value: u64| Fingerprint::START.and(sort).and(address).and(value);
+    pub fn identify_objects(&self, mut part: impl FnMut(Option<ThreadId>, u64, Fingerprint)) {
+        let fact = |sort: u64, value: u64| Fingerprint::START.and(value << 3 | sort);
         for id in self.mutexes.ids() {
             let mutex = &self.mutexes[id];
             if mutex.owner.is_some() || mutex.health as u64 != 0 {
-                part(mutex.owner, fact(0, self.mutexes.address(id), u64::from(mutex.depth) << 2 | mutex.health as u64));
+                part(mutex.owner, self.mutexes.address(id), fact(0, u64::from(mutex.depth) << 2 | mutex.health as u64));
             }
         }
         for id in self.rwlocks.ids() {
             let (lock, address) = (&self.rwlocks[id], self.rwlocks.address(id));
-            lock.holds.iter().for_each(|hold| part(Some(hold.thread), fact(1, address, lock.written.into())));
-            lock.arrived.iter().for_each(|&writer| part(Some(writer), fact(2, address, 0)));
+            lock.holds.iter().for_each(|hold| part(Some(hold.thread), address, fact(1, lock.written.into())));
+            lock.arrived.iter().for_each(|&writer| part(Some(writer), address, fact(2, 0)));
         }
         for id in self.semaphores.ids() {
-            part(None, fact(3, self.semaphores.address(id), self.semaphores[id].value.into()));
+            part(None, self.semaphores.address(id), fact(3, self.semaphores[id].value.into()));
         }
         for id in self.onces.ids() {
             let (once, address) = (&self.onces[id], self.onces.address(id));
-            part(once.runner, fact(4, address, 0));
-            once.passed.iter().for_each(|&thread| part(Some(thread), fact(5, address, 0)));
+            part(once.runner, address, fact(4, 0));
+            once.passed.iter().for_each(|&thread| part(Some(thread), address, fact(5, 0)));
         }
         for id in self.waiter_lists.ids() {
             for (waiter, rank) in self.waiters(id).zip(0..) {
-                part(Some(waiter.thread), fact(6, self.waiter_lists.address(id), rank));
+                part(Some(waiter.thread), self.waiter_lists.address(id), fact(6, rank));
             }
         }
     }

@@ -2,7 +2,9 @@
 
 use unthread_engine::model::ThreadId;
 
-use crate::sched::{backtrace, entry, me, task, unwind};
+use super::{guide, position};
+use crate::cx::Cx;
+use crate::sched::{entry, me, task, unwind};
 use crate::sys::arch;
 use crate::sys::user::User;
 
@@ -16,12 +18,12 @@ pub struct Frame {
 
 impl Frame {
     /// The running thread's call that holds `address`. `main` and start routines last as long as their threads.
-    pub fn holding(address: usize) -> Option<Frame> {
+    pub fn holding(cx: &Cx, address: usize) -> Option<Frame> {
         if !task::running_stack().contains(&address) || address < entry().stack {
             return None;
         }
         let (base, mut found) = (unwind::base_frame(), None);
-        backtrace::walk(&entry(), |frame| {
+        position::walk(&entry(), guide::memo(cx), |frame| {
             let (place, return_address) = (arch::return_slot(frame.stack), frame.return_address);
             let is_base = base.contains(&return_address);
             // SAFETY: the unwinder has found the frame on the stack.

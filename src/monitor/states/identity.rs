@@ -9,14 +9,15 @@ use alloc::vec::Vec;
 use smallvec::{SmallVec, smallvec};
 use unthread_engine::mix;
 use unthread_engine::model::{Fingerprint, Joinability, NEVER, OpKind, Space, ThreadId};
-use unthread_engine::strategy::states::MAX_THREADS;
 use unthread_engine::strategy::states::notes::{Identity, Traits, flag};
+use unthread_engine::strategy::states::{MAX_THREADS, Rules};
 
 use super::position::OFF_STACK;
 use super::{guide, joins, observed, position, properties, steps, text_at, unobserved};
 use crate::cx::Cx;
 use crate::io;
-use crate::sched::{me, task};
+use crate::sched::{mappings, me, task};
+use crate::signal::timers;
 use crate::sys::glibc;
 use crate::sys::signal::Info;
 use crate::sys::user::User;
@@ -35,16 +36,14 @@ struct Record {
     slot: u8,
     /// What is left of its timed wait. Only the time in which no fair thread could run counts.
     wait_left: u64,
-    /// The condition wait that it is returning from has timed out.
-    timed_out: bool,
     /// The status with which it is ending the process.
     exit_status: u8,
     /// It has disabled cancellation.
     defers_cancellation: bool,
     /// A hash of its values under `pthread_key_t`s.
     key_values: u64,
-    /// A hash of its pending operation and its chain of calls, or zero until one is needed.
-    position: u64,
+    /// A hash of all that only its own steps change, or zero until one is needed. See [`own_hash`].
+    own_hash: u64,
     /// What each site read last, since the thread last did anything but access memory. That may
     /// be in a register, in the middle of a statement, where no program can observe it.
     temporaries: Vec<(u64, u64)>,
@@ -74,11 +73,10 @@ fn record(cx: &Cx, id: ThreadId) -> &Record {
         fairness: Fairness::Weak,
         slot: 0,
         wait_left: 0,
-        timed_out: false,
         exit_status: 0,
         defers_cancellation: false,
         key_values: 0,
-        position: 0,
+        own_hash: 0,
         temporaries: Vec::new(),
     };
     cx.identity.records.get(id.index()).unwrap_or(&FRESH)
@@ -128,7 +126,7 @@ pub fn note_step(cx: &mut Cx) {
     let key_values = keys.fold(0, |hash, (key, value)| mix(mix(hash, key as u64), value as u64));
     let record = record_mut(cx, me());
     record.key_values = key_values;
-    (record.position, record.defers_cancellation) = (0, defers_cancellation);
+    (record.own_hash, record.defers_cancellation) = (0, defers_cancellation);
     record.wait_left = if deadline == NEVER { 0 } else { deadline.saturating_sub(now) };
     if op.kind.space() != Space::Memory {
         record.temporaries.clear();
@@ -160,8 +158,6 @@ pub fn note_pick(cx: &mut Cx, id: ThreadId) {
     let op = cx.model.threads[id].op;
     let is_awaited = cx.model.threads[id].joinability == Joinability::BeingJoined;
     cx.identity.has_unwatched_end |= op.kind == OpKind::Finish && !is_awaited && cx.properties.is_empty();
-    let timed_out = op.kind == OpKind::CondWake && cx.model.needs_timeout(id);
-    record_mut(cx, id).timed_out = timed_out;
 }
 
 /// The running thread has been picked, and its operation comes next.
@@ -225,22 +221,29 @@ fn position_of(cx: &Cx, id: ThreadId) -> u64 {
             // SAFETY: the operation's object is the label that the program gave.
             Fingerprint::START.and_bytes(text_at(unsafe { User::at(op.object as usize) })).short()
         }
-        (OpKind::FutexWait | OpKind::FutexResume | OpKind::FutexWake, _) => {
-            let [value, bitset] = cx.tasks[id].futex_arguments.map(u64::from);
-            mix(mix(place(op.object), place(op.second)), value << 32 | bitset)
-        }
         (OpKind::SignalWait, _) => cx.tasks[id].signals.awaited.map_or(0, |(set, _)| set),
         (_, Space::Local | Space::Thread) => 0,
         _ => mix(place(op.object), place(op.second)),
     };
     let chain = task::entry_of(cx, id).map_or(0, |entry| position::chain(&entry, guide::memo(cx)));
-    mix(mix(object, op.kind as u64), chain) & !OFF_STACK | chain & OFF_STACK | 2
+    mix(mix(mix(object, op.kind as u64), cx.tasks[id].call_state), chain) & !OFF_STACK | chain & OFF_STACK
+}
+
+/// A hash of what only the thread's own steps change. It is never zero, and has the position's bit [`OFF_STACK`].
+#[inline]
+fn own_hash(cx: &Cx, id: ThreadId) -> u64 {
+    let (record, position) = (record(cx, id), position_of(cx, id));
+    let small = u64::from(record.exit_status) << 1 | u64::from(record.defers_cancellation);
+    let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
+    // A result that waits to be joined is nowhere that the program could observe.
+    let rest = mix(mix(name_of(cx, id), cx.tasks[id].result as u64), temporaries.wrapping_add(record.key_values));
+    mix(rest, position) & !OFF_STACK | position & OFF_STACK | 2
 }
 
 /// Whether frames of the running thread may lie below its stack pointer. The state must have been described.
 #[inline]
 pub fn is_off_stack(cx: &Cx) -> bool {
-    record(cx, me()).position & OFF_STACK != 0
+    record(cx, me()).own_hash & OFF_STACK != 0
 }
 
 /// Threads that may change places have the same one.
@@ -253,29 +256,27 @@ pub fn name_of(cx: &Cx, id: ThreadId) -> u64 {
 /// Describes the state of a process that has ended.
 pub fn describe_end(cx: &mut Cx, traits: &mut Traits) -> Identity {
     let mut observed = Fingerprint::ZERO;
-    observed::identify(cx, |owner, part| {
-        observed = observed.plus(owner.map_or(part, |owner| part.and(name_of(cx, owner))));
-    });
+    observed::identify(cx, |_, part| observed = observed.plus(part));
     (traits.enabled, traits.weak, traits.strong, traits.inert, traits.flags) = (0, 0, 0, 0, flag::ENDED);
     conclude(cx, traits, observed, Fingerprint::ZERO)
 }
 
 /// Describes a state between steps, in which the properties have been evaluated.
 pub fn describe(cx: &mut Cx, traits: &mut Traits) -> Identity {
-    for index in 0..cx.identity.slots.len() {
-        let id = cx.identity.slots[index];
-        if !is_gone(cx, id) && record(cx, id).position == 0 {
-            let position = position_of(cx, id);
-            record_mut(cx, id).position = position;
-        }
-    }
-    let horizon = timeout_horizon(cx);
-    let mut parts: Parts = smallvec![Fingerprint::ZERO; cx.identity.slots.len()];
-    let (observed, mut rest) = hash_parts(cx, horizon, &mut parts);
+    let mut parts: Parts = smallvec![Fingerprint::START; cx.identity.slots.len()];
+    let (observed, mut rest) = hash_objects(cx, &mut parts);
+    rest = hash_threads(cx, rest, &mut parts, traits);
     if cx.guide.rules.symmetry {
         rest = rest.plus(sort_threads(cx, &parts));
+        rank_traits(cx, traits);
     }
-    fill_traits(cx, horizon, traits);
+    traits.inert &= traits.inert.wrapping_neg();
+    traits.flags |= u16::from(cx.identity.slots.len() > MAX_THREADS) * flag::TOO_MANY_THREADS;
+    traits.flags |= u16::from(cx.unobserved.has_counter) * flag::ENDLESS_ATOMIC;
+    // Threads may have ended early, because no property had been declared by then.
+    if cx.guide.rules.reduction && cx.identity.has_unwatched_end && !cx.properties.is_empty() {
+        traits.flags |= flag::IRREDUCIBLE;
+    }
     if cx.model.has_alarms() {
         rest = add_timers(cx, rest, traits);
     }
@@ -288,7 +289,9 @@ fn add_timers(cx: &Cx, rest: Fingerprint, traits: &mut Traits) -> Fingerprint {
     cx.model.armed_alarms().fold(rest, |rest, alarm| {
         let has_waited = cx.guide.rung != Some(alarm);
         traits.flags |= u16::from(has_waited) * flag::TIMER;
-        rest.plus(Fingerprint::START.and(alarm.0.into()).and(has_waited.into()))
+        let (signal, repeats) = timers::effect(cx, alarm).unwrap_or_default();
+        let small = (signal as u64) << 2 | u64::from(repeats) << 1 | u64::from(has_waited);
+        rest.plus(Fingerprint::START.and(alarm.0.into()).and(small))
     })
 }
 
@@ -322,19 +325,16 @@ fn timeout_horizon(cx: &Cx) -> u64 {
     if cx.identity.slots.iter().any(waits_long) { least_delay(cx).saturating_add(slack) } else { NEVER }
 }
 
+/// Adds to `parts` what each thread owns. Gives the hash of the observed variables, and that of all that has no owner.
 #[inline]
-fn is_withheld(cx: &Cx, id: ThreadId, horizon: u64) -> bool {
-    horizon != NEVER && delay_of(cx, id) > horizon
-}
-
-/// Fills in `parts`, and gives the hash of the observed variables and that of the rest of the state.
-#[inline]
-fn hash_parts(cx: &Cx, horizon: u64, parts: &mut [Fingerprint]) -> (Fingerprint, Fingerprint) {
+fn hash_objects(cx: &Cx, parts: &mut [Fingerprint]) -> (Fingerprint, Fingerprint) {
     let (mut observed, mut rest) = (Fingerprint::ZERO, Fingerprint::START.and(process_signals(cx)));
-    observed::identify(cx, |owner, mut part| {
-        if let Some(owner) = owner {
+    observed::identify(cx, |owner, part| {
+        // Without symmetry, the variable's hash says whose it is.
+        if cx.guide.rules.symmetry
+            && let Some(owner) = owner
+        {
             parts[slot_of(cx, owner)] = parts[slot_of(cx, owner)].plus(part);
-            part = part.and(name_of(cx, owner));
         }
         observed = observed.plus(part);
     });
@@ -342,7 +342,18 @@ fn hash_parts(cx: &Cx, horizon: u64, parts: &mut [Fingerprint]) -> (Fingerprint,
         Some(owner) => parts[slot_of(cx, owner)] = parts[slot_of(cx, owner)].plus(part),
         None => rest = rest.plus(part),
     };
-    cx.model.identify_objects(&mut add);
+    cx.model.identify_objects(|thread, address, fact| {
+        match if cx.guide.rules.symmetry { observed::locate(cx, address as usize) } else { (None, 0) } {
+            // The same local of an interchangeable thread counts as the same, unless another thread uses it.
+            (Some(owner), depth) if thread.is_none_or(|thread| thread == owner) => {
+                add(Some(owner), fact.and(depth as u64))
+            }
+            (owner, _) => {
+                add(thread, fact.and(address));
+                owner.into_iter().for_each(|owner| add(Some(owner), Fingerprint::START.and(address)));
+            }
+        }
+    });
     unobserved::identify(cx, &mut add);
     io::contents::identify(cx, |part| add(None, part));
     for &id in &cx.identity.slots {
@@ -358,11 +369,54 @@ fn hash_parts(cx: &Cx, horizon: u64, parts: &mut [Fingerprint]) -> (Fingerprint,
             }
         }
     }
-    for (&id, part) in cx.identity.slots.iter().zip(parts).filter(|&(&id, _)| !is_gone(cx, id)) {
-        *part = thread_part(cx, id, is_withheld(cx, id, horizon)).then(*part);
-        rest = rest.plus(*part);
-    }
     (observed, rest)
+}
+
+/// Completes each thread's part, and adds it to `rest`. Fills in the traits by slot, with every inert thread.
+#[inline]
+fn hash_threads(cx: &mut Cx, mut rest: Fingerprint, parts: &mut [Fingerprint], traits: &mut Traits) -> Fingerprint {
+    let (horizon, Rules { slack, symmetry, reduction, .. }) = (timeout_horizon(cx), cx.guide.rules);
+    let (mut enabled, mut weak, mut strong, mut inert, mut flags) = (0, 0, 0, 0, 0);
+    for (slot, part) in parts.iter_mut().enumerate() {
+        let (id, bit) = (cx.identity.slots[slot], 1 << (slot % MAX_THREADS));
+        if is_gone(cx, id) {
+            continue;
+        }
+        if record(cx, id).own_hash == 0 {
+            record_mut(cx, id).own_hash = own_hash(cx, id);
+        }
+        let (model, record, task) = (&*cx.model, record(cx, id), &cx.tasks[id]);
+        let (thread, is_candidate) = (&model.threads[id], model.threads.is_candidate(id));
+        let needs_timeout = model.needs_timeout(id);
+        let (waits_long, is_withheld) =
+            if needs_timeout { (record.wait_left > slack, record.wait_left > horizon) } else { (false, false) };
+        // Whether a join can complete follows from its target, which must not decide the joiner's rank under symmetry.
+        let can_move = if thread.op.kind == OpKind::Join { model.threads.is_woken_early(id) } else { is_candidate };
+        let is_anonymous = symmetry && thread.joinability == Joinability::BeingJoined;
+        let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
+        let waiting = [can_move, needs_timeout, is_withheld, waits_long];
+        let bits = waiting.into_iter().chain([task.cancel_requested, task.cancel_asynchronous]);
+        let small = bits.fold((joinability as u64) << 2 | record.fairness as u64, |all, bit| all << 1 | u64::from(bit));
+        let small = small << 16 | u64::from(task.policy as u8) << 8 | u64::from(task.priority as u8);
+        *part = part.and(record.own_hash).and(with_signals(mix(small, task.signals.mask), &task.signals.pending));
+        rest = rest.plus(*part);
+
+        if reduction && !thread.finished && model.threads.alive() > 1 {
+            flags |= u16::from(!model.commutes_with_inert(id)) * flag::IRREDUCIBLE;
+            inert |= u64::from(model.is_inert(id, cx.properties.is_empty())) * bit;
+        }
+        if thread.op.kind == OpKind::Shared && is_beyond_model(cx, thread.op.object as usize) {
+            flags |= flag::SHARED_OBJECT;
+        }
+        let candidate = u64::from(is_candidate & !thread.finished) * bit;
+        weak |= u64::from(record.fairness == Fairness::Weak) * candidate;
+        strong |= u64::from(record.fairness == Fairness::Strong) * candidate;
+        enabled |= u64::from(!is_withheld) * candidate;
+        let own_flags = if is_withheld { flag::WITHHELD } else { flags_of(thread.op.kind, needs_timeout) };
+        flags |= u16::from(candidate != 0) * own_flags;
+    }
+    (traits.enabled, traits.weak, traits.strong, traits.inert, traits.flags) = (enabled, weak, strong, inert, flags);
+    rest
 }
 
 /// Puts the threads in the order of their parts, and gives a hash of which joins which. Joins only break ties, so an
@@ -388,75 +442,33 @@ fn sort_threads(cx: &mut Cx, parts: &[Fingerprint]) -> Fingerprint {
     joins
 }
 
-#[inline]
-fn fill_traits(cx: &Cx, horizon: u64, traits: &mut Traits) {
-    let (model, rules) = (&*cx.model, cx.guide.rules);
-    (traits.enabled, traits.weak, traits.strong, traits.inert) = (0, 0, 0, 0);
-    traits.flags = if cx.identity.slots.len() > MAX_THREADS { flag::TOO_MANY_THREADS } else { 0 };
-    traits.flags |= u16::from(cx.unobserved.has_counter) * flag::ENDLESS_ATOMIC;
-    for (slot, id) in in_order(cx).enumerate().take(MAX_THREADS).filter(|&(_, id)| !model.threads[id].finished) {
-        if rules.symmetry && joins::breaks_symmetry(cx, id) {
-            traits.flags |= flag::ASYMMETRIC;
-        }
-        if rules.reduction && model.threads.alive() > 1 {
-            traits.flags |= u16::from(!model.commutes_with_inert(id)) * flag::IRREDUCIBLE;
-            if traits.inert == 0 && model.is_inert(id, cx.properties.is_empty()) {
-                traits.inert = 1 << slot;
-            }
-        }
-        if !model.threads.is_candidate(id) {
-            continue;
-        }
-        match record(cx, id).fairness {
-            Fairness::Unfair => {}
-            Fairness::Weak => traits.weak |= 1 << slot,
-            Fairness::Strong => traits.strong |= 1 << slot,
-        }
-        if is_withheld(cx, id, horizon) {
-            traits.flags |= flag::WITHHELD;
-        } else {
-            traits.enabled |= 1 << slot;
-            traits.flags |= flags_of(cx, id);
-        }
+/// Whether this is an object that processes share, which glibc works on, and which the program has not observed.
+#[cold]
+fn is_beyond_model(cx: &Cx, object: usize) -> bool {
+    mappings::is_shared(cx, object) && !observed::ranges(cx).any(|range| range.contains(&object))
+}
+
+/// Turns traits by slot into traits by rank in the order of [`sort_threads`].
+#[cold]
+fn rank_traits(cx: &Cx, traits: &mut Traits) {
+    for set in [&mut traits.enabled, &mut traits.weak, &mut traits.strong, &mut traits.inert] {
+        let ranks = in_order(cx).zip(0..MAX_THREADS).filter(|&(id, _)| *set & bit_of(cx, id) != 0);
+        *set = ranks.fold(0, |ranked, (_, rank)| ranked | 1 << rank);
     }
-    // Threads may have ended early, because no property had been declared by then.
-    if rules.reduction && cx.identity.has_unwatched_end && !cx.properties.is_empty() {
-        traits.flags |= flag::IRREDUCIBLE;
+    if in_order(cx).any(|id| !cx.model.threads[id].finished && joins::breaks_symmetry(cx, id))
+        || joins::names_a_peer(cx)
+    {
+        traits.flags |= flag::ASYMMETRIC;
     }
 }
 
 #[inline]
-fn thread_part(cx: &Cx, id: ThreadId, is_withheld: bool) -> Fingerprint {
-    let (record, thread, task) = (record(cx, id), &cx.model.threads[id], &cx.tasks[id]);
-    let waits_long = record.wait_left > cx.guide.rules.slack && cx.model.needs_timeout(id);
-    // Whether a join can complete follows from its target, which must not decide the joiner's rank under symmetry.
-    let threads = &cx.model.threads;
-    let can_move = if thread.op.kind == OpKind::Join { threads.is_woken_early(id) } else { threads.is_candidate(id) };
-    let waiting = [can_move, cx.model.needs_timeout(id), is_withheld, waits_long, record.timed_out];
-    let cancelling = [task.cancel_requested, task.cancel_asynchronous, record.defers_cancellation];
-    let is_anonymous = cx.guide.rules.symmetry && thread.joinability == Joinability::BeingJoined;
-    let joinability = if is_anonymous { Joinability::Joinable } else { thread.joinability };
-    let bits = waiting.into_iter().chain(cancelling);
-    let small = bits.fold((joinability as u64) << 2 | record.fairness as u64, |all, bit| all << 1 | u64::from(bit));
-    let small =
-        small << 24 | u64::from(u32::from_le_bytes([record.exit_status, task.policy as u8, task.priority as u8, 0]));
-    let small = with_signals(mix(small, task.signals.mask), &task.signals.pending).wrapping_add(record.key_values);
-    let temporaries = record.temporaries.iter().fold(small, |sum, &(site, value)| sum.wrapping_add(mix(site, value)));
-    // A result that waits to be joined is nowhere that the program could observe.
-    Fingerprint::START.and(name_of(cx, id)).and(task.result as u64).and(record.position).and(temporaries)
-}
-
-#[inline]
-fn flags_of(cx: &Cx, id: ThreadId) -> u16 {
+fn flags_of(kind: OpKind, needs_timeout: bool) -> u16 {
     use OpKind::*;
-    match cx.model.threads[id].op.kind {
-        Step | Await => flag::LABELLED,
-        Yield | Sleep | TryLock | TryReadLock | TryWriteLock | SemTryWait | TryJoin | Load | Read | Update => {
-            flag::POLLING
-        }
-        _ if cx.model.needs_timeout(id) => flag::POLLING,
-        _ => 0,
-    }
+    let is_labelled = matches!(kind, Step | Await);
+    let tries = matches!(kind, TryLock | TryReadLock | TryWriteLock | SemTryWait | TryJoin);
+    let polls = tries | matches!(kind, Yield | Sleep | Load | Read | Update) | needs_timeout;
+    if is_labelled { flag::LABELLED } else { u16::from(polls) * flag::POLLING }
 }
 
 #[inline]

@@ -6,13 +6,14 @@
 //! joins as the program says, repeats it.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use smallvec::SmallVec;
 use unthread_engine::model::{Joinability, OpKind, ThreadId};
 
-use super::{guide, identity};
+use super::{guide, identity, observed, unobserved};
 use crate::cx::Cx;
-use crate::sched::me;
+use crate::sched::{me, task};
 
 /// By thread id: the thread that its handle stands for. Ids beyond the end stand for themselves.
 pub type Aliases = Vec<ThreadId>;
@@ -62,4 +63,20 @@ pub fn breaks_symmetry(cx: &Cx, id: ThreadId) -> bool {
         OpKind::Detach => target != id && peers().any(|peer| threads[peer].joinability != Joinability::Detached),
         _ => false,
     }
+}
+
+/// Whether the state tells one of several interchangeable threads from the others by an address: something that is not
+/// that thread's own holds its handle or points into its stack.
+pub fn names_a_peer(cx: &Cx) -> bool {
+    let has_peer = |&id: &ThreadId| identity::in_order(cx).any(|other| other != id && is_like(cx, id, other));
+    let area = |id| (id, task::stack_bounds(cx, id).start..cx.tasks[id].descriptor.area().end);
+    let with_stacks = identity::in_order(cx).filter(|&id| cx.tasks[id].stack.is_some());
+    let areas: SmallVec<[(ThreadId, Range<usize>); 8]> = with_stacks.filter(has_peer).map(area).collect();
+    let is_named = |(holder, word): (Option<ThreadId>, u64)| {
+        areas.iter().any(|(id, area)| area.contains(&(word as usize)) && holder != Some(*id))
+    };
+    let threads = &cx.model.threads;
+    let running = identity::in_order(cx).filter(|&id| !threads[id].finished);
+    let operands = running.flat_map(|id| [threads[id].op.object, threads[id].op.second].map(|word| (Some(id), word)));
+    !areas.is_empty() && operands.chain(observed::words(cx)).chain(unobserved::words(cx)).any(is_named)
 }

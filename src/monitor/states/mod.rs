@@ -200,7 +200,7 @@ pub fn observe(cx: &mut Cx, name: User<u8>, bytes: Range<usize>) {
     }
     WATCHES_FREE.set(true);
     // Unwinding is slow, and only a state's identity suffers from a dead local.
-    let frame = if cx.checking.judge == Judge::Run { None } else { Frame::holding(bytes.start) };
+    let frame = if cx.checking.judge == Judge::Run { None } else { Frame::holding(cx, bytes.start) };
     unobserved::forget_within(cx, &bytes);
     observed::add(cx, text_at(name), bytes, frame);
 }
@@ -280,6 +280,9 @@ pub fn tolerates_cycles(cx: &Cx) -> bool {
 /// The running thread's start routine, or `main`, has returned or been unwound.
 #[inline(always)]
 pub fn routine_returned(cx: &mut Cx) {
+    if hooks::is_set(hooks::GUIDED) {
+        unobserved::forget_within(cx, &task::running_stack());
+    }
     if cx.checking.generation.is_some() && cx.tasks[me()].exiting {
         let stack = task::running_stack();
         observed::forget_locals(cx);

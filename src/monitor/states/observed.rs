@@ -9,6 +9,7 @@ use unthread_engine::model::event::text;
 use unthread_engine::model::{Fingerprint, ThreadId};
 
 use super::frame::Frame;
+use super::identity;
 use crate::cx::Cx;
 use crate::sched::{entry, me, task};
 use crate::sys::user::User;
@@ -24,7 +25,7 @@ struct Variable {
     /// The thread whose stack or TLS holds it.
     owner: Option<ThreadId>,
     frame: Option<Frame>,
-    /// Tells it from other variables, but not from the same local of another thread.
+    /// Tells it from other variables, but not from the same local of an interchangeable thread.
     key: Fingerprint,
     /// The value in the log.
     logged: Option<Vec<u8>>,
@@ -67,6 +68,7 @@ pub fn add(cx: &mut Cx, name: &[u8], bytes: Range<usize>, frame: Option<Frame>) 
     cx.observed.variables.retain(|old| !is_replaced(old));
     let (owner, place) = locate(cx, bytes.start);
     let key = Fingerprint::START.and_bytes(name).and(place as u64);
+    let key = owner.map_or(key, |owner| key.and(identity::name_of(cx, owner)));
     cx.observed.variables.push(Variable {
         name: String::from_utf8_lossy(name).into(),
         bytes,
@@ -114,6 +116,15 @@ pub fn identify(cx: &Cx, mut part: impl FnMut(Option<ThreadId>, Fingerprint)) {
     for variable in cx.observed.variables.iter() {
         part(variable.owner, variable.key.and_bytes(variable.value()));
     }
+}
+
+/// Each aligned word of each variable, with the variable's owner.
+pub fn words(cx: &Cx) -> impl Iterator<Item = (Option<ThreadId>, u64)> {
+    cx.observed.variables.iter().flat_map(|variable| {
+        let unaligned = variable.bytes.start.next_multiple_of(size_of::<u64>()) - variable.bytes.start;
+        let (words, _) = variable.value().get(unaligned..).unwrap_or_default().as_chunks();
+        words.iter().map(|&word| (variable.owner, u64::from_le_bytes(word)))
+    })
 }
 
 pub fn log_changes(cx: &mut Cx) {

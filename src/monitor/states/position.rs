@@ -25,8 +25,30 @@ pub const OFF_STACK: u64 = 1;
 
 #[inline]
 pub fn chain(entry: &Entry, memo: &[AtomicU64]) -> u64 {
-    let bucket = 1 + mix(entry.return_address as u64, entry.stack as u64) as usize % BUCKETS;
-    let mut record = memo.get(bucket).map_or(0, |word| word.load(Relaxed) as usize);
+    recall(entry, memo).map_or_else(|| unwind(entry, memo), |(hash, _)| hash)
+}
+
+/// Like [`backtrace::walk`], but from the memo where that is possible, and then only up to the start of the thread.
+pub fn walk(entry: &Entry, memo: &[AtomicU64], mut visit: impl FnMut(backtrace::Frame) -> bool) {
+    if !memo.is_empty() {
+        chain(entry, memo);
+    }
+    let Some((_, places)) = recall(entry, memo) else { return backtrace::walk(entry, visit) };
+    let mut frames = places.iter().map(|words| words.each_ref().map(|word| word.load(Relaxed) as usize));
+    _ = frames.all(|[place, return_address]| {
+        visit(backtrace::Frame { return_address, stack: arch::stack_after_return(place) })
+    });
+}
+
+#[inline]
+fn bucket_of(entry: &Entry) -> usize {
+    1 + mix(entry.return_address as u64, entry.stack as u64) as usize % BUCKETS
+}
+
+/// The hash, and each place with its return address, if the memo has this chain.
+#[inline]
+fn recall<'memo>(entry: &Entry, memo: &'memo [AtomicU64]) -> Option<(u64, &'memo [[AtomicU64; 2]])> {
+    let mut record = memo.get(bucket_of(entry)).map_or(0, |word| word.load(Relaxed) as usize);
     while record != 0 {
         let [earlier, stack, hash, count] = core::array::from_fn(|index| memo[record + index].load(Relaxed));
         let (places, _) = memo[record + HEAD..][..2 * count as usize].as_chunks();
@@ -35,15 +57,15 @@ pub fn chain(entry: &Entry, memo: &[AtomicU64]) -> u64 {
             unsafe { User::<u64>::at(place.load(Relaxed) as usize) }.read() == word.load(Relaxed)
         };
         if stack == entry.stack as u64 && places.iter().all(is_there) {
-            return hash;
+            return Some((hash, places));
         }
         record = earlier as usize;
     }
-    unwind(entry, memo, bucket)
+    None
 }
 
 #[cold]
-fn unwind(entry: &Entry, memo: &[AtomicU64], bucket: usize) -> u64 {
+fn unwind(entry: &Entry, memo: &[AtomicU64]) -> u64 {
     let (mut hash, mut places, mut on_stack) = (0, Vec::new(), true);
     let (base, mut has_base, mut ascends, mut below) = (unwind::base_frame(), false, true, 0);
     backtrace::walk(entry, |frame| {
@@ -59,7 +81,7 @@ fn unwind(entry: &Entry, memo: &[AtomicU64], bucket: usize) -> u64 {
     });
     let hash = hash & !OFF_STACK | if has_base && ascends { 0 } else { OFF_STACK };
     if let Some(used) = memo.first().filter(|_| on_stack && !places.is_empty()) {
-        let record = RECORDS + used.load(Relaxed) as usize;
+        let (record, bucket) = (RECORDS + used.load(Relaxed) as usize, bucket_of(entry));
         let head = [memo[bucket].load(Relaxed), entry.stack as u64, hash, places.len() as u64 / 2];
         if let Some(room) = memo.get(record..record + HEAD + places.len()) {
             room.iter().zip(head.iter().chain(&places)).for_each(|(word, &value)| word.store(value, Relaxed));

@@ -48,7 +48,7 @@ pub fn add(cx: &mut Cx, kind: Kind, name: &[u8], p: Predicate, q: Predicate) {
         q,
         declared_by: me(),
         site: entry().return_address,
-        frame: Frame::holding(p.argument),
+        frame: Frame::holding(cx, p.argument),
         frozen: false,
         truth: Truth { p: true, q: true },
         monitor: Monitor::default(),

@@ -10,6 +10,7 @@ use core::ops::Range;
 use unthread_engine::model::{Fingerprint, ThreadId};
 use unthread_engine::strategy::states::MAX_ATOMIC_GROWTH;
 
+use super::frame::Frame;
 use super::observed;
 use crate::cx::Cx;
 use crate::sched::{entry, me, task};
@@ -22,6 +23,8 @@ struct Word {
     owner: Option<ThreadId>,
     /// The address, or else the depth in the owner's stack.
     place: usize,
+    /// The call whose local it is, if the owner has written it. What a later call leaves there must not be read.
+    frame: Option<Frame>,
     value: [u64; 2],
     /// Whether the running step has written the word.
     is_written: bool,
@@ -52,8 +55,9 @@ fn word_at(cx: &mut Cx, address: usize) -> &mut Word {
 /// The running step writes a word of up to 16 bytes.
 pub fn note_write(cx: &mut Cx, address: usize, size: usize) {
     if !observed::ranges(cx).any(|range| range.start <= address && address + size <= range.end) {
+        let frame = Frame::holding(cx, address);
         let word = word_at(cx, address);
-        (word.size, word.is_written) = (size, !word.is_ignored);
+        (word.size, word.frame, word.is_written) = (size, frame.or(word.frame), !word.is_ignored);
     }
 }
 
@@ -82,10 +86,11 @@ pub fn note_step(cx: &mut Cx) {
 fn update(cx: &mut Cx) {
     let (top, has_finished) = (entry().stack, cx.model.threads[me()].finished);
     // A signal handler may be on another stack.
-    let is_dead = |address| has_finished || address < top && task::running_stack().contains(&top);
+    let is_on_stack = task::running_stack().contains(&top);
     let Unobserved { words, has_counter } = &mut *cx.unobserved;
     words.retain(|&address, word| {
-        if word.owner == Some(me()) && is_dead(address) {
+        let is_dead = || is_on_stack && (address < top || word.frame.as_ref().is_some_and(Frame::has_ended));
+        if word.owner == Some(me()) && (has_finished || is_dead()) {
             return false;
         }
         let is_mapped = !core::mem::take(&mut word.is_written) || word.read(address).is_some();
@@ -112,4 +117,10 @@ pub fn identify(cx: &Cx, mut part: impl FnMut(Option<ThreadId>, Fingerprint)) {
     for word in cx.unobserved.words.values().filter(|word| !word.is_ignored) {
         part(word.owner, Fingerprint::START.and(word.place as u64).and(word.value[0]).and(word.value[1]));
     }
+}
+
+/// Each value, in halves, with the word's owner.
+pub fn words(cx: &Cx) -> impl Iterator<Item = (Option<ThreadId>, u64)> {
+    let words = cx.unobserved.words.values().filter(|word| !word.is_ignored);
+    words.flat_map(|word| word.value.map(|half| (word.owner, half)))
 }

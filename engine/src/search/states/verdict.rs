@@ -85,6 +85,8 @@ pub struct Verdict {
     pub withheld_timeouts: bool,
     /// Whether threads can go on for ever while a timer is set. The search does not see that timer expire meanwhile.
     pub starves_timer: bool,
+    /// The program has used an object that processes share, and has not observed it.
+    pub has_shared_object: bool,
     /// Whether the reduction left out any step.
     pub is_reduced: bool,
     /// Whether threads can try, back off and try again for ever, although they could also succeed.

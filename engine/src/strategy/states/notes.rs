@@ -30,7 +30,7 @@ pub mod flag {
     pub const TOO_MANY_THREADS: u16 = 1 << 4;
     /// The last step made more choices than can be explored.
     pub const ENDLESS_CHOICES: u16 = 1 << 5;
-    /// Under symmetry, an operation other than a join names one of several interchangeable threads.
+    /// Under symmetry, a variable or an operation other than a join names one of several interchangeable threads.
     pub const ASYMMETRIC: u16 = 1 << 6;
     /// Under reduction, a thread is about to do something that inert steps may not commute with.
     pub const IRREDUCIBLE: u16 = 1 << 7;
@@ -38,6 +38,8 @@ pub mod flag {
     pub const TIMER: u16 = 1 << 8;
     /// An atomic variable that is not observed seems to count for ever.
     pub const ENDLESS_ATOMIC: u16 = 1 << 9;
+    /// A thread is about to use an object that processes share, whose state only glibc knows.
+    pub const SHARED_OBJECT: u16 = 1 << 10;
     /// The search cannot go on from a state with any of these.
     pub const BEYOND_LIMIT: u16 = TOO_MANY_THREADS | ENDLESS_CHOICES | ENDLESS_ATOMIC;
 }

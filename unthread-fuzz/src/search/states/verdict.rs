@@ -100,6 +100,7 @@ fn limits(campaign: &Campaign, verdict: &Verdict, options: &Options) -> Vec<(&'s
         ("unobserved", verdict.divergence.is_some(), "the observed variables do not decide what the program does"),
         ("empty", verdict.counts.states == 0 && verdict.findings.is_empty(), "no run came to a state"),
         ("timers", verdict.starves_timer, "a timer such as `alarm` may expire while threads loop, which was not tried"),
+        ("shared", verdict.has_shared_object, "a lock or semaphore that processes can share is not observed"),
         ("unprobed", switches_at_accesses(campaign) && lacks_probes(campaign), UNPROBED),
         (
             "processes",

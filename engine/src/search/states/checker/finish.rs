@@ -41,6 +41,7 @@ impl Checker {
             rules: self.options.rules,
             withheld_timeouts: self.withholds_timeouts(),
             starves_timer: liveness::withholds_for_ever(&self.graph, flag::TIMER),
+            has_shared_object: self.seen_flags & flag::SHARED_OBJECT != 0,
             is_reduced: self.has_pruned,
             retry_livelock: self.findings.is_empty() && liveness::has_retry_loop(&self.graph),
             limit,
