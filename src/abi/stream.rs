@@ -9,7 +9,7 @@ use crate::runtime::syscall;
 use crate::sched::{call_out, me, op, step};
 use crate::sys::call::{Call, Origin};
 use crate::sys::{dispatch, glibc};
-use crate::{race, snapshot};
+use crate::{io, race, snapshot};
 
 fn try_lock(cx: &mut Cx, stream: usize) -> c_int {
     step::point(cx, op(OpKind::Shared, stream as u64));
@@ -41,6 +41,8 @@ export! {
     fn fflush(stream: usize) -> c_int {
         if snapshot::is_in_process() {
             write_captured_output(cx, stream);
+        } else if stream == 0 || stream == glibc::standard_streams()[1] {
+            io::order_of_processes::before_flush(cx);
         }
         call_out(cx, real!(fflush), [stream]) as c_int
     }

@@ -15,6 +15,7 @@ use crate::processes::{self, log, relatives};
 use crate::sched::{me, op, time};
 use crate::signal;
 use crate::sys::call::Call;
+use crate::sys::glibc;
 use crate::sys::syscall::check;
 use crate::sys::syscalls::{Arg, Effect, Family};
 
@@ -100,6 +101,14 @@ pub fn goes_on_searching(cx: &Cx) -> bool {
 pub fn before_call(cx: &mut Cx, call: &Call) {
     if processes::is_contended() && is_visible(cx, call) && !goes_on_searching(cx) {
         step_for(cx, call);
+    }
+}
+
+/// Comes before `fflush` or `exit` flushes `stdout`. Unlike the write, that happens on a terminal and a pipe alike.
+#[inline]
+pub fn before_flush(cx: &mut Cx) {
+    if processes::is_contended() && glibc::has_printed() && super::is_standard_stream(cx, libc::STDOUT_FILENO) {
+        step_for(cx, &Call::new(libc::SYS_write, [libc::STDOUT_FILENO as usize]));
     }
 }
 

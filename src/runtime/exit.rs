@@ -14,9 +14,9 @@ use crate::processes::lifetime;
 use crate::race::libc_locks;
 use crate::sched::end::{flush_streams, halt, has_ended, mark_ended, publish_facts};
 use crate::sched::{call_out, channel, config, explain, op, step};
-use crate::snapshot;
 use crate::sys::syscall;
 use crate::sys::user::Callback;
+use crate::{io, snapshot};
 
 /// `exit`, and return from `main`.
 pub fn exit(cx: &mut Cx, status: c_int) -> ! {
@@ -50,6 +50,9 @@ pub fn exit_point(cx: &mut Cx, status: c_int) {
 pub fn after_exit_handlers(cx: &mut Cx, status: c_int) {
     if cx.model.threads.alive() > 1 && !has_ended() {
         step::point(cx, Op::new(OpKind::Exit, 0, 0));
+    }
+    if !has_ended() {
+        io::order_of_processes::before_flush(cx);
     }
     snapshot::before_end(cx);
     flush_streams(cx, |_| true);

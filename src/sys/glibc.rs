@@ -464,6 +464,13 @@ pub fn standard_streams() -> [usize; 3] {
     unsafe { [stdin, stdout, stderr] }.map(|stream| stream as usize)
 }
 
+/// Whether anything has been written to `stdout`, whether or not it is still in the buffer.
+pub fn has_printed() -> bool {
+    const CURRENTLY_PUTTING: c_int = 0x800;
+    // SAFETY: `stdout` is null or a stream, which glibc never frees.
+    unsafe { stdout.as_ref() }.is_some_and(|out| out.flags & CURRENTLY_PUTTING != 0)
+}
+
 /// Every open stream. No lock is taken, so the program must not run while the list is walked.
 pub fn streams() -> impl Iterator<Item = Stream> {
     let open = |file: *mut File| (!file.is_null()).then_some(Stream(file));

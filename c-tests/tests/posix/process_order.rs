@@ -102,3 +102,19 @@ fn a_shell_changes_no_schedule_of_a_program_or_its_children() {
         in_shell.output().assert_status(0).assert_stdout(&alone.stdout);
     }
 }
+
+#[test]
+fn processes_print_in_any_order() {
+    let text = r#"#include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            int is_child = fork() == 0;
+            printf(is_child ? "a" : "X");
+            fflush(stdout);
+            printf(is_child ? "b" : "Y");
+            return 0;
+        }"#;
+    let orders = explore(Program::from_text("print.c", text).build()).outcomes();
+    assert_eq!(orders, ["abXY", "aXbY", "aXYb", "XabY", "XaYb", "XYab"].map(String::from).into());
+}

@@ -305,7 +305,8 @@ impl Campaign {
             verdict.lines.push("some waits were too long to end early; `--slack any` tries that too".into());
         }
         if outcomes.is_some() && flags & fact::PROCESS_CHOSEN != 0 {
-            let line = "stdio's writes to stdout are no steps of a process, so the output may have other orders too";
+            let line =
+                "stdio's output is a step of a process only at `fflush` and exit, so it may have other orders too";
             verdict.lines.push(line.into());
         }
         if flags & (fact::PROBED | fact::UNPROBED_CODE) != 0 {
