@@ -14,6 +14,7 @@
 
 use alloc::vec::Vec;
 
+use crate::cost::BYTES_PER_NANOSECOND;
 use crate::function::Function;
 use crate::instruction::{CARRY_FLAG, Flow, Instruction};
 use crate::probe::{Kind, Operand, Probe, RETURN_TO_PROBE};
@@ -41,11 +42,14 @@ const PUSH_RCX: &[u8] = &[0x51];
 const RESTORE_RCX: &[u8] = &[0x59, 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0];
 /// `lea ecx, [rcx - 1]`
 const DECREMENT_ECX: &[u8] = &[0x8d, 0x49, 0xff];
+/// `shr rcx, constant`
+const SHIFT_RCX_RIGHT: &[u8] = &[0x48, 0xc1, 0xe9];
 
 /// Instructions on a word in memory: the opcode, and the register field of the byte after it.
 const DECREMENT: [u8; 2] = [0xff, 1];
 const SUBTRACT_BYTE: [u8; 2] = [0x83, 5];
 const SUBTRACT: [u8; 2] = [0x81, 5];
+const SUBTRACT_ECX: [u8; 2] = [0x29, 1];
 const COMPARE_WITH_BYTE: [u8; 2] = [0x83, 7];
 const LOAD_ECX: [u8; 2] = [0x8b, 1];
 const STORE_ECX: [u8; 2] = [0x89, 1];
@@ -262,6 +266,16 @@ impl Writer<'_> {
         self.put_open_jump(JUMP_IF_NEGATIVE)
     }
 
+    /// Takes the time for rcx items of `size` bytes off the thread's word for calls. The flags must be dead.
+    fn put_charge_for_repeats(&mut self, size: u8) {
+        self.put(SKIP_RED_ZONE);
+        self.put(PUSH_RCX);
+        self.put(SHIFT_RCX_RIGHT);
+        self.put(&[(BYTES_PER_NANOSECOND / u32::from(size)).ilog2() as u8]);
+        self.put_on_word(SUBTRACT_ECX, Word::OfThread(self.layout.thread_words.call_time_left));
+        self.put(RESTORE_RCX);
+    }
+
     fn put_probe(&mut self, instruction: &Instruction, operand: Operand, is_full: bool) {
         let (words, live_flags) = (self.layout.thread_words, instruction.live_flags);
         let mut countdown = instruction.address;
@@ -294,6 +308,7 @@ impl Writer<'_> {
                 self.put_probe(instruction, Operand::LOOP, is_full);
             }
             if instruction.call_time != 0 {
+                instruction.repeated_size().inspect(|&size| self.put_charge_for_repeats(size));
                 self.put_probe(instruction, Operand::CALL, is_full);
             }
             // A string move reads its second operand before it writes its first.

@@ -1,6 +1,6 @@
 //! Estimates how long code takes, so that computing can take virtual time.
 //!
-//! The instructions are charged where control passes anyway: at the head of a loop, at a call, and at the end of a long
+//! The instructions are charged where control passes anyway: at the head of a loop, at a call or a `rep`, and at the end of a long
 //! function. Each such place is charged for the shortest way to it from the place before.
 
 use alloc::vec;
@@ -9,6 +9,8 @@ use crate::instruction::{Flow, Instruction};
 
 /// A common rate for a processor on ordinary code.
 const INSTRUCTIONS_PER_NANOSECOND: u32 = 4;
+/// The rate at which a fast processor copies or fills memory. A lower one could make a timeout fire that natively would not.
+pub const BYTES_PER_NANOSECOND: u32 = 32;
 /// What a call counts for, with the end of its callee and the jumps between the originals and their copies.
 const CALL_INSTRUCTIONS: u32 = 16;
 /// No round is faster than its probe, which has to wait for the count that the previous one stored.
@@ -46,6 +48,9 @@ pub fn estimate(instructions: &mut [Instruction]) {
         match instruction.flow {
             _ if instruction.live_flags != 0 => {}
             Flow::Call => instruction.call_time = nanoseconds(core::mem::take(&mut uncharged) + CALL_INSTRUCTIONS),
+            Flow::Next if instruction.repeated_size().is_some() => {
+                instruction.call_time = nanoseconds(core::mem::take(&mut uncharged))
+            }
             Flow::Leave if uncharged > CALL_INSTRUCTIONS => instruction.call_time = nanoseconds(uncharged),
             _ => {}
         }

@@ -116,6 +116,11 @@ impl Instruction {
         self.accesses.into_iter().flatten()
     }
 
+    /// The size of the items that it moves or fills, if it has a `rep` prefix.
+    pub fn repeated_size(&self) -> Option<u8> {
+        self.operands().find(|operand| operand.details & Operand::REPEATED != 0).map(|operand| operand.size)
+    }
+
     pub fn has_probe(&self) -> bool {
         self.counts_round || self.operands().next().is_some()
     }

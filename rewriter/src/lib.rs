@@ -25,3 +25,5 @@ pub mod patcher;
 pub mod probe;
 mod redirect;
 mod unwind;
+
+pub use self::cost::BYTES_PER_NANOSECOND;

@@ -7,9 +7,9 @@ use unthread_engine::model::{OpKind, SwitchLevel};
 
 use crate::cx::Cx;
 use crate::sched::{channel, entry, me, op, step};
-use crate::sys::call::Call;
-use crate::sys::modules;
+use crate::sys::call::{Call, Origin};
 use crate::sys::syscalls::{Arg, Effect, Family};
+use crate::sys::{arch, modules};
 use crate::{io, processes};
 
 /// Whether another thread can tell when the call is made, although it is no step at the level of calls.
@@ -41,5 +41,17 @@ pub fn point(cx: &mut Cx, call: &Call) {
     processes::log::name_call(cx, call);
     if cx.model.threads.log.is_on() {
         cx.model.threads.log.push_text(text::CALL, me(), call.in_words().as_bytes());
+    }
+}
+
+/// Where computing takes time, so do the calls that are otherwise free, or a loop of them would hold up the clock.
+#[inline]
+pub fn charge(cx: &Cx, call: &Call) {
+    /// In nanoseconds.
+    const CALL_TIME: i32 = 1_000;
+    // The allocator's own calls differ between runners.
+    let is_programs_mapping = || call.origin == Origin::Trapped(0) && call.describe().family == Family::Memory;
+    if cx.switching.compute_time && call.is_trapped() && (is_programs_mapping() || needs_point(cx, call)) {
+        arch::with_probe_words(|words| words.call_time_left.update(|left| left.saturating_sub(CALL_TIME)));
     }
 }

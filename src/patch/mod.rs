@@ -214,6 +214,7 @@ pub fn spawned(cx: &mut Cx, routine: usize) {
 pub fn before_call(cx: &mut Cx, call: &Call) {
     const PR_SET_MDWE: i32 = 65;
     if cx.model.threads.alive() > 1 {
+        file_calls::charge(cx, call);
         file_calls::point(cx, call);
     }
     let is_executable = call.int(2) & libc::PROT_EXEC != 0;

@@ -186,7 +186,7 @@ pub fn on_calls(cx: &mut Cx, overrun: u64) {
             // The next slice ends at another place, since the thread may hold a spin lock at this one.
             period += running(cx).slices % SHORT_PERIOD;
         }
-        // Only a large copy overruns the period by much.
+        // Only a large copy or a system call overruns the period by much.
         charge(cx, period + if cx.switching.compute_time { overrun } else { 0 });
     }
     count_calls_for(period);

@@ -101,12 +101,9 @@ macro_rules! timed_shim {
                 "3:"
             ],
             timed = sym $code,
-            time = const $crate::sys::arch::KIBIBYTE_TIME,
+            time = const 1024 / unthread_rewriter::BYTES_PER_NANOSECOND,
             left = const core::mem::offset_of!($crate::sys::arch::ProbeWords, call_time_left)
         )
     };
 }
 pub(crate) use timed_shim;
-
-/// The nanoseconds in which a fast processor copies or fills 1 KiB. More could make a timeout fire that natively would not.
-pub const KIBIBYTE_TIME: u32 = 32;
