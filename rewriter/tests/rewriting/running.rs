@@ -27,14 +27,14 @@ fn the_threads_words_select_the_probes_and_each_names_its_access() {
     assert_eq!(loaded.patch(Probes::Full).left_alone, 0);
     let mut data = [0; 3];
     let at = data.as_ptr() as u64;
-    let (round, locked) = ((Kind::Loop, 5, 0, 0), (Kind::Locked, 14, at, 2));
+    let (round, locked, repeat) = ((Kind::Loop, 5, 0, 0), (Kind::Locked, 14, at, 2), (Kind::Call, 25, 0, 0));
     let (read, modify) = (|offset| (Kind::Read, 5, at + offset, 8), (Kind::Modify, 9, at + 4, 4));
     select(false, false);
-    assert_eq!(loaded.call(&mut data).1, [round, round]);
+    assert_eq!(loaded.call(&mut data).1, [round, round, repeat]);
     select(true, false);
-    assert_eq!(loaded.call(&mut data).1, [round, round, locked]);
+    assert_eq!(loaded.call(&mut data).1, [round, round, locked, repeat]);
     select(true, true);
-    let all = [round, read(16), modify, round, read(8), modify, locked, (Kind::Write, 25, at, 3)];
+    let all = [round, read(16), modify, round, read(8), modify, locked, repeat, (Kind::Write, 25, at, 3)];
     assert_eq!(loaded.call(&mut data).1, all);
 }
 
