@@ -23,6 +23,8 @@ pub enum Kind {
     Private(Inode),
     /// A socket or a FIFO that leads to an outside process.
     Outside,
+    /// A socket that `accept` has made.
+    Accepted,
     Other,
 }
 
@@ -85,7 +87,7 @@ pub fn write(cx: &mut Cx, request: Request, index: usize) -> Result<usize> {
     let inode = match kind(cx, folder, request.args[index] as c_int) {
         Kind::Private(inode) => inode,
         Kind::Outside => return request.try_unchanged(cx).inspect(|_| channel::note(fact::TALKED_OUTSIDE)),
-        Kind::Unknown | Kind::Other => return request.try_unchanged(cx),
+        Kind::Unknown | Kind::Accepted | Kind::Other => return request.try_unchanged(cx),
     };
     let takes_room = request.args[1] as c_int & !libc::FALLOC_FL_KEEP_SIZE == 0 && request.args[3] as isize > 0;
     if request.number == libc::SYS_fallocate && takes_room {

@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use unthread_engine::format::isolation::RESERVED_PORTS;
 
 use super::Request;
+use super::descriptors::{self, Kind};
 use super::folder::Folder;
 use super::host::{self, Fd, Result};
 use super::records::{Key, Subject};
@@ -168,36 +169,47 @@ fn own_port(fd: c_int) -> Result<u16> {
     own.internet().map(|(_, port)| port).ok_or(libc::EINVAL)
 }
 
+/// Whether a socket of this process keeps others from `port`. An accepted one shows its port even after it has given that up.
+fn is_held(cx: &mut Cx, folder: &Folder, port: u16) -> Result<bool> {
+    const DISCONNECTED: i16 = libc::POLLHUP | libc::POLLRDHUP;
+    let is_disconnected = |fd| {
+        let mut watched = [libc::pollfd { fd, events: DISCONNECTED, revents: 0 }];
+        syscall::poll(&mut watched, 0).is_ok() && watched[0].revents & DISCONNECTED == DISCONNECTED
+    };
+    let mut sockets = host::open_files()?.into_iter().map(|(fd, _)| fd).filter(|&fd| own_port(fd) == Ok(port));
+    Ok(sockets.any(|fd| descriptors::kind(cx, folder, fd) != Kind::Accepted || !is_disconnected(fd)))
+}
+
 pub fn bind(cx: &mut Cx, request: Request, address: Address, wanted: u16) -> Result<usize> {
     let (folder, fd) = (request.folder, request.args[0] as c_int);
-    let mut bind_to = |port| {
+    let bind_to = |cx: &mut Cx, port| {
         let real = address.with_port(port);
         request.with(1, real.address()).try_privately(cx)
     };
     if let Some(words) = shown_record(folder, wanted).filter(|words| words[IS_OUTSIDE] == 0) {
         let real = words[REAL] as u16;
         // Its own connections will linger too, and one without the option would keep the port from later runs.
-        return bind_to(real).inspect(|_| overlook_lingering(fd)).or_else(|error| {
-            let holds_it = |&(fd, _): &(c_int, _)| own_port(fd) == Ok(real);
-            if error != libc::EADDRINUSE || host::open_files()?.iter().any(holds_it) {
+        return bind_to(cx, real).inspect(|_| overlook_lingering(fd)).or_else(|error| {
+            if error != libc::EADDRINUSE || is_held(cx, folder, real)? {
                 return Err(error);
             }
             overlook_lingering(fd);
-            bind_to(real)
+            bind_to(cx, real)
         });
     }
     overlook_lingering(fd);
     if let Some(words) = folder.records.get(awaited_key(wanted)) {
-        return bind_to(words[REAL] as u16).inspect(|_| pair(folder, wanted, &words));
+        return bind_to(cx, words[REAL] as u16).inspect(|_| pair(folder, wanted, &words));
     }
     // Taking turns spreads the lingering connections, of which each port can have only so many.
     let turn = folder.shared.ports_tried.fetch_add(1, Relaxed) as u16 % RESERVED_PORTS;
     let reserved = (0..RESERVED_PORTS).map(|index| folder.first_port + (turn + index) % RESERVED_PORTS);
     let mut free = reserved.filter(|&port| folder.first_port != 0 && shown_port(folder, port).is_none());
-    let real = match free.find_map(|port| Some(bind_to(port).map(|_| port)).filter(|&it| it != Err(libc::EADDRINUSE))) {
-        Some(bound) => bound?,
-        None => bind_to(0).and_then(|_| own_port(fd))?,
-    };
+    let real =
+        match free.find_map(|port| Some(bind_to(cx, port).map(|_| port)).filter(|&it| it != Err(libc::EADDRINUSE))) {
+            Some(bound) => bound?,
+            None => bind_to(cx, 0).and_then(|_| own_port(fd))?,
+        };
     let port = if wanted == 0 { new_shown_port(folder) } else { wanted };
     pair(folder, port, &[real.into()]);
     Ok(0)

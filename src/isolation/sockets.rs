@@ -271,7 +271,7 @@ pub fn receive_address(cx: &mut Cx, request: Request, index: usize) -> Result<us
     };
     let result = if is_accept { call.try_privately(cx) } else { call.try_unchanged(cx) }?;
     if is_accept {
-        descriptors::set_kind(cx, result as c_int, Kind::Other);
+        descriptors::set_kind(cx, result as c_int, Kind::Accepted);
     }
     if is_wanted {
         length.write(give(request, real, request.args[index], length.read())?);

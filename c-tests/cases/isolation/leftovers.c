@@ -120,6 +120,12 @@ static void ports(void) {
     assert(getsockname(probe, (void *)&address, &(socklen_t){sizeof address}) == 0 && close(probe) == 0);
     assert(connect(refused, (void *)&address, sizeof address) != 0 && errno == ECONNREFUSED);
     int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
+    /* A connection that was reset frees the port, also while those of earlier runs linger there. */
+    int earlier = socket(AF_INET, SOCK_STREAM, 0), resetting = socket(AF_INET, SOCK_STREAM, 0);
+    assert(bind(earlier, (void *)&address, sizeof address) == 0 && listen(earlier, 1) == 0);
+    assert(connect(resetting, (void *)&address, sizeof address) == 0 && accept(earlier, NULL, NULL) >= 0);
+    assert(setsockopt(resetting, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)) == 0);
+    assert(close(resetting) == 0 && close(earlier) == 0);
     assert(bind(listener, (void *)&address, sizeof address) == 0 && listen(listener, 1) == 0);
     /* Without the option, the connection would keep a reserved port from all later runs for a minute. */
     int reuses;
