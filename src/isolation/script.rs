@@ -23,9 +23,19 @@ fn interpreter_line(path: &[u8]) -> Option<[Vec<u8>; 2]> {
     Some([interpreter.into(), rest.iter().copied().skip_while(is_blank).collect()])
 }
 
+/// Whether any process has the file open for writing. The kernel then grants no lease for reading.
+fn has_writer(path: &[u8]) -> bool {
+    let lease =
+        |file: host::Fd| host::plain(libc::SYS_fcntl, [file.0, libc::F_SETLEASE, libc::F_RDLCK].map(|it| it as isize));
+    host::open(path, libc::O_NONBLOCK).and_then(lease) == Err(libc::EAGAIN)
+}
+
 /// Does for `execve` what the kernel would, if the private file at `path` is a script. Returns only on failure.
 pub fn execute(cx: &mut Cx, request: Request, path: &[u8]) -> Option<host::Result<usize>> {
     let (folder, [interpreter, argument]) = (request.folder, interpreter_line(path)?);
+    if has_writer(path) {
+        return Some(Err(libc::ETXTBSY));
+    }
     let program = match resolve::path(folder, libc::AT_FDCWD, &interpreter, LastLink::Follow) {
         Ok(at) => at.argument(folder),
         Err(error) => return Some(Err(error)),

@@ -50,6 +50,22 @@ static void start_child(void) {
     assert(wait(&status) > 0 && status == 0);
 }
 
+// A child that another thread forks meanwhile keeps the script open for writing, and running it then gives ETXTBSY.
+static void write_and_run_script(void) {
+    static const char text[] = "#!/bin/sh\n";
+    int status, fd = open("script", O_WRONLY | O_CREAT | O_CLOEXEC, 0755);
+    assert(write(fd, text, strlen(text)) > 0 && close(fd) == 0);
+    pid_t child = fork();
+    if (child == 0) _exit(execl("./script", "script", NULL));
+    assert(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void run_other_program(void) {
+    pid_t child = fork();
+    if (child == 0) _exit(execl("/bin/true", "true", NULL));
+    assert(waitpid(child, NULL, 0) == child);
+}
+
 static void *perform(void *task) {
 #ifdef FIXED
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -76,6 +92,8 @@ int main(int argc, char **argv) {
     } else if (strcmp(argv[1], "stdio") == 0) {
         at_once(add_one, add_one);
         assert(read_count() == 2);
+    } else if (strcmp(argv[1], "script") == 0) {
+        at_once(write_and_run_script, run_other_program);
     } else {
         inheritable_at_start = count_inheritable();
         at_once(make_private_pipe, start_child);
