@@ -8,7 +8,7 @@ pub const DEFAULT_OFFSET: u8 = 40;
 pub const STATUS_SPAN: u8 = 11;
 
 /// Why the library stopped a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::FromRepr)]
 #[repr(u8)]
 pub enum Stop {
     Entropy,
@@ -29,26 +29,6 @@ pub enum Stop {
 }
 
 impl Stop {
-    const ALL: [Stop; 14] = {
-        use Stop::*;
-        [
-            Entropy,
-            Deadlock,
-            Illegal,
-            Allocation,
-            Failure,
-            Io,
-            Unsupported,
-            Race,
-            Memory,
-            Livelock,
-            Property,
-            Diverged,
-            Discarded,
-            Redundant,
-        ]
-    };
-
     pub const fn status(self, offset: u8) -> u8 {
         offset
             + match self {
@@ -95,7 +75,7 @@ impl Stop {
     }
 
     pub fn from_code(code: u32) -> Option<Stop> {
-        Stop::ALL.get(code.checked_sub(1)? as usize).copied()
+        Stop::from_repr(code.checked_sub(1)?.try_into().ok()?)
     }
 }
 

@@ -153,12 +153,12 @@ impl Part {
         let mut children = vec![0];
         for event in events {
             let thread = indices.get(&event.thread).copied().unwrap_or(0);
-            match (event.tag, OpKind::from_code(event.kind), ChoiceKind::ALL.get(usize::from(event.kind))) {
+            match (event.tag, OpKind::from_code(event.kind), ChoiceKind::from_repr(event.kind)) {
                 (tag::STEP, Some(kind), _) => {
                     let (early, preempts) = (event.flags & flag::EARLY != 0, event.flags & flag::PREEMPTS != 0);
                     part.steps.push(Step { thread, kind, early, preempts, line: 0 });
                 }
-                (tag::CHOICE, _, Some(&choice)) => {
+                (tag::CHOICE, _, Some(choice)) => {
                     let (after, value) = (part.steps.len(), event.second as u32);
                     part.answers.push(Answer { after, choice, value, line: 0 });
                 }

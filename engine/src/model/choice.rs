@@ -1,9 +1,10 @@
 //! The choices of a run other than which thread runs next.
 
 use serde::{Deserialize, Serialize};
+use strum::{FromRepr, VariantArray};
 
 /// A choice other than which thread runs next. Answer 0 is always the unsurprising one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, FromRepr, VariantArray)]
 #[repr(u8)]
 pub enum ChoiceKind {
     /// Which waiter to wake, longest waiting first.
@@ -32,22 +33,7 @@ pub enum ChoiceKind {
 }
 
 impl ChoiceKind {
-    pub const ALL: [ChoiceKind; 11] = {
-        use ChoiceKind::*;
-        [
-            Waiter,
-            Spurious,
-            WeakFailure,
-            Store,
-            Value,
-            SignalTarget,
-            ShortIo,
-            Interrupt,
-            EventOrder,
-            Resource,
-            Allocation,
-        ]
-    };
+    pub const ALL: &[ChoiceKind] = ChoiceKind::VARIANTS;
 
     /// The kinds that are asked only where `--faults` names them.
     pub const FAULTS: [ChoiceKind; 5] = {

@@ -54,7 +54,7 @@ fn read(trace: &AnnotatedTrace, frames: &[Event], remark: &[u8]) -> Option<(Faul
     let (call, result) = remark.split_once(' ')?;
     let location = calls[0].location.as_ref().filter(|_| calls[0].is_users);
     let fault = Fault {
-        kind: ChoiceKind::ALL.get(usize::from(frames[0].kind))?.name().into(),
+        kind: ChoiceKind::from_repr(frames[0].kind)?.name().into(),
         call: call.into(),
         result: result.into(),
         thread: trace.title(ThreadId(frames[0].thread)) + &trace.of_process(),

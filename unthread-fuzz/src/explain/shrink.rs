@@ -70,9 +70,7 @@ impl Cost {
                 self.steps += 1;
                 self.deviations += has(flag::DEVIATES);
             } else if event.tag == tag::CHOICE && event.second != 0 {
-                let odd = ChoiceKind::ALL
-                    .get(usize::from(event.kind))
-                    .is_some_and(|&choice| is_odd(choice) || choice.is_fault());
+                let odd = ChoiceKind::from_repr(event.kind).is_some_and(|choice| is_odd(choice) || choice.is_fault());
                 self.perturbations += usize::from(odd);
                 self.oddities += usize::from(odd);
                 self.deviations += 1;

@@ -206,7 +206,7 @@ impl Reader {
                 if part.steps.last().map_or(0, |step| step.thread) != thread {
                     return Err(format!("{} has to follow the step that asks for it", show(word)));
                 }
-                let choice = ChoiceKind::ALL.into_iter().find(|choice| choice.name() == name);
+                let choice = ChoiceKind::ALL.iter().copied().find(|choice| choice.name() == name);
                 let choice = choice.ok_or_else(|| format!("{} is not a kind of choice", show(name)))?;
                 let value = value.parse().map_err(|_| format!("{name} takes a number, not {}", show(value)))?;
                 part.answers.push(Answer { after: part.steps.len(), choice, value, line });

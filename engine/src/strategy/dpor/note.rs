@@ -139,7 +139,7 @@ impl Note {
             0 => Note::Step(Operation::decode(event)?),
             1 => Note::Pending(Operation::decode(event)?),
             2 => Note::Answered(Answer {
-                choice: *ChoiceKind::ALL.get(usize::from(event.kind))?,
+                choice: ChoiceKind::from_repr(event.kind)?,
                 options: event.object as u32,
                 answer: event.second as u32,
             }),

@@ -234,8 +234,8 @@ impl AnnotatedTrace {
             }
             (tag::CHOICE, _) => {
                 let (options, value) = (event.object as u32, event.second as u32);
-                let choice = ChoiceKind::ALL.get(usize::from(event.kind));
-                detail = choice.map(|&choice| Detail::Answer { choice, options, value });
+                let choice = ChoiceKind::from_repr(event.kind);
+                detail = choice.map(|choice| Detail::Answer { choice, options, value });
             }
             (tag::PROCESS_STEP, _) => {
                 let (position, process) = (event.object as usize, ThreadId(event.second as u32));

@@ -59,7 +59,7 @@ fn is_within_bounds(campaign: &Campaign, found: &Found) -> Result<bool> {
     let is_spurious = |choice: ChoiceKind| matches!(choice, ChoiceKind::Spurious | ChoiceKind::WeakFailure);
     let count = |events: &[Event], is_counted: fn(ChoiceKind) -> bool| {
         let unusual = events.iter().filter(|event| event.tag == tag::CHOICE && event.second != 0);
-        unusual.filter(|event| ChoiceKind::ALL.get(usize::from(event.kind)).copied().is_some_and(is_counted)).count()
+        unusual.filter(|event| ChoiceKind::from_repr(event.kind).is_some_and(is_counted)).count()
     };
     Ok(run.processes.iter().all(|process| {
         count(&process.events, is_spurious) <= 1
