@@ -70,7 +70,6 @@ impl Countdown {
     }
 }
 
-#[derive(Default)]
 pub struct Visits {
     counts: Map<(ThreadId, u64), u32>,
     /// The countdowns that may not be zero.
@@ -79,6 +78,14 @@ pub struct Visits {
     shown_from: Vec<u64>,
     /// The words of stacks that other threads than their owners have used.
     visited_stacks: Set<u64>,
+}
+
+impl Default for Visits {
+    fn default() -> Visits {
+        // Growing from nothing would take a tenth of a short run.
+        let counts = Map::with_capacity_and_hasher(112, Default::default());
+        Visits { counts, running: Vec::new(), shown_from: Vec::new(), visited_stacks: Set::default() }
+    }
 }
 
 impl Visits {
