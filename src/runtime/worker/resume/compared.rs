@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use crate::sys::arch::{Line, Vectors};
+use crate::sys::arch::{Line, Vectors, bits};
 
 /// A line of memory, and its copy.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ struct Groups<const LINES: usize, const IS_ZERO: bool>(Vec<Place>);
 impl<const LINES: usize, const IS_ZERO: bool> Groups<LINES, IS_ZERO> {
     /// Adds as many groups as fit in `lines` of the page, and gives the lines that are left.
     fn add(&mut self, page: Place, mut lines: u64) -> u64 {
-        while let Some(first) = lines_in((1..LINES).fold(lines, |firsts, shift| firsts & lines >> shift)).next() {
+        while let Some(first) = bits((1..LINES).fold(lines, |firsts, shift| firsts & lines >> shift)).next() {
             self.0.push(page.after(first));
             lines &= !(((1 << LINES) - 1) << first);
         }
@@ -91,15 +91,6 @@ pub struct ComparedLines {
     is_backwards: bool,
 }
 
-#[inline(always)]
-fn lines_in(mut mask: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let line = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        line
-    })
-}
-
 impl ComparedLines {
     pub fn clear(&mut self) {
         self.zeros.0.clear();
@@ -118,7 +109,7 @@ impl ComparedLines {
         let quiet = live & !active;
         let ungrouped = self.zeros.add(page, quiet & zero) | quiet & !zero;
         let singles = self.quiet.add(page, ungrouped) | live & active;
-        self.singles.extend(lines_in(singles).map(|line| page.after(line)));
+        self.singles.extend(bits(singles).map(|line| page.after(line)));
     }
 
     /// Finds the lines that differ from their copies.
@@ -139,18 +130,16 @@ impl ComparedLines {
             }
         }
         self.changed.clear();
-        self.changed.reserve(self.singles.len());
-        let (changed, mut count) = (self.changed.as_mut_ptr(), 0);
-        for (index, line) in self.singles.iter().enumerate() {
-            // SAFETY: the caller's promise, and there is room for every index. One that is not counted is overwritten,
-            // which saves a branch.
-            unsafe {
-                changed.add(count).write(index as u32);
-                count += usize::from(vectors.differing_words(&*line.memory, &*line.copy) != 0);
+        // The loop over lines stores nothing, since a load may have to wait for each store before it.
+        for (lines, first) in self.singles.chunks(u64::BITS as usize).zip((0..).step_by(u64::BITS as usize)) {
+            let mut differing = 0;
+            for line in lines.iter().rev() {
+                // SAFETY: the caller's promise.
+                let words = unsafe { vectors.differing_words(&*line.memory, &*line.copy) };
+                differing = differing << 1 | u64::from(words != 0);
             }
+            bits(differing).for_each(|index| self.changed.push(first + index as u32));
         }
-        // SAFETY: so many have been written.
-        unsafe { self.changed.set_len(count) };
     }
 
     /// The lines that differed in the latest comparison.

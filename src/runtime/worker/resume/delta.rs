@@ -52,7 +52,7 @@ impl Writer<'_> {
             }
             let end = self.start.add(self.length);
             end.write(number << 16 | u32::from(mask));
-            end.add(1).cast::<[u32; 16]>().write(vectors.pack(difference, mask).0);
+            vectors.pack(difference, mask, &mut *end.add(1).cast());
         }
         self.length += usize::from(mask != 0) + mask.count_ones() as usize;
     }

@@ -37,12 +37,8 @@ impl Blocks {
 }
 
 #[inline(always)]
-fn offsets(mut blocks: u16) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let lowest = core::num::NonZero::new(blocks)?.trailing_zeros();
-        blocks &= blocks - 1;
-        Some(lowest as usize * BLOCK)
-    })
+fn offsets(blocks: u16) -> impl Iterator<Item = usize> {
+    super::bits(blocks).map(|block| block * BLOCK)
 }
 
 /// # Safety
@@ -108,12 +104,18 @@ macro_rules! restore_hot {
     };
 }
 
-restore_hot!(restore_hot_avx2, "avx2", __m256i, _mm256_setzero_si256(), _mm256_or_si256, _mm256_xor_si256, |all| {
-    _mm256_testz_si256(all, all) != 0
-});
+restore_hot!(
+    restore_hot_avx2,
+    "avx2,bmi1",
+    __m256i,
+    _mm256_setzero_si256(),
+    _mm256_or_si256,
+    _mm256_xor_si256,
+    |all| { _mm256_testz_si256(all, all) != 0 }
+);
 restore_hot!(
     restore_hot_avx512,
-    "avx512f",
+    "avx512f,bmi1",
     __m512i,
     _mm512_setzero_si512(),
     _mm512_or_si512,

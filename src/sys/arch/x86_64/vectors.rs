@@ -1,6 +1,7 @@
 //! Vector instructions, where the processor has them.
 
 use core::arch::x86_64::*;
+use core::mem::{MaybeUninit, transmute};
 
 use crate::sys::process_cell::ProcessCell;
 
@@ -18,14 +19,14 @@ pub fn detect_vectors() {
     const OSXSAVE: u32 = 1 << 27;
     const AVX_STATE: u64 = 0x06;
     const AVX512_STATE: u64 = 0xe6;
-    const AVX2: u32 = 1 << 5;
-    const AVX512_AND_BMI: u32 = 1 << 16 | 1 << 30 | 1 << 3 | 1 << 8;
+    const AVX2_AND_BMI: u32 = 1 << 5 | 1 << 3 | 1 << 8;
+    const AVX512_AND_BMI: u32 = AVX2_AND_BMI | 1 << 16 | 1 << 30;
     // SAFETY: `xgetbv` exists where this bit is set.
     let state = if __cpuid(1).ecx & OSXSAVE != 0 { unsafe { _xgetbv(0) } } else { 0 };
     let features = if state & AVX_STATE == AVX_STATE { __cpuid_count(7, 0).ebx } else { 0 };
     if features & AVX512_AND_BMI == AVX512_AND_BMI && state & AVX512_STATE == AVX512_STATE {
         WIDEST.set(Width::Avx512);
-    } else if features & AVX2 != 0 {
+    } else if features & AVX2_AND_BMI == AVX2_AND_BMI {
         WIDEST.set(Width::Avx2);
     }
 }
@@ -74,7 +75,7 @@ pub fn vectorised<R>(work: impl FnOnce(Vectors) -> R) -> R {
     fn with_avx512<R>(work: impl FnOnce(Vectors) -> R) -> R {
         work(Vectors(Width::Avx512))
     }
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
     fn with_avx2<R>(work: impl FnOnce(Vectors) -> R) -> R {
         work(Vectors(Width::Avx2))
     }
@@ -111,40 +112,114 @@ impl Vectors {
         }
     }
 
-    /// The words of `line` whose bits are in `mask`, at the front of a line.
+    /// Writes the words of `line` whose bits are in `mask` to the front of `out`. The rest of `out` may change too.
     #[inline(always)]
-    pub fn pack(self, line: &Line, mut mask: u16) -> Line {
-        if self.0 == Width::Avx512 {
-            // SAFETY: the processor has this width, and a line and a vector are the same plain bytes.
-            return unsafe { from_vector(_mm512_maskz_compress_epi32(mask, *core::ptr::from_ref(line).cast())) };
+    pub fn pack(self, line: &Line, mask: u16, out: &mut [MaybeUninit<u32>; 16]) {
+        let ([low, high], from, to) = (mask.to_le_bytes(), line.0.as_ptr(), out.as_mut_ptr());
+        // SAFETY: the processor has this width, and a half line starts at most eight words into `line` or `out`.
+        unsafe {
+            match self.0 {
+                Width::Avx512 => _mm512_storeu_si512(to.cast(), _mm512_maskz_compress_epi32(mask, *from.cast())),
+                Width::Avx2 => {
+                    _mm256_storeu_si256(to.cast(), gather(from, &PACKING[usize::from(low)]));
+                    let rest = gather(from.add(8), &PACKING[usize::from(high)]);
+                    _mm256_storeu_si256(to.add(low.count_ones() as usize).cast(), rest);
+                }
+                Width::Sse2 => bits(mask).zip(out).for_each(|(at, word)| _ = word.write(line.0[at])),
+            }
         }
-        let mut packed = Line::default();
-        for word in &mut packed.0[..mask.count_ones() as usize] {
-            *word = line.0[mask.trailing_zeros() as usize % 16];
-            mask &= mask - 1;
-        }
-        packed
     }
 
     /// Undoes [`Vectors::pack`]: the first of `words` go where `mask` says, and the rest of the line is zero.
     #[inline(always)]
-    pub fn unpack(self, words: &[u32], mut mask: u16) -> Line {
-        let words = &words[..mask.count_ones() as usize];
-        if self.0 == Width::Avx512 {
-            // SAFETY: the processor has this width, and the load reads one word for each bit.
-            return unsafe { from_vector(_mm512_maskz_expandloadu_epi32(mask, words.as_ptr().cast())) };
+    pub fn unpack(self, words: &[u32], mask: u16) -> Line {
+        let ([low, high], from) = (mask.to_le_bytes(), words[..mask.count_ones() as usize].as_ptr());
+        match self.0 {
+            // SAFETY: the processor has this width, the load reads one word for each bit, and a line is plain bytes.
+            Width::Avx512 => unsafe { transmute::<__m512i, Line>(_mm512_maskz_expandloadu_epi32(mask, from.cast())) },
+            // SAFETY: likewise, and both halves lie within the first 16 words.
+            Width::Avx2 if words.len() >= 16 => unsafe {
+                let first = gather(words.as_ptr(), &UNPACKING[usize::from(low)]);
+                let second = gather(words.as_ptr().add(low.count_ones() as usize), &UNPACKING[usize::from(high)]);
+                transmute::<[__m256i; 2], Line>([first, second])
+            },
+            _ => {
+                let mut line = Line::default();
+                bits(mask).zip(words).for_each(|(at, &word)| line.0[at] = word);
+                line
+            }
         }
-        let mut line = Line::default();
-        for &word in words {
-            line.0[mask.trailing_zeros() as usize % 16] = word;
-            mask &= mask - 1;
-        }
-        line
     }
 }
 
+/// The positions of the bits that are set, lowest first.
 #[inline(always)]
-fn from_vector(vector: __m512i) -> Line {
-    // SAFETY: both are 64 plain bytes.
-    unsafe { core::mem::transmute(vector) }
+pub fn bits(mask: impl Into<u64>) -> impl Iterator<Item = usize> {
+    let mut mask = mask.into();
+    core::iter::from_fn(move || {
+        let lowest = core::num::NonZero::new(mask)?.trailing_zeros();
+        mask &= mask - 1;
+        Some(lowest as usize)
+    })
+}
+
+/// For each word of half a line: the index of the word that goes there, or -1 for a zero.
+type Sources = [i8; 8];
+
+/// By the mask of half a line.
+static PACKING: [Sources; 256] = sources(true);
+static UNPACKING: [Sources; 256] = sources(false);
+
+const fn sources(packs: bool) -> [Sources; 256] {
+    let (mut table, mut entry) = ([[-1; 8]; 256], 0_usize);
+    while entry < 256 * 8 {
+        let (mask, bit) = (entry / 8, entry % 8);
+        let rank = (mask & ((1 << bit) - 1)).count_ones() as usize;
+        let (to, from) = if packs { (rank, bit) } else { (bit, rank) };
+        if mask & 1 << bit != 0 {
+            table[mask][to] = from as i8;
+        }
+        entry += 1;
+    }
+    table
+}
+
+/// # Safety
+/// The processor must have AVX2, and eight words must be readable at `words`.
+#[inline(always)]
+unsafe fn gather(words: *const u32, sources: &Sources) -> __m256i {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let sources = _mm256_cvtepi8_epi32(_mm_loadl_epi64(sources.as_ptr().cast()));
+        let permuted = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(words.cast()), sources);
+        _mm256_andnot_si256(_mm256_srai_epi32::<31>(sources), permuted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_width_packs_and_unpacks_every_mask() {
+        let line = Line(core::array::from_fn(|word| word as u32 + 1));
+        let widths = [
+            (Width::Sse2, true),
+            (Width::Avx2, std::is_x86_feature_detected!("avx2")),
+            (Width::Avx512, std::is_x86_feature_detected!("avx512bw")),
+        ];
+        for vectors in widths.into_iter().filter_map(|(width, is_there)| is_there.then_some(Vectors(width))) {
+            for mask in 0..=u16::MAX {
+                let mut packed = [MaybeUninit::new(u32::MAX); 16];
+                vectors.pack(&line, mask, &mut packed);
+                // SAFETY: every word had a value before.
+                let packed = packed.map(|word| unsafe { word.assume_init() });
+                let wanted = Line(core::array::from_fn(|word| line.0[word] * u32::from(mask >> word & 1)));
+                assert_eq!(vectors.differing_words(&wanted, &Line::default()), mask);
+                for length in [mask.count_ones() as usize, 16] {
+                    assert_eq!(vectors.unpack(&packed[..length], mask).0, wanted.0, "{mask:#x}");
+                }
+            }
+        }
+    }
 }
