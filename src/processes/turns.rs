@@ -272,14 +272,15 @@ fn diverge(cx: &mut Cx, wanted: &schedule::Step, taken: OpKind) -> ! {
 
 /// A scheduling point between processes. Says whether another has run.
 pub fn point(cx: &mut Cx, step: Step) -> bool {
-    let only_looks = step.yields || step.op.kind.only_reads();
-    SPINS.update(|spins| if only_looks { spins.saturating_add(step.yields.into()) } else { 0 });
-    if step.yields {
+    let only_spins = step.yields && cx.model.thread_with_work().is_none();
+    let only_looks = if step.yields { only_spins } else { step.op.kind.only_reads() };
+    SPINS.update(|spins| if only_looks { spins.saturating_add(only_spins.into()) } else { 0 });
+    if only_spins {
         hurry_spin(cx);
     }
     publish(cx);
     let process = &mut cx.tree.processes[own_slot()];
-    (process.yields, process.is_local) = (step.yields, step.is_local);
+    (process.yields, process.only_spins, process.is_local) = (step.yields, only_spins, step.is_local);
     cx.tree.processes.make_ready(own_slot());
     let has_waited = run_others(cx);
     take_step(cx, step);
@@ -295,7 +296,7 @@ fn run_others(cx: &mut Cx) -> bool {
 
 fn hurry_spin(cx: &mut Cx) {
     let (doublings, processes) = (SPINS.get() / SPINS_PER_DOUBLING, &cx.tree.processes);
-    let has_work = |&slot: &Slot| slot != own_slot() && processes.is_candidate(slot) && !processes[slot].yields;
+    let has_work = |&slot: &Slot| slot != own_slot() && processes.is_candidate(slot) && !processes[slot].only_spins;
     if doublings > 0 && processes.next_deadline() != NEVER && !processes.living().iter().any(has_work) {
         let room = processes.next_deadline().min(cx.model.next_deadline()).saturating_sub(cx.model.now());
         time::spend(cx, room.min(SPIN_TIME << doublings.min(40)));
@@ -325,8 +326,8 @@ pub fn preempt(cx: &mut Cx, nanoseconds: u64) {
     cx.tree.real_waits.has_mattered = true;
     cx.tree.processes.notify_all(change::BY_CALL | change::STEP);
     cx.tree.processes.make_ready(own_slot());
-    cx.tree.processes[own_slot()].yields = true;
-
+    let process = &mut cx.tree.processes[own_slot()];
+    (process.yields, process.only_spins) = (true, true);
     lifetime::check_limits(cx);
     run_others(cx);
 }

@@ -196,16 +196,18 @@ impl Model {
         }
     }
 
+    /// A thread that could run, and is not in a busy wait.
+    pub fn thread_with_work(&self) -> Option<ThreadId> {
+        let threads = &self.threads;
+        match threads.runnable_count() {
+            ..=FEW_THREADS => threads.candidates().find(|&id| threads.is_runnable(id) && !self.is_in_busy_wait(id)),
+            count => (self.spins_in_a_row() < count).then(|| threads.candidate(0)),
+        }
+    }
+
     #[inline(never)]
     fn cost_of_busy_wait(&mut self, nanoseconds: u64) -> u64 {
-        let threads = &self.threads;
-        let has_work = |&id: &ThreadId| threads.is_runnable(id) && !self.is_in_busy_wait(id);
-        let held = match threads.runnable_count() {
-            _ if self.clock.bound.slack.is_none() => None,
-            ..=FEW_THREADS => threads.candidates().find(has_work),
-            count => (self.spins_in_a_row() < count).then(|| threads.candidate(0)),
-        };
-        let Some(held) = held else { return nanoseconds };
+        let Some(held) = self.clock.bound.slack.and_then(|_| self.thread_with_work()) else { return nanoseconds };
         let now = self.now();
         let delay = nanoseconds.min(self.clock.bound.room(now));
         self.clock.bound.charge(now, delay);

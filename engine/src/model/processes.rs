@@ -96,6 +96,8 @@ pub struct Process {
     pub is_stopped: bool,
     /// Whether the step that it has announced gives way to the others.
     pub yields: bool,
+    /// Whether it does, and none of its other threads has work.
+    pub only_spins: bool,
     /// Whether no other process can tell when that step is taken, so that there is nothing to choose.
     pub is_local: bool,
     /// Whether some of its threads wait for each other's locks.
