@@ -3,6 +3,7 @@
 use core::ffi::{c_int, c_long, c_void};
 
 use super::{control, extension};
+use crate::patch::library_calls;
 use crate::runtime::{exit, finalisers, start};
 use crate::sched::call_out;
 use crate::sys::real::{errno, set_errno};
@@ -48,6 +49,7 @@ export! {
     |cx|
     fn __libc_start_main(main: Callback, argc: usize, argv: usize, init: usize, fini: usize, loader_fini: Callback) -> c_int {
         callback!(finalise_files => |cx| finalisers::run_for_files(cx));
+        library_calls::before_constructors(cx);
         let loader_fini = finalisers::replace_loaders(loader_fini, finalise_files());
         call_out(cx, real!(__libc_start_main), [start::wrap_main(main), argc, argv, init, fini, loader_fini.address()]) as c_int
     }

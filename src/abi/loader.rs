@@ -6,9 +6,9 @@ use core::ffi::c_int;
 
 use super::lookup;
 use crate::cx::Cx;
-use crate::patch;
 use crate::sched::call_out;
 use crate::sys::arch;
+use crate::{patch, race};
 
 /// The `_init` of every file calls this hook for profilers, after relocation and before the file's constructors.
 #[unsafe(no_mangle)]
@@ -25,9 +25,12 @@ extern "C" fn on_loaded(_: usize, return_address: &usize) {
     if patch::code::MAIN.get() != 0 {
         lookup::rebind(*return_address);
     }
+    // SAFETY: the loader has called us for the program, on the kernel thread under control.
+    let cx = &mut unsafe { Cx::enter() };
     if patch::code::is_patched() {
-        // SAFETY: the loader has called us for the program, on the kernel thread under control.
-        patch::follow_loader(&mut unsafe { Cx::enter() });
+        patch::follow_loader(cx);
+    } else if race::unordered::has_watcher() {
+        patch::library_calls::watch(cx);
     }
 }
 

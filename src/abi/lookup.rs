@@ -2,14 +2,14 @@
 //! `dlvsym` and `RTLD_DEEPBIND`.
 
 use alloc::vec::Vec;
-use core::ffi::{c_char, c_void};
+use core::ffi::{CStr, c_char, c_void};
 
 use once_cell::race::OnceNonZeroUsize;
 
 use super::control;
 use crate::cx::Cx;
 use crate::patch;
-use crate::race::{Import, Imports};
+use crate::race::{self, Import, Imports};
 use crate::sys::{arch, modules, symbols};
 
 const FAMILIES: [&str; 6] = ["pthread_", "sem_", "thrd_", "mtx_", "cnd_", "call_once"];
@@ -36,7 +36,13 @@ extern "C" fn dlvsym() {
 
 extern "C" fn decide_for_dlsym(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
     static REAL: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    decide(handle, name, caller, REAL.get_or_init(|| symbols::in_libc(c"dlsym")).get())
+    let decision = decide(handle, name, caller, REAL.get_or_init(|| symbols::in_libc(c"dlsym")).get());
+    // The program may compare the answer with the address that it has imported.
+    let has_thunks = race::unordered::has_watcher() && !race::is_instrumented() && !modules::is_own_code(caller);
+    // SAFETY: the name is terminated.
+    let thunk = || race::thunk_for(handle, unsafe { CStr::from_ptr(name) });
+    let thunk = (has_thunks && handle != libc::RTLD_NEXT).then(thunk).flatten();
+    Decision { answer: thunk.unwrap_or(decision.answer), ..decision }
 }
 
 extern "C" fn decide_for_dlvsym(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
@@ -80,7 +86,7 @@ fn replacement(handle: *mut c_void, name: *const c_char, caller: usize) -> Optio
 }
 
 /// These take no system call that could be trapped.
-const CLOCKS: [&core::ffi::CStr; 4] = [c"clock_gettime", c"gettimeofday", c"time", c"timespec_get"];
+const CLOCKS: [&CStr; 4] = [c"clock_gettime", c"gettimeofday", c"time", c"timespec_get"];
 
 /// Gives our functions to the file that has just been loaded at `address`, where the file would get glibc's.
 pub fn rebind(address: usize) {

@@ -45,7 +45,7 @@ pub fn time_copies(takes_time: bool) {
 }
 
 /// Redirecting the imports changes the addresses of glibc's functions, so it is best done before the program stores any.
-pub fn before_main(cx: &mut Cx) {
+pub fn before_constructors(cx: &mut Cx) {
     let is_worker = channel::has_option(option::IN_PREFIX);
     let level = if is_worker { config::settings().switch } else { Some(super::wanted().level) };
     if level.is_none_or(|level| level == SwitchLevel::Accesses) {

@@ -34,6 +34,7 @@ use unthread_engine::{Map, Set, mix};
 
 use self::calls::ShadowStack;
 pub use self::interceptors::imports::{Import, Imports};
+pub use self::interceptors::thunk_for;
 use crate::cx::Cx;
 use crate::sched::{channel, config, end, entry, mappings, me, task};
 use crate::sys::process_cell::ProcessCell;

@@ -174,7 +174,6 @@ extern "C" fn run_main() -> ! {
     let cx = &mut unsafe { Cx::enter() };
     glibc::buffer_stdout(stdout_buffer);
     super::faults::begin();
-    patch::library_calls::before_main(cx);
     snapshot::before_main(cx);
     arch::forget_entry();
     let status = unwind::call_unwindable(cx, MAIN.get(), ARGUMENTS.get());

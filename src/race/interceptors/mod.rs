@@ -83,11 +83,22 @@ struct Row {
     effects: &'static [Effect],
 }
 
-/// Redirects the imports of the loaded files that are wanted, and gives the other files theirs back.
-pub fn install(cx: &mut Cx, modules: &[Module], is_wanted: impl Fn(&Imports<'_>) -> bool) {
+fn rows() -> impl Iterator<Item = (&'static [u8], Row)> {
     let table = TABLE.iter().chain(if super::is_instrumented() { &[] } else { EXPORTED });
     let names = table.flat_map(|&(names, effects)| names.split(' ').map(move |name| (name.as_bytes(), effects)));
-    let rows: Map<_, _> = names.enumerate().map(|(thunk, (name, effects))| (name, Row { thunk, effects })).collect();
+    names.enumerate().map(|(thunk, (name, effects))| (name, Row { thunk, effects }))
+}
+
+/// The address that the program's files have for the function which `handle` has under `name`, if it is a thunk's.
+pub fn thunk_for(handle: *mut core::ffi::c_void, name: &CStr) -> Option<usize> {
+    let (_, Row { thunk, .. }) = rows().find(|&(known, _)| known == name.to_bytes())?;
+    let target = TARGETS[thunk].load(Relaxed);
+    (target != 0 && look_up(handle, name) == target).then(|| thunks as *const () as usize + thunk * arch::THUNK_SIZE)
+}
+
+/// Redirects the imports of the loaded files that are wanted, and gives the other files theirs back.
+pub fn install(cx: &mut Cx, modules: &[Module], is_wanted: impl Fn(&Imports<'_>) -> bool) {
+    let rows: Map<_, _> = rows().collect();
     // SAFETY: no other thread runs, and so none unloads a file, until this function returns.
     for file in unsafe { Imports::of_all() } {
         let (is_wanted, first_thunk) = (is_wanted(&file), thunks as *const () as usize);
@@ -136,6 +147,6 @@ fn is_intercepted(file: &Imports<'_>, import: &Import<'_>, row: Row, modules: &[
 }
 
 pub fn look_up(handle: *mut core::ffi::c_void, name: &CStr) -> usize {
-    // SAFETY: the handle is a special one, and the name is terminated.
+    // SAFETY: the handle is a special one or the program's, and the name is terminated.
     unsafe { libc::dlsym(handle, name.as_ptr()) as usize }
 }
