@@ -144,6 +144,16 @@ static void pass_message(int reader, int writer) {
 static int ends[2];
 static void in_pipe(void) { assert(pipe(ends) == 0), pass_message(ends[0], ends[1]); }
 static void in_socket(void) { socketpair(AF_UNIX, SOCK_STREAM, 0, ends), pass_message(ends[0], ends[1]); }
+static void in_later_message(int type) {
+    assert(socketpair(AF_UNIX, type, 0, ends) == 0 && write(ends[1], "first", 5) == 5);
+    uint64_t message = 1 + rarely();
+    assert(dprintf(ends[1], "%c", (int)message) == 1);
+    guess_digits();
+    assert(read(ends[0], &message, sizeof message) == 5 && read(ends[0], &message, 1) == 1 && (char)message == 1);
+}
+
+static void in_datagram(void) { in_later_message(SOCK_DGRAM); }
+static void in_packet(void) { in_later_message(SOCK_SEQPACKET); }
 static void in_eventfd(void) { ends[0] = eventfd(0, 0), pass_message(ends[0], ends[0]); }
 
 static void shared_semaphore(void) {
@@ -385,6 +395,7 @@ static const struct {
     PROGRAM(dead_mutex), PROGRAM(dead_spin), PROGRAM(dead_cond), PROGRAM(dead_rwlock), PROGRAM(dead_semaphore),
     PROGRAM(dead_barrier), PROGRAM(parties), PROGRAM(mutex_kind), PROGRAM(local_latch), PROGRAM(heap_latch),
     PROGRAM(futex_value), PROGRAM(key_value), PROGRAM(in_pipe), PROGRAM(in_socket), PROGRAM(in_eventfd),
+    PROGRAM(in_datagram), PROGRAM(in_packet),
     PROGRAM(statistics), PROGRAM(shared_semaphore), PROGRAM(periodic), PROGRAM(cancelled_waiter),
     PROGRAM(named_by_handle), PROGRAM(named_by_local), PROGRAM(own_locks),
 };

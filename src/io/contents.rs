@@ -26,7 +26,8 @@ pub fn identify(cx: &Cx, mut part: impl FnMut(Fingerprint)) {
 fn hash_of(fd: c_int, kind: &Kind) -> Option<Fingerprint> {
     let data = match kind {
         Kind::Pipe => peek(fd, peek_pipe),
-        Kind::Socket(_) => peek(fd, peek_socket),
+        Kind::Socket(socket) if socket.is_stream => peek(fd, peek_socket),
+        Kind::Socket(_) => peek_messages(fd),
         Kind::Counter => count_of(fd).unwrap_or_default(),
         Kind::Timer(timer) => vec![timer.repeats().into()],
         _ => return None,
@@ -63,12 +64,41 @@ fn peek_pipe(fd: c_int, data: &mut [u8]) {
 }
 
 fn peek_socket(fd: c_int, data: &mut [u8]) {
+    peek_once(fd, data);
+}
+
+fn peek_once(fd: c_int, data: &mut [u8]) -> Option<usize> {
     const PEEK: c_int = libc::MSG_PEEK | libc::MSG_DONTWAIT;
     // A peek may take an error that the program has yet to see.
-    if events(fd) & libc::POLLERR == 0 {
-        // SAFETY: the kernel writes within `data`.
-        unsafe { raw_syscall!(libc::SYS_recvfrom, fd, data.as_mut_ptr(), data.len(), PEEK, 0, 0) };
+    (events(fd) & libc::POLLERR == 0).then_some(())?;
+    // SAFETY: the kernel writes within `data`.
+    check(unsafe { raw_syscall!(libc::SYS_recvfrom, fd, data.as_mut_ptr(), data.len(), PEEK, 0, 0) }).ok()
+}
+
+/// Each waiting message with its length. Empty ones show only in the memory that their sender has in use.
+fn peek_messages(fd: c_int) -> Vec<u8> {
+    /// An empty message looks like the end of the input, which never goes away.
+    const MOST_EMPTY: usize = 64;
+    let set_offset = |offset: c_int| {
+        let (level, name) = (libc::SOL_SOCKET, libc::SO_PEEK_OFF);
+        // SAFETY: the kernel reads one integer.
+        unsafe { raw_syscall!(libc::SYS_setsockopt, fd, level, name, &raw const offset, size_of_val(&offset)) == 0 }
+    };
+    let [programs_offset] = probe::option(fd, libc::SOL_SOCKET, libc::SO_PEEK_OFF);
+    let (mut data, mut part, mut empty) = (probe::queued(fd, libc::TIOCOUTQ).to_ne_bytes().to_vec(), [0; 1024], 0);
+    // With an offset, each peek goes on where the one before has ended.
+    let advances = set_offset(0);
+    while let Some(length) = peek_once(fd, &mut part) {
+        if length > 0 {
+            data.extend(length.to_ne_bytes().iter().chain(&part[..length]));
+        }
+        empty += usize::from(length == 0);
+        if !advances || empty == MOST_EMPTY {
+            break;
+        }
     }
+    set_offset(programs_offset);
+    data
 }
 
 fn count_of(eventfd: c_int) -> Option<Vec<u8>> {

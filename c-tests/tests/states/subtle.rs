@@ -35,6 +35,7 @@ fn what_a_program_cannot_observe_is_part_of_a_state() {
         ("illegal", "dead_mutex dead_spin dead_cond dead_rwlock dead_semaphore dead_barrier"),
         ("deadlock", "parties futex_value periodic"),
         ("signal", "action_flags mutex_kind local_latch heap_latch key_value in_pipe in_socket in_eventfd"),
+        ("signal", "in_datagram in_packet"),
     ];
     let cases: Vec<_> =
         names_by_failure.iter().flat_map(|&(kind, names)| names.split(' ').map(move |name| (kind, name))).collect();
