@@ -19,8 +19,10 @@ fn needs_point(cx: &Cx, call: &Call) -> bool {
         return false;
     }
     let is_on_file = match row.args[0] {
-        _ if row.path(&call.args).is_some() => true,
-        Arg::Fd => call.number != libc::SYS_lseek && !io::is_standard_stream(cx, call.int(0)),
+        _ if row.path(&call.args).is_some() || call.number == libc::SYS_umask => true,
+        // stdio seeks as it closes its streams at exit, which not every runner does.
+        _ if call.number == libc::SYS_lseek && call.origin != Origin::Trapped(0) => false,
+        Arg::Fd => !io::is_standard_stream(cx, call.int(0)),
         _ => matches!(row.effect, Effect::NewDescriptor | Effect::NewPair(_)),
     };
     // The loader's calls depend on the search path, and its lock keeps other threads from what they do.

@@ -66,6 +66,22 @@ static void run_other_program(void) {
     assert(waitpid(child, NULL, 0) == child);
 }
 
+static int shared_file;
+
+static void skip_byte(void) { lseek(shared_file, 1, SEEK_SET); }
+
+static void read_first_byte(void) {
+    char byte;
+    assert(read(shared_file, &byte, 1) == 1 && byte == 0x7f);
+}
+
+static void look_at_mask(void) { umask(umask(0)); }
+
+static void make_masked_file(void) {
+    struct stat status;
+    assert(fstat(open("masked", O_CREAT | O_WRONLY, 0666), &status) == 0 && (status.st_mode & 022) == 0);
+}
+
 static void *perform(void *task) {
 #ifdef FIXED
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -92,6 +108,12 @@ int main(int argc, char **argv) {
     } else if (strcmp(argv[1], "stdio") == 0) {
         at_once(add_one, add_one);
         assert(read_count() == 2);
+    } else if (strcmp(argv[1], "seek") == 0) {
+        shared_file = open(argv[0], O_RDONLY);
+        at_once(read_first_byte, skip_byte);
+    } else if (strcmp(argv[1], "umask") == 0) {
+        umask(022);
+        at_once(make_masked_file, look_at_mask);
     } else if (strcmp(argv[1], "script") == 0) {
         at_once(write_and_run_script, run_other_program);
     } else {

@@ -35,7 +35,7 @@ macro_rules! hidden_state {
     };
 }
 
-hidden_state!(FILE_OFFSET, UMASK, ENVIRONMENT, RANDOM_SEED, RAND48_SEED, STRTOK_POSITION, HASH_TABLE, LOCALE);
+hidden_state!(ENVIRONMENT, RANDOM_SEED, RAND48_SEED, STRTOK_POSITION, HASH_TABLE, LOCALE);
 
 #[rustfmt::skip]
 pub const TABLE: &[(&str, &[Effect])] = &[
@@ -167,8 +167,6 @@ pub const TABLE: &[(&str, &[Effect])] = &[
       canonicalize_file_name sem_open sem_unlink", &[Read(0, Path)]),
     ("openat openat64 __openat_2 __openat64_2 unlinkat", &[Read(1, Path)]),
     ("rename link symlink tempnam", &[Read(0, Path), Read(1, Path)]),
-    ("lseek lseek64", &[Locked(&FILE_OFFSET, Kind::Write)]),
-    ("umask", &[Locked(&UMASK, Kind::Write)]),
     ("stat lstat stat64 lstat64", &[Read(0, Path), Call(Zero), Write(1, STAT)]),
     ("fstat fstat64", &[Call(Zero), Write(1, STAT)]),
     ("fstatat fstatat64 __xstat __xstat64 __lxstat __lxstat64", &[Read(1, Path), Call(Zero), Write(2, STAT)]),
