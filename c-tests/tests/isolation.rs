@@ -249,6 +249,24 @@ fn system_v_objects_and_message_queues_are_private_and_do_not_last() {
 }
 
 #[test]
+fn removing_a_real_segment_only_frees_its_key() {
+    let text = r#"#include <assert.h>
+        #include <stdlib.h>
+        #include <sys/shm.h>
+        int main(int argc, char **argv) {
+            int key = atoi(argv[1]), stale = shmget(key, 0, 0);
+            assert(stale < 0 || shmctl(stale, IPC_RMID, NULL) == 0);
+            assert(shmget(key, 0, 0) < 0 && (argc > 2 || shmget(key, 1, IPC_CREAT | IPC_EXCL | 0600) >= 0));
+            return stale < 0;
+        }"#;
+    let (program, key) = (Program::from_text("stale.c", text).build(), (0x5000_0000 + std::process::id()).to_string());
+    command(&program).arg(&key).output().assert_status(1);
+    let isolated = run(&program, 1).options(["--isolation"]).arg(&key).output();
+    command(&program).args([&key, "remove"]).output().assert_status(0);
+    isolated.assert_status(0);
+}
+
+#[test]
 fn a_wait_on_a_private_object_can_be_a_deadlock() {
     for test in ["stuck_semaphore", "stuck_queue"] {
         fuzz(other_users(), 1).options(["--isolation", "--no-shrink"]).arg(test).finds("deadlock");

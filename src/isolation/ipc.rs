@@ -140,8 +140,11 @@ pub fn get(cx: &mut Cx, request: Request) -> Result<usize> {
 pub fn control(cx: &mut Cx, request: Request) -> Result<usize> {
     let (folder, family, id) = (request.folder, Family::of(request.number), request.args[0] as c_int);
     let command = if family == Family::Semaphores { SEMAPHORE_COMMAND } else { 1 };
+    let Some([key, ..]) = folder.records.get(family.by_id(id)) else {
+        let removes = request.args[command] as c_int == IPC_RMID;
+        return if removes { hide_real_object(cx, request, command) } else { request.try_unchanged(cx) };
+    };
     let result = request.try_unchanged(cx)?;
-    let Some([key, ..]) = folder.records.get(family.by_id(id)) else { return Ok(result) };
     match request.args[command] as c_int {
         // Each of the three structures begins with the key.
         IPC_STAT => request.pointer(command + 1).write(key as c_int),
@@ -155,6 +158,23 @@ pub fn control(cx: &mut Cx, request: Request) -> Result<usize> {
         _ => {}
     }
     Ok(result)
+}
+
+/// Removing an object that was there before the run only frees its key, for the run.
+fn hide_real_object(cx: &mut Cx, request: Request, command: usize) -> Result<usize> {
+    leave_set_up(cx, request);
+    // SAFETY: zeros are a valid `msqid_ds`. It is the largest of the three structures, which all begin alike.
+    let mut status: libc::msqid_ds = unsafe { core::mem::zeroed() };
+    request.with(command, IPC_STAT as usize).with(command + 1, &raw mut status as usize).try_unchanged(cx)?;
+    let libc::ipc_perm { __key: key, uid, cuid, .. } = status.msg_perm;
+    if ![0, uid, cuid].contains(&host::own_user()) {
+        return Err(libc::EPERM);
+    }
+    let key = Family::of(request.number).by_key(key);
+    if !request.folder.records.has(key) {
+        request.folder.add(key, &[REMOVED]);
+    }
+    Ok(0)
 }
 
 /// Whether the run has made the object that the call `control`, such as `semctl`, knows by `id`.
