@@ -193,6 +193,24 @@ fn meson_gives_folders_variables_and_expected_failures() {
 }
 
 #[test]
+fn meson_tests_of_like_names_keep_their_variables_and_outlive_a_broken_one() {
+    let project = scratch();
+    let build = "project('p')
+        sh = find_program('sh')
+        test('locked_queue', sh, args: ['-c', 'exit $STATUS'], env: ['STATUS=0'])
+        test('queue', sh, args: ['-c', 'exit $STATUS'], env: ['STATUS=1'])
+        test('misplaced', sh, workdir: meson.current_build_dir() / 'missing')
+        test('last', sh, args: ['-c', 'exit 1'])";
+    fs::write(project.path().join("meson.build"), build).unwrap();
+    shell("meson setup out").dir(&project).output().assert_status(0);
+    let failing = ["queue", "misplaced", "last"].map(|name| (name, "fails-natively"));
+    assert_results(
+        test(project.path()).output().assert_status(1),
+        &[&[("locked_queue", "single-threaded")], &failing[..]].concat(),
+    );
+}
+
+#[test]
 fn an_instrumented_cargo_project_shows_its_race() {
     let project = scratch();
     command("cp").arg("-rT").arg(source("suite/cargo")).arg(project.path()).output().assert_status(0);

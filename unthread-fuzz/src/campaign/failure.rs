@@ -148,6 +148,7 @@ impl Campaign {
             preemptions: 0,
             signature: signature(ending, facts.signature),
             faults: Vec::new(),
+            output: Default::default(),
         };
         self.publish(failure, None);
     }
@@ -230,6 +231,7 @@ impl Failure {
             preemptions: steps.preemptions() as u64,
             signature: signature(ending, run.facts.signature),
             faults: explain::faults_of(run),
+            output: [run.stdout.clone(), run.stderr.clone()],
         }
     }
 }

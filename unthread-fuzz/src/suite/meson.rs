@@ -1,6 +1,6 @@
 //! The tests of a Meson build folder, from its introspection files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -49,6 +49,18 @@ struct Logged {
     env: BTreeMap<String, String>,
 }
 
+impl Logged {
+    /// The log puts the project and the suites before a name, in ways that differ between versions.
+    fn has_name_of(&self, entry: &Entry) -> bool {
+        let is_prefix = |prefix: &str| prefix.is_empty() || prefix.ends_with(" / ") || prefix.ends_with(':');
+        self.name.strip_suffix(&entry.name).is_some_and(is_prefix)
+    }
+
+    fn is_of(&self, entry: &Entry) -> bool {
+        self.has_name_of(entry) && self.command.windows(entry.cmd.len()).any(|part| part == entry.cmd)
+    }
+}
+
 pub fn is_build_folder(folder: &Path) -> bool {
     folder.join("meson-info/intro-tests.json").is_file()
 }
@@ -58,19 +70,23 @@ pub fn add(suite: &mut Suite, folder: &Path) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
-    let log = match rehearse(folder) {
+    let mut log = VecDeque::new();
+    let is_log_whole = match rehearse(folder, &mut log) {
         Err(error) if !error.is::<Interrupted>() => {
-            suite.warnings.push(format!("Meson's expected failures and test setups are not honoured: {error:#}"));
-            None
+            let which = if log.is_empty() { "" } else { " for some tests" };
+            suite
+                .warnings
+                .push(format!("Meson's expected failures and test setups are not honoured{which}: {error:#}"));
+            false
         }
-        log => Some(log?),
+        rehearsed => rehearsed.map(|()| true)?,
     };
     for entry in entries.into_iter().filter(|entry| !entry.cmd.is_empty()) {
-        let namesakes = || log.iter().flatten().filter(|logged| logged.name.ends_with(&entry.name));
-        let logged = namesakes().find(|logged| logged.command.windows(entry.cmd.len()).any(|part| part == entry.cmd));
-        let is_left_out = log.is_some() && namesakes().next().is_none();
+        let position = log.iter().position(|logged| logged.is_of(&entry));
+        let logged = position.and_then(|position| log.remove(position));
+        let is_left_out = is_log_whole && logged.is_none() && !log.iter().any(|logged| logged.has_name_of(&entry));
         let expectation = Expectation {
-            must_fail: logged.is_some_and(|logged| logged.result == "UNEXPECTEDPASS"),
+            must_fail: logged.as_ref().is_some_and(|logged| logged.result == "UNEXPECTEDPASS"),
             error_status: Some(ERROR_STATUS),
             may_crash: true,
             is_tap: entry.protocol == "tap",
@@ -112,15 +128,21 @@ fn introspect<T: DeserializeOwned>(folder: &Path, what: &str) -> Result<T> {
 
 /// Introspection leaves out `should_fail`, test setups, and whether a variable is set or added to. So Meson runs a
 /// command that passes in place of each test. Its log has each environment, and says where the pass was unexpected.
-fn rehearse(folder: &Path) -> Result<Vec<Logged>> {
+/// One test at a time keeps the log in the order of the entries, which tells apart tests of one name and command.
+fn rehearse(folder: &Path, logged: &mut VecDeque<Logged>) -> Result<()> {
     let logs = tempfile::tempdir().context("cannot make a temporary directory")?;
     let mut meson = Command::new("meson");
-    meson.args(["test", "--no-rebuild", "--wrapper", "/bin/sh -c 'echo 1..1; echo ok' sh", "--logbase"]);
+    meson.args(["test", "--no-rebuild", "--num-processes", "1"]);
+    meson.args(["--wrapper", "/bin/sh -c 'echo 1..1; echo ok' sh", "--logbase"]);
     let run = NativeRun::capture(meson.arg(logs.path().join("log")).current_dir(folder), TIMEOUT)?;
     // The log is named after the wrapper and the setup.
     let mut paths = fs::read_dir(&logs)?.flatten().map(|entry| entry.path());
     let log = paths.find(|path| path.extension().is_some_and(|end| end == "json"));
-    let log = log.and_then(|path| files::read(&path, MAX_BYTES).ok()).filter(|log| !log.is_empty());
-    let log = log.with_context(|| format!("`meson test` {}", describe(&run)))?;
-    Ok(serde_json::Deserializer::from_slice(&log).into_iter().collect::<Result<_, _>>()?)
+    let log = log.and_then(|path| files::read(&path, MAX_BYTES).ok());
+    *logged = serde_json::Deserializer::from_slice(&log.unwrap_or_default()).into_iter().collect::<Result<_, _>>()?;
+    // The line for the last test begins as in `12/12`.
+    let last = format!("{0}/{0} ", logged.len());
+    let has_ended = String::from_utf8_lossy(&run.stdout).lines().any(|line| line.starts_with(&last));
+    ensure!(has_ended, "`meson test` {}", describe(&run));
+    Ok(())
 }

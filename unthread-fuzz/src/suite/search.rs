@@ -430,8 +430,8 @@ impl<'a> TestSearch<'a> {
         self.spent += started.elapsed() * slice.workers;
         self.counted_schedules += summary.schedules;
         let is_skip = |failure: &Failure| {
-            let ending = Ending::Exited(failure.status);
-            failure.kind == "exit" && self.expectation.is_skip(ending, &[], failure.message.as_bytes())
+            let [stdout, stderr] = &failure.output;
+            failure.kind == "exit" && self.expectation.is_skip(Ending::Exited(failure.status), stdout, stderr)
         };
         match summary.failures.first() {
             Some(failure) if failure.kind == Stop::Unsupported.kind() => {

@@ -77,6 +77,9 @@ pub struct Failure {
     /// The injected faults of the saved run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,
+    /// The whole stdout and stderr of the run, of which the report shows only the end.
+    #[serde(skip)]
+    pub output: [Vec<u8>; 2],
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
