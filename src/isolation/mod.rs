@@ -52,6 +52,7 @@ use crate::sys::{dispatch, environment};
 pub use self::baseline::Baseline;
 pub use self::folder::refuse;
 pub use self::guard::stopped_by_guard;
+pub use self::host::open_files;
 pub use self::ipc::{is_private_object, is_private_queue};
 
 process_state! {

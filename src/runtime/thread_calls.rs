@@ -9,11 +9,12 @@ use super::{exit, thread};
 use crate::cx::Cx;
 use crate::io::{self, emulated, kernel};
 use crate::sched::{me, step, task, virtual_inputs};
+use crate::signal::io_owner;
 use crate::sync::futex;
 use crate::sys::call::{Call, status};
 use crate::sys::syscall::{check, failure};
 use crate::sys::syscalls::Arg;
-use crate::{processes, race, signal};
+use crate::{processes, race};
 
 /// The call with the process's id in place of each thread id that the kernel does not know.
 #[inline]
@@ -83,11 +84,10 @@ pub fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
         libc::SYS_setpriority => status(set_nice(cx, thread()?, call.int(2))),
         libc::SYS_capget => with_id_in_pair(cx, call, 0)?,
         libc::SYS_fcntl => {
-            const F_OWNER_TID: c_int = 0;
-            if let [F_OWNER_TID, tid @ (1..)] = call.pointer::<[c_int; 2]>(2).read()
+            if let [io_owner::F_OWNER_TID, tid @ (1..)] = call.pointer::<[c_int; 2]>(2).read()
                 && let Some(owner) = virtual_inputs::thread_with_tid(cx, tid)
             {
-                signal::set_io_owner(cx, owner);
+                io_owner::set(cx, call.int(0), owner);
             }
             with_id_in_pair(cx, call, 2)?
         }

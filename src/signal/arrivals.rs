@@ -3,11 +3,9 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
 
-use unthread_engine::model::ThreadId;
-
-use super::{FIRST_QUEUED, QUEUE_LIMIT, send_to_process, send_to_thread};
+use super::{QUEUE_LIMIT, io_owner, send_to_process, send_to_thread};
 use crate::cx::Cx;
-use crate::sched::{end, hooks, me};
+use crate::sched::{hooks, me};
 use crate::snapshot;
 use crate::sys::address_space::{self, ARRIVALS, READ_WRITE};
 use crate::sys::process_cell::ProcessCell;
@@ -56,33 +54,12 @@ pub fn take_arrivals(cx: &mut Cx) {
         TAKEN.fetch_add(1, SeqCst);
         // The kernel sends these to the thread whose write failed.
         let caused_by_a_call = matches!(info.number, libc::SIGPIPE | libc::SIGXFSZ) && !cx.model.threads[me()].finished;
-        let thread = if caused_by_a_call { Some(me()) } else { io_owner(cx).filter(|_| is_about_a_descriptor(&info)) };
+        let thread = if caused_by_a_call { Some(me()) } else { io_owner::for_signal(cx, &info) };
         let _ = match thread {
             Some(thread) => send_to_thread(cx, thread, info),
             None => send_to_process(cx, info, true),
         };
     }
-}
-
-fn is_about_a_descriptor(info: &Info) -> bool {
-    // `F_SETSIG` chooses the signal. Only the kernel can send one with a positive code.
-    let may_be_chosen = matches!(
-        info.number,
-        libc::SIGIO | libc::SIGURG | libc::SIGUSR1 | libc::SIGUSR2 | libc::SIGPROF | FIRST_QUEUED..
-    );
-    may_be_chosen && info.code > 0
-}
-
-fn io_owner(cx: &Cx) -> Option<ThreadId> {
-    cx.io_owner.filter(|&owner| !cx.model.threads[owner].finished)
-}
-
-/// The kernel's signals about descriptors are to go to `thread`. `SIGIO` does not say which descriptor it is about.
-pub fn set_io_owner(cx: &mut Cx, thread: ThreadId) {
-    if io_owner(cx).is_some_and(|owner| owner != thread) {
-        end::unsupported(cx, "F_SETOWN_EX for more than one thread");
-    }
-    *cx.io_owner = Some(thread);
 }
 
 pub(super) fn forget_arrivals() {

@@ -6,6 +6,7 @@
 mod arrivals;
 pub mod calls;
 pub mod deliver;
+pub mod io_owner;
 mod real;
 pub mod timers;
 
@@ -32,7 +33,7 @@ process_state! {
     actions: Vec<(c_int, Action)> = Vec::new(),
 }
 
-pub use self::arrivals::{arrive, has_arrivals, set_io_owner, take_arrivals};
+pub use self::arrivals::{arrive, has_arrivals, take_arrivals};
 pub use self::deliver::{deliver, deliver_arrivals, with_mask};
 pub use self::real::{
     after_failed_exec, before_exec, catch_broken_pipes, catch_own_broken_pipes, start, with_job_control_mask,

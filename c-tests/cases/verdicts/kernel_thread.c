@@ -26,6 +26,14 @@ static void *own_pipe(void *unused) {
     return unused;
 }
 
+static void *own_for_a_while(void *unused) {
+    int fd = open("/dev/null", O_RDONLY);
+    assert(fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, gettid()}) == 0 && close(fd) == 0);
+    is_owner = 1;
+    while (!handled_by) usleep(1000);
+    return unused;
+}
+
 static long microseconds(int whose) {
     struct rusage usage;
     assert(getrusage(whose, &usage) == 0);
@@ -67,6 +75,15 @@ int main(int argc, char **argv) {
         while (!is_owner) usleep(1000);
         assert(write(ends[1], "", 1) == 1);
         pthread_join(owner, NULL);
+    } else if (!strcmp(argv[1], "former_owner")) {
+        sigset_t io;
+        sigemptyset(&io), sigaddset(&io, SIGIO), sigprocmask(SIG_BLOCK, &io, NULL);
+        pthread_t former = start(own_for_a_while, NULL);
+        while (!is_owner) usleep(1000);
+        assert(fcntl(ends[0], F_SETOWN, getpid()) == 0 && fcntl(ends[0], F_SETFL, O_ASYNC) == 0);
+        assert(write(ends[1], "", 1) == 1 && sigtimedwait(&io, NULL, &(struct timespec){.tv_sec = 2}) == SIGIO);
+        handled_by = gettid();
+        pthread_join(former, NULL);
     } else if (!strcmp(argv[1], "usage")) {
         pthread_join(start(compute, NULL), NULL);
         assert(microseconds(RUSAGE_THREAD) < 40000 && microseconds(RUSAGE_SELF) >= 40000);
