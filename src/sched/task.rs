@@ -28,8 +28,8 @@ pub struct Task {
     pub memory: Memory,
     pub argument: usize,
     pub result: usize,
-    /// What the call that it is in keeps in locals across a step, if that decides how the call goes on. The search of
-    /// states tells states apart by this word.
+    /// For the search of states, which cannot see the library's locals: a value that the thread's present call will act
+    /// on after its next step, such as whether its condition wait has timed out.
     pub call_state: u64,
     /// Virtual time that it has spent on other things than steps.
     pub busy_time: u64,

@@ -136,8 +136,8 @@ pub fn hides_steps(cx: &Cx) -> bool {
     cx.loops.trace.as_ref().is_some_and(|trace| trace.hides_steps)
 }
 
-/// An exhaustive search must lose no step. But it follows no run so far unless all threads seem to wait, and then only
-/// a trace can show the livelock.
+/// Whether a loop may be traced, during which its accesses are no steps. An exhaustive search needs every step, so it
+/// allows that only in a run that is past its limit of depth and looks like a livelock.
 fn may_hide_steps(cx: &Cx, undisturbed_time: u64) -> bool {
     cx.switching.sites.is_none() || undisturbed_time > SUSPECT_TIME && cx.model.threads.steps > DEPTH_LIMIT as u64
 }
