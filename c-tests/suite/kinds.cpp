@@ -61,7 +61,7 @@ INSTANTIATE_TEST_SUITE_P(All, Sized, testing::Values(1, 2));
 }  // namespace
 
 int main(int argc, char **argv) {
-    if (const char *mode = getenv("LISTING")) mode[0] == 'c' ? abort() : (void)pause();
+    if (const char *mode = getenv("LISTING")) mode[0] == 'c' ? abort() : mode[0] == 's' ? exit(77) : (void)pause();
     testing::InitGoogleTest(&argc, argv);
     return RUN_ALL_TESTS();
 }

@@ -102,6 +102,30 @@ fn a_test_that_skips_itself_in_some_schedules_is_searched_on() {
 }
 
 #[test]
+fn a_binary_that_skips_itself_or_is_left_out_need_not_list_its_tests() {
+    let folder = ctest_folder(
+        r#"add_test(a PLAIN)
+        add_test(skips KINDS)
+        add_test(crashes KINDS)
+        set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT LISTING=skip)
+        set_tests_properties(crashes PROPERTIES ENVIRONMENT LISTING=crash)"#,
+    );
+    let output = test(folder.path()).args(["--skip", "crashes"]).output();
+    assert_results(output.assert_status(0), &[("a", "passed"), ("skips", "skipped")]);
+}
+
+#[test]
+fn saved_schedules_outlive_a_namesake_in_another_binary() {
+    let folder = ctest_folder("add_test(first KINDS --gtest_filter=*.FailsAlike)");
+    let search = || unthread(["test", "--json"]).dir(&folder).env("GITHUB_ACTIONS", "");
+    let saved = failure(search().output().assert_status(1), "Kind.FailsAlike").json["schedule"].clone();
+    let list = folder.path().join("CTestTestfile.cmake");
+    fs::write(&list, format!("{}\n{}", read(&list), read(&list).replace("first", "second"))).unwrap();
+    let output = search().args(["-n", "1"]).output();
+    assert_eq!(failure(output.assert_status(1), "first/Kind.FailsAlike").json["schedule"], saved);
+}
+
+#[test]
 fn of_several_configurations_the_built_one_is_searched() {
     let folder = ctest_folder(
         r#"if(CTEST_CONFIGURATION_TYPE MATCHES Release)

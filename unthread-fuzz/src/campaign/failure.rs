@@ -1,8 +1,8 @@
 //! From a confirmed failure to its schedule file and its report.
 
 use std::hash::BuildHasher;
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxBuildHasher;
@@ -26,6 +26,22 @@ use crate::terminal;
 pub const NONDETERMINISTIC: &str = "nondeterministic";
 /// A run that was cut off after more steps than this is repeated by its seed alone.
 const MAX_UNFINISHED_STEPS: u64 = 1 << 20;
+
+/// A run has failed with this headline, perhaps only because of isolation.
+#[derive(Debug)]
+pub struct Inconclusive(String);
+
+impl fmt::Display for Inconclusive {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            out,
+            "a run failed after it had changed files and talked to an outside process, which cannot see those \
+             changes; use --no-isolation to tell whether the program is at fault\n  the failure: {}\n  \
+             note: a System V object or message queue that was there already under the program's key counts as such a process",
+            self.0
+        )
+    }
+}
 
 impl Campaign {
     pub(super) fn report(&self, confirmed: Recording, found_after: u64, amend: Option<Amend<'_>>) -> Result<()> {
@@ -74,13 +90,7 @@ impl Campaign {
     fn check_isolation(&self, run: &Recording) -> Result<()> {
         const HIDDEN_FROM_OUTSIDE: u32 = fact::CHANGED_FILES | fact::TALKED_OUTSIDE;
         ensure!(run.facts.flags & fact::ISOLATION_FAILED == 0, explain::headline(run));
-        ensure!(
-            run.facts.flags & HIDDEN_FROM_OUTSIDE != HIDDEN_FROM_OUTSIDE,
-            "a run failed after it had changed files and talked to an outside process, which cannot see those \
-             changes; use --no-isolation to tell whether the program is at fault\n  the failure: {}\n  \
-             note: a System V object or message queue that was there already under the program's key counts as such a process",
-            explain::headline(run)
-        );
+        ensure!(run.facts.flags & HIDDEN_FROM_OUTSIDE != HIDDEN_FROM_OUTSIDE, Inconclusive(explain::headline(run)));
         Ok(())
     }
 

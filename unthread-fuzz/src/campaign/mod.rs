@@ -23,7 +23,7 @@ use unthread_engine::model::SwitchLevel;
 use unthread_engine::model::settings::ANY_SLACK;
 use unthread_engine::server::protocol::Rules;
 
-pub use self::failure::NONDETERMINISTIC;
+pub use self::failure::{Inconclusive, NONDETERMINISTIC};
 use self::progress::Progress;
 use self::shared_state::{Counts, Restart, SharedState};
 pub use self::worker_handle::{Status, WorkerHandle};

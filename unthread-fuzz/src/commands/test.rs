@@ -89,6 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         listing_timeout: args.timeout.unwrap_or(LISTING_TIMEOUT),
         instrument: args.instrument,
         cargo_arguments: shlex::split(args.cargo.as_deref().unwrap_or("")).context("--cargo has an unclosed quote")?,
+        skips: args.skip.clone(),
     };
     let mut suite = Suite::find(&args.targets, &finding)?;
     for test in suite.tests.iter_mut().filter(|test| matches!(own_command(test), Some(Command::Explore(_)))) {

@@ -41,7 +41,7 @@ pub use self::input::Input;
 pub use self::judge::Judge;
 pub use self::native::NativeRun;
 pub use self::process::Cancel;
-pub use self::program::{Program, check_executable};
+pub use self::program::{Program, check_executable, locate};
 pub use self::recording::{ProcessLog, Recording};
 pub use self::replay::{Source, quote};
 pub use self::worker::{RunnerKind, Worker, WorkerLost};

@@ -46,7 +46,7 @@ impl Program {
 }
 
 /// The file that a shell would run for this name.
-pub(super) fn locate(name: &OsStr) -> Result<PathBuf> {
+pub fn locate(name: &OsStr) -> Result<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return check_executable(Path::new(name)).map(|()| name.into());
     }

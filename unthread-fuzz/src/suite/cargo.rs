@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use unthread_engine::format::ending::Ending;
 use super::{FindOptions, Suite, Test, binary, output_of};
 use crate::compile::link_flag;
 use crate::home::Home;
-use crate::launch::{Environment, NativeRun};
+use crate::launch::{Environment, NativeRun, locate};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -84,6 +84,10 @@ fn metadata(folder: &Path) -> Result<Metadata> {
 
 /// Builds the tests as `cargo test` does, and adds each binary.
 pub fn add(suite: &mut Suite, folder: &Path, options: &FindOptions) -> Result<()> {
+    ensure!(
+        !options.cargo_arguments.iter().any(|argument| argument == "--"),
+        "--cargo is for the build, so the tests would not get what follows `--`; choose tests with --filter and --skip"
+    );
     let mut build = Command::new("cargo");
     build.args(["test", "--no-run", "--message-format=json-render-diagnostics"]).current_dir(folder);
     build.args(&options.cargo_arguments);
@@ -133,7 +137,7 @@ fn environment(
     }
     environment.set("CARGO_MANIFEST_DIR", package);
     if env::var_os("CARGO").is_none() {
-        environment.set("CARGO", "cargo");
+        environment.set("CARGO", path::absolute(locate("cargo".as_ref())?)?);
     }
     for message in messages.iter().filter(|message| message.package_id == binary.package_id) {
         message.out_dir.iter().for_each(|directory| environment.set("OUT_DIR", directory));

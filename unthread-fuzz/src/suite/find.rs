@@ -27,6 +27,8 @@ pub struct FindOptions {
     pub instrument: bool,
     /// More arguments for `cargo test`.
     pub cargo_arguments: Vec<String>,
+    /// A binary with one of these in its name will be left out, so its listing may fail.
+    pub skips: Vec<String>,
 }
 
 impl Suite {
@@ -48,7 +50,7 @@ impl Suite {
             "--instrument builds Cargo projects; for C and C++, build with `unthread cc` as the compiler"
         );
         ensure!(has_cargo || options.cargo_arguments.is_empty(), "--cargo is for Cargo projects, and no target is one");
-        suite.split_binaries(options.listing_timeout)?;
+        suite.split_binaries(options)?;
         let names: Vec<_> = targets.iter().map(|target| printable(&target.to_string_lossy())).collect();
         ensure!(!suite.tests.is_empty(), "no tests were found in {}", names.join(", "));
         suite.make_names_unique();
@@ -80,7 +82,7 @@ impl Suite {
     }
 
     /// Replaces each test that runs a whole binary of a known framework with that binary's tests.
-    fn split_binaries(&mut self, timeout: Duration) -> Result<()> {
+    fn split_binaries(&mut self, options: &FindOptions) -> Result<()> {
         let mut binaries = BTreeMap::<OsString, Binary>::new();
         for mut test in std::mem::take(&mut self.tests) {
             // Unthread's own commands hold the text of every framework's signature.
@@ -106,8 +108,7 @@ impl Suite {
                 Arc::make_mut(&mut test.expectation).is_tap = false;
             }
             // An expected failure or a pattern for the output is about the binary as a whole.
-            let can_split =
-                |framework: &Framework| !test.expectation.judges_runs() && !framework.chooses_tests(&test.words[1..]);
+            let can_split = |framework: &Framework| !test.expectation.judges_runs() && !framework.chooses_tests(&test);
             // A program that will be refused is refused once, and not for each of its tests.
             let can_control = |_: &Framework| Program::find(&test.words).is_ok();
             let Some(framework) = test.binary.framework.filter(can_split).filter(can_control) else {
@@ -115,12 +116,15 @@ impl Suite {
                 continue;
             };
             let program = printable(&test.words[0].to_string_lossy());
-            match framework.list(&test, timeout).with_context(|| format!("cannot list the tests of {program}"))? {
-                Some(tests) => self.tests.extend(tests),
-                None => {
-                    self.warnings.push(format!("{program} ignores its framework's listing option, so it is one test"));
+            match framework.list(&test, options.listing_timeout) {
+                Ok(Some(tests)) => self.tests.extend(tests),
+                Ok(None) => {
+                    self.warnings
+                        .push(format!("{program} lists no tests with its framework's option, so it is one test"));
                     self.tests.push(test);
                 }
+                Err(_) if options.skips.iter().any(|part| test.name.contains(part)) => self.tests.push(test),
+                Err(error) => return Err(error.context(format!("cannot list the tests of {program}"))),
             }
         }
         Ok(())

@@ -27,20 +27,37 @@ pub enum Framework {
 /// Version 3 of Catch2 dropped this option.
 pub const CATCH2_LISTING: &str = "--list-test-names-only";
 
+/// Those of Rust's harness whose value may be a word of its own.
+const RUST_OPTIONS_WITH_VALUES: [&str; 5] = ["--format", "--color", "--skip", "--shuffle-seed", "-Z"];
+/// Boost's options that name a file for output, each with its variable. A listing would go there, or empty the file.
+const BOOST_SINKS: [(&[&str], &str); 3] = [
+    (&["--logger"], "BOOST_TEST_LOGGER"),
+    (&["--log_sink", "-k"], "BOOST_TEST_LOG_SINK"),
+    (&["--report_sink", "-e"], "BOOST_TEST_REPORT_SINK"),
+];
+
 /// A listed test, and whether its framework would run it by default.
 type Listed = (String, bool);
 
 impl Framework {
-    /// Whether these arguments choose tests already, in a way that one more choice would not narrow.
-    pub fn chooses_tests(self, arguments: &[OsString]) -> bool {
-        arguments.iter().map(|argument| argument.to_string_lossy()).any(|argument| {
+    /// Whether the command chooses tests already, in a way that one more choice would not narrow.
+    pub fn chooses_tests(self, whole: &Test) -> bool {
+        if self == Boost && whole.environment.get("BOOST_TEST_RUN_FILTERS").is_some() {
+            return true;
+        }
+        let is_value =
+            |before: &OsString| self == Rust && RUST_OPTIONS_WITH_VALUES.iter().any(|option| before == option);
+        let arguments = whole.words.windows(2).filter(|pair| !is_value(&pair[0]));
+        arguments.map(|pair| pair[1].to_string_lossy()).any(|argument| {
             let starts = |options: &[&str]| options.iter().any(|option| argument.starts_with(option));
             match self {
                 // The last filter wins, so a pattern can be listed and then replaced.
                 GoogleTest => argument.strip_prefix("--gtest_filter=").is_some_and(|names| !names.contains(['*', ':'])),
                 Catch2 | Catch3 => !argument.starts_with('-') || starts(&["-r", "--reporter", "-o", "--out", "--rng"]),
                 Doctest => {
-                    ["tc=", "test-case=", "-r=", "reporters=", "-o=", "out="].iter().any(|o| argument.contains(o))
+                    let ranges = ["first=", "last=", "-f=", "-l="];
+                    let others = ["tc=", "test-case=", "-r=", "reporters=", "-o=", "out="];
+                    ranges.iter().chain(&others).any(|option| argument.contains(option))
                 }
                 Boost => starts(&["-t", "--run_test"]),
                 GLib => starts(&["-p", "-r", "--run-prefix", "-x", "--skip-prefix"]),
@@ -70,15 +87,20 @@ impl Framework {
                 }
                 None => None,
             },
-            Boost => Some(boost_tests(&print(&["--list_content"])?)),
+            Boost => Some(boost_tests(&self.print_listing(&without_sinks(whole), &["--list_content"], timeout)?)),
             GLib => Some(enabled(glib_paths(&print(&["-l"])?))),
+            Rust if whole.words.iter().any(|word| word == "--ignored" || word == "--include-ignored") => {
+                Some(enabled(rust_names(&print(&["--list"])?)))
+            }
             Rust => {
                 let [all, ignored] = [&["--list"][..], &["--list", "--ignored"]].map(print);
                 let ignored = BTreeSet::from_iter(rust_names(&ignored?));
                 Some(rust_names(&all?).into_iter().map(|name| (name.clone(), !ignored.contains(&name))).collect())
             }
         };
-        let Some(mut listed) = listed else { return Ok(None) };
+        // The other frameworks' listings have no frame, so an empty one cannot be told from none.
+        let is_listing = |listed: &Vec<Listed>| !listed.is_empty() || matches!(self, Catch3 | Doctest | Rust);
+        let Some(mut listed) = listed.filter(is_listing) else { return Ok(None) };
         // Tests of one name run together.
         let mut names = BTreeSet::new();
         listed.retain(|(name, _)| names.insert(name.clone()));
@@ -93,16 +115,29 @@ impl Framework {
                 .concat(),
             name,
             group: Some(whole.name.clone()),
+            is_selected: true,
             disabled: (!is_enabled).then(|| "its framework disables it".into()),
             ..whole.clone()
         };
         Ok(Some(listed.into_iter().map(test).collect()))
     }
 
+    /// Whether the output shows that the selection matched no test.
+    pub fn matched_none(self, output: &str) -> bool {
+        let start = match self {
+            GoogleTest => "[==========] 0 tests from 0 test ",
+            Catch2 | Catch3 => "No test cases matched ",
+            Doctest => "[doctest] test cases: 0 |",
+            Boost => "Test setup error: no test cases matching filter",
+            GLib => "1..0",
+            Rust => "running 0 tests",
+        };
+        output.lines().any(|line| single_spaced(line).starts_with(start) && !line.contains("# SKIP"))
+    }
+
     /// Whether the output of a run that passed shows that no test ran to its end.
     pub fn skipped_all(self, output: &str) -> bool {
-        let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-        let has_line = |start: &str| output.lines().any(|line| words(line).starts_with(start));
+        let has_line = |start: &str| output.lines().any(|line| single_spaced(line).starts_with(start));
         match self {
             GoogleTest => has_line("[ PASSED ] 0 tests"),
             // A test counts as skipped even if only one of its sections is.
@@ -153,7 +188,8 @@ impl Framework {
     /// The options that run only the test `name`, out of `all`.
     fn selection(self, name: &str, all: &BTreeSet<String>) -> Vec<String> {
         match self {
-            GoogleTest => vec![format!("--gtest_filter={name}")],
+            // These two would end the pattern, and the name of a type may have them.
+            GoogleTest => vec![format!("--gtest_filter={}", name.replace([':', '-'], "?"))],
             Catch2 | Catch3 => {
                 let others = self.also_matched(name, all).into_iter().map(|other| format!("~{}", catch_pattern(other)));
                 // Without the options, a test that skips itself fails, and generators differ from run to run.
@@ -184,6 +220,7 @@ impl Framework {
         let text = String::from_utf8_lossy(if self == Boost { &run.stderr } else { &run.stdout }).into_owned();
         match run.ending {
             Ending::Exited(0) => Ok(text),
+            ending if whole.expectation.is_skip(ending, &run.stdout, &run.stderr) => Ok(String::new()),
             // Catch2 exits with the number of tests that it listed.
             Ending::Exited(_) if self == Catch2 && !text.trim().is_empty() => Ok(text),
             Ending::TimedOut => bail!(
@@ -194,6 +231,25 @@ impl Framework {
             _ => bail!("the listing (`{}`) {}", options[0], describe(&run)),
         }
     }
+}
+
+fn single_spaced(line: &str) -> String {
+    line.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn without_sinks(whole: &Test) -> Test {
+    let mut test = Test { words: Vec::new(), ..whole.clone() };
+    test.environment.variables.extend(BOOST_SINKS.map(|(_, variable)| (variable.into(), None)));
+    let is_sink = |option: &str| BOOST_SINKS.iter().any(|(names, _)| names.contains(&option));
+    let mut words = whole.words.iter();
+    while let Some(word) = words.next() {
+        match word.to_string_lossy().split_once('=') {
+            Some((option, _)) if is_sink(option) => {}
+            None if is_sink(&word.to_string_lossy()) => _ = words.next(),
+            _ => test.words.push(word.clone()),
+        }
+    }
+    test
 }
 
 /// The binary's own arguments with `options` added, before any `--`.
@@ -225,7 +281,11 @@ fn google_tests(listing: &str, runs_disabled: bool) -> Option<Vec<Listed>> {
     for line in listing.lines().map(|line| line.split("  # ").next().unwrap_or_default()) {
         match line.strip_prefix("  ").filter(|name| !name.is_empty() && !name.contains(' ')) {
             Some(name) => tests.extend(suite.map(|suite| format!("{suite}{name}"))),
-            None => suite = (line.ends_with('.') && !line.contains(' ')).then_some(line).or(suite),
+            // Only the name of a type, which comes after a slash, can have a space.
+            None if line.ends_with('.') && !line.split('/').next().unwrap_or_default().contains(' ') => {
+                suite = Some(line)
+            }
+            None => {}
         }
     }
     let is_enabled = |name: &str| runs_disabled || !name.split(['.', '/']).any(|part| part.starts_with("DISABLED_"));
@@ -304,6 +364,30 @@ mod tests {
         let expected = ["Queue.Push", "(Queue.DISABLED_Pop)", "Typed/0.Works", "(Sizes/DISABLED_Pool.Runs/0)"];
         assert_eq!(shown(google_tests(listing, false).unwrap()), expected);
         assert_eq!(google_tests("[==========] Running 1 test from 1 test suite.\n", false), None);
+    }
+
+    #[test]
+    fn a_googletest_type_may_have_any_name() {
+        let listing = "Plain.\n  Ok\nQ/unsigned int.  # TypeParam = unsigned int\n  Race\n";
+        assert_eq!(shown(google_tests(listing, false).unwrap()), ["Plain.Ok", "Q/unsigned int.Race"]);
+        assert_eq!(GoogleTest.selection("Q/std::string.A", &BTreeSet::new()), ["--gtest_filter=Q/std??string.A"]);
+    }
+
+    fn command(words: &str) -> Test {
+        Test { words: words.split(' ').map(OsString::from).collect(), ..Test::default() }
+    }
+
+    #[test]
+    fn a_range_chooses_tests_and_the_value_of_an_option_does_not() {
+        assert!(Doctest.chooses_tests(&command("program --first=2")) && !Doctest.chooses_tests(&command("program -s")));
+        assert!(Rust.chooses_tests(&command("program --format pretty race")));
+        assert!(!Rust.chooses_tests(&command("program --format pretty")));
+    }
+
+    #[test]
+    fn a_boost_listing_goes_to_no_file() {
+        let listing = without_sinks(&command("program --logger=JUNIT,all,out.xml -e report.txt --random=1"));
+        assert_eq!(listing.words, ["program", "--random=1"]);
     }
 
     #[test]

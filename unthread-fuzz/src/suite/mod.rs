@@ -31,7 +31,7 @@ use unthread_engine::format::seed::Seed;
 use self::binary::Binary;
 use self::expectation::Expectation;
 pub use self::find::FindOptions;
-use self::fixtures::Fixture;
+use self::fixtures::{Fixture, Role};
 use self::search::TestSearch;
 use crate::home::Home;
 use crate::launch::{Environment, NativeRun, RunnerKind, SEED_VARIABLE, Target};
@@ -54,6 +54,10 @@ pub struct Test {
     pub environment: Environment,
     /// Why the test must not run, if it must not.
     pub disabled: Option<String>,
+    /// Its name if another binary had a test of that name, or had none. Schedules may have been saved under that.
+    other_name: Option<String>,
+    /// Whether its arguments select it from its binary's listing.
+    is_selected: bool,
     is_unbuilt: bool,
     binary: Binary,
     expectation: Arc<Expectation>,
@@ -127,6 +131,9 @@ impl Suite {
         }
         ensure!(!chose_none, "no test is left after --skip; --list shows the {all} that there are");
         self.warnings.extend(unused);
+        for fixture in self.fixtures.iter_mut().filter(|it| it.role == Role::Prerequisite && has_any(&it.test, skips)) {
+            fixture.test.disabled = Some("--skip leaves it out".into());
+        }
         self.tests.retain(is_chosen);
         Ok(())
     }
@@ -186,8 +193,9 @@ impl Suite {
         self.tests.iter().for_each(|test| *counts.entry(test.name.clone()).or_default() += 1);
         let mut taken = BTreeSet::new();
         for test in &mut self.tests {
-            if let Some(group) = test.group.as_ref().filter(|_| counts[&test.name] > 1) {
-                test.name = format!("{group}/{}", test.name.trim_start_matches('/'));
+            test.other_name = test.group.as_ref().map(|group| format!("{group}/{}", test.name.trim_start_matches('/')));
+            if let Some(qualified) = test.other_name.as_mut().filter(|_| counts[&test.name] > 1) {
+                std::mem::swap(&mut test.name, qualified);
             }
             let plain = test.name.clone();
             let mut number = 1;

@@ -21,7 +21,7 @@ use unthread_engine::strategy::follow::{self, Outline};
 use super::expectation::Expectation;
 use super::framework::Framework;
 use super::{OUT_OF_BUDGET, Options, Test, describe, saved};
-use crate::campaign::{self, Campaign, Mode, Verdict};
+use crate::campaign::{self, Campaign, Inconclusive, Mode, Verdict};
 use crate::explain;
 use crate::files;
 use crate::launch::signals::{self, Interrupted};
@@ -101,6 +101,10 @@ impl<'a> TestSearch<'a> {
     /// Reads the test's saved schedules.
     pub fn new(test: &'a Test, options: &'a Options<'a>) -> Result<Self> {
         let folder = options.out.join(saved::folder_name(&test.name));
+        let mut paths = saved::schedules(&folder)?;
+        if let Some(name) = &test.other_name {
+            paths.extend(saved::schedules(&options.out.join(saved::folder_name(name)))?);
+        }
         let read = |path: PathBuf| files::read_schedule(&path).map(|schedule| (path, schedule));
         let mut search = TestSearch {
             test,
@@ -109,7 +113,7 @@ impl<'a> TestSearch<'a> {
             stage: Stage::FirstRun,
             result: TestResult { group: test.group.clone(), ..TestResult::new(&test.name, TestOutcome::Skipped) },
             warnings: Vec::new(),
-            saved: saved::schedules(&folder)?.into_iter().map(read).collect::<Result<_>>()?,
+            saved: paths.into_iter().map(read).collect::<Result<_>>()?,
             folder,
             first_seed: random_seed(StrategyName::Auto),
             timed_out: None,
@@ -155,6 +159,10 @@ impl<'a> TestSearch<'a> {
         self.result.seconds += started.elapsed().as_secs_f64();
         match advanced {
             Err(error) if error.is::<Interrupted>() => {}
+            Err(error) if error.is::<Inconclusive>() && self.result.result != TestOutcome::FailsNatively => {
+                (self.result.inconclusive, self.result.failures) = (true, Vec::new());
+                self.finish(TestOutcome::Unsupported, Some(format!("{error:#}")));
+            }
             Err(error) if self.result.result.is_failure() => self.warnings.push(format!("{error:#}")),
             Err(error) => self.finish(TestOutcome::Unsupported, Some(format!("{error:#}"))),
             Ok(()) if self.stage == Stage::Search && self.schedules_left() == 0 => self.stage = Stage::Finished,
@@ -267,10 +275,13 @@ impl<'a> TestSearch<'a> {
         Ok(())
     }
 
+    fn framework_says(&self, run: &Recording, says: fn(Framework, &str) -> bool) -> bool {
+        let output = || without_colours(&[&run.stdout[..], &run.stderr].concat());
+        self.test.binary.framework.is_some_and(|framework| says(framework, &output()))
+    }
+
     fn skips(&self, run: &Recording) -> bool {
-        let ran_nothing =
-            |framework: Framework| framework.skipped_all(&without_colours(&[&run.stdout[..], &run.stderr].concat()));
-        (run.facts.ending == Ending::Exited(0) && self.test.binary.framework.is_some_and(ran_nothing))
+        (run.facts.ending == Ending::Exited(0) && self.framework_says(run, Framework::skipped_all))
             || self.expectation.is_skip(run.facts.ending, &run.stdout, &run.stderr)
     }
 
@@ -281,7 +292,12 @@ impl<'a> TestSearch<'a> {
         (self.result.runner, self.run_time) = (Some(RunnerKind::Exec), run.elapsed);
         self.result.instrumented = run.facts.flags & fact::INSTRUMENTED != 0;
         let ending = run.facts.ending;
-        if self.skips(&run) {
+        if self.test.is_selected && !self.has_choices(&run) && self.framework_says(&run, Framework::matched_none) {
+            self.finish(
+                TestOutcome::Unsupported,
+                Some("its framework does not find it by the name that it lists".into()),
+            );
+        } else if self.skips(&run) {
             self.skip("it skips itself".into());
         } else if ending == Ending::Stopped(Stop::Unsupported) {
             self.finish(TestOutcome::Unsupported, Some(explain::headline(&run)));

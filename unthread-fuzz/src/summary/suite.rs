@@ -59,6 +59,9 @@ pub struct TestResult {
     pub seconds: f64,
     /// Whether the test's program was built to have its data races reported.
     pub instrumented: bool,
+    /// Whether a run failed for a reason that may be isolation's.
+    #[serde(default)]
+    pub inconclusive: bool,
     pub failures: Vec<Failure>,
 }
 
@@ -103,6 +106,7 @@ impl TestResult {
             runner_reason: None,
             seconds: 0.0,
             instrumented: false,
+            inconclusive: false,
             failures: Vec::new(),
         }
     }
@@ -142,7 +146,8 @@ impl SuiteSummary {
     }
 
     /// Shows the table, the reports and `lines`, and saves what is asked for. Gives the exit status: 1 when a test
-    /// failed, 3 when part of the suite is missing, and otherwise 0. It is an error if no test could be searched.
+    /// failed, 3 when part of the suite is missing, and otherwise 0. It is an error if no test could be searched, or
+    /// one has no verdict.
     pub fn publish(&self, lines: &[String], json: bool, junit: Option<&Path>) -> Result<u8> {
         let table = github::as_text(&self.table());
         let printed = match json {
@@ -170,6 +175,9 @@ impl SuiteSummary {
 
         if self.tests.iter().any(|test| test.result.is_failure()) {
             return Ok(1);
+        }
+        if let Some(test) = self.tests.iter().find(|test| test.inconclusive) {
+            bail!("{} has no verdict; search it with --no-isolation", github::as_text(&printable(&test.name)));
         }
         if self.interrupted || self.merged.as_ref().is_some_and(|merged| !merged.is_whole()) {
             return Ok(3);
