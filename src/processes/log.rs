@@ -9,7 +9,7 @@ use unthread_engine::model::{Op, OpKind, Space, ThreadId};
 use super::own_slot;
 use super::turns::Step;
 use crate::cx::Cx;
-use crate::sched::{backtrace, channel, config, me};
+use crate::sched::{backtrace, channel, config, explain, me};
 use crate::sys::call::Call;
 use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
@@ -63,11 +63,7 @@ pub fn new_program(cx: &mut Cx) {
         let modules = modules::list();
         let name = modules.first().and_then(|executable| executable.path.rsplit(|&byte| byte == b'/').next());
         log.push_text(text::THREAD_NAME, process, name.unwrap_or_default());
-        for module in modules {
-            let words = [module.bias, module.start, module.end].map(|address| address | program);
-            log.push(Event::new(tag::MODULE, 0, process, words));
-            log.push_text(text::MODULE, process, &module.path);
-        }
+        explain::log_modules(log, process, &modules, program);
     });
 }
 

@@ -18,7 +18,9 @@ use crate::cx::Cx;
 use crate::monitor::{self, debugger, probes, states, watchdog};
 use crate::processes::relatives;
 use crate::sched::config::{self, Source};
-use crate::sched::{self, backtrace, channel, end, hooks, me, step, tick, time, unwind, upcalls, virtual_inputs};
+use crate::sched::{
+    self, backtrace, channel, end, explain, hooks, me, step, tick, time, unwind, upcalls, virtual_inputs,
+};
 use crate::sys::address_space::{self, READ_WRITE, STDOUT_BUFFER};
 use crate::sys::process_cell::ProcessCell;
 use crate::sys::user::Callback;
@@ -123,6 +125,10 @@ fn open_log(cx: &mut Cx) {
     }
     if !config::process().is_empty() {
         channel::note(fact::DESCENDANT_CHOSE);
+        // A child that is killed writes no report.
+        if record >= Record::Report {
+            explain::log_modules(&mut cx.model.threads.log, me(), &modules::list(), 0);
+        }
     }
 }
 

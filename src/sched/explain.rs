@@ -2,7 +2,8 @@
 
 use alloc::string::{String, ToString};
 
-use unthread_engine::format::report::{Annotation, Object, Report, Role, ThreadInfo};
+use unthread_engine::format::report::{Annotation, Module, Object, Report, Role, ThreadInfo};
+use unthread_engine::model::event::{Event, Log, tag, text};
 use unthread_engine::model::{OpKind, ThreadId};
 use unthread_engine::{Set, mix};
 
@@ -38,6 +39,15 @@ pub fn completed(cx: &Cx, mut report: Report) -> Report {
     report.threads = cx.model.threads.ids().map(|it| info(cx, it)).collect();
     report.modules = modules::list();
     report
+}
+
+/// Logs where files are loaded, for a log that may get no report. `high_bits` are added to each address.
+pub fn log_modules(log: &mut Log, thread: ThreadId, modules: &[Module], high_bits: u64) {
+    for module in modules {
+        let words = [module.bias, module.start, module.end].map(|address| address | high_bits);
+        log.push(Event::new(tag::MODULE, 0, thread, words));
+        log.push_text(text::MODULE, thread, &module.path);
+    }
 }
 
 /// The same for failures at the same places, whichever threads were there.

@@ -118,3 +118,21 @@ fn processes_print_in_any_order() {
     let orders = explore(Program::from_text("print.c", text).build()).outcomes();
     assert_eq!(orders, ["abXY", "aXbY", "aXYb", "XabY", "XaYb", "XYab"].map(String::from).into());
 }
+
+#[test]
+fn the_steps_of_a_killed_child_have_their_source_lines() {
+    let text = r#"#include <pthread.h>
+        #include <signal.h>
+        #include <unistd.h>
+        static void *linger(void *unused) { return pause(), unused; }
+        int main(void) {
+            pthread_t thread;
+            pid_t child = fork();
+            if (child == 0 && pthread_create(&thread, NULL, linger, NULL) == 0) pthread_join(thread, NULL);
+            sleep(1);
+            return kill(child, SIGKILL) == 0;
+        }"#;
+    let failure = fuzz(Program::from_text("killed.c", text).build(), 1).options(["--no-shrink"]).finds("exit");
+    let (_, childs_steps) = failure.text("message").split_once("the schedule of process 1").unwrap();
+    assert!(childs_steps.contains("1 (linger)") && childs_steps.contains("killed.c:4"), "{}", failure.output);
+}

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use annotate_snippets::{Element, Group, Level, Renderer};
 use unthread_engine::format::channel::fact;
 use unthread_engine::format::checks::CheckKind;
+use unthread_engine::format::checks::without_colours;
 use unthread_engine::format::ending::{Ending, Stop};
 use unthread_engine::format::report::{Annotation, Role};
 use unthread_engine::format::schedule::process_name;
@@ -296,7 +297,7 @@ impl Diagnostic {
 
     /// Shows the last lines, or those from the message of the failed check on if a summary has pushed that out.
     fn add_output(&mut self, stream: &str, bytes: &[u8], check_place: Option<&(String, u32)>) {
-        let text = String::from_utf8_lossy(bytes);
+        let text = without_colours(bytes);
         let lines: Vec<&str> = text.trim_end().lines().collect();
         let shown = |line: &&str| {
             let kept: String = line.replace('\t', "    ").chars().take(OUTPUT_WIDTH).collect();

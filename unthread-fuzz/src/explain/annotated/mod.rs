@@ -143,11 +143,6 @@ impl AnnotatedTrace {
 
     fn read(log: &ProcessLog, recording: &Recording) -> AnnotatedTrace {
         let report = log.report.clone().unwrap_or_default();
-        // A process that was killed left no list of modules, but a child that it forked has the same.
-        let forked =
-            |other: &&ProcessLog| other.path.strip_prefix(&log.path[..]).is_some_and(|rest| !rest.contains(&0));
-        let relatives = recording.processes.iter().filter(forked).filter_map(|other| other.report.as_ref());
-        let modules = [&report].into_iter().chain(relatives).map(|report| &report.modules).find(|all| !all.is_empty());
         let mut trace = AnnotatedTrace {
             process: log.path.clone(),
             is_culprit: false,
@@ -158,7 +153,7 @@ impl AnnotatedTrace {
             loop_start: None,
             turns: Vec::new(),
             library_calls: Vec::new(),
-            symbols: Symbols::new(modules.map_or(&[], |modules| modules)),
+            symbols: Symbols::new(&[]),
             report,
             stacks: RefCell::default(),
             objects: RefCell::default(),
@@ -174,9 +169,12 @@ impl AnnotatedTrace {
                 thread.name = printable(&known.name);
             }
         }
-        if log.is_order() {
-            trace.symbols = Symbols::new(&trace.report.modules);
-        }
+        // The first process leaves no list of modules if it is killed, but a child that it forked has the same.
+        let forked =
+            |other: &&ProcessLog| other.path.strip_prefix(&log.path[..]).is_some_and(|rest| !rest.contains(&0));
+        let relatives = recording.processes.iter().filter(forked).filter_map(|other| other.report.as_ref());
+        let mut lists = std::iter::once(&trace.report).chain(relatives).map(|report| &report.modules);
+        trace.symbols = Symbols::new(lists.find(|modules| !modules.is_empty()).map_or(&[], |modules| modules));
         trace.complete_holders();
         trace
     }
