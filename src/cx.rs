@@ -81,6 +81,7 @@ parts! {
     lock_cycle,
     memory_changes,
     polling,
+    yielding,
     verbose,
     debugger,
     // patch

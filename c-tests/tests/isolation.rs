@@ -174,11 +174,10 @@ fn a_failure_that_an_outside_process_may_have_caused_is_not_reported() {
         .assert_status(2)
         .assert_stderr_has("outside process")
         .assert_stderr_has("--no-isolation");
-    search("--no-isolation").passes();
-
     let tests = format!("add_test(plain true)\nadd_test(client {} outside)", leftovers().display());
     fs::write(folder.path().join("CTestTestfile.cmake"), tests).unwrap();
     unthread(["test", "-n", "3"]).dir(&folder).output().assert_status(2).assert_stderr_has("client has no verdict");
+    search("--no-isolation").passes();
 }
 
 #[test]

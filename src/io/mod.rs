@@ -68,7 +68,7 @@ process_state! {
 pub use self::futexes::{shared_futex, wait_on_several, wait_on_shared_word, wake_shared, while_locking};
 pub use self::order::{observe_call, publish_call};
 pub use self::origins::opened_process;
-pub use self::outside::{awaits_outside, between_steps, idle, note_polling, watch_for_all};
+pub use self::outside::{awaits_outside, between_steps, idle, note_polling, waits_in_real_time, watch_for_all};
 pub use self::signals::signal_pending;
 pub use self::timer::expire;
 pub use self::waiting::{Condition, WaitOptions, WakeSource, describe_wait, for_condition, wake_futex};

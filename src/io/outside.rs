@@ -95,6 +95,11 @@ pub fn awaits_outside(cx: &mut Cx) -> bool {
     scope(cx) > WaitScope::Run || is_polled(cx) || crate::processes::is_contended()
 }
 
+/// Whether some thread waits for a process outside the run, or polls one.
+pub fn waits_in_real_time(cx: &mut Cx) -> bool {
+    scope(cx) == WaitScope::Outside || is_polled(cx)
+}
+
 /// Has [`between_steps`] called if a wait of this scope can end through an event that we do not see.
 pub fn enable_polling(scope: WaitScope) {
     if scope != WaitScope::Inside || !dispatch::is_trapping() {

@@ -60,6 +60,8 @@ pub struct Description {
     pub may_hold_lock: bool,
     /// Whether the program has peeked at its input, or asked how much there is. Only a run with faults notes this.
     pub is_inspected: bool,
+    /// Likewise, whether its peer has written more at once than a pipe takes atomically.
+    pub had_large_write: bool,
 }
 
 pub struct Table {
@@ -221,6 +223,7 @@ pub fn add(cx: &mut Cx, fd: c_int, kind: Kind) -> &mut Description {
         standard: false,
         may_hold_lock: false,
         is_inspected: false,
+        had_large_write: false,
     };
     cx.descriptors.descriptions.entry(id).or_insert(description)
 }

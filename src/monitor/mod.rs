@@ -25,6 +25,7 @@ run_state! {
     spinners: watchdog::spinners::Spinners = watchdog::spinners::Spinners::NEW,
     memory_changes: memory_changes::MemoryChanges = memory_changes::MemoryChanges::NEW,
     polling: watchdog::polling::Recent = watchdog::polling::Recent::NEW,
+    yielding: watchdog::yielding::Yielding = watchdog::yielding::Yielding::NEW,
     verbose: verbose::Verbose = verbose::Verbose::NEW,
 }
 

@@ -26,15 +26,12 @@ use crate::sys::syscall::real_time;
 
 /// Real time reaches the virtual clock in whole ticks, so that short waits leave no trace on the schedule.
 pub const TICK: u64 = 50_000_000;
-/// While all that can run only spin, each round takes twice the time after so many, so that a sleeper soon wakes.
-const SPINS_PER_DOUBLING: u32 = 128;
-const SPIN_TIME: u64 = 1_000;
 
 /// How many processes had ended when this one last ran.
 static ENDS_SEEN: ProcessCell<u32> = ProcessCell::new(0);
 
-/// How often this process has given way since it last did more than that and reading.
-static SPINS: ProcessCell<u32> = ProcessCell::new(0);
+/// This process's part of the table's count of progress.
+static OWN_PROGRESS: ProcessCell<u64> = ProcessCell::new(0);
 static OWN_STEPS: ProcessCell<u64> = ProcessCell::new(0);
 
 /// For the watchdog's ticks.
@@ -233,6 +230,8 @@ pub fn take_step(cx: &mut Cx, step: Step) {
     let changes = if is_due { change::BY_CALL } else { step.changes };
     tree.notified_at = if is_due { now } else { tree.notified_at };
     let delay = tree.processes.step(me, changes);
+    tree.processes.progress += u64::from(!step.yields);
+    OWN_PROGRESS.update(|progress| progress + u64::from(!step.yields));
     tree.real_waits.has_mattered |= tree.phase == Phase::Stalled;
     (tree.phase, tree.stepped_at) = (Phase::Running, now);
     cx.model.share_slack(tree.processes.full_at);
@@ -272,15 +271,12 @@ fn diverge(cx: &mut Cx, wanted: &schedule::Step, taken: OpKind) -> ! {
 
 /// A scheduling point between processes. Says whether another has run.
 pub fn point(cx: &mut Cx, step: Step) -> bool {
-    let only_spins = step.yields && cx.model.thread_with_work().is_none();
-    let only_looks = if step.yields { only_spins } else { step.op.kind.only_reads() };
-    SPINS.update(|spins| if only_looks { spins.saturating_add(only_spins.into()) } else { 0 });
-    if only_spins {
-        hurry_spin(cx);
+    if step.yields {
+        cx.model.enable_spin_checks();
     }
     publish(cx);
     let process = &mut cx.tree.processes[own_slot()];
-    (process.yields, process.only_spins, process.is_local) = (step.yields, only_spins, step.is_local);
+    (process.yields, process.is_local) = (step.yields, step.is_local);
     cx.tree.processes.make_ready(own_slot());
     let has_waited = run_others(cx);
     take_step(cx, step);
@@ -294,13 +290,24 @@ fn run_others(cx: &mut Cx) -> bool {
     has_waited
 }
 
-fn hurry_spin(cx: &mut Cx) {
-    let (doublings, processes) = (SPINS.get() / SPINS_PER_DOUBLING, &cx.tree.processes);
-    let has_work = |&slot: &Slot| slot != own_slot() && processes.is_candidate(slot) && !processes[slot].only_spins;
-    if doublings > 0 && processes.next_deadline() != NEVER && !processes.living().iter().any(has_work) {
-        let room = processes.next_deadline().min(cx.model.next_deadline()).saturating_sub(cx.model.now());
-        time::spend(cx, room.min(SPIN_TIME << doublings.min(40)));
-    }
+/// A count that changes whenever another process does more than give way.
+pub fn progress_of_others(cx: &Cx) -> u64 {
+    if is_member() { cx.tree.processes.progress.wrapping_sub(OWN_PROGRESS.get()) } else { 0 }
+}
+
+pub fn has_another_work(cx: &Cx) -> bool {
+    is_contended() && cx.tree.processes.has_another_work(own_slot())
+}
+
+/// The earliest deadline of this process, and of those that are blocked.
+pub fn next_deadline(cx: &Cx) -> u64 {
+    cx.model.next_deadline().min(if is_contended() { cx.tree.processes.next_deadline() } else { NEVER })
+}
+
+/// This process only spins. Gives the time before which nothing can happen, unless another process has work.
+pub fn note_spinning(cx: &mut Cx) -> Option<u64> {
+    let deadline = cx.model.next_deadline();
+    if is_contended() { cx.tree.processes.note_spinning(own_slot(), deadline) } else { Some(deadline) }
 }
 
 /// Whether this process has run for a time slice since its latest step.
@@ -326,8 +333,7 @@ pub fn preempt(cx: &mut Cx, nanoseconds: u64) {
     cx.tree.real_waits.has_mattered = true;
     cx.tree.processes.notify_all(change::BY_CALL | change::STEP);
     cx.tree.processes.make_ready(own_slot());
-    let process = &mut cx.tree.processes[own_slot()];
-    (process.yields, process.only_spins) = (true, true);
+    cx.tree.processes[own_slot()].yields = true;
     lifetime::check_limits(cx);
     run_others(cx);
 }
@@ -335,7 +341,6 @@ pub fn preempt(cx: &mut Cx, nanoseconds: u64) {
 /// No thread of this process can run. Returns when it has something to do.
 pub fn block(cx: &mut Cx, wait: Wait) -> Turn {
     publish(cx);
-    SPINS.set(0);
     cx.tree.processes.block(own_slot(), wait);
     loop {
         if let Some(next) = pick(cx) {

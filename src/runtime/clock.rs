@@ -2,10 +2,11 @@
 
 use core::ffi::c_int;
 
-use unthread_engine::model::OpKind;
+use unthread_engine::model::{NEVER, OpKind};
 
 use crate::cx::Cx;
 use crate::io::kernel;
+use crate::processes::turns;
 use crate::sched::time::{self, Clock};
 use crate::sched::{me, op, step};
 use crate::signal;
@@ -29,13 +30,24 @@ pub fn read(cx: &mut Cx, clock: Clock) -> u64 {
     let idle_since = steps_since <= u64::from(cx.model.spins_in_a_row());
     clocks.reads_in_a_row = if idle_since { clocks.reads_in_a_row.wrapping_add(1) } else { 1 };
     let reads = clocks.reads_in_a_row;
-    time::spend(cx, READ_COST << (reads / READS_PER_DOUBLING).min(MAX_DOUBLINGS));
+    time::spend(cx, if reads < READS_PER_YIELD { READ_COST } else { cost_in_loop(cx, reads) });
     if reads.is_multiple_of(READS_PER_YIELD) {
         step::point(cx, op(OpKind::Yield, 0));
         cx.model.mark_waiting();
         signal::timers::resume_idle(cx);
     }
     clock.peek(cx)
+}
+
+/// The loop may be one that works, so it must not make a timer fire, nor outrun another process that has work.
+fn cost_in_loop(cx: &Cx, reads: u32) -> u64 {
+    if turns::has_another_work(cx) {
+        READ_COST / u64::from(READS_PER_YIELD)
+    } else if turns::next_deadline(cx) != NEVER && !cx.model.doubles_spins() {
+        READ_COST
+    } else {
+        READ_COST << (reads / READS_PER_DOUBLING).min(MAX_DOUBLINGS)
+    }
 }
 
 /// `getrusage`, with the processor clock as its user time.

@@ -20,6 +20,9 @@ pub fn prepare_pick(cx: &mut Cx) {
     if hooks::any() {
         before_pick(cx);
     }
+    if cx.model.is_spin_check_due() {
+        check_spins(cx);
+    }
     if let Some(cycle) = cx.model.closed_cycle()
         && !states::tolerates_cycles(cx)
     {
@@ -34,6 +37,15 @@ pub fn prepare_pick(cx: &mut Cx) {
     if step::is_past_step_limit(cx) {
         deadlock::step_limit(cx);
     }
+}
+
+#[cold]
+fn check_spins(cx: &mut Cx) {
+    if watchdog::yielding::is_comparing(cx) {
+        // The countdowns of probes lie in the memory that is compared.
+        cx.visits.iter_mut().for_each(|visits| visits.wind_back());
+    }
+    watchdog::yielding::check(cx);
 }
 
 #[inline(never)]

@@ -111,6 +111,9 @@ pub fn begin_with(cx: &mut Cx, mut strategy: Box<dyn Strategy>) {
     // What came before may depend on the surroundings, such as whether output is a terminal.
     cx.model.threads[me()].steps = 0;
     cx.model.threads.probes = probes::PROBES;
+    if !cx.switching.compute_time {
+        cx.model.double_spins();
+    }
     strategy.begin(&mut cx.model.threads);
     step::replace_strategy(cx, Some(strategy));
 }

@@ -12,7 +12,7 @@ use crate::monitor::states;
 use crate::sched::stack::{self, Stack};
 use crate::sched::step::{self, Interruptions, Woken};
 use crate::sched::unwind::{call_unwindable, outermost_entry};
-use crate::sched::{call_out, cancel, me, op, virtual_inputs};
+use crate::sched::{call_out, cancel, config, end, me, op, virtual_inputs};
 use crate::sync::{Timeout, robust};
 use crate::sys::arch;
 use crate::sys::glibc::{self, Memory};
@@ -88,6 +88,10 @@ pub fn create(
     (task.signals.mask, task.returns_int) = (mask, attributes.returns_int);
     let child = cx.model.spawn(routine.address() as u64, attributes.detached);
     descriptor.set_tid(virtual_inputs::tid(cx, child));
+    if !config::process().is_empty() {
+        // A child that is killed says nothing more.
+        end::publish_thread_count(cx);
+    }
     // SAFETY: the new thread's own TLS, which `initialise` has made.
     unsafe { arch::locals_of(descriptor.0).write([0, 1, child.index(), extent.start]) };
     handle.write(descriptor.0 as libc::pthread_t);

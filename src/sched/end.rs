@@ -75,12 +75,16 @@ pub fn publish_facts(cx: &mut Cx) -> OrHalt<()> {
         // Only a run that is a process of its own can have descendants that add to it.
         if snapshot::is_in_process() { sum.store(word, Relaxed) } else { _ = sum.fetch_add(word, Relaxed) }
     }
-    if header.threads.load(Relaxed) < threads.ids().len() as u32 {
-        header.threads.store(threads.ids().len() as u32, Relaxed);
-    }
+    publish_thread_count(cx);
     let outlasted = if cx.model.outlasted_slack() { fact::OUTLASTED_SLACK } else { 0 };
     channel::note(outlasted | if overflowed { fact::LOG_OVERFLOWED } else { 0 });
     feedback.map(drop)
+}
+
+#[inline]
+pub fn publish_thread_count(cx: &Cx) {
+    let count = cx.model.threads.ids().len() as u32;
+    channel::header().filter(|it| it.threads.load(Relaxed) < count).inspect(|it| it.threads.store(count, Relaxed));
 }
 
 #[cold]

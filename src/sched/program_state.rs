@@ -45,6 +45,11 @@ pub fn locals(depth: usize) -> u64 {
     fold(stack(0..depth) ^ probed, &entry.registers.map(|register| register as u64))
 }
 
+/// A hash of the running thread's stack, and of the registers that outlast a call. The others may hold the library's values.
+pub fn lasting_locals() -> u64 {
+    fold(stack(0..usize::MAX), &entry().registers.map(|register| register as u64))
+}
+
 /// A hash of what [`locals`] leaves out of the running thread's own state.
 pub fn other_locals(depth: usize) -> u64 {
     arch::with_probed_vectors(entry().stack, |vectors| fold(stack(depth..usize::MAX), vectors))

@@ -199,7 +199,12 @@ fn await_signal(cx: &mut Cx, call: &Call) -> Result<c_int, c_int> {
             cx.model.mark_no_progress();
             return Err(EAGAIN);
         }
-        if crate::sched::faults::interrupts(cx, "sigtimedwait", false) {
+        // An awaited signal would be returned, and not handled.
+        let mask = cx.tasks[me()].signals.mask;
+        cx.tasks[me()].signals.mask |= set;
+        let is_interrupted = crate::sched::faults::interrupts(cx, "sigtimedwait", false);
+        cx.tasks[me()].signals.mask = mask;
+        if is_interrupted {
             return Err(EINTR);
         }
         let wait_queue = cx.model.threads.new_wait_queue(false);

@@ -60,6 +60,8 @@ pub fn call_with_lock<const N: usize>(
     arguments: [usize; N],
 ) -> core::ffi::c_int {
     step::point(cx, op(OpKind::Shared, arguments[0] as u64));
+    // glibc marks a lock with the id in the descriptor, which after the fork runner's fork is still the worker's.
+    glibc::Descriptor::running().set_tid(virtual_inputs::tid(cx, me()));
     robust::prepare(cx);
     let key = race::shared_key(cx, lock);
     race::release(cx, key);

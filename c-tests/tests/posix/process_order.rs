@@ -136,3 +136,31 @@ fn the_steps_of_a_killed_child_have_their_source_lines() {
     let (_, childs_steps) = failure.text("message").split_once("the schedule of process 1").unwrap();
     assert!(childs_steps.contains("1 (linger)") && childs_steps.contains("killed.c:4"), "{}", failure.output);
 }
+
+#[test]
+fn a_schedule_replays_in_which_a_process_spins_through_a_timed_wait() {
+    let text = r#"#include <poll.h>
+        #include <sched.h>
+        #include <unistd.h>
+        int main(void) {
+            int ends[2];
+            if (pipe(ends) == 0 && fork() == 0) for (;;) sched_yield();
+            return 1 + poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 200);
+        }"#;
+    fuzz(Program::from_text("spins.c", text).build(), 1).options(["--no-shrink"]).finds("exit").assert_replays();
+}
+
+#[test]
+fn a_forked_run_owns_the_shared_mutex_that_it_locks() {
+    let text = r#"#include <pthread.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+            pthread_mutex_t *lock = mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            pthread_mutexattr_t shared;
+            pthread_mutexattr_init(&shared), pthread_mutexattr_setpshared(&shared, 1), pthread_mutex_init(lock, &shared);
+            if (fork() == 0) _exit(0);
+            return pthread_mutex_lock(lock) || pthread_mutex_unlock(lock);
+        }"#;
+    assert_eq!(fuzz(Program::from_text("owner.c", text).build(), 10).passes()["runner"], "fork");
+}

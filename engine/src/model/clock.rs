@@ -19,10 +19,9 @@ use crate::Map;
 /// The deadline of a wait that has none.
 pub const NEVER: u64 = u64::MAX;
 
-/// What one more round of a spin costs at first.
+/// What one more round of a spin costs.
 const SPIN_COST: u64 = 2_000;
-/// The cost of spinning doubles after this many rounds in a row in which no thread did anything else. A spinning thread
-/// therefore reaches any deadline soon, while an occasional yield makes no deadline pass.
+/// In release 0.1 that cost doubles after this many rounds in a row in which no thread did anything else.
 const ROUNDS_PER_DOUBLING: u32 = 2_048;
 
 /// Names a timer that no thread waits for, such as `alarm` or a timerfd.
@@ -54,6 +53,11 @@ pub(super) struct Clock {
     /// Whether some wait was too long to end early.
     pub outlasted_slack: bool,
     per_wait: PerWaitLimits,
+    /// Whether spins hurry the clock as in release 0.1, even if the threads work between them.
+    doubles_spins: bool,
+    /// From when on a spin calls for a check of whether the threads only wait, and whether one has.
+    next_spin_check: u64,
+    is_spin_check_due: bool,
 }
 
 /// The rule of release 0.1.
@@ -143,12 +147,47 @@ impl Model {
 
     /// Charges for one more step in which nothing happened, the `rounds`th in a row.
     pub(super) fn spend_spinning(&mut self, rounds: u32) {
-        let room = match self.next_deadline() {
-            NEVER => 0,
-            deadline => deadline.saturating_sub(self.now()),
-        };
-        let cost = SPIN_COST << (rounds / ROUNDS_PER_DOUBLING).min(50);
-        self.spend(cost.min(room).max(SPIN_COST));
+        let mut cost = SPIN_COST;
+        if self.clock.doubles_spins && self.next_deadline() != NEVER {
+            let room = self.next_deadline().saturating_sub(self.now());
+            cost = room.clamp(cost, cost << (rounds / ROUNDS_PER_DOUBLING).min(50));
+        }
+        self.spend(cost);
+        self.suggest_spin_check();
+    }
+
+    /// Makes spins take the time that they did in release 0.1, and call for no checks.
+    pub fn double_spins(&mut self) {
+        (self.clock.doubles_spins, self.clock.next_spin_check) = (true, NEVER);
+    }
+
+    pub fn doubles_spins(&self) -> bool {
+        self.clock.doubles_spins
+    }
+
+    /// Turns the checks on, if [`Model::double_spins`] has turned them off.
+    pub fn enable_spin_checks(&mut self) {
+        if self.clock.next_spin_check == NEVER {
+            self.clock.next_spin_check = 0;
+        }
+    }
+
+    /// The running thread may only be waiting. If a check is due, its next scheduling point takes the slow path.
+    pub fn suggest_spin_check(&mut self) {
+        if self.now() >= self.clock.next_spin_check {
+            (self.clock.is_spin_check_due, self.clock.next_change) = (true, 0);
+        }
+    }
+
+    #[inline]
+    pub fn is_spin_check_due(&self) -> bool {
+        self.clock.is_spin_check_due
+    }
+
+    /// Ends a check. The next is due at the first spin after `pause`.
+    pub fn end_spin_check(&mut self, pause: u64) {
+        (self.clock.is_spin_check_due, self.clock.next_spin_check) =
+            (false, self.now().saturating_add(pause).min(NEVER - 1));
     }
 
     /// Sets an alarm, or with [`NEVER`] clears it. When it passes, [`Model::take_rung_alarm`] gives it.

@@ -197,7 +197,7 @@ impl Model {
     }
 
     /// A thread that could run, and is not in a busy wait.
-    pub fn thread_with_work(&self) -> Option<ThreadId> {
+    fn thread_with_work(&self) -> Option<ThreadId> {
         let threads = &self.threads;
         match threads.runnable_count() {
             ..=FEW_THREADS => threads.candidates().find(|&id| threads.is_runnable(id) && !self.is_in_busy_wait(id)),

@@ -96,8 +96,8 @@ pub struct Process {
     pub is_stopped: bool,
     /// Whether the step that it has announced gives way to the others.
     pub yields: bool,
-    /// Whether it does, and none of its other threads has work.
-    pub only_spins: bool,
+    /// When it was last seen to spin without changing anything: one more than the table's `progress`, and its next deadline.
+    spinning: (u64, u64),
     /// Whether no other process can tell when that step is taken, so that there is nothing to choose.
     pub is_local: bool,
     /// Whether some of its threads wait for each other's locks.
@@ -136,6 +136,8 @@ pub struct Processes {
     pub full_at: u64,
     /// Its capacity, or [`NEVER`].
     pub slack: u64,
+    /// How many steps have done more than give way.
+    pub progress: u64,
     born: u32,
     count: usize,
     /// The slots in use, oldest process first.
@@ -162,7 +164,7 @@ impl IndexMut<Slot> for Processes {
 impl Default for Processes {
     fn default() -> Processes {
         let (living, all) = ([Slot(0); MOST_PROCESSES], [Process::default(); MOST_PROCESSES]);
-        Processes { now: 0, full_at: 0, slack: 0, born: 0, count: 0, living, all }
+        Processes { now: 0, full_at: 0, slack: 0, progress: 0, born: 0, count: 0, living, all }
     }
 }
 
@@ -310,6 +312,26 @@ impl Processes {
             let Process { state, is_stopped, wait, .. } = self[slot];
             let may_wake = state == State::Blocked && (wait.deadline != NEVER || wait.changes & !change::END != 0);
             slot != running && !is_stopped && (may_wake || state == State::Deferring || self.is_candidate(slot))
+        })
+    }
+
+    /// Whether a process other than `running` has announced a step that does more than give way.
+    pub fn has_another_work(&self, running: Slot) -> bool {
+        let has_work = |process: &Process| process.state == State::Ready && !process.yields && !process.is_stopped;
+        self.living().iter().any(|&slot| slot != running && has_work(&self[slot]))
+    }
+
+    /// Notes that a process only spins until `deadline`. If all others do or are blocked, gives the earliest deadline.
+    ///
+    /// It ignores which are notified, as that differs in a replay. Those have had a turn each time that it gave way.
+    pub fn note_spinning(&mut self, spinner: Slot, deadline: u64) -> Option<u64> {
+        self[spinner].spinning = (self.progress + 1, deadline);
+        self.living().iter().try_fold(NEVER, |earliest, &slot| match self[slot] {
+            Process { is_stopped: true, .. } | Process { state: State::Suspended, .. } => Some(earliest),
+            Process { state: State::Blocked, wait, .. } => {
+                (wait.scope < WaitScope::Outside).then(|| earliest.min(wait.deadline))
+            }
+            Process { spinning: (since, deadline), .. } => (since > self.progress).then(|| earliest.min(deadline)),
         })
     }
 

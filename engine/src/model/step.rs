@@ -221,7 +221,7 @@ impl Model {
         self.mark_spin();
     }
 
-    /// Marks the running step as part of a busy wait, and advances the clock by more the longer the wait lasts.
+    /// Marks the running step as part of a busy wait, and advances the clock.
     pub fn mark_spin(&mut self) {
         self.mark_waiting();
         self.spend_spinning(self.spins);

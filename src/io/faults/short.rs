@@ -74,6 +74,7 @@ fn read(cx: &mut Cx, call: &Call, handler: Handler, stream: Stream) -> Option<is
     if room <= least || description.is_inspected || is_exempt {
         return None;
     }
+    let has_known_writer = stream.is_pipe && description.peer.is_some() && !description.is_shared;
     let (mut call, waits_for_all) = (*call, stream.blocks && transfer::flags(call) & MSG_WAITALL != 0);
     // How much there is to split is known only after the wait.
     while stream.blocks && !probe::is_ready(call.int(0), POLLIN) {
@@ -84,6 +85,9 @@ fn read(cx: &mut Cx, call: &Call, handler: Handler, stream: Stream) -> Option<is
         call = closing::resumed(cx, &call);
     }
     let whole = room.min(probe::queued(call.int(0), libc::FIONREAD) as usize);
+    // A cut among small writes could fall within one of them.
+    let has_only_small_writes = has_known_writer && cx.descriptors.get(stream.id).is_some_and(|it| !it.had_large_write);
+    let least = if has_only_small_writes { whole } else { least };
     Some(split(cx, &call, handler, stream.id, [least, whole], waits_for_all).unwrap_or_else(|| handler(cx, &call)))
 }
 
@@ -92,6 +96,9 @@ fn write(cx: &mut Cx, call: &Call, handler: Handler, stream: Stream) -> Option<i
     // sendfile(2) lets any call be short.
     let is_sendfile = call.number == libc::SYS_sendfile;
     let whole = if is_sendfile { call.args[3] } else { transfer::length(call) };
+    if let Some(reader) = cx.descriptors[stream.id].peer.and_then(|peer| cx.descriptors.get_mut(peer)) {
+        reader.had_large_write |= whole > PIPE_BUF;
+    }
     split(cx, call, handler, stream.id, [least, whole], stream.blocks && !is_sendfile)
 }
 

@@ -5,6 +5,7 @@ mod busy_process;
 pub(super) mod polling;
 pub mod spinners;
 pub mod unprobed;
+pub mod yielding;
 
 use core::cell::{Cell, RefCell};
 use core::sync::atomic::Ordering::Relaxed;

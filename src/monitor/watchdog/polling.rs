@@ -47,6 +47,7 @@ pub fn after_unmodelled_call(cx: &mut Cx, call: &Call, result: isize, takes_time
     }
     if takes_time {
         time::spend(cx, u64::from(REPEATS) * CALL_TIME);
+        cx.model.suggest_spin_check();
         spinners::stand_back(cx);
     } else {
         step::give_way(cx);

@@ -97,7 +97,11 @@ pub fn idle(cx: &mut Cx, deadline: u64, awaits_signals: impl Fn(&mut Cx) -> Wait
     let op = cx.model.threads[woken.copied().unwrap_or(ThreadId::MAIN)].op;
     // The kind must not depend on which thread has announced what, if only a timer or a signal has come.
     let op = if is_end_of_wait(op.kind) { op } else { Op::new(OpKind::Sleep, 0, op.site) };
-    turns::take_step(cx, Step::new(op, io::order_of_processes::changes_by(op)));
+    // Any of the woken threads may be the first to go on, and that one takes no step of its own.
+    let woken = threads.iter().filter(|&&id| cx.model.threads.is_runnable(id)).map(|&id| cx.model.threads[id].op);
+    let changes =
+        woken.filter(|op| is_end_of_wait(op.kind)).fold(0, |all, op| all | io::order_of_processes::changes_by(op));
+    turns::take_step(cx, Step::new(op, changes));
     *cx.has_just_woken = true;
     signal::take_arrivals(cx);
 }
