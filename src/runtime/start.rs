@@ -128,10 +128,10 @@ fn open_log(cx: &mut Cx) {
     }
     if !config::process().is_empty() {
         channel::note(fact::DESCENDANT_CHOSE);
-        // A child that is killed writes no report.
-        if record >= Record::Report {
-            explain::log_modules(&mut cx.model.threads.log, me(), &modules::list(), 0);
-        }
+    }
+    // A process that is killed writes no report.
+    if record >= Record::Report {
+        explain::log_modules(&mut cx.model.threads.log, me(), &modules::list(), 0);
     }
 }
 

@@ -6,8 +6,8 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use unthread_engine::Map;
 use unthread_engine::model::{NEVER, OpKind, ThreadId};
+use unthread_engine::{Map, mix};
 
 use crate::cx::Cx;
 use crate::io;
@@ -49,7 +49,8 @@ struct Comparison {
 struct Spinner {
     /// Hashes of the states that it has been in.
     states: Vec<u64>,
-    has_repeated: bool,
+    /// How often in a row it has been in one of those again.
+    repeats: u32,
     /// Its count of steps when it was last seen.
     steps: u64,
 }
@@ -58,9 +59,11 @@ impl Comparison {
     /// Takes in the running thread's state. Once that is known, says whether the threads only wait.
     fn advance(&mut self, cx: &mut Cx) -> Option<bool> {
         let (living, threads) = (task::living(cx), &cx.model.threads);
-        let (state, own) = (program_state::lasting_locals(), self.threads.entry(me()).or_default());
-        (own.has_repeated, own.steps) = (own.states.contains(&state), threads[me()].steps);
-        if !own.has_repeated {
+        let state = mix(program_state::lasting_locals(), threads[me()].op.site);
+        let own = self.threads.entry(me()).or_default();
+        (own.repeats, own.steps) = (own.repeats + 1, threads[me()].steps);
+        if !own.states.contains(&state) {
+            own.repeats = 0;
             own.states.push(state);
             self.memory = None;
         }
@@ -73,14 +76,15 @@ impl Comparison {
             if spinner.states.len() > MOST_STATES || threads[id].steps - spinner.steps > LONGEST_ROUND {
                 return Some(false);
             }
-            have_all_repeated &= spinner.has_repeated;
+            // Only between two repeats is there sure to be a whole round.
+            have_all_repeated &= spinner.repeats >= 2;
         }
         if !have_all_repeated {
             return None;
         }
         let memory = program_state::memory(cx, &active);
         self.memory_hashes += 1;
-        self.threads.values_mut().for_each(|spinner| spinner.has_repeated = false);
+        self.threads.values_mut().for_each(|spinner| spinner.repeats = 0);
         match self.memory.replace(memory) {
             Some(before) => Some(before == memory),
             None => (self.memory_hashes == MOST_MEMORY_HASHES).then_some(false),

@@ -134,14 +134,14 @@ impl AnnotatedTrace {
             if is_culprit || is_waiting || log.events.iter().any(has_events) {
                 let part = super::followed(recording).and_then(|schedule| schedule.part(&log.path));
                 let loop_start = part.and_then(|part| part.loop_start);
-                traces.push(AnnotatedTrace { is_culprit, loop_start, ..AnnotatedTrace::read(log, recording) });
+                traces.push(AnnotatedTrace { is_culprit, loop_start, ..AnnotatedTrace::read(log) });
             }
         }
         traces.sort_by_key(|trace| (!trace.is_order(), trace.process.clone()));
         traces
     }
 
-    fn read(log: &ProcessLog, recording: &Recording) -> AnnotatedTrace {
+    fn read(log: &ProcessLog) -> AnnotatedTrace {
         let report = log.report.clone().unwrap_or_default();
         let mut trace = AnnotatedTrace {
             process: log.path.clone(),
@@ -169,12 +169,7 @@ impl AnnotatedTrace {
                 thread.name = printable(&known.name);
             }
         }
-        // The first process leaves no list of modules if it is killed, but a child that it forked has the same.
-        let forked =
-            |other: &&ProcessLog| other.path.strip_prefix(&log.path[..]).is_some_and(|rest| !rest.contains(&0));
-        let relatives = recording.processes.iter().filter(forked).filter_map(|other| other.report.as_ref());
-        let mut lists = std::iter::once(&trace.report).chain(relatives).map(|report| &report.modules);
-        trace.symbols = Symbols::new(lists.find(|modules| !modules.is_empty()).map_or(&[], |modules| modules));
+        trace.symbols = Symbols::new(&trace.report.modules);
         trace.complete_holders();
         trace
     }
