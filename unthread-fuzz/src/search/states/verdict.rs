@@ -94,7 +94,11 @@ fn asked(options: &Options) -> Value {
 fn limits(campaign: &Campaign, verdict: &Verdict, options: &Options) -> Vec<(&'static str, String)> {
     let left = counted(verdict.counts.unexpanded, "state");
     let cut = verdict.limit.and_then(|limit| why(limit, options));
-    let cut = cut.map(|(name, why)| (name, format!("{why}, with {left} still to go on from")));
+    let rest = match verdict.counts.unexpanded {
+        0 if verdict.limit == Some(Limit::Time) => "before real runs had confirmed its states".into(),
+        _ => format!("with {left} still to go on from"),
+    };
+    let cut = cut.map(|(name, why)| (name, format!("{why}, {rest}")));
     let saw = |fact| campaign.flags() & fact != 0;
     let others = [
         ("unobserved", verdict.divergence.is_some(), "the observed variables do not decide what the program does"),

@@ -207,19 +207,21 @@ impl Checker {
         }
     }
 
-    /// Ends the search early, for lack of time. What it has found is still audited.
+    /// Ends the search early, for lack of time. That leaves none for the audit, which can take longer than the search did.
     pub fn stop(&mut self) {
-        if matches!(self.phase, Phase::Search) {
+        if !matches!(self.phase, Phase::Done) {
             self.limit.get_or_insert(Limit::Time);
+        }
+        if matches!(self.phase, Phase::Search) {
             self.end_search();
         }
+        self.phase = Phase::Done;
     }
 
     /// Ends the search because a worker has died, and some states or walks with it.
     pub fn lose_worker(&mut self) {
         self.limit = self.limit.filter(|&limit| limit == Limit::Failure).or(Some(Limit::Worker));
         self.stop();
-        self.phase = Phase::Done;
     }
 
     /// Whether no further step counts. A wide level is finished after a failure, so that the counts do not depend on
@@ -267,7 +269,8 @@ impl Checker {
                 self.graph.mark_partial(state);
             }
         }
-        let walks: VecDeque<_> = if self.has_failed() { VecDeque::new() } else { audit::walks(&self.graph).collect() };
+        let is_over = self.has_failed() || self.limit == Some(Limit::Time);
+        let walks: VecDeque<_> = if is_over { VecDeque::new() } else { audit::walks(&self.graph).collect() };
         self.phase = if walks.is_empty() { Phase::Done } else { Phase::Audit(walks) };
     }
 
