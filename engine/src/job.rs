@@ -79,6 +79,9 @@ impl Plan {
             Plan::States(_) if setting == Some(SwitchLevel::Accesses) => {
                 Switching { level: SwitchLevel::Accesses, compute_time: false, sites: Some(Default::default()) }
             }
+            Plan::Explore(_) if setting == Some(SwitchLevel::Atomics) => {
+                Switching { level: SwitchLevel::Atomics, compute_time: false, sites: Some(Default::default()) }
+            }
             Plan::Explore(_) | Plan::States(_) => {
                 Switching { level: setting.unwrap_or_default(), ..Switching::default() }
             }

@@ -55,12 +55,12 @@ pub fn build_decoder_tables() {
 
 /// The kind, the address and the size of each access that the instruction in `code` is about to make, in the order of
 /// their probes.
-pub fn accesses_of(code: &[u8], address: u64, registers: &[u64; 16]) -> Vec<(Kind, u64, u64)> {
+pub fn accesses_of(code: &[u8], address: u64, registers: &[u64; 16], thread_pointer: u64) -> Vec<(Kind, u64, u64)> {
     let decoded = decoder(code, address).decode();
     let operands = instruction::accesses(&decoded, &Image::default(), &mut InstructionInfoFactory::new());
     let describe = |operand: Operand| {
         let (address, size) = operand.access(address, registers);
-        (operand.kind(), address, size)
+        (operand.kind(), address.wrapping_add(if operand.is_thread_local() { thread_pointer } else { 0 }), size)
     };
     operands.into_iter().rev().flatten().map(describe).collect()
 }

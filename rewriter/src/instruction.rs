@@ -143,14 +143,21 @@ pub fn accesses(
     use Mnemonic::{Rdpid, Rdpmc, Rdrand, Rdseed, Rdtsc, Rdtscp};
     // A loop that reads these may end although no memory changes, so each gets a probe, as a read of nothing.
     if matches!(decoded.mnemonic(), Rdtsc | Rdtscp | Rdpmc | Rdpid | Rdrand | Rdseed) {
-        return [Some(Operand { details: (Kind::Read as u8) << 4, ..Operand::LOOP }), None];
+        return [Some(Operand::NO_MEMORY), None];
     }
     let is_memory = |&operand: &u32| {
         matches!(decoded.op_kind(operand), OpKind::Memory | OpKind::MemorySegRSI | OpKind::MemoryESRDI)
     };
     let mut operands = (0..decoded.op_count()).filter(is_memory).peekable();
-    let is_thread_local = matches!(decoded.segment_prefix(), Register::FS | Register::GS);
-    if operands.peek().is_none() || is_thread_local || matches!(decoded.mnemonic(), Mnemonic::Lea | Mnemonic::Nop) {
+    // Variables lie below the thread pointer. Above it are glibc's own words, such as the stack's canary.
+    let is_private = match decoded.segment_prefix() {
+        Register::FS => {
+            let is_fixed = (decoded.memory_base(), decoded.memory_index()) == (Register::None, Register::None);
+            is_fixed && decoded.memory_displacement64() as i64 >= 0
+        }
+        segment => segment == Register::GS,
+    };
+    if operands.peek().is_none() || is_private || matches!(decoded.mnemonic(), Mnemonic::Lea | Mnemonic::Nop) {
         return [None; 2];
     }
     let options = InstructionInfoOptions::NO_MEMORY_USAGE | InstructionInfoOptions::NO_REGISTER_USAGE;
@@ -188,7 +195,10 @@ fn describe(decoded: &iced_x86::Instruction, operand: OpKind, kind: Kind, image:
         let details = details | if is_repeated { Operand::REPEATED } else { 0 };
         return Some(Operand { displacement: 0, base, index: register::NONE, details, size });
     }
-    let (base, index) = (encoding(decoded.memory_base())?, encoding(decoded.memory_index())?);
+    let (Some(base), Some(index)) = (encoding(decoded.memory_base()), encoding(decoded.memory_index())) else {
+        return Some(Operand::UNKNOWN);
+    };
+    let details = details | if decoded.segment_prefix() == Register::FS { Operand::THREAD_LOCAL } else { 0 };
     let displacement = decoded.memory_displacement64();
     if matches!(base, register::NONE | register::INSTRUCTION)
         && index == register::NONE
@@ -197,7 +207,9 @@ fn describe(decoded: &iced_x86::Instruction, operand: OpKind, kind: Kind, image:
         return None;
     }
     let origin = if base == register::INSTRUCTION { decoded.ip() } else { 0 };
-    let displacement = i32::try_from(displacement.wrapping_sub(origin) as i64).ok()?;
+    let Ok(displacement) = i32::try_from(displacement.wrapping_sub(origin) as i64) else {
+        return Some(Operand::UNKNOWN);
+    };
     Some(Operand { displacement, base, index, details: details | decoded.memory_index_scale().ilog2() as u8, size })
 }
 
@@ -229,6 +241,6 @@ impl FrameUse {
     pub fn is_private(self, operand: Operand) -> bool {
         let is_shown = self.copies_stack_pointer || self.has_frame_pointer && self.copies_frame_pointer;
         let is_in_frame = operand.base == register::STACK || self.has_frame_pointer && operand.base == register::FRAME;
-        is_in_frame && !is_shown && operand.kind() != Kind::Locked
+        is_in_frame && !is_shown && !operand.is_thread_local() && operand.kind() != Kind::Locked
     }
 }

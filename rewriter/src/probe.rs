@@ -5,6 +5,9 @@ use bytemuck::{Pod, Zeroable};
 /// The distance from the hook's return address to the [`Probe`]: the jump back into the copy lies between them.
 pub const RETURN_TO_PROBE: usize = 5;
 
+/// An access whose addresses a probe cannot work out, such as a gather, is given as a read of no bytes here.
+pub const UNKNOWN_ADDRESS: u64 = 1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Kind {
@@ -39,7 +42,7 @@ pub(crate) struct Operand {
     pub displacement: i32,
     pub base: u8,
     pub index: u8,
-    /// The index's shift in the low two bits, then [`Operand::REPEATED`], and the [`Kind`] in the high four.
+    /// The index's shift in the low two bits, then two flags, and the [`Kind`] in the high four.
     pub details: u8,
     pub size: u8,
 }
@@ -47,9 +50,18 @@ pub(crate) struct Operand {
 impl Operand {
     /// The instruction has a `rep` prefix.
     pub const REPEATED: u8 = 4;
+    /// The address counts from the thread pointer.
+    pub const THREAD_LOCAL: u8 = 8;
     pub const LOOP: Operand =
         Operand { displacement: 0, base: register::NONE, index: register::NONE, details: 0, size: 0 };
     pub const CALL: Operand = Operand { details: (Kind::Call as u8) << 4, ..Operand::LOOP };
+    pub const NO_MEMORY: Operand = Operand { details: (Kind::Read as u8) << 4, ..Operand::LOOP };
+    pub const UNKNOWN: Operand = Operand { displacement: UNKNOWN_ADDRESS as i32, ..Operand::NO_MEMORY };
+
+    #[inline]
+    pub fn is_thread_local(self) -> bool {
+        self.details & Operand::THREAD_LOCAL != 0
+    }
 
     #[inline]
     pub fn kind(self) -> Kind {
@@ -88,6 +100,12 @@ impl Probe {
     #[inline]
     pub fn kind(&self) -> Kind {
         self.operand.kind()
+    }
+
+    /// Whether the address of the access counts from the thread pointer.
+    #[inline]
+    pub fn is_thread_local(&self) -> bool {
+        self.operand.is_thread_local()
     }
 
     /// The address of the original instruction, for a description at `at`.

@@ -43,7 +43,7 @@ export! {
     }
 
     fn thrd_join(handle: pthread_t, result: User<c_int>) -> c_int {
-        translate(posix_thread::join(cx, handle, Timeout::ENDLESS, |value| result.write_if_given(value as c_int)))
+        translate(posix_thread::join(cx, handle, Timeout::ENDLESS, result, |value| value as c_int))
     }
 
     fn thrd_detach(handle: pthread_t) -> c_int {

@@ -97,7 +97,7 @@ export! {
 
     /// What `pthread_atfork` calls.
     fn __register_atfork(before: usize, in_parent: usize, in_child: usize, library: usize) -> c_int {
-        if cx.model.threads.alive() > 1 {
+        if step::needs_point(cx) {
             process::point(cx);
         }
         call_out(cx, real!(__register_atfork), [before, in_parent, in_child, library]) as c_int

@@ -1,5 +1,6 @@
 //! Threads: creating, ending, joining, cancelling, and what each has of its own.
 
+use core::convert::identity;
 use core::ffi::c_int;
 
 use libc::{EINVAL, ERANGE, ESRCH, clockid_t, pthread_t, sched_param};
@@ -10,6 +11,7 @@ use super::machine::affinity_code;
 use super::{Time, attributes, is_waitable, until};
 use crate::cx::Cx;
 use crate::monitor::deadlock::Subject;
+use crate::patch::library_calls;
 use crate::race;
 use crate::runtime::{syscall, thread};
 use crate::sched::time::{self, Clock};
@@ -29,7 +31,7 @@ pub fn with_thread(cx: &mut Cx, handle: pthread_t, body: impl FnOnce(&mut Cx, Th
 
 /// Like [`with_thread`], for what glibc asks the kernel, which knows no thread that has finished.
 fn with_living(cx: &mut Cx, handle: pthread_t, body: impl FnOnce(&mut Cx, ThreadId) -> Result<(), c_int>) -> c_int {
-    if cx.model.threads.alive() > 1 {
+    if step::needs_point(cx) {
         step::point(cx, op(OpKind::Shared, handle));
     }
     time::spend(cx, syscall::COST);
@@ -41,8 +43,20 @@ fn with_living(cx: &mut Cx, handle: pthread_t, body: impl FnOnce(&mut Cx, Thread
 }
 
 #[inline]
-pub fn join(cx: &mut Cx, handle: pthread_t, timeout: Timeout, take: impl FnOnce(usize)) -> c_int {
-    with_thread(cx, handle, |cx, id| code(thread::join(cx, id, timeout).map(take), Subject::Thread(id)))
+pub fn join<T: Copy>(
+    cx: &mut Cx,
+    handle: pthread_t,
+    timeout: Timeout,
+    result: User<T>,
+    convert: impl FnOnce(usize) -> T,
+) -> c_int {
+    with_thread(cx, handle, |cx, id| {
+        let joined = thread::join(cx, id, timeout).map(|value| {
+            library_calls::before_result(cx, result.address(), size_of::<T>());
+            result.write_if_given(convert(value));
+        });
+        code(joined, Subject::Thread(id))
+    })
 }
 
 pub fn detach(cx: &mut Cx, handle: pthread_t) -> c_int {
@@ -69,19 +83,19 @@ export! {
     }
 
     fn pthread_join(handle: pthread_t, result: User<usize>) -> c_int {
-        join(cx, handle, Timeout::ENDLESS, |value| result.write_if_given(value))
+        join(cx, handle, Timeout::ENDLESS, result, identity)
     }
 
     fn pthread_tryjoin_np(handle: pthread_t, result: User<usize>) -> c_int {
-        join(cx, handle, Timeout::Try, |value| result.write_if_given(value))
+        join(cx, handle, Timeout::Try, result, identity)
     }
 
     fn pthread_timedjoin_np(handle: pthread_t, result: User<usize>, time: Time) -> c_int {
-        join(cx, handle, until(cx, libc::CLOCK_REALTIME, time), |value| result.write_if_given(value))
+        join(cx, handle, until(cx, libc::CLOCK_REALTIME, time), result, identity)
     }
 
     fn pthread_clockjoin_np(handle: pthread_t, result: User<usize>, clock: clockid_t, time: Time) -> c_int {
-        if is_waitable(clock) { join(cx, handle, until(cx, clock, time), |value| result.write_if_given(value)) } else { EINVAL }
+        if is_waitable(clock) { join(cx, handle, until(cx, clock, time), result, identity) } else { EINVAL }
     }
 
     fn pthread_detach(handle: pthread_t) -> c_int {

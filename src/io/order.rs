@@ -19,20 +19,34 @@ fn key(description: &Description) -> u64 {
     ANYTHING + 1 + u64::from(description.channel().0)
 }
 
+#[inline]
+fn release(cx: &mut Cx, key: u64) {
+    if !race::unordered::is_unseen_call(cx) {
+        race::release(cx, key);
+    }
+}
+
+#[inline]
+fn acquire(cx: &mut Cx, key: u64) {
+    if !race::unordered::is_unseen_call(cx) {
+        race::acquire(cx, key);
+    }
+}
+
 /// Before a call whose effect another thread can see.
 pub fn publish(cx: &mut Cx) {
-    race::release(cx, ANYTHING);
+    release(cx, ANYTHING);
 }
 
 /// After a call that may have seen anybody's effect.
 pub fn observe(cx: &mut Cx) {
-    race::acquire(cx, ANYTHING);
+    acquire(cx, ANYTHING);
 }
 
 /// Printing must not hide races, so the standard streams order nothing.
 pub fn publish_to(cx: &mut Cx, fd: c_int) {
     if let Some(key) = cx.descriptors.known(fd).filter(|description| !description.standard).map(key) {
-        race::release(cx, key);
+        release(cx, key);
         publish(cx);
     }
 }
@@ -41,9 +55,9 @@ pub fn observe_from(cx: &mut Cx, fd: c_int) {
     let is_private =
         |description: &&Description| description.peer.is_some() && description.scope(cx) == WaitScope::Inside;
     let key = cx.descriptors.known(fd).filter(is_private).map_or(ANYTHING, key);
-    race::acquire(cx, key);
+    acquire(cx, key);
     if race::is_instrumented() && cx.descriptors.known(fd).is_some_and(|description| description.is_shared) {
-        race::acquire(cx, CHILDREN);
+        acquire(cx, CHILDREN);
     }
 }
 
@@ -60,7 +74,7 @@ pub fn publish_call(cx: &mut Cx, call: &Call) {
         _ if row.effect == Effect::Lasting && row.path(&call.args).is_some() => NAMES,
         _ => return,
     };
-    race::release(cx, key);
+    release(cx, key);
     publish(cx);
 }
 
@@ -75,7 +89,7 @@ pub fn observe_call(cx: &mut Cx, call: &Call) {
         SYS_ioctl if call.args[1] as u32 as Ioctl == FIONREAD => observe_from(cx, call.int(0)),
         // Not stdio's own call, which it makes to choose the size of a buffer.
         SYS_fstat if matches!(call.origin, Origin::Symbol | Origin::Trapped(0)) => observe(cx),
-        _ if row.family == Family::Kernel && row.path(&call.args).is_some() => race::acquire(cx, NAMES),
+        _ if row.family == Family::Kernel && row.path(&call.args).is_some() => acquire(cx, NAMES),
         _ => {}
     }
 }

@@ -9,7 +9,7 @@ use core::ptr::NonNull;
 use unthread_engine::format::channel::fact;
 use unthread_engine::model::{OpKind, ThreadId};
 use unthread_engine::{Map, Set};
-use unthread_rewriter::probe::Kind;
+use unthread_rewriter::probe::{Kind, UNKNOWN_ADDRESS};
 
 use super::{freed, sharing};
 use crate::cx::Cx;
@@ -36,9 +36,10 @@ pub struct Access {
 }
 
 impl Access {
-    /// Whether the instruction reads the processor's clock or its random numbers, and no memory.
-    pub fn is_hardware_input(&self) -> bool {
-        self.kind == Kind::Read && (self.address, self.size) == (0, 0)
+    /// Whether the instruction uses something that has no one address: the processor's clock or its random numbers, or
+    /// the memory at [`UNKNOWN_ADDRESS`].
+    pub fn is_opaque(&self) -> bool {
+        self.kind == Kind::Read && self.size == 0 && matches!(self.address, 0 | UNKNOWN_ADDRESS)
     }
 }
 
@@ -96,6 +97,12 @@ impl Visits {
         self.wind_back();
     }
 
+    /// Lets the visits to an instruction pass unseen.
+    pub fn mute(&mut self, countdown: Countdown) {
+        countdown.set(i32::MAX);
+        self.running.push(countdown);
+    }
+
     pub fn wind_back(&mut self) {
         self.running.drain(..).for_each(|countdown| countdown.set(0));
     }
@@ -131,7 +138,7 @@ pub fn on_access(cx: &mut Cx, access: Access, countdown: Option<Countdown>) {
         return sharing::on_access(cx, access);
     }
     let is_point = countdown.is_none() || is_counted_point(cx, access, countdown);
-    if is_point && (cx.model.threads.alive() > 1 || is_between_processes(cx, access)) {
+    if is_point && (super::has_rivals(cx) || is_between_processes(cx, access)) {
         take_steps(cx, access);
     }
     freed::check(cx, access);

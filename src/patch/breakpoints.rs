@@ -14,6 +14,7 @@ use super::accesses::{Access, Countdown};
 use super::hook;
 use crate::cx::Cx;
 use crate::sys::arch::{self, ProbeFrame};
+use crate::sys::glibc::Descriptor;
 
 /// The countdown of each access, as a copy would have it.
 pub type Countdowns = BTreeMap<(u64, Kind), &'static Cell<i32>>;
@@ -27,7 +28,9 @@ pub extern "C" fn on_breakpoint(frame: &mut ProbeFrame) {
     // SAFETY: the breakpoints are in the program's code, and the thread is under control.
     let cx = &mut unsafe { Cx::enter() };
     let instruction = frame.return_address;
-    for (kind, address, size) in accesses_of(&cx.debugger.probed_code(), instruction, &frame.registers) {
+    let thread_pointer = Descriptor::running().0 as u64;
+    for (kind, address, size) in accesses_of(&cx.debugger.probed_code(), instruction, &frame.registers, thread_pointer)
+    {
         let access = Access { kind, address, size, instruction };
         if kind == Kind::Locked {
             hook::on_access(cx, frame, access, None);

@@ -14,9 +14,10 @@ use unthread_engine::model::{OpKind, ThreadId};
 use unthread_rewriter::probe::Kind;
 
 use super::accesses::Access;
-use super::{code, sharing};
+use super::{code, library_calls, sharing};
 use crate::cx::Cx;
 use crate::sched::{backtrace, call_out, channel, config, end, entry, explain, hooks, me, op, step};
+use crate::sys::call::{Call, Origin};
 use crate::sys::user::Callback;
 
 /// What holding a block costs beyond its bytes, so that small ones are bounded too.
@@ -73,15 +74,44 @@ pub fn free(cx: &mut Cx, block: usize, [usable_size, free]: [Callback; 2]) {
 
 #[inline(always)]
 fn before_release(cx: &mut Cx, address: u64, size: u64) {
-    let site = entry().return_address as u64;
-    // The step keeps the code before the call and the release of the block apart.
-    if code::file_at(site).is_some() && cx.model.threads.alive() > 1 && sharing::takes_step(cx, site - 1) {
-        step::point(cx, op(OpKind::Free, address).with(size));
-    }
+    let site = site_of_release(cx);
+    point(cx, address, size, site);
     if cx.quarantine.blocks.contains_key(&address) {
         stop(cx, "double free", "frees {} again".into(), address);
     }
-    sharing::freeing(cx, address, size.min(QUARANTINE), site - 1);
+    sharing::freeing(cx, address, size, site);
+}
+
+/// The step keeps the code before the call and the release of the memory apart.
+#[inline(always)]
+fn point(cx: &mut Cx, address: u64, size: u64, site: u64) {
+    if code::file_at(site).is_some() && super::has_rivals(cx) && sharing::takes_step(cx, site) {
+        step::point(cx, op(OpKind::Free, address).with(size));
+    }
+}
+
+/// A destructor that is `free`, or ends by jumping there, has no call in the program. In a list of sites, the start of
+/// `main` stands for all those.
+#[inline(always)]
+fn site_of_release(cx: &Cx) -> u64 {
+    let site = (entry().return_address as u64).wrapping_sub(1);
+    let is_callback = || code::file_at(site).is_none() && (cx.tasks[me()].exiting || library_calls::is_own_code(site));
+    if cx.switching.sites.is_some() && is_callback() { code::MAIN.get() as u64 } else { site }
+}
+
+/// In a run with a list of sites, a system call that takes memory away is a release too.
+pub fn before_call(cx: &mut Cx, call: &Call) {
+    let takes_memory = match call.number {
+        libc::SYS_munmap | libc::SYS_mprotect => true,
+        libc::SYS_mmap => call.int(3) & libc::MAP_FIXED != 0,
+        _ => false,
+    };
+    // glibc's own calls are for blocks that have been freed already.
+    if takes_memory && (!call.is_trapped() || call.origin == Origin::Trapped(0)) {
+        let (address, size, site) = (call.args[0] as u64, call.args[1] as u64, site_of_release(cx));
+        point(cx, address, size, site);
+        sharing::freeing(cx, address, size, site);
+    }
 }
 
 #[inline(always)]

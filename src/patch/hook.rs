@@ -1,14 +1,16 @@
 //! Where every probe arrives.
 
+use unthread_engine::format::channel::fact;
 use unthread_engine::model::SwitchLevel;
-use unthread_rewriter::probe::Kind;
+use unthread_rewriter::probe::{Kind, UNKNOWN_ADDRESS};
 
 use super::accesses::{self, Access, Countdown};
 use super::{loops, order};
 use crate::cx::Cx;
 use crate::race;
-use crate::sched::{hooks, step};
+use crate::sched::{channel, hooks, step};
 use crate::sys::arch::{self, ProbeFrame};
+use crate::sys::glibc::Descriptor;
 
 pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
     let (probe, at) = frame.probe();
@@ -35,7 +37,18 @@ pub extern "C" fn on_probe(frame: &mut ProbeFrame) {
     if kind == Kind::Call {
         return frame.enter(instruction, || loops::on_calls(cx, overrun.into()));
     }
-    let (address, size) = probe.access(at, &frame.registers);
+    let (mut address, size) = probe.access(at, &frame.registers);
+    if probe.is_thread_local() {
+        // Hardly any such variable is shared, so only a search that can tell which are looks at its plain accesses.
+        if let Some(countdown) = countdown.filter(|_| cx.switching.sites.is_none() && !race::is_instrumented()) {
+            // To a trace that compares memory, a running countdown would look like progress.
+            if !loops::is_tracing(cx) {
+                cx.visits.get_or_insert_default().mute(countdown);
+            }
+            return;
+        }
+        address = address.wrapping_add(Descriptor::running().0 as u64);
+    }
     let access = Access { kind, address, size, instruction };
     // Not every run of an instrumented program has plain probes, so those must not change its schedule.
     if matches!(kind, Kind::Loop | Kind::Locked) || !race::is_instrumented() {
@@ -69,7 +82,13 @@ fn schedule(cx: &mut Cx, frame: &mut ProbeFrame, access: Access, countdown: Opti
 /// A locked instruction has no countdown.
 #[inline(always)]
 pub fn on_access(cx: &mut Cx, frame: &ProbeFrame, access: Access, countdown: Option<Countdown>) {
-    if cx.switching.level > SwitchLevel::Calls && !access.is_hardware_input() {
+    if access.is_opaque() {
+        if access.address == UNKNOWN_ADDRESS && cx.switching.finds_sharing && super::has_rivals(cx) {
+            channel::note(fact::UNPROBED_CODE);
+        } else if let Some(countdown) = countdown.filter(|_| cx.switching.sites.is_none() && !loops::is_tracing(cx)) {
+            cx.visits.get_or_insert_default().mute(countdown);
+        }
+    } else if cx.switching.level > SwitchLevel::Calls {
         frame.enter(access.instruction, || accesses::on_access(cx, access, countdown));
     }
 }

@@ -86,8 +86,24 @@ pub fn in_export(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind) {
     }
 }
 
+/// One of the library's own functions is about to store its result for the program.
+#[inline]
+pub fn before_result(cx: &mut Cx, address: usize, size: usize) {
+    if cx.switching.sites.is_some() && address != 0 && code::file_at(call_site()).is_some() {
+        let (address, size, kind) = (address as u64, size as u64, cell::Kind::Write);
+        announce(cx, Use { address, size, kind, is_locked: false });
+        record(cx, address, size, kind);
+    }
+}
+
+/// Whether `address` is in the shared library's own code.
+pub fn is_own_code(address: u64) -> bool {
+    let length = OTHER_CODE_LENGTH.load(Relaxed);
+    length != 0 && (address as usize).wrapping_sub(TIMED_CODE[0].load(Relaxed)) >= length
+}
+
 fn call_site() -> u64 {
-    entry().return_address as u64 - 1
+    (entry().return_address as u64).wrapping_sub(1)
 }
 
 /// Not while the library itself runs a function of the program, such as a predicate.
@@ -115,7 +131,7 @@ fn announce(cx: &mut Cx, Use { address, size, kind, is_locked }: Use) {
     }
     log_call(cx);
     let access = Access { kind: probe_kind(kind), address, size: size.max(1), instruction: call_site() };
-    let has_others = cx.model.threads.alive() > 1;
+    let has_others = super::has_rivals(cx);
     // A state has no room for a thread that is in the middle of a call.
     if loops::hides_steps(cx) || hooks::is_set(hooks::GUIDED) && cx.switching.sites.is_some() {
         return freed::check_bytes(cx, access.kind, address, size);

@@ -51,6 +51,8 @@ pub struct Chosen {
     /// Whether the rounds of loops take virtual time.
     pub compute_time: bool,
     sites: Option<Vec<CodeSite>>,
+    /// Whether the run belongs to an exhaustive search that switches at more than calls, or repeats such a run.
+    is_exhaustive: bool,
     /// Whether the run looks for instructions that belong in `sites`, and those that it has found.
     finds_sharing: bool,
     found: Vec<CodeSite>,
@@ -67,12 +69,25 @@ impl Chosen {
         level: SwitchLevel::Calls,
         compute_time: false,
         sites: None,
+        is_exhaustive: false,
         finds_sharing: false,
         found: Vec::new(),
         marks_steps: false,
         has_stepped: false,
         is_shared: false,
     };
+
+    fn describe(&self) -> Switching {
+        let sites = self.is_exhaustive.then(|| self.sites.clone().unwrap_or_default());
+        Switching { level: self.level, compute_time: self.compute_time, sites }
+    }
+}
+
+/// Whether the running thread's accesses need steps. A search that reorders steps needs them even once the other
+/// threads have finished, unless joins order all that those did.
+#[inline]
+fn has_rivals(cx: &Cx) -> bool {
+    cx.model.threads.alive() > 1 || cx.switching.is_exhaustive && cx.model.threads.has_unjoined()
 }
 
 /// Starts over, for a fuzzer that makes its next run in the same process.
@@ -132,6 +147,7 @@ pub fn begin_choosing(cx: &mut Cx) {
         Probes::Full => level,
     };
     cx.switching.compute_time = compute_time;
+    cx.switching.is_exhaustive = sites.is_some() && cx.switching.level > SwitchLevel::Calls;
     loops::begin_counting(cx);
     if cx.switching.level == SwitchLevel::Accesses {
         cx.switching.finds_sharing =
@@ -156,8 +172,7 @@ pub fn begin_sharing(cx: &mut Cx) {
         if !step::has_begun(cx) {
             begin_choosing(cx);
         }
-        let Chosen { level, compute_time, ref sites, .. } = *cx.switching;
-        let switching = Switching { level, compute_time, sites: sites.clone() };
+        let switching = cx.switching.describe();
         processes::log::switching(cx, &switching);
         race::access::begin_sharing(
             cx,
@@ -170,8 +185,7 @@ pub fn begin_sharing(cx: &mut Cx) {
 #[inline]
 pub fn log_switching(cx: &mut Cx) {
     if cx.model.threads.log.is_on() {
-        let Chosen { level, compute_time, ref sites, .. } = *cx.switching;
-        Switching { level, compute_time, sites: sites.clone() }.log(&mut cx.model.threads.log);
+        cx.switching.describe().log(&mut cx.model.threads.log);
     }
 }
 
@@ -213,9 +227,15 @@ pub fn spawned(cx: &mut Cx, routine: usize) {
 #[inline]
 pub fn before_call(cx: &mut Cx, call: &Call) {
     const PR_SET_MDWE: i32 = 65;
-    if cx.model.threads.alive() > 1 {
+    if has_rivals(cx) {
         file_calls::charge(cx, call);
         file_calls::point(cx, call);
+        if cx.switching.is_exhaustive {
+            sharing::before_call(cx, call);
+        }
+        if cx.switching.sites.is_some() {
+            freed::before_call(cx, call);
+        }
     }
     let is_executable = call.int(2) & libc::PROT_EXEC != 0;
     match call.number {
@@ -277,6 +297,7 @@ fn fall_back_to_calls(cx: &mut Cx) {
         end::stop(cx, Stop::Discarded, report);
     }
     (cx.switching.level, cx.switching.sites, cx.switching.finds_sharing) = (SwitchLevel::Calls, None, false);
+    cx.switching.is_exhaustive = false;
     WATCHES_ACCESSES.set(false);
     *cx.quarantine = freed::Quarantine::NEW;
     log_switching(cx);

@@ -31,7 +31,7 @@ pub fn probes_for(function: &Function<'_>, module: &Module<'_>, most: Probes) ->
 
 #[inline]
 pub fn on_access(cx: &mut Cx, access: Access, countdown: Option<Countdown>) {
-    if access.is_hardware_input() {
+    if access.is_opaque() {
         return;
     }
     // This tells a search that runs which switch at atomics would differ from this one.

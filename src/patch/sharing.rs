@@ -6,6 +6,7 @@
 use unthread_engine::format::channel::fact;
 use unthread_engine::memory::cell;
 use unthread_engine::memory::heap::QUARANTINE;
+use unthread_engine::model::OpKind;
 use unthread_engine::model::event::{Event, tag};
 use unthread_rewriter::probe::Kind;
 
@@ -13,10 +14,13 @@ use super::accesses::{self, Access};
 use super::{code, freed};
 use crate::cx::Cx;
 use crate::race;
-use crate::sched::{channel, hooks, me};
+use crate::sched::{channel, entry, hooks, me, op, step};
+use crate::sys::call::Call;
 
 /// Marks the call of glibc that stands for an access. The call may be a scheduling point, but has none within.
 const IN_GLIBC: u64 = 1 << 63;
+/// A key that no object or signal has.
+const NEVER_ACQUIRED: u64 = 0;
 
 /// The call of glibc at `site` reads or writes a buffer for the program.
 pub fn on_buffer(cx: &mut Cx, address: u64, size: u64, kind: cell::Kind, site: u64) {
@@ -52,7 +56,7 @@ pub fn takes_step(cx: &mut Cx, address: u64) -> bool {
 
 pub fn on_access(cx: &mut Cx, access: Access) {
     let is_point = takes_step(cx, access.instruction);
-    if is_point && cx.model.threads.alive() > 1 || accesses::is_between_processes(cx, access) {
+    if is_point && super::has_rivals(cx) || accesses::is_between_processes(cx, access) {
         accesses::take_steps(cx, access);
     }
     freed::check(cx, access);
@@ -71,15 +75,44 @@ pub fn on_access(cx: &mut Cx, access: Access) {
         if writes { cell::Kind::Write } else { cell::Kind::Read },
         access.instruction,
     );
-    if is_point && writes {
-        race::release(cx, access.address);
+    if is_point {
+        // A read orders nothing. But it has to end the epoch, in which only a word's first reader is on record.
+        race::release(cx, if writes { access.address } else { NEVER_ACQUIRED });
     }
 }
 
-/// The call at `site` frees a block, which conflicts with every access to it.
+/// The search has to order the program's futex calls with each other, and a wait with every write to its word.
+pub fn before_call(cx: &mut Cx, call: &Call) {
+    let site = (entry().return_address as u64).wrapping_sub(1);
+    if call.number != libc::SYS_futex || code::file_at(site).is_none() {
+        return;
+    }
+    let (word, second) = (call.args[0] as u64, call.args[4] as u64);
+    let announced = match call.int(1) & libc::FUTEX_CMD_MASK {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => op(OpKind::FutexWait, word).with(4),
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => op(OpKind::FutexWake, word),
+        libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE | libc::FUTEX_WAKE_OP => op(OpKind::FutexWake, word).with(second),
+        _ => return,
+    };
+    // A call that passes no symbol, as in OpenMP, is otherwise a step only if it blocks or wakes.
+    if call.is_trapped() {
+        cx.switching.has_stepped = true;
+        step::point(cx, announced);
+    }
+    if announced.kind == OpKind::FutexWait && cx.switching.finds_sharing {
+        record(cx, word, announced.second, cell::Kind::Read, site);
+        race::release(cx, NEVER_ACQUIRED);
+    }
+}
+
+/// The call at `site` frees or unmaps memory, which conflicts with every access to it.
 pub fn freeing(cx: &mut Cx, address: u64, size: u64, site: u64) {
     if cx.switching.finds_sharing && code::file_at(site).is_some() {
-        record(cx, address, size, cell::Kind::Write, site);
+        record(cx, address, size.min(QUARANTINE), cell::Kind::Write, site);
+        // A mapping may be vast, so of the rest only the parts that have been used count.
+        for part in race::unordered::used_parts(cx, address.saturating_add(QUARANTINE)..address.saturating_add(size)) {
+            record(cx, part.start, part.end - part.start, cell::Kind::Write, site);
+        }
     }
 }
 

@@ -263,9 +263,10 @@ pub fn acquire_everything(cx: &mut Cx) {
     }
 }
 
-/// `membarrier`: all that any thread has done happens before what any thread does next.
+/// `membarrier`: all that any thread has done happens before what any thread does next. It is no step, so
+/// it must not hide the accesses around it from a search of schedules.
 pub fn fence_everywhere(cx: &mut Cx) {
-    if let Some(state) = cx.race.state() {
+    if let Some(state) = cx.race.state().filter(|_| is_instrumented()) {
         state.history.fence_everywhere();
     }
 }

@@ -1,12 +1,14 @@
 //! Finds the accesses of uninstrumented code that nothing orders, for a search that makes those scheduling points.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use unthread_engine::memory::cell::Kind;
 use unthread_engine::memory::stack_depot::StackId;
 
 use super::{State, interceptors};
 use crate::cx::Cx;
+use crate::sched::entry;
 use crate::sys::modules;
 use crate::sys::process_cell::ProcessCell;
 
@@ -53,6 +55,19 @@ pub(super) fn buffer_watcher() -> Option<&'static Watcher> {
 /// Keeps track of the order between threads from here on. No race is reported.
 pub fn start(cx: &mut Cx) {
     cx.race.0 = Some(State::of_threads(cx));
+}
+
+/// Whether the system call that is being served is the loader's. Those are no steps of the search, so they must not
+/// order the accesses around them.
+#[inline]
+pub fn is_unseen_call(cx: &Cx) -> bool {
+    cx.race.0.is_some() && !super::is_instrumented() && modules::is_loader(entry().return_address)
+}
+
+/// The parts of `range` in which accesses may be on record.
+pub fn used_parts(cx: &mut Cx, range: Range<u64>) -> Vec<Range<u64>> {
+    let state = cx.race.observing().filter(|_| !range.is_empty());
+    state.map_or_else(Vec::new, |state| state.shadow.used_parts(range).collect())
 }
 
 /// Records an access by the instruction at `site`. Gives the sites of the earlier ones that race with it.

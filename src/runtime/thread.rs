@@ -63,6 +63,7 @@ pub fn create(
         prepare_for_threads(cx, &attributes);
     }
     step::strategy_or_begin(cx);
+    patch::library_calls::before_result(cx, handle.address(), size_of::<libc::pthread_t>());
     if super::faults::fails_thread(cx, attributes.returns_int) {
         return Err(libc::EAGAIN);
     }

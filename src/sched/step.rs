@@ -89,6 +89,15 @@ pub fn point(cx: &mut Cx, op: Op) {
     wait(cx, op, WaitQueue::OPEN, NEVER);
 }
 
+/// For a call that is a scheduling point only while there are other threads. A search of schedules is told if those
+/// merely happen to have finished.
+#[inline]
+pub fn needs_point(cx: &mut Cx) -> bool {
+    let threads = &mut cx.model.threads;
+    threads.skipped_point |= threads.alive() == 1 && threads.has_unjoined();
+    threads.alive() > 1
+}
+
 /// A scheduling point at which the thread gives way.
 pub fn give_way(cx: &mut Cx) {
     point(cx, op(OpKind::Yield, 0));

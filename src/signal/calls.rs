@@ -66,7 +66,7 @@ fn announce(cx: &mut Cx, call: &Call, kind: OpKind, number: c_int) {
 
 /// Another thread, or another process, may send a signal just before its handling changes.
 fn before_setup(cx: &mut Cx, call: &Call, number: c_int) {
-    if cx.model.threads.alive() > 1 {
+    if step::needs_point(cx) {
         announce(cx, call, OpKind::SignalSetup, number);
     } else if processes::is_contended() && !call.is_trapped() {
         turns::point(cx, Step::new(op(OpKind::SignalSetup, 0).with(number as u64), 0));

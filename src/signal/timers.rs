@@ -193,7 +193,7 @@ fn delete(cx: &mut Cx, index: usize) {
 
 pub(super) fn handle(cx: &mut Cx, call: &Call) -> Option<isize> {
     let changes = [libc::SYS_alarm, libc::SYS_setitimer, libc::SYS_timer_settime, libc::SYS_timer_delete];
-    if changes.contains(&call.number) && !call.is_trapped() && cx.model.threads.alive() > 1 {
+    if changes.contains(&call.number) && !call.is_trapped() && step::needs_point(cx) {
         step::point(cx, op(OpKind::SignalSetup, 0));
     }
     Some(match call.number {

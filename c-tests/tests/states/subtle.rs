@@ -146,3 +146,41 @@ fn a_killed_run_leaves_the_search_incomplete() {
     let search = explore(Program::from_text("killed.c", text).build()).options(["--no-isolation", "--runner", "fork"]);
     assert_eq!(search.search().assert_status(3).json()["limits"], json!(["worker"]));
 }
+
+#[test]
+fn the_reduction_does_not_hide_that_a_thread_has_yet_to_end() {
+    let text = r#"#define _GNU_SOURCE
+        #include <assert.h>
+        #include <pthread.h>
+        #include <unthread.h>
+        static int done;
+        static bool is_done(void *unused) { return (void)unused, done; }
+        static void *finish(void *unused) { return done = 1, unused; }
+        int main(void) {
+            pthread_t thread;
+            unthread_observe("done", &done, sizeof done);
+            pthread_create(&thread, 0, finish, 0);
+            unthread_await("done", is_done, 0);
+            unthread_step("join");
+            assert(pthread_tryjoin_np(thread, 0) == 0);
+        }"#;
+    explore(Program::from_text("try_join.c", text).build()).finds("signal").assert_replays();
+}
+
+#[test]
+fn the_time_limit_covers_the_runs_after_the_search() {
+    // Each step is slow, and a replay of a path takes many.
+    let text = r#"#include <unthread.h>
+        static int rounds;
+        int main(void) {
+            unthread_observe("rounds", &rounds, sizeof rounds);
+            for (;; rounds++) {
+                unthread_step("round");
+                for (volatile int work = 0; work < 1000000; work++) {}
+            }
+        }"#;
+    let search = explore(Program::from_text("slow_steps.c", text).build()).options(["--time", "200ms"]);
+    let started = std::time::Instant::now();
+    assert_eq!(search.search().assert_status(3).json()["limits"], json!(["stopped"]));
+    assert!(started.elapsed().as_secs() < 5);
+}

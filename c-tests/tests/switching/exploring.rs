@@ -71,3 +71,75 @@ fn a_library_in_another_namespace_is_not_proved() {
 fn spins_on_racing_flags_that_nothing_ends_are_a_livelock() {
     explore(optimised("switching/two_flags.c")).options(["--no-shrink"]).finds("livelock").assert_replays();
 }
+
+/// With a bound on depth no random schedules follow the search, so it has to find a failure by itself.
+fn search_alone(name: &str) -> Command {
+    explore(optimised("switching/hidden.c")).arg(name).options(["--max-depth", "50000", "--no-shrink"])
+}
+
+#[track_caller]
+fn assert_found(search: Command, kind: &str) {
+    let failure = search.finds(kind);
+    assert_eq!(failure.output.json()["warnings"], json!([]));
+    failure.assert_replays();
+}
+
+#[test]
+fn the_last_thread_races_with_those_that_have_finished() {
+    let cases = [
+        ("last_reads", "auto"),
+        ("last_updates", "auto"),
+        ("last_updates", "atomics"),
+        ("last_looks_up", "auto"),
+        ("last_sets_action", "auto"),
+        ("last_sets_action", "calls"),
+    ];
+    each(&cases, |(name, level)| assert_found(search_alone(name).options(["--switch", level]), "signal"));
+    let instrumented = Program::new("switching/hidden.c").instrumented().build();
+    assert_found(explore(instrumented).arg("last_looks_up").options(["--max-depth", "50000"]), "signal");
+}
+
+#[test]
+fn a_shared_thread_local_variable_is_explored() {
+    assert_found(search_alone("thread_local_flag"), "signal");
+}
+
+#[test]
+fn a_thread_can_write_between_two_reads_of_another() {
+    assert_found(search_alone("second_read"), "signal");
+}
+
+#[test]
+fn a_futex_call_without_glibc_is_a_step() {
+    assert_found(search_alone("early_wake"), "deadlock");
+}
+
+#[test]
+fn unseen_sharing_is_remembered_when_the_search_starts_again() {
+    let result = search_alone("two_mappings").search().assert_status(3).json();
+    assert_eq!([&result["limits"], &result["options"]["reduction"]], [&json!(["sharing"]), &json!("none")]);
+}
+
+#[test]
+fn a_spin_that_counts_lets_the_others_run() {
+    assert_found(search_alone("counting_spin"), "signal");
+}
+
+#[test]
+fn releasing_memory_conflicts_with_its_uses() {
+    each(&["unmapped", "protected", "large_block"], |name| assert_found(search_alone(name), "signal"));
+    assert_found(search_alone("destructor"), "memory");
+}
+
+#[test]
+fn calls_hide_neither_their_results_nor_the_accesses_around_them() {
+    let names = ["join_result", "new_key", "across_membarrier", "across_dlopen"];
+    each(&names, |name| assert_found(search_alone(name), "signal"));
+}
+
+#[test]
+fn an_access_at_unknown_addresses_is_not_proved() {
+    if is_x86_feature_detected!("avx2") {
+        assert_eq!(search_alone("gathered").search().assert_status(3).json()["limits"], json!(["unprobed"]));
+    }
+}

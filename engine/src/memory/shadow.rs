@@ -5,6 +5,7 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::atomic_accesses::AtomicAccesses;
 use super::cell::{Access, Cell, CellStore, Conflict, Kind, Stamp};
@@ -175,6 +176,13 @@ impl Shadow {
     #[inline]
     pub fn is_atomic(&self, address: u64) -> bool {
         self.cell(address).is_some_and(|cell| self.store.has_atomic(cell, bytes(address, 1)))
+    }
+
+    /// The parts of `range` that have cells.
+    pub fn used_parts(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let starts = self.pages.iter().map(|page| page.number * PAGE);
+        let parts = starts.map(move |start| start.max(range.start)..start.saturating_add(PAGE).min(range.end));
+        parts.filter(|part| !part.is_empty())
     }
 
     /// Forgets the accesses to memory that is about to be reused, and to the rest of the cells at its ends.

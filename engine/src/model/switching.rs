@@ -71,6 +71,7 @@ pub struct Switching {
     /// Whether the rounds of loops take virtual time.
     pub compute_time: bool,
     /// Sorted. If there is a list, only these accesses are scheduling points, and they are so at every visit.
+    /// At any level above calls, a list also keeps the points of a thread that has outlived one that is not joined.
     pub sites: Option<Vec<CodeSite>>,
 }
 

@@ -189,6 +189,7 @@ impl Model {
     /// Completes the join if `target` has finished, and otherwise gives up the claim.
     pub fn end_join(&mut self, target: ThreadId, completed: bool) {
         self.threads[target].joinability = if completed { Joinability::Joined } else { Joinability::Joinable };
+        self.threads.joined += u32::from(completed);
     }
 
     fn check_joinable(&self, target: ThreadId) -> Result<(), SyncError> {

@@ -401,9 +401,10 @@ fn hash_threads(cx: &mut Cx, mut rest: Fingerprint, parts: &mut [Fingerprint], t
         *part = part.and(record.own_hash).and(with_signals(mix(small, task.signals.mask), &task.signals.pending));
         rest = rest.plus(*part);
 
-        if reduction && !thread.finished && model.threads.alive() > 1 {
+        // A thread may be alone only because the reduction has let the others end first.
+        if reduction && !thread.finished && model.threads.has_unjoined() {
             flags |= u16::from(!model.commutes_with_inert(id)) * flag::IRREDUCIBLE;
-            inert |= u64::from(model.is_inert(id, cx.properties.is_empty())) * bit;
+            inert |= u64::from(model.threads.alive() > 1 && model.is_inert(id, cx.properties.is_empty())) * bit;
         }
         if thread.op.kind == OpKind::Shared && is_beyond_model(cx, thread.op.object as usize) {
             flags |= flag::SHARED_OBJECT;

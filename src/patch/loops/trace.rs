@@ -128,7 +128,7 @@ impl Trace {
     }
 
     pub fn observe(&mut self, cx: &Cx, access: Access) -> Progress {
-        if Surroundings::now(cx) != self.surroundings || access.is_hardware_input() {
+        if Surroundings::now(cx) != self.surroundings || access.is_opaque() {
             return Progress::NoSpin;
         }
         if access.kind == Kind::Loop && self.begin_round().is_none() {

@@ -250,6 +250,7 @@ pub const TABLE: &[(&str, &[Effect])] = &[
       pthread_mutexattr_getprioceiling pthread_mutexattr_getprotocol pthread_mutexattr_getpshared \
       pthread_mutexattr_getrobust pthread_mutexattr_gettype pthread_rwlockattr_getkind_np \
       pthread_rwlockattr_getpshared", &[Write(1, INT)]),
+    ("pthread_key_create tss_create", &[Write(0, INT)]),
     ("pthread_attr_getguardsize pthread_attr_getstacksize", &[Write(1, WORD)]),
     ("pthread_attr_getstack", &[Write(1, WORD), Write(2, WORD)]),
     ("pthread_getschedparam", &[Write(1, INT), Write(2, INT)]),

@@ -24,6 +24,12 @@ impl Threads {
         self.alive
     }
 
+    /// Whether another thread is alive, or might be in an equivalent schedule, since nothing has joined it.
+    #[inline]
+    pub fn has_unjoined(&self) -> bool {
+        self.all.len() as u32 - self.joined > 1
+    }
+
     #[inline]
     pub fn candidate_count(&self) -> u32 {
         self.queued + u32::from(self.current_enabled)

@@ -73,6 +73,7 @@ pub struct Threads {
     /// Threads at [`WaitQueue::EARLY`] whose own wait queue is closed.
     early: u32,
     alive: u32,
+    pub(super) joined: u32,
     current: ThreadId,
     /// Whether the current thread has announced an enabled operation, and so is a candidate without being queued.
     current_enabled: bool,
@@ -83,6 +84,9 @@ pub struct Threads {
     pub log: Log,
     /// Whether some wait queue has closed (`[0]`) or opened (`[1]`) since a strategy last cleared this.
     pub toggled: [bool; 2],
+    /// Whether a scheduling point was left out only because the other threads happened to have finished, since a
+    /// strategy last cleared this.
+    pub skipped_point: bool,
     pub probes: Probes,
     /// The wait queue that closed last while threads waited at it.
     last_contended: Option<WaitQueue>,
@@ -267,6 +271,7 @@ impl Threads {
             queued: 0,
             early: 0,
             alive: 1,
+            joined: 0,
             current: ThreadId::MAIN,
             current_enabled: false,
             slice_start: 0,
@@ -274,6 +279,7 @@ impl Threads {
             time_slice: TimeSlice::default(),
             log: Log::default(),
             toggled: [false; 2],
+            skipped_point: false,
             last_contended: None,
             jump_horizon: 0,
             has_per_wait_candidates: false,

@@ -133,7 +133,7 @@ impl<'plan> DporScheduler<'plan> {
     /// Starts to note a step.
     #[inline]
     fn open_step(&mut self, threads: &mut Threads, step: Operation) {
-        threads.toggled = [false; 2];
+        (threads.toggled, threads.skipped_point) = ([false; 2], false);
         if self.plan.rules.output {
             self.output = (threads.probes.output)();
         }
@@ -153,8 +153,8 @@ impl<'plan> DporScheduler<'plan> {
         if next.deadline != NEVER {
             step.classes |= Classes::SETS_TIMER;
         }
-        if ends_process && threads.alive() == 1 && kind != OpKind::Finish {
-            // With another thread still alive, there would have been a step of kind `Exit`.
+        if ends_process && threads.alive() == 1 && kind != OpKind::Finish || threads.skipped_point {
+            // With another thread still alive, there would have been one more step, such as an `Exit`.
             step.classes |= Classes::ALL;
         }
         if rules.output {

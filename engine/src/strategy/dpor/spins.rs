@@ -68,8 +68,12 @@ impl LoopSite {
     }
 
     /// Whether the thread has had all the rounds that it gets here. `rounds` is the user's bound.
-    fn is_worn_out(&self, yields: bool, rounds: Option<u32>) -> bool {
+    fn is_worn_out(&self, yields: bool, polls: bool, rounds: Option<u32>) -> bool {
         let yielding_visits = if yields { self.visits } else { 0 };
+        // A spin that counts its rounds looks just like a loop that reads a variable as it works.
+        if polls && self.visits > WORKING_ROUNDS.max(rounds.unwrap_or(0)) {
+            return true;
+        }
         match rounds {
             Some(rounds) => yielding_visits.saturating_add(self.working_visits) > rounds,
             None => yielding_visits > YIELDING_ROUNDS || self.working_visits > WORKING_ROUNDS,
@@ -144,14 +148,16 @@ impl Spins {
         if !yields && (!learns || (alone && !self.ever_parked)) {
             return false;
         }
+        let tries = matches!(op.kind, Update | TryLock | TryReadLock | TryWriteLock | SemTryWait | TryJoin);
+        let polls = (tries || matches!(op.kind, Load | Read | SemValue)) && threads.has_unjoined();
         let object = if yields { 1 } else { op.object };
         let site = self.sites.entry(mix(mix(u64::from(me.0), op.site), object)).or_default();
-        let was_worn_out = site.is_worn_out(yields, rounds);
+        let was_worn_out = site.is_worn_out(yields, polls, rounds);
         site.visits = site.visits.saturating_add(u32::from(!(alone && site.has_parked)));
         if !alone && !was_worn_out && (yields || site.visits > 1) {
             site.compare(&threads.probes, yields);
         }
-        let worn_out = site.is_worn_out(yields, rounds);
+        let worn_out = site.is_worn_out(yields, polls, rounds);
         self.unparked_steps += u32::from(alone);
         let parks = match parking_rule {
             ParkingRule::Record(parks) => parks,

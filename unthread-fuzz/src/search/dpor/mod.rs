@@ -47,6 +47,7 @@ pub fn search(campaign: &Campaign, args: &ExhaustiveOptions) -> Result<Verdict> 
         weak_memory: campaign.target().settings.memory_model != MemoryModel::Sc,
         ..Rules::default()
     };
+    let mut was_surprised = false;
     loop {
         let mut pass = orders::run(campaign, args, rules)?;
         if campaign.flags() & fact::OBSERVES != 0 {
@@ -59,10 +60,11 @@ pub fn search(campaign: &Campaign, args: &ExhaustiveOptions) -> Result<Verdict> 
             None if pass.needs_other_sites => {}
             None if pass.findings.surprised && pass.is_done && is_alone && !campaign.is_stopped() => {
                 campaign.warn(format!("{}; the search starts again without reduction", verdict::UNSEEN_SHARING));
-                rules.reduction = Reduction::None;
+                (rules.reduction, was_surprised) = (Reduction::None, true);
             }
             None => {
                 warn_of_unused_options(campaign, args);
+                pass.findings.surprised |= was_surprised;
                 let verdict = verdict::of(campaign, args, rules, &pass);
                 // A bound that the user chose leaves out failures on purpose.
                 let is_unbounded = rules.spins.is_none() && rules.max_depth.is_none();

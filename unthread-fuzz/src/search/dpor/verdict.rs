@@ -73,7 +73,7 @@ fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         findings.worn_out && rules.spins.is_none(),
         format!(
             "a thread gave way more than {YIELDING_ROUNDS} times at one place while its variables kept changing, \
-             or worked there for {WORKING_ROUNDS} rounds, and had to let the others run; --spins N sets that bound"
+             or worked or polled there for {WORKING_ROUNDS} rounds, and had to let the others run; --spins N sets that bound"
         ),
     );
     add("lost", findings.lost > 0, format!("{} ended without a record of the steps", counted(findings.lost, "run")));
@@ -83,11 +83,14 @@ fn limits(campaign: &Campaign, args: &ExhaustiveOptions, rules: Rules, pass: &Pa
         "the threads of more than one process had choices, and only those of one were searched".into(),
     );
     add("outside", facts & fact::OUTSIDE_INPUT != 0, "input from outside came at times that were not varied".into());
-    add(
-        "sharing",
-        findings.surprised && rules.reduction != Reduction::None,
-        format!("{UNSEEN_SHARING}; --reduction none tries every order"),
-    );
+    if rules.reduction != Reduction::None {
+        add("sharing", findings.surprised, format!("{UNSEEN_SHARING}; --reduction none tries every order"));
+    } else {
+        // Every order of the steps does not make up for a racing access that is none.
+        let claims_every_race =
+            pass.shared_sites.is_some() && facts & (fact::PROBED | fact::INSTRUMENTED) == fact::PROBED;
+        add("sharing", findings.surprised && claims_every_race, UNSEEN_SHARING.into());
+    }
     add(
         "shard",
         pass.is_done && (finer_rules(rules, &findings, facts).is_some() || shared_sites(campaign) != pass.shared_sites),
