@@ -60,7 +60,7 @@ pub struct Description {
     pub may_hold_lock: bool,
     /// Whether the program has peeked at its input, or asked how much there is. Only a run with faults notes this.
     pub is_inspected: bool,
-    /// Likewise, whether its peer has written more at once than a pipe takes atomically.
+    /// Whether an eventfd has been given a large number, or in a run with faults a pipe more bytes than it takes atomically.
     pub had_large_write: bool,
 }
 

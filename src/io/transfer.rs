@@ -13,6 +13,7 @@ use super::{closing, emulated, loopback, order, outside, probe, procfs, signals,
 use crate::cx::Cx;
 use crate::sys::call::Call;
 use crate::sys::syscall::{check, failure};
+use crate::sys::user;
 use crate::{processes, signal, snapshot};
 
 /// How long a standard stream may stay full before we ask whether its reader is waiting for us.
@@ -356,6 +357,7 @@ fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
         if let Some(result) = try_reading_pipe(cx, call) {
             return result;
         }
+        let has_room = events == POLLOUT && is_far_from_full(cx, call);
         let (fd, kind) = (call.int(0), cx.descriptors.known(call.int(0)).map(|description| &description.kind));
         let returns_anyway = || match kind {
             _ if !probe::is_open_for_reading(fd) => true,
@@ -363,12 +365,22 @@ fn when_ready(cx: &mut Cx, call: &Call, events: c_short) -> isize {
             Some(Kind::Terminal) => length(call) == 0 || probe::terminal_timeout(fd) == Some(0),
             _ => length(call) == 0,
         };
-        if !probe::is_ready(fd, events) && !returns_anyway() {
+        if !has_room && !probe::is_ready(fd, events) && !returns_anyway() {
             return failure(EAGAIN);
         }
         // Another process may take the input first, and a device may wait for more.
         let may_wait = cx.descriptors.known(fd).is_some_and(|description| description.scope(cx) > WaitScope::Run);
         let ticks = if may_wait { Ticks::HeldBackWithLimit } else { Ticks::Harmless };
         kernel::call_with(cx, call.number, call.args, ticks)
+    })
+}
+
+/// Whether only small numbers have been added to an eventfd, this call's included. That saves asking the kernel for room.
+fn is_far_from_full(cx: &mut Cx, call: &Call) -> bool {
+    let is_number = call.number == libc::SYS_write && user::is_readable(call.args[1], size_of::<u64>());
+    let is_small = is_number && call.pointer::<u64>(1).read() <= u16::MAX.into();
+    cx.descriptors.known_mut(call.int(0)).is_some_and(|counter| {
+        counter.had_large_write |= !is_small;
+        !counter.had_large_write && !counter.is_shared
     })
 }
